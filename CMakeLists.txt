@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.25)
+project(muster VERSION 0.1.0 DESCRIPTION "A federated-learning runtime" LANGUAGES C CXX)
+
+option(MUSTER_TORCH "Build the LibTorch module" ON)
+option(MUSTER_TESTS "Build the tests and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+# Contracting a product and a sum into one instruction would let the compiler change a model's last bits.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+# GCC reports this one inside the standard library and Protobuf, for correct code.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+
+find_package(Threads REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
+find_package(protobuf CONFIG REQUIRED) # before Torch, which would find it another way
+find_package(Poco REQUIRED COMPONENTS Net)
+find_package(yaml-cpp REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(SQLite3 REQUIRED)
+find_package(hwy REQUIRED)
+find_package(ZLIB REQUIRED)
+
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+include(cmake/layers.cmake)
+include(cmake/package.cmake)
+
+add_subdirectory(runtime)
+add_subdirectory(executors)
+add_subdirectory(filters)
+add_subdirectory(provisioning)
+add_subdirectory(apps)
+add_subdirectory(jobs)
+
+if(MUSTER_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,72 @@
+#include "admin.hpp"
+
+#include "wire/routes.hpp"
+
+namespace muster::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+Kit admin_kit(const fs::path& folder) {
+  Kit kit = Kit::load(folder);
+  kit.require(is_admin(kit.identity.role), "an admin's");
+  return kit;
+}
+
+bool is_download_of(const std::string& job, const fs::path& folder) {
+  if (!fs::exists(folder / "summary.json")) return false;
+  const Json summary = Json::parse(read_text(folder / "summary.json"), nullptr, false);
+  return summary.contains("id") && summary["id"] == job;
+}
+
+}  // namespace
+
+LocalJob::LocalJob(const fs::path& folder, std::vector<std::string> changes, const std::vector<fs::path>& plugins)
+    : files(read_job_folder(folder)),
+      overrides(std::move(changes)),
+      spec(load_job(folder, overrides, folder / "job.yml")) {
+  Catalog catalog;
+  CodePolicy{.plugins = plugins}.load_plugins(catalog);
+  load_job_plugins(catalog, folder);
+  check = check_job(spec, catalog, false);
+}
+
+Admin::Admin(const fs::path& kit) : client_(admin_kit(kit)) {}
+
+proto::JobRequest Admin::request(const std::string& job) {
+  if (!is_job_id(job)) throw InputError(fmt::format("\"{}\" is not a job's id; `muster job list` shows them", job));
+  proto::JobRequest request;
+  request.set_job(job);
+  return request;
+}
+
+Json Admin::call(std::string_view route, const Outgoing& request, const std::stop_token& stop) {
+  return Json::parse(client_.call(route, request, stop));
+}
+
+Json Admin::submit(const LocalJob& job) {
+  return call(route::submit,
+              {sign_bundle(client_.kit(), job.files.list, job.overrides).SerializeAsString(), job.files.contents});
+}
+
+Json Admin::clone(const std::string& job, const std::vector<std::string>& overrides) {
+  OpenedBundle bundle;
+  Bytes contents;
+  client_.call(route::source, about(job), [&](Incoming& reply) {
+    // This admin is about to sign these files, so they must be the ones that the id stands for.
+    bundle = read_bundle(reply.parse<proto::Bundle>());
+    if (bundle.id != job) throw Error(fmt::format("the server sent job {} in the place of {}", bundle.id, job));
+    contents = reply.to_file(fs::temp_directory_path());
+  });
+  bundle.overrides.insert(bundle.overrides.end(), overrides.begin(), overrides.end());
+  return call(route::submit,
+              {sign_bundle(client_.kit(), bundle.files, bundle.overrides).SerializeAsString(), contents});
+}
+
+void Admin::download(const std::string& job, const fs::path& folder) {
+  if (!is_download_of(job, folder)) require_empty_folder(folder);
+  client_.call(route::download, about(job),
+               [&](Incoming& reply) { unpack_files(reply.parse<proto::FileList>(), reply.to_file(folder), folder); });
+}
+
+}  // namespace muster::cli

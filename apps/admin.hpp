@@ -1,0 +1,51 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include <nlohmann/json.hpp>
+
+#include "core/job_spec.hpp"
+#include "wire/bundle.hpp"
+#include "wire/client.hpp"
+
+namespace muster::cli {
+
+using Json = nlohmann::json;
+
+/// A job folder on this machine that has passed its check.
+struct LocalJob {
+  /// Loads the job's own plugins, and `plugins`. Throws InputError.
+  LocalJob(const std::filesystem::path& folder, std::vector<std::string> changes,
+           const std::vector<std::filesystem::path>& plugins = {});
+
+  FileSet files;
+  std::vector<std::string> overrides;
+  JobSpec spec;
+  JobCheck check;
+};
+
+/// An admin's connection to the server.
+class Admin {
+ public:
+  explicit Admin(const std::filesystem::path& kit);
+
+  Client& client() { return client_; }
+  /// Throws InputError if `job` is no id.
+  static proto::JobRequest request(const std::string& job);
+  static Outgoing about(const std::string& job) { return {request(job).SerializeAsString()}; }
+  Json call(std::string_view route, const Outgoing& request = {}, const std::stop_token& stop = {});
+
+  /// Returns the job's status.
+  Json submit(const LocalJob& job);
+  /// Submits the files of an earlier job again, with more overrides.
+  Json clone(const std::string& job, const std::vector<std::string>& overrides);
+  /// `folder` must be empty, or an earlier download of the same job.
+  void download(const std::string& job, const std::filesystem::path& folder);
+
+ private:
+  Client client_;
+};
+
+}  // namespace muster::cli

@@ -1,0 +1,71 @@
+#include <muster/safetensors.hpp>
+
+#include "commands.hpp"
+#include "core/acceptance.hpp"
+#include "core/code_policy.hpp"
+#include "core/task_context.hpp"
+
+namespace muster::cli {
+namespace {
+
+struct Arguments {
+  std::string rule;
+  std::vector<std::int64_t> weights;
+  std::filesystem::path out;
+  std::vector<std::filesystem::path> files;
+  std::vector<std::filesystem::path> plugins;
+};
+
+std::vector<Result> load_results(const Arguments& arguments, const Aggregator& aggregator) {
+  if (!arguments.weights.empty() && arguments.weights.size() != arguments.files.size())
+    throw InputError(fmt::format("--weights has {} numbers, but there are {} files", arguments.weights.size(),
+                                 arguments.files.size()));
+  Acceptance accept = model_update();
+  accept.finite = !aggregator.accepts_non_finite();
+  std::vector<Result> results;
+  for (const std::filesystem::path& file : arguments.files) {
+    const std::int64_t samples = arguments.weights.empty() ? 1 : arguments.weights[results.size()];
+    if (samples < 1) throw InputError(fmt::format("--weights must be sample counts of at least 1, not {}", samples));
+    results.push_back({.site = file, .payload = {.tensors = load_safetensors(file), .samples = samples}});
+    try {
+      check_contents(results.back().payload, results.front().payload, accept);
+    } catch (const Error& error) {
+      throw InputError(fmt::format("{}: {}", file.string(), error.what()));
+    }
+  }
+  return results;
+}
+
+void run(const Arguments& arguments) {
+  Catalog catalog;
+  CodePolicy{.plugins = arguments.plugins}.load_plugins(catalog);
+  Setting entry{.where = "--rule"};
+  entry.put("type", Setting::scalar(arguments.rule)).where = entry.where;
+  OptionSource source{.catalog = &catalog};
+  const auto aggregator = std::static_pointer_cast<Aggregator>(
+      OptionReader(entry, "the rule", source).construct(ComponentKind::aggregator));
+
+  const std::vector<Result> results = load_results(arguments, *aggregator);
+  Run lone({.log = Log("aggregate")}, catalog);
+  DurableState state;
+  TaskContext context(lone, {.task = {.round = 1, .rounds = 1, .attempt = 1}, .state = &state});
+  save_safetensors(arguments.out, aggregator->aggregate(results.front().payload, results, context).tensors);
+}
+
+}  // namespace
+
+void add_aggregate(CLI::App& app) {
+  const auto [command, arguments] = add_command(app, "aggregate", "Combine model files as a round would", run);
+  command.add_option("--rule", arguments.rule, "An aggregator, such as average")->required()->type_name("NAME");
+  command.add_option("--weights", arguments.weights, "Each file's sample count (default: all 1)")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("W,...");
+  command.add_option("--out", arguments.out, "The safetensors file to write")->required()->type_name("FILE");
+  command.add_option("files", arguments.files, "Safetensors files with the same names, shapes and dtypes")
+      ->required()
+      ->type_name("FILE");
+  add_plugins_option(command, arguments.plugins);
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,106 @@
+#include "job_progress.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "wire/routes.hpp"
+
+namespace muster::cli {
+namespace {
+
+bool is_over(const Json& status) {
+  return status["state"] == "completed" || status["state"] == "failed" || status["state"] == "aborted";
+}
+
+std::string round_line(const Json& attempt, const Json& status) {
+  const std::string rounds = status["rounds"].dump();
+  const std::string head = fmt::format("round {:>{}}/{}", attempt["sequence"].dump(), rounds.size(), rounds);
+  if (attempt["result"] != "ok")
+    return fmt::format("{}  attempt {} failed: {}", head, attempt["attempt"].dump(),
+                       attempt["reason"].get<std::string>());
+  const std::string metrics = format_metrics(attempt["metrics"]);
+  return fmt::format("{}  {} site{}  {:.2f}s{}", head, attempt["sites"].dump(), attempt["sites"] == 1 ? "" : "s",
+                     attempt["duration_ms"].get<double>() / 1000, metrics.empty() ? "" : "  " + metrics);
+}
+
+/// The last line of a terminal. Elsewhere, it says only what holds a job up.
+class StatusLine {
+ public:
+  StatusLine() = default;
+  StatusLine(const StatusLine&) = delete;
+  StatusLine& operator=(const StatusLine&) = delete;
+  ~StatusLine() { clear(); }
+
+  void clear() const {
+    if (terminal_) std::fputs("\r\033[K", stderr);
+  }
+
+  void show(const Json& status) {
+    const std::string reason = printable(status["reason"].get<std::string>());
+    if (!terminal_) {
+      const bool held_up = status["state"] != "running" || reason.find("(lost)") != std::string::npos;
+      if (held_up && !reason.empty() && reason != std::exchange(said_, reason)) fmt::print(stderr, "{}\n", reason);
+      return;
+    }
+    constexpr int width = 20;
+    const int filled = std::clamp(
+        static_cast<int>(width * status["round"].get<double>() / std::max(status["rounds"].get<double>(), 1.0)), 0,
+        width);
+    winsize size{};
+    const int columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+    fmt::print(stderr, "{:.{}}", fmt::format("[{:<{}}] {}", std::string(filled, '#'), width, reason), columns - 1);
+  }
+
+ private:
+  bool terminal_ = isatty(STDERR_FILENO) != 0;
+  std::string said_;
+};
+
+}  // namespace
+
+Json follow_job(Admin& admin, const std::string& job, const FollowOptions& options) {
+  proto::JobRequest request = Admin::request(job);
+  StatusLine line;
+  Backoff backoff(Log("muster"), std::chrono::seconds(2));
+  for (bool first = true; !options.stop.stop_requested(); first = false) {
+    if (options.check) options.check();
+    Json status;
+    try {
+      status = admin.call(options.rounds != nullptr ? route::watch : route::status, {request.SerializeAsString()},
+                          options.stop);
+    } catch (const NetworkError& error) {
+      if (first && !options.stop.stop_requested()) throw;
+      line.clear();
+      backoff.failed(error.what(), options.stop);
+      continue;
+    }
+    backoff.succeeded();
+    line.clear();
+    const Json attempts = status.value("attempts", Json::array());
+    status.erase("attempts");
+    for (const Json& attempt : attempts)
+      fmt::print(options.rounds, "{}\n", options.json ? attempt.dump() : printable(round_line(attempt, status)));
+    if (is_over(status) && attempts.empty()) return status;
+    if (!is_over(status)) line.show(status);
+    request.set_after(request.after() + attempts.size());
+    request.set_seen(status["state"].get<std::string>());
+  }
+  throw Error("interrupted");
+}
+
+void require_completed(const Json& status) {
+  if (status["state"] == "completed") return;
+  throw Error(fmt::format("job {} {}: {}", status["id"].get<std::string>(),
+                          status["state"] == "failed" ? "failed" : "was aborted", status["reason"].get<std::string>()));
+}
+
+std::string format_metrics(const Json& groups) {
+  std::string text;
+  for (const auto& [group, metrics] : groups.items())
+    for (const auto& [name, value] : metrics.items())
+      text += fmt::format("{}{} {} {}", text.empty() ? "" : "  ", group, name,
+                          value.is_number() ? fmt::format("{:#.4g}", value.get<double>()) : "undefined");
+  return text;
+}
+
+}  // namespace muster::cli

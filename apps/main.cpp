@@ -1,0 +1,68 @@
+#include <cstdio>
+
+#include <sys/resource.h>
+
+#include "commands.hpp"
+#include "core/log.hpp"
+#include "core/memory.hpp"
+#include "site/worker_process.hpp"
+
+namespace muster::cli {
+
+const std::string& program_path() {
+  static const std::string path = std::filesystem::read_symlink("/proc/self/exe");
+  return path;
+}
+
+namespace {
+
+/// Each site holds a few connections to the server, and the usual soft limit is 1,024 descriptors.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+int run(int count, char** words) {
+  CLI::App app("Muster trains one model across sites that cannot pool their data.", "muster");
+  app.set_version_flag("--version", "muster " MUSTER_VERSION);
+  app.require_subcommand(0, 1);
+  add_demo(app);
+  add_provision(app);
+  add_server(app);
+  add_site(app);
+  CLI::App& job = add_group(app, "job", "Write, submit and follow jobs");
+  add_job_new(job);
+  add_job_commands(job);
+  add_simulate(app);
+  add_data(app);
+  add_aggregate(app);
+  add_plugin(app);
+  add_components(app);
+  app.add_subcommand("worker")->group("")->callback(run_worker_process);
+  try {
+    app.parse(count, words);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  if (!app.get_subcommands().empty()) return 0;
+  fmt::print(stderr, "{}", app.help());
+  return 2;
+}
+
+}  // namespace
+}  // namespace muster::cli
+
+int main(int count, char** words) {
+  muster::reuse_freed_memory();
+  muster::cli::raise_descriptor_limit();
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  try {
+    muster::cli::program_path();
+    return muster::cli::run(count, words);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "error: {}\n", muster::printable(error.what()));
+    return dynamic_cast<const muster::InputError*>(&error) != nullptr ? 2 : 1;
+  }
+}

@@ -1,0 +1,70 @@
+// Commands that start a user's folder from one that is installed with Muster.
+
+#include <fmt/format.h>
+
+#include <muster/text.hpp>
+
+#include "commands.hpp"
+#include "core/catalog.hpp"
+#include "core/file.hpp"
+#include "table.hpp"
+
+namespace muster::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Arguments {
+  fs::path folder;
+  std::string example;
+};
+
+/// The copies are the user's to edit, even where the installation is read-only.
+void copy_folder(const fs::path& from, const fs::path& to) {
+  require_empty_folder(to);
+  for (const auto& entry : fs::recursive_directory_iterator(from))
+    if (entry.is_regular_file()) write_file(to / entry.path().lexically_relative(from), file_bytes(entry.path()));
+}
+
+void new_job(const Arguments& arguments) {
+  std::vector<std::string> examples;
+  for (const auto& entry : fs::directory_iterator(shared_folder() / "jobs"))
+    examples.push_back(entry.path().filename());
+  std::ranges::sort(examples);
+  if (!std::ranges::binary_search(examples, arguments.example))
+    throw InputError(
+        fmt::format("there is no example \"{}\"{}", arguments.example, suggest(arguments.example, examples)));
+  copy_folder(shared_folder() / "jobs" / arguments.example, arguments.folder);
+  fmt::print("{}\n", (arguments.folder / "job.yml").string());
+}
+
+void new_plugin(const Arguments& arguments) {
+  copy_folder(shared_folder() / "plugin-template", arguments.folder);
+  fmt::print(
+      "Build, test and run it with:\n\n"
+      "  cd {}\n"
+      "  cmake -B build -DCMAKE_PREFIX_PATH={}\n"
+      "  cmake --build build\n"
+      "  ctest --test-dir build\n"
+      "  muster simulate job --sites 2 --out result\n",
+      shell_word(arguments.folder), shell_word(install_prefix()));
+}
+
+}  // namespace
+
+void add_job_new(CLI::App& job) {
+  const auto [command, arguments] = add_command(job, "new", "Start a job folder from an example", new_job);
+  command.add_option("folder", arguments.folder, "The folder to make")->required()->type_name("DIR");
+  command.add_option("--from", arguments.example, "An example, such as fashion-mnist or hello")
+      ->required()
+      ->type_name("EXAMPLE");
+}
+
+void add_plugin(CLI::App& app) {
+  const auto [command, arguments] =
+      add_command(add_group(app, "plugin", "Write your own components"), "new",
+                  "Start a project with an executor, a filter, a job and a test", new_plugin);
+  command.add_option("folder", arguments.folder, "The folder to make")->required()->type_name("DIR");
+}
+
+}  // namespace muster::cli

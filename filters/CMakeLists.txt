@@ -1,0 +1,1 @@
+muster_module(filters clip.cpp exclude.cpp plugin.cpp)

@@ -1,0 +1,6 @@
+#include "filters.hpp"
+
+MUSTER_PLUGIN(registry) {
+  muster::filters::add_clip(registry);
+  muster::filters::add_exclude(registry);
+}

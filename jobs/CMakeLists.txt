@@ -1,0 +1,9 @@
+# The examples, as `muster job new` copies them: those with a plugin come with it built.
+file(GLOB job_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */job.yml)
+foreach(job_file IN LISTS job_files)
+  cmake_path(GET job_file PARENT_PATH job)
+  muster_copy(${job} share/muster/jobs/${job})
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${job}/plugin.cpp)
+    muster_loadable(muster_example_${job} ${job} share/muster/jobs/${job}/plugins ${job}/plugin.cpp)
+  endif()
+endforeach()

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.25)
+project(custom-filter CXX)
+
+find_package(muster REQUIRED)
+muster_add_plugin(custom-filter OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/plugins plugin.cpp)

@@ -1,0 +1,49 @@
+muster_layer(core SHARED
+  abort_signal.cpp acceptance.cpp blob.cpp bytes.cpp catalog.cpp code_policy.cpp component_entry.cpp digest.cpp
+  durable_state.cpp file.cpp job_spec.cpp log.cpp memory.cpp names.cpp option_reader.cpp option_value.cpp parallel.cpp
+  payload.cpp payload.proto payload_codec.cpp process.cpp run.cpp safetensors.cpp setting.cpp task_context.cpp
+  tensor.cpp testing.cpp text.cpp update.cpp)
+set_target_properties(muster_core PROPERTIES
+  OUTPUT_NAME muster LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib INSTALL_RPATH $ORIGIN)
+install(TARGETS muster_core DESTINATION lib)
+muster_copy(include include)
+target_include_directories(muster_core PUBLIC include)
+target_link_libraries(muster_core
+  PUBLIC fmt::fmt protobuf::libprotobuf Threads::Threads
+  PRIVATE OpenSSL::Crypto yaml-cpp::yaml-cpp spdlog::spdlog nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+
+# What a plugin links: the same library, with the public headers alone.
+add_library(muster_api INTERFACE)
+add_library(muster::muster ALIAS muster_api)
+target_include_directories(muster_api INTERFACE include)
+target_compile_features(muster_api INTERFACE cxx_std_20)
+target_link_libraries(muster_api INTERFACE $<LINK_ONLY:muster_core>)
+
+muster_layer(wire STATIC
+  bundle.cpp client.cpp file_set.cpp http.cpp https_server.cpp kit.cpp messages.proto openssl.cpp socket.cpp tls.cpp)
+target_link_libraries(muster_wire PUBLIC muster_core OpenSSL::SSL PRIVATE Poco::Net)
+
+muster_layer(store STATIC blob_folder.cpp records.proto sqlite_store.cpp)
+target_link_libraries(muster_store PUBLIC muster_core PRIVATE SQLite3::SQLite3)
+
+muster_layer(server STATIC
+  dispatch.cpp exchange.cpp job_archive.cpp job_run.cpp job_state.cpp loaded_job.cpp open_round.cpp posted_task.cpp
+  reports.cpp roster.cpp routes.cpp running_task.cpp scheduler.cpp server.cpp server_config.cpp spool.cpp
+  task_board.cpp upload.cpp)
+target_link_libraries(muster_server PUBLIC muster_wire muster_store PRIVATE nlohmann_json::nlohmann_json)
+
+muster_layer(site STATIC
+  agent.cpp link.cpp server_channel.cpp site_config.cpp state_folder.cpp supervisor.cpp task_pipeline.cpp worker.cpp
+  worker_process.cpp)
+target_link_libraries(muster_site PUBLIC muster_wire)
+target_compile_definitions(muster_site PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")
+
+muster_module(controllers
+  controllers/cross_site_eval.cpp controllers/cyclic.cpp controllers/evaluation.cpp controllers/fedavg.cpp
+  controllers/plugin.cpp)
+
+muster_module(aggregators aggregators/average.cpp aggregators/weighted_sum.cpp)
+target_include_directories(muster_aggregators PRIVATE aggregators)
+target_link_libraries(muster_aggregators PRIVATE hwy::hwy)
+
+muster_module(models models/plain_models.cpp)

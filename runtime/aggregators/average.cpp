@@ -1,0 +1,159 @@
+#include <fmt/format.h>
+
+#include <muster/parallel.hpp>
+#include <muster/plugin.hpp>
+
+#include "weighted_sum.hpp"
+
+namespace muster::aggregators {
+namespace {
+
+/// Sums of this many values, and one site's block of them, stay in the processor's cache.
+constexpr std::size_t block_values = 32768;
+/// How many values, over all sites, make a share of the work that is worth a thread.
+constexpr std::size_t share_values = std::size_t{4} << 20U;
+
+/// One site's tensor.
+struct Term {
+  const Tensor* tensor;
+  std::int64_t samples;
+  bool is_difference;
+};
+
+/// One tensor of the model, and all that was sent for it.
+struct Mean {
+  const Tensor* base;
+  std::vector<Term> terms;
+  Tensor* out;
+};
+
+struct Block {
+  const Mean* mean;
+  std::size_t first;
+  std::size_t count;
+};
+
+/// Averages blocks, with buffers that it keeps from one to the next.
+class BlockAverager {
+ public:
+  void average(const Block& block) {
+    if (is_floating(block.mean->base->dtype()))
+      average_floating(block);
+    else
+      average_integers(block);
+  }
+
+ private:
+  void add(const Tensor& tensor, std::size_t first, double weight) {
+    if (tensor.dtype() == DType::f32) {
+      const auto bytes = tensor.bytes().read(first * sizeof(float), sums_.size() * sizeof(float), scratch_);
+      add_weighted(sums_, std::span(reinterpret_cast<const float*>(bytes.data()), sums_.size()), weight);
+    } else {
+      values_.resize(sums_.size());
+      tensor.read(first, values_);
+      add_weighted(sums_, values_, weight);
+    }
+  }
+
+  void average_floating(const Block& block) {
+    sums_.assign(block.count, 0);
+    double total = 0;
+    double from_differences = 0;
+    for (const Term& term : block.mean->terms) {
+      const auto weight = static_cast<double>(term.samples);
+      add(*term.tensor, block.first, weight);
+      total += weight;
+      if (term.is_difference) from_differences += weight;
+    }
+    if (from_differences > 0) add(*block.mean->base, block.first, from_differences);
+    for (double& sum : sums_) sum /= total;
+    block.mean->out->write(block.first, sums_);
+  }
+
+  /// Exact, since an i64 counter can be too large for a double to hold.
+  void average_integers(const Block& block) {
+    __extension__ using Wide = __int128;
+    std::vector<Wide> sums(block.count);
+    std::vector<std::int64_t> values(block.count);
+    Wide total = 0;
+    for (const Term& term : block.mean->terms) {
+      term.tensor->read(block.first, values);
+      for (std::size_t i = 0; i < values.size(); ++i) sums[i] += static_cast<Wide>(values[i]) * term.samples;
+      total += term.samples;
+    }
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const Wide remainder = ((sums[i] % total) + total) % total;
+      const Wide floor = (sums[i] - remainder) / total;
+      const bool up = 2 * remainder > total || (2 * remainder == total && floor % 2 != 0);
+      values[i] = static_cast<std::int64_t>(up ? floor + 1 : floor);
+    }
+    block.mean->out->write(block.first, values);
+  }
+
+  std::vector<double> sums_;
+  std::vector<double> values_;
+  std::vector<std::byte> scratch_;
+};
+
+std::vector<std::vector<Block>> share_out(const std::vector<Mean>& means) {
+  std::vector<std::vector<Block>> shares(1);
+  std::size_t load = 0;
+  for (const Mean& mean : means) {
+    for (std::size_t first = 0; first < mean.base->size() && !mean.terms.empty(); first += block_values) {
+      if (load >= share_values) {
+        shares.emplace_back();
+        load = 0;
+      }
+      shares.back().push_back({&mean, first, std::min(block_values, mean.base->size() - first)});
+      load += shares.back().back().count * mean.terms.size();
+    }
+  }
+  return shares;
+}
+
+class Average final : public Aggregator {
+ public:
+  Payload aggregate(const Payload& model, const std::vector<Result>& results, Context& /*context*/) override {
+    Payload next = model;
+    std::vector<Mean> means;
+    std::map<std::string_view, std::size_t> place;
+    for (std::size_t i = 0; i < model.tensors.size(); ++i) {
+      means.push_back({.base = &model.tensors[i], .out = &next.tensors[i]});
+      place.emplace(model.tensors[i].name(), i);
+    }
+    std::int64_t samples = 0;
+    for (const Result& result : results) {
+      const Payload& payload = result.payload;
+      if (payload.samples < 1 || __builtin_add_overflow(samples, payload.samples, &samples))
+        throw RoundFailed(
+            fmt::format("{} claims {} samples, which cannot weigh its result", result.site, payload.samples));
+      for (const Tensor& tensor : payload.tensors) {
+        const auto found = place.find(tensor.name());
+        if (found == place.end() || tensor.shape() != means[found->second].base->shape())
+          throw RoundFailed(fmt::format("tensor \"{}\" of {} does not fit the model", tensor.name(), result.site));
+        means[found->second].terms.push_back({&tensor, payload.samples, payload.kind == PayloadKind::weight_diff});
+      }
+    }
+    for (const Mean& mean : means)
+      if (!mean.terms.empty()) *mean.out = Tensor::allocate(mean.base->name(), mean.base->dtype(), mean.base->shape());
+
+    const auto shares = share_out(means);
+    parallel_for(shares.size(), [&](std::size_t share) {
+      BlockAverager averager;
+      for (const Block& block : shares[share]) averager.average(block);
+    });
+    for (const Mean& mean : means)
+      if (!mean.terms.empty() && !mean.out->finite())
+        throw RoundFailed(fmt::format("the average of tensor \"{}\" is not finite in {}", mean.out->name(),
+                                      to_string(mean.out->dtype())));
+    return next;
+  }
+};
+
+}  // namespace
+}  // namespace muster::aggregators
+
+MUSTER_PLUGIN(registry) {
+  registry.add<muster::aggregators::Average>("average",
+                                             "The mean of the sites' models, weighted by their sample counts.");
+}

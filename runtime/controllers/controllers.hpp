@@ -1,0 +1,11 @@
+#pragma once
+
+#include <muster/plugin.hpp>
+
+namespace muster::controllers {
+
+void add_fedavg(Registry& registry);
+void add_cyclic(Registry& registry);
+void add_cross_site_eval(Registry& registry);
+
+}  // namespace muster::controllers

@@ -1,0 +1,91 @@
+#include <set>
+
+#include <fmt/format.h>
+
+#include "controllers.hpp"
+#include "evaluation.hpp"
+
+namespace muster::controllers {
+namespace {
+
+/// No site can have this name.
+constexpr const char* global_model = "(global)";
+
+/// A cell that a spreadsheet shows as this very text. Metrics are named by sites, so a name could be a formula.
+std::string csv_text(const std::string& text) {
+  std::string cell =
+      !text.empty() && std::string_view("=+-@\t\r").find(text.front()) != std::string_view::npos ? "'" : "";
+  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
+  return cell.find_first_of(",;\"\r\n") == std::string::npos ? cell : "\"" + cell + "\"";
+}
+
+/// Metrics by the model that was scored and the site whose data it was scored on.
+class Matrix {
+ public:
+  explicit Matrix(std::vector<std::string> sites) : sites_(std::move(sites)) {}
+
+  void add_row(const std::string& model, const std::vector<Result>& results) {
+    auto& row = rows_.emplace_back(model, std::map<std::string, Metrics>()).second;
+    for (const Result& result : results) {
+      row[result.site] = result.payload.metrics;
+      for (const auto& [name, value] : result.payload.metrics) metrics_.insert(name);
+    }
+  }
+
+  std::string csv() const {
+    std::string text = "metric,model";
+    for (const std::string& site : sites_) text += "," + csv_text(site);
+    for (const std::string& metric : metrics_) {
+      for (const auto& [model, row] : rows_) {
+        text += fmt::format("\n{},{}", csv_text(metric), csv_text(model));
+        for (const std::string& site : sites_)
+          text += row.at(site).contains(metric) ? fmt::format(",{}", row.at(site).at(metric)) : ",";
+      }
+    }
+    return text + "\n";
+  }
+
+ private:
+  std::vector<std::string> sites_;
+  std::set<std::string> metrics_;
+  std::vector<std::pair<std::string, std::map<std::string, Metrics>>> rows_;
+};
+
+class CrossSiteEval final : public Controller {
+ public:
+  explicit CrossSiteEval(Options& options)
+      : split_(options.choice("split", {"test", "val", "train"}, "the split to score on")),
+        model_task_(options.get<std::string>("model_task", "train",
+                                             "the task whose result, from the global model, is a site's own model")) {}
+
+  int rounds() const override { return 1; }
+  std::vector<std::string> tasks() const override { return {model_task_, "evaluate"}; }
+
+  void run_round(Round& round) override {
+    Matrix matrix(round.sites());
+    const auto score = [&](const std::string& name, const Payload& model) {
+      const Outcome outcome = round.broadcast(evaluation_task(model, split_));
+      outcome.require_ok();
+      matrix.add_row(name, outcome.results);
+      return pool_metrics(outcome.results);
+    };
+    round.record(split_, score(global_model, round.model()));
+    const Outcome models = round.broadcast({.name = model_task_, .data = round.model(), .accept = model_update()});
+    models.require_ok();
+    for (const Result& own : models.results) score(own.site, apply_update(round.model(), own.payload));
+    round.save_file("cross_site.csv", Bytes::copy_of(matrix.csv()));
+  }
+
+ private:
+  std::string split_;
+  std::string model_task_;
+};
+
+}  // namespace
+
+void add_cross_site_eval(Registry& registry) {
+  registry.add<CrossSiteEval>("cross_site_eval",
+                              "Scores the global model and each site's own on each site's data, into cross_site.csv.");
+}
+
+}  // namespace muster::controllers

@@ -1,0 +1,57 @@
+#include <random>
+
+#include "controllers.hpp"
+#include "evaluation.hpp"
+
+namespace muster::controllers {
+namespace {
+
+class Cyclic final : public Controller {
+ public:
+  explicit Cyclic(Options& options)
+      : rounds_(options.required<int>("rounds", "how many times the model visits every site", at_least(1))),
+        shuffled_(options.choice("order", {"fixed", "shuffled"}, "by site name, or drawn afresh each round") ==
+                  "shuffled"),
+        assignment_timeout_(options.optional<Duration>(
+            "assignment_timeout", "skips a site that has not fetched its task in this time", at_least(1))),
+        result_timeout_(options.optional<Duration>("result_timeout", "skips a site that has not answered in this time",
+                                                   at_least(1))),
+        min_sites_(options.optional<std::size_t>(
+            "min_sites", "how many sites must train in a round; by default all, or 1 with a time-out", at_least(1))),
+        evaluation_(options) {}
+
+  int rounds() const override { return rounds_; }
+  std::vector<std::string> tasks() const override { return evaluation_.with_task({"train"}); }
+
+  void run_round(Round& round) override {
+    std::vector<std::string> order = round.sites();
+    if (shuffled_) std::ranges::shuffle(order, std::mt19937_64(round.context().seed("cyclic.order")));
+    const std::size_t needed = min_sites_.value_or(assignment_timeout_ || result_timeout_ ? 1 : order.size());
+    Outcome outcome = round.relay({.name = "train", .data = round.model(), .accept = model_update()},
+                                  {.sites = order,
+                                   .assignment_timeout = assignment_timeout_,
+                                   .result_timeout = result_timeout_,
+                                   .min_responses = needed});
+    outcome.require_ok();
+    if (!outcome.reason.empty()) round.context().log(LogLevel::warning, "skipped: " + outcome.reason);
+    round.model() = std::move(outcome.relayed);
+    round.record("train", pool_metrics(outcome.results));
+    evaluation_.run(round);
+  }
+
+ private:
+  int rounds_;
+  bool shuffled_;
+  std::optional<Duration> assignment_timeout_;
+  std::optional<Duration> result_timeout_;
+  std::optional<std::size_t> min_sites_;
+  Evaluation evaluation_;
+};
+
+}  // namespace
+
+void add_cyclic(Registry& registry) {
+  registry.add<Cyclic>("cyclic", "The model goes from site to site, and each trains it in turn.");
+}
+
+}  // namespace muster::controllers

@@ -1,0 +1,7 @@
+#include "controllers.hpp"
+
+MUSTER_PLUGIN(registry) {
+  muster::controllers::add_fedavg(registry);
+  muster::controllers::add_cyclic(registry);
+  muster::controllers::add_cross_site_eval(registry);
+}

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <muster/plugin.hpp>
+
+namespace muster {
+
+/// The folder that holds bin/, lib/ and share/: the build folder, or where Muster is installed.
+std::filesystem::path install_prefix();
+inline std::filesystem::path shared_folder() { return install_prefix() / "share" / "muster"; }
+
+/// The component types that one job can name: the built-in ones, and those of the plugins loaded into it.
+/// A built-in module with a heavy library loads when a type with its prefix, such as "torch.", is first asked for.
+class Catalog final : public Registry {
+ public:
+  Catalog();
+
+  /// Loads a plugin, or each `*.so` in a folder. That runs its code, and it stays in the process for good.
+  /// Throws InputError, naming the file and the cause.
+  void load(const std::filesystem::path& path);
+
+  /// Null if there is none. A `shared` component may be of any kind.
+  const ComponentType* find(ComponentKind kind, const std::string& name);
+  /// Whether a type that is not here looks like another machine's plugin, rather than a misspelling.
+  bool plausibly_elsewhere(ComponentKind kind, const std::string& name);
+
+  /// These two load every built-in module.
+  std::vector<std::string> names(ComponentKind kind);
+  std::vector<const ComponentType*> all();
+
+ private:
+  void insert(ComponentType type) override;
+  void load_library(const std::filesystem::path& file);
+  void load_on_demand(const std::string& prefix);
+
+  struct Entry {
+    ComponentType type;
+    std::filesystem::path origin;
+  };
+  std::map<std::pair<ComponentKind, std::string>, Entry> entries_;
+  std::map<std::string, std::filesystem::path> on_demand_;
+  std::set<std::filesystem::path> loaded_;
+  std::filesystem::path loading_;
+};
+
+}  // namespace muster

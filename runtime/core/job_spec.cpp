@@ -1,0 +1,165 @@
+#include "core/job_spec.hpp"
+
+#include <array>
+
+#include <fmt/format.h>
+
+#include <muster/text.hpp>
+
+#include "core/catalog.hpp"
+#include "core/file.hpp"
+
+namespace muster {
+namespace {
+
+using Names = std::vector<std::string>;
+
+SideSpec read_side(OptionReader& side, const char* actors, ComponentKind kind, const OptionSource& source) {
+  return {.actors = read_entries(side, actors, kind, source),
+          .data_filters = read_entries(side, "task_data_filters", ComponentKind::filter, source),
+          .result_filters = read_entries(side, "task_result_filters", ComponentKind::filter, source),
+          .handlers = read_entries(side, "handlers", ComponentKind::handler, source),
+          .shared = read_entries(side, "components", ComponentKind::shared, source)};
+}
+
+SiteNeeds read_needs(Options& options) {
+  SiteNeeds needs{.min = options.get<std::size_t>("min", 1, "how many sites the job waits for", at_least(1)),
+                  .required = options.get<Names>("required", {}, "sites that it waits for"),
+                  .only = options.get<Names>("only", {}, "the only sites that may take part")};
+  for (const std::string& site : needs.required)
+    if (!needs.allows(site))
+      options.reject("required", fmt::format("{} is required, but \"only\" leaves it out", site));
+  const bool has_glob = std::ranges::any_of(
+      needs.only, [](const std::string& name) { return name.find_first_of("*?[") != std::string::npos; });
+  if (!needs.only.empty() && !has_glob && needs.only.size() < needs.min)
+    options.reject("min", fmt::format("the job needs {} sites, but \"only\" lists {}", needs.min, needs.only.size()));
+  return needs;
+}
+
+class JobChecker {
+ public:
+  explicit JobChecker(Catalog& catalog) : catalog_(catalog) {}
+
+  /// Null for a type that is left to another machine.
+  std::shared_ptr<Component> build(const ComponentEntry& entry, bool may_defer) {
+    if (!may_defer || !catalog_.plausibly_elsewhere(entry.kind, entry.type())) return entry.build(catalog_, built_);
+    if (entry.tasks.empty())
+      throw InputError(fmt::format("{}: {} needs \"tasks\"", entry.setting->where, entry.type()));
+    if (std::ranges::find(deferred, entry.type()) == deferred.end()) deferred.push_back(entry.type());
+    return nullptr;
+  }
+
+  /// Returns the side's controllers or executors.
+  std::vector<std::shared_ptr<Component>> check(const SideSpec& side, bool on_server, bool may_defer) {
+    std::vector<std::shared_ptr<Component>> actors;
+    actors.reserve(side.actors.size());
+    for (const ComponentEntry& entry : side.actors) actors.push_back(build(entry, may_defer));
+    check_filters(side.data_filters, on_server ? FilterPoint::data_leaving_server : FilterPoint::data_reaching_site,
+                  may_defer);
+    check_filters(side.result_filters,
+                  on_server ? FilterPoint::result_reaching_server : FilterPoint::result_leaving_site, may_defer);
+    for (const ComponentEntry& entry : side.handlers) build(entry, may_defer);
+    for (const ComponentEntry& entry : side.shared) build(entry, may_defer);
+    return actors;
+  }
+
+  Names deferred;
+
+ private:
+  void check_filters(const std::vector<ComponentEntry>& entries, FilterPoint point, bool may_defer) {
+    for (const ComponentEntry& entry : entries)
+      if (const auto filter = build(entry, may_defer))
+        check_filter_point(entry, static_cast<const Filter&>(*filter), point);
+  }
+
+  Catalog& catalog_;
+  std::vector<std::shared_ptr<Component>> built_;
+};
+
+void require_executor(const JobSpec& job, const ComponentEntry& controller, const std::string& task) {
+  for (const ComponentEntry& executor : job.site.actors)
+    if (matches_any(executor.tasks, task)) return;
+  for (const ComponentEntry& executor : job.site.actors)
+    if (const std::string near = nearest_spelling(task, executor.tasks); !near.empty())
+      throw InputError(fmt::format("{}: nothing hands out the task \"{}\"; did you mean \"{}\"?",
+                                   executor.setting->find("tasks")->where, near, task));
+  throw InputError(fmt::format("{}: {} hands out the task \"{}\", but no entry of site.executors takes it",
+                               controller.setting->where, controller.type(), task));
+}
+
+}  // namespace
+
+bool SiteNeeds::allows(const std::string& site) const { return only.empty() || matches_any(only, site); }
+
+std::string SiteNeeds::shortfall(const std::vector<std::string>& present) const {
+  Names absent;
+  for (const std::string& site : required)
+    if (!std::ranges::binary_search(present, site)) absent.push_back(site);
+  if (!absent.empty()) return list_names(absent);
+  if (present.size() >= min) return "";
+  const std::size_t lacking = min - present.size();
+  for (const std::string& site : only)
+    if (std::ranges::none_of(present, [&](const std::string& name) { return matches_any({site}, name); }))
+      absent.push_back(site);
+  return fmt::format("{} more site{}{} (needs {}, has {})", lacking, lacking == 1 ? "" : "s",
+                     absent.empty() ? "" : " of " + list_names(absent), min,
+                     present.empty() ? "none" : list_names(present));
+}
+
+JobSpec load_job(const std::filesystem::path& folder, const std::vector<std::string>& overrides,
+                 const std::string& shown_as) {
+  return parse_job(read_text(folder / "job.yml"), folder, overrides, shown_as);
+}
+
+JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
+                  const std::vector<std::string>& overrides, const std::string& shown_as) {
+  JobSpec job{.folder = folder, .root = std::make_shared<Setting>(parse_yaml(text, shown_as))};
+  for (const std::string& assignment : overrides) apply_override(*job.root, assignment);
+
+  OptionSource source{.folder = folder, .confined = true};
+  OptionReader reader(*job.root, "a job", source);
+  job.name = reader.required<std::string>("name", "what the job is called");
+  job.seed = reader.get<std::int64_t>("seed", 0, "decides all randomness but privacy noise and keys");
+  job.sites = read_needs(reader.section("sites", "the sites that the job needs"));
+  if (Setting* model = reader.take("model")) {
+    if (model->find("file") != nullptr && model->find("type") == nullptr)
+      model->put("type", Setting::scalar("file")).where = model->where;
+    job.model = ComponentEntry::of(ComponentKind::model, *model, source);
+  }
+  OptionReader& server = reader.section("server", "what the server runs");
+  job.server = read_side(server, "controllers", ComponentKind::controller, source);
+  job.site = read_side(reader.section("site", "what each site runs"), "executors", ComponentKind::executor, source);
+  reader.finish();
+  if (job.server.actors.empty())
+    server.reject("controllers", "a job needs at least one entry under server.controllers");
+  if (job.name.empty() || job.name.size() > 200) reader.reject("name", "a job's name must have 1 to 200 bytes");
+  return job;
+}
+
+JobCheck check_job(const JobSpec& job, Catalog& catalog, bool at_server) {
+  JobChecker checker(catalog);
+  if (job.model) checker.build(*job.model, !at_server);
+  const auto controllers = checker.check(job.server, true, !at_server);
+  checker.check(job.site, false, true);
+  JobCheck check{.deferred = checker.deferred};
+  for (std::size_t i = 0; i < controllers.size(); ++i) {
+    if (!controllers[i]) continue;
+    const auto& controller = static_cast<const Controller&>(*controllers[i]);
+    const ComponentEntry& entry = job.server.actors[i];
+    if (controller.needs_model() && !job.model)
+      throw InputError(fmt::format("{}: {} needs the job to have a \"model\"", entry.setting->where, entry.type()));
+    for (const std::string& task : controller.tasks()) require_executor(job, entry, task);
+    check.rounds += controller.rounds();
+  }
+  return check;
+}
+
+void check_filter_point(const ComponentEntry& entry, const Filter& filter, FilterPoint point) {
+  constexpr std::array places{"task data leaving the server", "task data reaching a site", "results leaving a site",
+                              "results reaching the server"};
+  if (!filter.works_at(point))
+    throw InputError(fmt::format("{}: the filter {} does not work on {}", entry.setting->where, entry.type(),
+                                 places.at(static_cast<std::size_t>(point))));
+}
+
+}  // namespace muster

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/component_entry.hpp"
+
+namespace muster {
+
+/// The components of one side: the server or a site.
+struct SideSpec {
+  /// Controllers at the server, executors at a site.
+  std::vector<ComponentEntry> actors;
+  std::vector<ComponentEntry> data_filters;
+  std::vector<ComponentEntry> result_filters;
+  std::vector<ComponentEntry> handlers;
+  std::vector<ComponentEntry> shared;
+  std::vector<ComponentEntry> datasets;
+};
+
+/// The sites that a job needs before it starts.
+struct SiteNeeds {
+  std::size_t min = 1;
+  std::vector<std::string> required;
+  /// Patterns; empty for any site.
+  std::vector<std::string> only;
+
+  bool allows(const std::string& site) const;
+  /// What `present`, which is sorted, lacks, by site name where it can. Empty if the needs are met.
+  std::string shortfall(const std::vector<std::string>& present) const;
+};
+
+/// job.yml. Building its components writes their defaults into `root`, so a copy is for one thread at a time.
+struct JobSpec {
+  std::filesystem::path folder;
+  std::shared_ptr<Setting> root;
+  std::string name;
+  std::int64_t seed = 0;
+  SiteNeeds sites;
+  std::optional<ComponentEntry> model;
+  SideSpec server;
+  SideSpec site;
+};
+
+/// Reads job.yml with each `--set` applied. It builds no component. Messages call the file `shown_as`.
+JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
+                  const std::vector<std::string>& overrides, const std::string& shown_as = "job.yml");
+JobSpec load_job(const std::filesystem::path& folder, const std::vector<std::string>& overrides,
+                 const std::string& shown_as = "job.yml");
+
+struct JobCheck {
+  /// Types that are not here, and must be plugins of the machines that run them.
+  std::vector<std::string> deferred;
+  /// Of all controllers that are here.
+  std::int64_t rounds = 0;
+};
+
+/// Builds every component, to check its options and fill in its defaults, and throws InputError at the first fault.
+/// `at_server`, only the sites' types can be deferred.
+JobCheck check_job(const JobSpec& job, Catalog& catalog, bool at_server);
+
+/// Throws InputError if `filter`, built from `entry`, does not work at `point`.
+void check_filter_point(const ComponentEntry& entry, const Filter& filter, FilterPoint point);
+
+}  // namespace muster

@@ -1,0 +1,54 @@
+#include "core/log.hpp"
+
+#include <array>
+#include <cstdlib>
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/basic_file_sink.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+namespace muster {
+namespace {
+
+spdlog::level::level_enum spdlog_level(LogLevel level) {
+  constexpr std::array levels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn, spdlog::level::err};
+  return levels.at(static_cast<std::size_t>(level));
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  // fmt's debug format escapes controls and invalid UTF-8. Its quotes, and its escapes of them, are not wanted.
+  const std::string escaped = fmt::format("{:?}", text);
+  std::string shown;
+  for (std::size_t i = 1; i + 1 < escaped.size(); ++i) {
+    if (escaped[i] == '\\' && (escaped[i + 1] == '"' || escaped[i + 1] == '\\')) ++i;
+    shown += escaped[i];
+  }
+  return shown;
+}
+
+Log::Log(const std::string& name, const std::filesystem::path& file, bool quiet)
+    : logger_(std::make_shared<spdlog::logger>(name)) {
+  if (!quiet) logger_->sinks().push_back(std::make_shared<spdlog::sinks::stderr_sink_mt>());
+  if (!file.empty()) logger_->sinks().push_back(std::make_shared<spdlog::sinks::basic_file_sink_mt>(file.string()));
+  logger_->set_pattern("%Y-%m-%d %H:%M:%S.%e %l [%n] %v");
+  logger_->set_level(secure_getenv("MUSTER_DEBUG") != nullptr ? spdlog::level::debug : spdlog::level::info);
+  logger_->flush_on(spdlog::level::info);
+}
+
+void Log::write(LogLevel level, std::string_view message) const {
+  if (logger_) logger_->log(spdlog_level(level), printable(message));
+}
+
+std::string current_error() {
+  try {
+    throw;
+  } catch (const std::exception& error) {
+    return error.what();
+  } catch (...) {
+    return "an exception that is not a std::exception";
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <fmt/format.h>
+
+#include <muster/context.hpp>
+
+namespace spdlog {
+class logger;  // NOLINT(readability-identifier-naming): spdlog's name
+}
+
+namespace muster {
+
+/// `text` on one line, with control characters spelled out, so that a peer's words cannot steer a terminal.
+std::string printable(std::string_view text);
+
+/// Timestamped lines on stderr and, if given one, in a file. Copies share both. Safe from any thread.
+class Log {
+ public:
+  /// Discards everything.
+  Log() = default;
+  /// A `quiet` log writes to its file alone. Debug lines appear only with MUSTER_DEBUG in the environment.
+  explicit Log(const std::string& name, const std::filesystem::path& file = {}, bool quiet = false);
+
+  void write(LogLevel level, std::string_view message) const;
+  template <class... Args>
+  void info(fmt::format_string<Args...> format, Args&&... args) const {
+    write(LogLevel::info, fmt::format(format, std::forward<Args>(args)...));
+  }
+  template <class... Args>
+  void warning(fmt::format_string<Args...> format, Args&&... args) const {
+    write(LogLevel::warning, fmt::format(format, std::forward<Args>(args)...));
+  }
+  template <class... Args>
+  void error(fmt::format_string<Args...> format, Args&&... args) const {
+    write(LogLevel::error, fmt::format(format, std::forward<Args>(args)...));
+  }
+
+ private:
+  std::shared_ptr<spdlog::logger> logger_;
+};
+
+/// The message of the exception being handled, whatever its type.
+std::string current_error();
+
+}  // namespace muster

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <list>
+#include <string>
+#include <string_view>
+
+namespace muster {
+
+/// A YAML value that remembers where it was written. Scalars stay text until an option gives them a type.
+struct Setting {
+  enum class Form { null, scalar, list, map };
+
+  Form form = Form::null;
+  std::string text;
+  /// Its key, in a map.
+  std::string key;
+  std::list<Setting> items;
+  /// As in "job.yml:12".
+  std::string where;
+
+  static Setting scalar(std::string text) { return {.form = Form::scalar, .text = std::move(text)}; }
+  Setting* find(std::string_view name);
+  const Setting* find(std::string_view name) const;
+  /// Makes this a map if it is null, and adds or replaces an entry.
+  Setting& put(const std::string& name, Setting value);
+  /// Makes this a list if it is null, and adds an item.
+  Setting& add(Setting value);
+};
+
+/// Throws InputError, with `name` and the line, for bad syntax, a repeated key, a second document or too large a tree.
+Setting parse_yaml(const std::string& text, const std::string& name);
+Setting load_yaml(const std::filesystem::path& file);
+std::string to_yaml(const Setting& setting);
+
+/// Applies one `--set`: a dotted path, "=", and a YAML value.
+void apply_override(Setting& root, const std::string& assignment);
+
+}  // namespace muster

@@ -1,0 +1,100 @@
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include <muster/update.hpp>
+
+namespace muster {
+namespace {
+
+/// Calls `visit` with the index of each block's first value, and the two tensors' values in it.
+template <class Visit>
+void each_block(const Tensor& values, const Tensor& other, Visit visit) {
+  if (values.shape() != other.shape())
+    throw Error(fmt::format("tensor \"{}\" has shape {}, but the model's has {}", values.name(),
+                            to_string(values.shape()), to_string(other.shape())));
+  const std::size_t block = std::min<std::size_t>(values.size(), 16384);
+  std::vector<double> left(block);
+  std::vector<double> right(block);
+  for (std::size_t at = 0; at < values.size(); at += block) {
+    left.resize(std::min(block, values.size() - at));
+    right.resize(left.size());
+    values.read(at, left);
+    other.read(at, right);
+    visit(at, std::span(left), std::span<const double>(right));
+  }
+}
+
+/// Calls `visit` with each floating tensor of `result` and the model's tensor of the same name.
+template <class Result, class Visit>
+void each_floating(const Payload& model, Result& result, Visit visit) {
+  if (result.kind != PayloadKind::weights && result.kind != PayloadKind::weight_diff)
+    throw Error(fmt::format("expected weights or differences, but got a {} payload", to_string(result.kind)));
+  const auto index = model.by_name();
+  for (auto& tensor : result.tensors) {
+    if (!is_floating(tensor.dtype())) continue;
+    const auto base = index.find(tensor.name());
+    if (base == index.end()) throw Error(fmt::format("tensor \"{}\" is not in the model", tensor.name()));
+    visit(tensor, *base->second);
+  }
+}
+
+template <class Formula>
+void rewrite(const Payload& model, Payload& result, Formula formula) {
+  each_floating(model, result, [&](Tensor& tensor, const Tensor& base) {
+    tensor = combine(tensor, base, [&](std::span<double> values, std::span<const double> other) {
+      std::ranges::transform(values, other, values.begin(), formula);
+    });
+  });
+}
+
+}  // namespace
+
+Tensor combine(const Tensor& values, const Tensor& other, const Combination& combination) {
+  Tensor combined = Tensor::allocate(values.name(), values.dtype(), values.shape());
+  each_block(values, other, [&](std::size_t at, std::span<double> left, std::span<const double> right) {
+    combination(left, right);
+    combined.write(at, left);
+  });
+  return combined;
+}
+
+Payload apply_update(const Payload& model, const Payload& result) {
+  Payload weights = result;
+  if (result.kind != PayloadKind::weights) rewrite(model, weights, std::plus());
+  const auto index = weights.by_name();
+  Payload next = model;
+  for (Tensor& tensor : next.tensors)
+    if (const auto found = index.find(tensor.name()); found != index.end()) tensor = *found->second;
+  return next;
+}
+
+Payload to_difference(const Payload& model, Payload result) {
+  if (result.kind != PayloadKind::weight_diff) rewrite(model, result, std::minus());
+  result.kind = PayloadKind::weight_diff;
+  return result;
+}
+
+double update_norm(const Payload& model, const Payload& result) {
+  const bool difference = result.kind == PayloadKind::weight_diff;
+  double squares = 0;
+  each_floating(model, result, [&](const Tensor& tensor, const Tensor& base) {
+    each_block(tensor, base, [&](std::size_t, std::span<double> values, std::span<const double> other) {
+      for (std::size_t i = 0; i < values.size(); ++i) {
+        const double change = difference ? values[i] : values[i] - other[i];
+        squares += change * change;
+      }
+    });
+  });
+  return std::sqrt(squares);
+}
+
+Payload scale_update(const Payload& model, Payload result, double factor) {
+  if (result.kind == PayloadKind::weight_diff)
+    rewrite(model, result, [factor](double change, double) { return change * factor; });
+  else
+    rewrite(model, result, [factor](double value, double base) { return base + ((value - base) * factor); });
+  return result;
+}
+
+}  // namespace muster

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace muster {
+
+/// A run of bytes that is cheap to copy, is copied on write, and may stay in a file until someone needs all of it.
+/// Const methods are safe from any thread.
+class Bytes {
+ public:
+  /// Fills `out` with the bytes from `offset` on. Must be safe to call from several threads at once.
+  using Reader = std::function<void(std::size_t offset, std::span<std::byte> out)>;
+
+  Bytes() = default;
+  /// Memory with unspecified contents, aligned for any dtype.
+  static Bytes allocate(std::size_t size);
+  static Bytes copy_of(std::string_view text);
+  /// Someone else's memory, which `owner` keeps alive and unchanged.
+  static Bytes borrow(std::span<const std::byte> memory, std::shared_ptr<const void> owner);
+  /// Bytes that `reader` produces on demand.
+  static Bytes lazy(std::size_t size, Reader reader);
+
+  std::size_t size() const;
+  Bytes slice(std::size_t offset, std::size_t size) const;
+  bool in_memory() const;
+  /// Whether both are copies of one object, which implies equal contents.
+  bool same_as(const Bytes& other) const { return state_ == other.state_; }
+
+  /// All of the bytes. Lazy bytes are loaded, and then stay in memory.
+  std::span<const std::byte> view() const;
+  std::string_view text() const;
+  /// All of the bytes, for writing. Copies them first if they are shared. Do not write after copying this object.
+  std::span<std::byte> edit();
+  /// One block, without loading the rest. It lies in place or in `scratch`, and is valid until either changes.
+  std::span<const std::byte> read(std::size_t offset, std::size_t size, std::vector<std::byte>& scratch) const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace muster

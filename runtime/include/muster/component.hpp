@@ -1,0 +1,139 @@
+#pragma once
+
+#include <chrono>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <muster/payload.hpp>
+
+namespace muster {
+
+class Context;
+using Duration = std::chrono::milliseconds;
+
+/// Tells running code to stop. It triggers at most once, and is safe to use from any thread.
+class AbortSignal {
+ public:
+  AbortSignal() = default;
+  explicit AbortSignal(std::stop_token token) : token_(std::move(token)) {}
+
+  bool triggered() const { return token_.stop_requested(); }
+  /// Sleeps until the time has passed or the signal triggers, and returns whether it has triggered.
+  bool wait_for(Duration time) const;
+  const std::stop_token& token() const { return token_; }
+
+ private:
+  std::stop_token token_;
+};
+
+/// An `after_` event fires only when its step has succeeded.
+enum class Event {
+  about_to_start_run,
+  start_run,
+  about_to_end_run,
+  end_run,
+  before_task_data_filter,
+  after_task_data_filter,
+  before_task_result_filter,
+  after_task_result_filter,
+  fatal_task_error,
+  fatal_system_error,
+  // At sites only.
+  before_task_execution,
+  after_task_execution,
+  before_send_task_result,
+  after_send_task_result,
+  abort_task,
+  // At the server only.
+  round_start,
+  round_end,
+  before_aggregation,
+  after_aggregation,
+  site_joined,
+  site_lost,
+};
+std::string_view to_string(Event event);
+
+enum class ComponentKind { controller, aggregator, executor, filter, handler, model, dataset, shared };
+std::string_view to_string(ComponentKind kind);
+
+/// Anything that a job or a site names by `type`. Derive from it directly for an object that others share by id.
+///
+/// The runtime may rebuild a component between tasks, so what affects results belongs in the context's durable state.
+/// Calls come from one thread at a time, except `abort_task` and topic handlers, which interrupt a running task.
+class Component {
+ public:
+  static constexpr ComponentKind kind = ComponentKind::shared;
+  virtual ~Component() = default;
+
+  /// An exception fails the step that the event belongs to. Where there is nothing left to fail, it is logged.
+  virtual void on_event(Event /*event*/, Context& /*context*/) {}
+};
+
+/// Listens to events, and does nothing else.
+class Handler : public Component {
+ public:
+  static constexpr ComponentKind kind = ComponentKind::handler;
+};
+
+/// Runs tasks at a site.
+class Executor : public Component {
+ public:
+  static constexpr ComponentKind kind = ComponentKind::executor;
+
+  /// Owes a prompt return once `abort` triggers; what it returns then is dropped. One that takes longer than the
+  /// site's `abort_grace` loses its process.
+  virtual Payload execute(const std::string& task, Payload data, Context& context, const AbortSignal& abort) = 0;
+};
+
+enum class FilterPoint { data_leaving_server, data_reaching_site, result_leaving_site, result_reaching_server };
+
+/// Changes a payload on its way.
+class Filter : public Component {
+ public:
+  static constexpr ComponentKind kind = ComponentKind::filter;
+
+  virtual Payload process(Payload payload, Context& context) = 0;
+  /// A job that places the filter elsewhere fails its check.
+  virtual bool works_at(FilterPoint /*point*/) const { return true; }
+  /// Task data leaving the server is filtered once for all sites, with no site in the context, unless this is true.
+  virtual bool per_site() const { return false; }
+};
+
+/// One site's answer to a task.
+struct Result {
+  std::string site;
+  Status status = Status::ok;
+  std::string cause;
+  Payload payload;
+  /// The site's public properties.
+  Metadata properties;
+
+  bool ok() const { return status == Status::ok; }
+};
+
+/// Turns a round's accepted results into the next model.
+class Aggregator : public Component {
+ public:
+  static constexpr ComponentKind kind = ComponentKind::aggregator;
+
+  /// `results` is not empty, is in order of site name, and fits the model's names, shapes and dtypes. Large tensors
+  /// lie in files: read them block by block, so that memory does not grow with the number of sites.
+  virtual Payload aggregate(const Payload& model, const std::vector<Result>& results, Context& context) = 0;
+  /// Unless this is true, results with a NaN or an infinity are refused before they get here.
+  virtual bool accepts_non_finite() const { return false; }
+};
+
+/// A job's `model` entry.
+class Model : public Component {
+ public:
+  static constexpr ComponentKind kind = ComponentKind::model;
+
+  /// The weights before round 1. Any randomness must come from the context's seed.
+  virtual std::vector<Tensor> initial_weights(Context& context) = 0;
+};
+
+}  // namespace muster

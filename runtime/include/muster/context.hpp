@@ -1,0 +1,127 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <muster/component.hpp>
+#include <muster/dataset.hpp>
+
+namespace muster {
+
+struct JobInfo {
+  std::string id;
+  std::string name;
+  /// This machine's copy of the job folder.
+  std::filesystem::path folder;
+};
+
+struct TaskInfo {
+  /// Empty outside a task.
+  std::string name;
+  /// The controller's place in the job, from 0.
+  int controller = 0;
+  /// From 1, of `rounds`; 0 outside a round.
+  int round = 0;
+  int rounds = 0;
+  /// How many tasks the controller started earlier in this round.
+  int step = 0;
+  /// From 1. A result must not depend on it.
+  int attempt = 0;
+};
+
+/// What the site lets a task use.
+struct Resources {
+  std::string device = "auto";
+  int threads = 1;
+};
+
+enum class LogLevel { debug, info, warning, error };
+enum class Lifetime { task, run };
+
+struct PropertyOptions {
+  /// A public property travels to the peer, with each task or result.
+  bool is_public = false;
+  Lifetime lifetime = Lifetime::task;
+};
+
+/// What a component can know and do. It is valid during the call that it is passed to. Logging, reporting, properties
+/// and the fatal errors are safe from any thread; the rest belongs to the calling thread.
+class Context {
+ public:
+  using TopicHandler = std::function<Metadata(const Metadata& message)>;
+  virtual ~Context() = default;
+
+  virtual const JobInfo& job() const = 0;
+  virtual const TaskInfo& task() const = 0;
+  virtual bool on_server() const = 0;
+  /// At a site, its name. At the server, the site that the call is about, if there is one.
+  virtual const std::string& site() const = 0;
+  virtual const Resources& resources() const = 0;
+  /// Triggers when the whole run is ending.
+  virtual AbortSignal run_abort() const = 0;
+
+  /// The task's data as it crossed the wire. Null outside a task.
+  virtual const Payload* task_data() const = 0;
+  /// During a task's events, the payload on its way, which a listener may change: the task's data until execution,
+  /// and the result after it; in `after_aggregation`, the new model. Null at other times, and in the send events.
+  virtual Payload* payload() = 0;
+  /// During the two send events, the result as it is sent. Null at other times.
+  virtual const Result* result() const = 0;
+
+  /// Writes to the job's log on this machine.
+  virtual void log(LogLevel level, std::string_view message) = 0;
+  /// Sends a point of a curve to the server, outside any result and its filters.
+  virtual void report_metric(std::string_view name, double value, std::int64_t step) = 0;
+  /// How much of the task is done, from 0 to 1. Cheap enough to call for every batch.
+  virtual void report_progress(double fraction) = 0;
+  /// Adds an entry to what `muster job stats` shows for this site.
+  virtual void report_stat(std::string_view name, Value value) = 0;
+
+  /// Derived from the job's seed, the site, the controller, the round, the step and `purpose`. The server can derive
+  /// it too, so keys and privacy noise must come from secure_random.
+  virtual std::uint64_t seed(std::string_view purpose) const = 0;
+  virtual void secure_random(std::span<std::byte> out) const = 0;
+  /// Signs with this participant's key. The signature is valid for no other job and no other use of the key.
+  virtual std::string sign(std::string_view message) const = 0;
+
+  /// A dataset of site.yml. This and the next two throw Error, saying what there is, when there is no such thing.
+  virtual Dataset& dataset(const std::string& name) = 0;
+  /// The job's `model` entry.
+  virtual Model& model() = 0;
+  /// An entry of this side's `components`.
+  template <class T>
+  T& component(const std::string& id) {
+    if (auto* found = dynamic_cast<T*>(&shared_component(id))) return *found;
+    throw Error("the component \"" + id + "\" has another type than expected");
+  }
+
+  /// Durable state, which lasts for the job and survives restarts. What a task or a round saves counts only once its
+  /// round is committed: a retry sees the state from before. Keys are shared by all components, so prefix yours.
+  virtual std::optional<Payload> load_state(const std::string& key) = 0;
+  virtual void save_state(const std::string& key, Payload state) = 0;
+
+  /// Properties live in memory. One set for the task hides one set for the run.
+  void set(const std::string& key, Value value) { set(key, std::move(value), PropertyOptions{}); }
+  virtual void set(const std::string& key, Value value, PropertyOptions options) = 0;
+  virtual std::optional<Value> get(std::string_view key) const = 0;
+  /// The public properties that came with the task or the result.
+  virtual const Metadata& peer() const = 0;
+
+  /// At a site, answers Round::ask for `topic` until the run ends. The handler runs on another thread, even mid-task.
+  virtual void subscribe(const std::string& topic, TopicHandler handler) = 0;
+
+  /// Aborts the current task. At the server, fails this attempt at the round.
+  virtual void fatal_task_error(const std::string& cause) = 0;
+  /// Ends this site's run. At the server, fails the job.
+  virtual void fatal_system_error(const std::string& cause) = 0;
+
+ protected:
+  virtual Component& shared_component(const std::string& id) = 0;
+};
+
+}  // namespace muster

@@ -1,0 +1,182 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <muster/context.hpp>
+
+namespace muster {
+
+/// The contents that a controller accepts in a result. Anything else is refused, naming the site and the cause.
+struct Acceptance {
+  /// Empty for any kind.
+  std::vector<PayloadKind> kinds;
+  /// The tensors have the names, shapes and dtypes of the task's own, but for those declared withheld.
+  bool same_tensors = false;
+  /// No tensor holds a NaN or an infinity.
+  bool finite = false;
+  std::int64_t min_samples = 0;
+};
+
+/// What a trained model must satisfy.
+inline Acceptance model_update() {
+  return {.kinds = {PayloadKind::weights, PayloadKind::weight_diff},
+          .same_tensors = true,
+          .finite = true,
+          .min_samples = 1};
+}
+
+enum class Ending {
+  /// Every site asked has answered, or has been skipped, and enough answers are good.
+  completed,
+  /// The minimum was met, and the rest were lost or did not answer within the grace period.
+  enough_responses,
+  /// Too many sites failed for the task to succeed.
+  too_few_responses,
+  timed_out,
+  cancelled,
+};
+std::string_view to_string(Ending ending);
+
+struct Outcome {
+  Ending ending = Ending::completed;
+  /// The accepted results: in order of site name, but for a relay in the order of its visits.
+  std::vector<Result> results;
+  std::vector<Result> failures;
+  /// The sites that were asked and did not answer.
+  std::vector<std::string> silent;
+  /// For a relay, the task's data after the last accepted result.
+  Payload relayed;
+  /// A sentence on what went wrong, by site name. Empty if nothing did.
+  std::string reason;
+
+  bool ok() const { return ending == Ending::completed || ending == Ending::enough_responses; }
+  /// Throws RoundFailed with the reason unless ok().
+  void require_ok() const {
+    if (!ok()) throw RoundFailed(reason);
+  }
+};
+
+/// Callbacks run on the controller's own thread, from the call that starts the task or while it waits for any task.
+struct Task {
+  std::string name;
+  Payload data;
+  Acceptance accept;
+  /// Sites still at work when the task ends are aborted. With this they go on, to Controller::on_late_result.
+  bool collect_late = false;
+  /// May change the data for one site, which then gets an encoding of its own.
+  std::function<void(const std::string& site, Payload& data)> before_send;
+  /// Sees each result, good or failed, in order of arrival.
+  std::function<void(const Result& result)> on_result;
+  std::function<void(const Outcome& outcome)> on_done;
+};
+
+// In each of these, no `sites` means all of the round's, and no time-out means none.
+
+struct BroadcastOptions {
+  std::vector<std::string> sites;
+  /// By default, all.
+  std::optional<std::size_t> min_responses;
+  /// How long to wait for the rest once the minimum is met.
+  Duration grace{0};
+  std::optional<Duration> timeout;
+};
+
+struct SendOptions {
+  std::vector<std::string> sites;
+  /// With it, each site in turn has this long to fetch the task. Without it, the first site to ask gets the task.
+  std::optional<Duration> assignment_timeout;
+  std::optional<Duration> timeout;
+};
+
+struct RelayOptions {
+  std::vector<std::string> sites;
+  /// A site that has not fetched the task in this time is skipped.
+  std::optional<Duration> assignment_timeout;
+  /// A site that has not answered in this time is skipped.
+  std::optional<Duration> result_timeout;
+  /// Failed sites are skipped while this many can still succeed.
+  std::size_t min_responses = 1;
+  std::optional<Duration> timeout;
+};
+
+/// A task that has been started. It belongs to its round, which cancels it if it is still open at the end.
+class OpenTask {
+ public:
+  virtual ~OpenTask() = default;
+  /// Handles what has arrived, without waiting, and says whether the task has ended.
+  virtual bool done() = 0;
+  /// The outcome lasts as long as the round.
+  virtual Outcome& wait() = 0;
+  virtual void cancel() = 0;
+};
+
+/// One attempt at one round. Nothing that it changes counts until the controller returns and the runtime commits.
+/// When the runtime cancels the round, waiting calls throw an exception that the controller must let pass.
+class Round {
+ public:
+  virtual ~Round() = default;
+
+  virtual Context& context() = 0;
+  /// From 1.
+  int number() { return context().task().round; }
+  /// The sites of the job, in order of name.
+  virtual const std::vector<std::string>& sites() const = 0;
+  /// Starts as the committed model. Assign the next one to it.
+  virtual Payload& model() = 0;
+
+  /// To many sites at once.
+  virtual OpenTask& start_broadcast(Task task, BroadcastOptions options) = 0;
+  /// To one site.
+  virtual OpenTask& start_send(Task task, SendOptions options) = 0;
+  /// To one site after another, each getting the last accepted result as its data.
+  virtual OpenTask& start_relay(Task task, RelayOptions options) = 0;
+  Outcome broadcast(Task task, BroadcastOptions options = {}) {
+    return std::move(start_broadcast(std::move(task), std::move(options)).wait());
+  }
+  Outcome send(Task task, SendOptions options = {}) {
+    return std::move(start_send(std::move(task), std::move(options)).wait());
+  }
+  Outcome relay(Task task, RelayOptions options = {}) {
+    return std::move(start_relay(std::move(task), std::move(options)).wait());
+  }
+
+  /// Sends a side message to all sites, busy or not, and returns the answers that came in time, by site.
+  virtual std::map<std::string, Metadata> ask(const std::string& topic, const Metadata& message, Duration timeout) = 0;
+
+  /// Runs the aggregator on the model and the results, between the two aggregation events, and keeps its model.
+  virtual void aggregate(Aggregator& aggregator, const std::vector<Result>& results) = 0;
+  /// Records metrics for rounds.jsonl and summary.json, under `group`, such as "test".
+  virtual void record(const std::string& group, const Metrics& metrics) = 0;
+  /// Adds a file to the result folder, or replaces one that an earlier round added.
+  virtual void save_file(const std::string& path, Bytes contents) = 0;
+  /// Makes this the controller's last round.
+  virtual void finish_early() = 0;
+};
+
+/// Each metric's mean over the results that have it, weighted by their sample counts.
+Metrics pool_metrics(const std::vector<Result>& results);
+
+/// Leads a job's rounds at the server. The runtime owns the loop: it may cancel a round, run it again, or go on in a
+/// new process, so a round must depend only on the model, the context's durable state and its seeds.
+class Controller : public Component {
+ public:
+  static constexpr ComponentKind kind = ComponentKind::controller;
+
+  virtual int rounds() const = 0;
+  virtual void run_round(Round& round) = 0;
+  /// The names of the tasks that it hands out. A job with no executor for one of them fails its check.
+  virtual std::vector<std::string> tasks() const { return {}; }
+  /// Whether a job with no `model` fails its check.
+  virtual bool needs_model() const { return true; }
+  /// How many attempts in a row may fail before the job does.
+  virtual int max_failed_rounds() const { return 3; }
+  /// Gets a filtered and checked result of a `collect_late` task that has ended. The context describes that task.
+  virtual void on_late_result(const Result& /*result*/, Context& /*context*/) {}
+};
+
+}  // namespace muster

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include <muster/tensor.hpp>
+
+namespace muster {
+
+/// Checks the file's framing and returns its tensors, whose values stay in the file until they are needed.
+/// Throws InputError, naming the file and the fault.
+std::vector<Tensor> load_safetensors(const std::filesystem::path& file);
+
+/// Writes the file whole or not at all.
+void save_safetensors(const std::filesystem::path& file, const std::vector<Tensor>& tensors);
+
+}  // namespace muster

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace muster {
+
+/// Whether `name` equals one of the patterns, or fits one as a shell glob (`*`, `?`, `[...]`).
+bool matches_any(const std::vector<std::string>& patterns, const std::string& name);
+
+/// The candidate that `word` is probably a misspelling of, or an empty string.
+std::string nearest_spelling(std::string_view word, const std::vector<std::string>& candidates);
+
+/// The end of a message about an unknown word: `; did you mean "x"?`, or else the candidates.
+std::string suggest(std::string_view word, const std::vector<std::string>& candidates);
+
+/// As in "site-1, site-2 and 40 more".
+std::string list_names(const std::vector<std::string>& names, std::size_t most = 8);
+
+}  // namespace muster

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+
+#include <muster/payload.hpp>
+
+// Arithmetic between a result and the model that it started from. A result may hold weights or differences.
+// All of it is done in float64, block by block, and throws Error where a tensor does not match the model's.
+
+namespace muster {
+
+/// Changes a block of `values` in place. `other` is the same block of a second tensor.
+using Combination = std::function<void(std::span<double> values, std::span<const double> other)>;
+/// A new tensor like `values`, computed from it and `other`.
+Tensor combine(const Tensor& values, const Tensor& other, const Combination& combination);
+
+/// The model after `result`: its weights, or the model plus its differences. Tensors that it lacks stay as they were.
+Payload apply_update(const Payload& model, const Payload& result);
+/// `result` as differences from the model.
+Payload to_difference(const Payload& model, Payload result);
+/// The L2 norm of the change that `result` makes to the model, over all floating tensors.
+double update_norm(const Payload& model, const Payload& result);
+/// `result`, of the same kind, with its change to the model multiplied by `factor`.
+Payload scale_update(const Payload& model, Payload result, double factor);
+
+}  // namespace muster

@@ -1,0 +1,55 @@
+// Models that are only tensors, with no architecture.
+
+#include <string>
+
+#include <muster/plugin.hpp>
+#include <muster/safetensors.hpp>
+
+namespace muster::models {
+namespace {
+
+class FileModel final : public Model {
+ public:
+  explicit FileModel(Options& options)
+      : file_(options.required<std::filesystem::path>("file", "a safetensors file in the job's folder")) {
+    try {
+      if (!file_.empty()) load_safetensors(file_);
+    } catch (const InputError& error) {
+      options.reject("file", error.what());
+    }
+  }
+
+  std::vector<Tensor> initial_weights(Context& /*context*/) override { return load_safetensors(file_); }
+
+ private:
+  std::filesystem::path file_;
+};
+
+class Zeros final : public Model {
+ public:
+  explicit Zeros(Options& options)
+      : tensors_(options.get("tensors", 1, "how many tensors, named t0, t1 and so on", {.min = 1, .max = 100'000})),
+        values_(options.required<std::int64_t>("values", "how many f32 values each has", at_least(0))) {
+    if (values_ > (std::int64_t{1} << 34U) / tensors_)
+      options.reject("values", "a model of zeros can have at most 64 GiB");
+  }
+
+  std::vector<Tensor> initial_weights(Context& /*context*/) override {
+    std::vector<Tensor> tensors;
+    tensors.reserve(tensors_);
+    for (int i = 0; i < tensors_; ++i) tensors.push_back(Tensor::zeros("t" + std::to_string(i), DType::f32, {values_}));
+    return tensors;
+  }
+
+ private:
+  int tensors_;
+  std::int64_t values_;
+};
+
+}  // namespace
+}  // namespace muster::models
+
+MUSTER_PLUGIN(registry) {
+  registry.add<muster::models::FileModel>("file", "The tensors of a file. `{file: NAME}` needs no type.");
+  registry.add<muster::models::Zeros>("zeros", "Tensors of zeros, for connection checks and benchmarks.");
+}

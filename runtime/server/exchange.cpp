@@ -1,0 +1,284 @@
+#include "server/exchange.hpp"
+
+#include <muster/text.hpp>
+
+#include "core/digest.hpp"
+#include "core/payload_codec.hpp"
+#include "wire/routes.hpp"
+
+namespace muster {
+namespace {
+
+/// A site's words go into logs and records, so they are kept short.
+constexpr std::size_t max_cause = 2000;
+
+proto::Task message_for(const Assignment& assignment) {
+  proto::Task task = assignment.task->message;
+  task.set_assignment(assignment.id);
+  task.set_site(assignment.site);
+  task.set_state(assignment.state);
+  task.set_committed_state(assignment.committed_state);
+  task.set_rerun(assignment.rerun);
+  return task;
+}
+
+}  // namespace
+
+Exchange::Exchange(std::string job, Roster& roster, const std::filesystem::path& spool_folder, Log log)
+    : job_(std::move(job)), roster_(roster), log_(std::move(log)), spool_(spool_folder), board_(random_id()) {}
+
+Outgoing Exchange::fetch(const std::string& speaker, const proto::Fetch& request, Duration hold,
+                         const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  proto::FetchReply reply;
+  if (!attendance_.invited.contains(speaker)) {
+    // After a restart, a worker can get here before its agent has been heard from. It waits its own interval.
+    reply.mutable_try_again();
+    return {reply.SerializeAsString()};
+  }
+  if (attendance_.joined.insert(speaker).second) {
+    ++traffic_.joins;
+    woken_ = true;
+    news_.notify_all();
+  }
+  work_for_[speaker].wait_for(lock, stop, hold, [&] { return closed_ || board_.has_work(speaker); });
+  const Assignment* assignment = closed_ ? nullptr : board_.fetch(speaker);
+  if (assignment == nullptr) {
+    if (closed_)
+      reply.set_end_run(*closed_);
+    else
+      reply.mutable_try_again()->set_wait_ms(0);
+    return {reply.SerializeAsString()};
+  }
+  *reply.mutable_task() = message_for(*assignment);
+  const Blob& tensors = assignment->task->tensors;
+  const std::size_t offset =
+      request.have_digest() == reply.task().digest() ? std::min(request.have_bytes(), tensors.size()) : 0;
+  ++traffic_.fetches;
+  traffic_.bytes_down += tensors.size() - offset;
+  return {reply.SerializeAsString(), tensors, offset};
+}
+
+proto::Receipt Exchange::refuse(const std::string& speaker, const proto::Result& result, const std::string& why) {
+  ++traffic_.refused_results;
+  // A site that was told to stop confirms it, which is no news.
+  if (result.status() != static_cast<std::uint32_t>(Status::task_aborted))
+    log_.warning("refused a result from {}: {}", speaker, why);
+  proto::Receipt receipt;
+  receipt.set_verdict(proto::Receipt::REFUSED);
+  receipt.set_reason(why);
+  return receipt;
+}
+
+proto::Receipt Exchange::receive(const std::string& speaker, proto::Result result, Incoming& request) {
+  const std::uint64_t id = result.assignment();
+  std::unique_lock lock(mutex_);
+  if (const std::string why = board_.objection(speaker, result); !why.empty()) return refuse(speaker, result, why);
+  if (result.size() > Upload::max_size)
+    throw InputError(fmt::format("a result can have at most {} GiB", Upload::max_size >> 30U));
+  std::shared_ptr<Upload>& current = uploads_[id];
+  if (!current || !current->is(result.upload(), result.size()))
+    current = std::make_shared<Upload>(result.upload(), result.size(), spool_);
+  const std::shared_ptr<Upload> upload = current;
+  lock.unlock();
+
+  proto::Receipt receipt;
+  try {
+    receipt.set_offset(upload->receive(result.offset(), request));
+  } catch (const NetworkError&) {
+    throw;
+  } catch (const InputError&) {
+    throw;
+  } catch (const Error& error) {
+    lock.lock();
+    spool_failure_ = fmt::format("cannot keep the result of {}: {}", result.site(), error.what());
+    news_.notify_all();
+    throw;
+  }
+  if (receipt.offset() < result.size()) return receipt;
+
+  lock.lock();
+  if (const std::string why = board_.objection(speaker, result); !why.empty()) return refuse(speaker, result, why);
+  traffic_.bytes_up += result.size();
+  result.set_cause(result.cause().substr(0, max_cause));
+  arrive(id, result, upload->contents());
+  if (result.ends_run()) retire(speaker, {result.site()}, result.cause());
+  receipt.set_verdict(proto::Receipt::RECEIVED);
+  return receipt;
+}
+
+void Exchange::arrive(std::uint64_t id, proto::Result message, Bytes tensors) {
+  uploads_.erase(id);
+  inbox_.push_back({board_.answer(id), std::move(message), std::move(tensors)});
+  news_.notify_all();
+}
+
+void Exchange::fail(std::uint64_t id, Status status, const std::string& cause) {
+  proto::Result message;
+  message.set_status(static_cast<std::uint32_t>(status));
+  message.set_cause(cause.substr(0, max_cause));
+  arrive(id, std::move(message), {});
+}
+
+void Exchange::retire(const std::string& speaker, const std::vector<std::string>& sites, const std::string& cause) {
+  const bool joined = attendance_.joined.contains(speaker);
+  const std::string sentence =
+      fmt::format("{} {} the job: {}", list_names(sites, 3), joined ? "left" : "refused", cause.substr(0, max_cause));
+  bool added = false;
+  for (const std::string& site : sites) added = attendance_.retired.emplace(site, sentence).second || added;
+  if (!added) return;
+  log_.warning("{}", sentence);
+  if (!joined) ++traffic_.refused_joins;
+  for (const std::uint64_t id : board_.open_for(speaker))
+    if (attendance_.retired.contains(board_.find(id)->site)) fail(id, Status::execution_exception, sentence);
+  if (std::ranges::all_of(roster_.sites_of(speaker),
+                          [&](const std::string& site) { return attendance_.retired.contains(site); }))
+    roster_.release(speaker, job_);
+  woken_ = true;
+  news_.notify_all();
+}
+
+void Exchange::report(const std::string& speaker, const proto::Report& report) {
+  const std::scoped_lock lock(mutex_);
+  if (!attendance_.invited.contains(speaker)) return;
+  if (Assignment* assignment = board_.find(report.progress().assignment());
+      assignment != nullptr && assignment->speaker == speaker)
+    assignment->progress = report.progress().fraction();
+  for (const auto& retirement : report.retirements()) {
+    if (retirement.site().empty())
+      retire(speaker, roster_.sites_of(speaker), retirement.cause());
+    else if (roster_.speaker_of(retirement.site()) == speaker)
+      retire(speaker, {retirement.site()}, retirement.cause());
+  }
+  if (!report.has_worker_lost()) return;
+  const auto& loss = report.worker_lost();
+  log_.warning("at {}, {}", speaker, loss.cause().substr(0, max_cause));
+  for (const std::uint64_t id : board_.open_for(speaker))
+    if (board_.find(id)->fetched)
+      fail(id, loss.aborted() ? Status::task_aborted : Status::execution_exception, loss.cause());
+}
+
+std::uint64_t Exchange::post(Assignment assignment) {
+  const std::scoped_lock lock(mutex_);
+  const auto retired = attendance_.retired.find(assignment.site);
+  std::condition_variable_any& work = work_for_[assignment.speaker];
+  const std::uint64_t id = board_.post(std::move(assignment));
+  if (retired != attendance_.retired.end())
+    fail(id, Status::execution_exception, retired->second);
+  else
+    work.notify_all();
+  return id;
+}
+
+std::uint64_t Exchange::post_failure(Assignment assignment, Status status, const std::string& cause) {
+  const std::scoped_lock lock(mutex_);
+  const std::uint64_t id = board_.post(std::move(assignment));
+  fail(id, status, cause);
+  return id;
+}
+
+void Exchange::send_abort(const Assignment& assignment) {
+  proto::SideMessage message;
+  message.set_job(job_);
+  message.set_topic(topic::abort_task);
+  message.add_assignments(assignment.id);
+  roster_.post(assignment.speaker, std::move(message));
+}
+
+void Exchange::withdraw(std::uint64_t id) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto in_vain = board_.withdraw(id)) {
+    uploads_.erase(id);
+    send_abort(*in_vain);
+  }
+}
+
+bool Exchange::withdraw_unless_fetched(std::uint64_t id) {
+  const std::scoped_lock lock(mutex_);
+  const Assignment* assignment = board_.find(id);
+  if (assignment == nullptr || assignment->fetched) return false;
+  board_.withdraw(id);
+  return true;
+}
+
+bool Exchange::is_open(std::uint64_t id) {
+  const std::scoped_lock lock(mutex_);
+  return board_.find(id) != nullptr ||
+         std::ranges::any_of(inbox_, [id](const Arrival& arrival) { return arrival.assignment.id == id; });
+}
+
+std::optional<Arrival> Exchange::take(Instant deadline, const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  if (deadline > Clock::now())
+    news_.wait_until(lock, stop, deadline, [this] { return woken_ || !inbox_.empty() || !spool_failure_.empty(); });
+  woken_ = false;
+  if (!spool_failure_.empty()) throw Error(spool_failure_);
+  if (inbox_.empty()) return std::nullopt;
+  Arrival arrival = std::move(inbox_.front());
+  inbox_.pop_front();
+  return arrival;
+}
+
+void Exchange::await_attendance(Instant deadline, const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  news_.wait_until(lock, stop, deadline, [this] { return woken_; });
+  woken_ = false;
+}
+
+void Exchange::wake() {
+  const std::scoped_lock lock(mutex_);
+  woken_ = true;
+  news_.notify_all();
+}
+
+void Exchange::notify(const std::string& speaker, const std::string& text) {
+  proto::SideMessage message;
+  message.set_job(job_);
+  message.set_topic(topic::notice);
+  *message.mutable_body() = encode_entries({{"text", text}});
+  roster_.post(speaker, std::move(message));
+}
+
+Attendance Exchange::attendance() const {
+  const std::scoped_lock lock(mutex_);
+  return attendance_;
+}
+
+Traffic Exchange::take_traffic() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(traffic_, {});
+}
+
+void Exchange::invite(const std::string& speaker) {
+  const std::scoped_lock lock(mutex_);
+  if (!closed_ && attendance_.invited.insert(speaker).second) roster_.assign(speaker, job_);
+}
+
+std::vector<std::string> Exchange::abort_tasks(const std::vector<std::string>& names) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> sites;
+  for (const auto& [id, assignment] : board_.open()) {
+    if (!assignment.fetched || (!names.empty() && !matches_any(names, assignment.task->info.name))) continue;
+    send_abort(assignment);
+    sites.push_back(assignment.site);
+  }
+  return sites;
+}
+
+std::vector<SiteActivity> Exchange::activity() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<SiteActivity> activity;
+  for (const auto& [id, assignment] : board_.open())
+    if (!assignment.late)
+      activity.push_back({assignment.site, assignment.task->info, assignment.fetched, assignment.progress});
+  return activity;
+}
+
+void Exchange::close(const std::string& reason) {
+  const std::scoped_lock lock(mutex_);
+  if (!closed_) closed_ = reason;
+  roster_.release(job_);
+  for (auto& [speaker, work] : work_for_) work.notify_all();
+}
+
+}  // namespace muster

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "server/roster.hpp"
+#include "server/task_board.hpp"
+#include "server/upload.hpp"
+
+namespace muster {
+
+/// An answer whose framing, sender and task are in order. Its contents have yet to be checked.
+struct Arrival {
+  Assignment assignment;
+  proto::Result message;
+  Bytes tensors;
+};
+
+/// Requests and bytes since they were last taken.
+struct Traffic {
+  std::uint64_t bytes_down = 0;
+  std::uint64_t bytes_up = 0;
+  std::uint64_t joins = 0;
+  std::uint64_t refused_joins = 0;
+  std::uint64_t fetches = 0;
+  std::uint64_t refused_results = 0;
+};
+
+struct Attendance {
+  /// Speakers that have been given the job, and those of them whose worker has asked for a task.
+  std::set<std::string> invited;
+  std::set<std::string> joined;
+  /// Sites that refused the job or left it, each with a sentence that says so.
+  std::map<std::string, std::string> retired;
+};
+
+struct SiteActivity {
+  std::string site;
+  TaskInfo task;
+  bool fetched = false;
+  double progress = 0;
+};
+
+/// Where one job's controller thread meets the threads that serve its sites: a task board behind a lock.
+class Exchange {
+ public:
+  Exchange(std::string job, Roster& roster, const std::filesystem::path& spool_folder, Log log);
+
+  // For the sites' requests.
+
+  /// Waits up to `hold` for a task.
+  Outgoing fetch(const std::string& speaker, const proto::Fetch& request, Duration hold, const std::stop_token& stop);
+  proto::Receipt receive(const std::string& speaker, proto::Result result, Incoming& request);
+  void report(const std::string& speaker, const proto::Report& report);
+
+  // For the controller.
+
+  std::uint64_t post(Assignment assignment);
+  /// Answers for a site, with a failure that the server itself has found.
+  std::uint64_t post_failure(Assignment assignment, Status status, const std::string& cause);
+  void withdraw(std::uint64_t id);
+  /// Returns whether it did.
+  bool withdraw_unless_fetched(std::uint64_t id);
+  bool is_open(std::uint64_t id);
+  /// Waits until `deadline` for an arrival, or for wake(). Throws Error if results cannot be stored.
+  std::optional<Arrival> take(Instant deadline, const std::stop_token& stop);
+  /// Waits until `deadline` for someone to join or retire.
+  void await_attendance(Instant deadline, const std::stop_token& stop);
+  void wake();
+  /// Puts a line into the site's own log.
+  void notify(const std::string& speaker, const std::string& text);
+  Attendance attendance() const;
+  Traffic take_traffic();
+
+  // For the scheduler and the admins.
+
+  /// Gives the job to a speaker, unless it has had it before.
+  void invite(const std::string& speaker);
+  /// Aborts the tasks that sites are at work on: those with these names, or all. Returns their sites.
+  std::vector<std::string> abort_tasks(const std::vector<std::string>& names);
+  std::vector<SiteActivity> activity() const;
+  /// Ends every site's run.
+  void close(const std::string& reason);
+
+ private:
+  // These need the lock held.
+  void fail(std::uint64_t id, Status status, const std::string& cause);
+  void arrive(std::uint64_t id, proto::Result message, Bytes tensors);
+  void retire(const std::string& speaker, const std::vector<std::string>& sites, const std::string& cause);
+  void send_abort(const Assignment& assignment);
+  proto::Receipt refuse(const std::string& speaker, const proto::Result& result, const std::string& why);
+
+  const std::string job_;
+  Roster& roster_;
+  Log log_;
+  Spool spool_;
+
+  mutable std::mutex mutex_;
+  TaskBoard board_;
+  std::map<std::string, std::condition_variable_any> work_for_;
+  std::map<std::uint64_t, std::shared_ptr<Upload>> uploads_;
+  std::deque<Arrival> inbox_;
+  std::condition_variable_any news_;
+  bool woken_ = false;
+  std::string spool_failure_;
+  Attendance attendance_;
+  Traffic traffic_;
+  std::optional<std::string> closed_;
+};
+
+}  // namespace muster

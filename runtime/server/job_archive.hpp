@@ -1,0 +1,64 @@
+#pragma once
+
+#include <filesystem>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/log.hpp"
+#include "store/blob_folder.hpp"
+#include "store/store.hpp"
+#include "wire/file_set.hpp"
+
+namespace muster {
+
+/// All that the server keeps of one job: its folder in the workspace, and its checkpoints. Safe from any thread.
+class JobArchive {
+ public:
+  static constexpr std::size_t kept_checkpoints = 3;
+
+  JobArchive(Store& store, const std::filesystem::path& workspace, std::string id);
+
+  const std::string& id() const { return id_; }
+  const std::filesystem::path& folder() const { return folder_; }
+  /// The working copy of the submitted files.
+  std::filesystem::path job_folder() const { return folder_ / "job"; }
+  std::filesystem::path log_folder() const { return folder_ / "logs"; }
+  std::filesystem::path log_file() const { return log_folder() / "server.log"; }
+  Log open_log(bool quiet) const { return Log("job " + id_, log_file(), quiet); }
+  /// What a site chose to report.
+  std::filesystem::path site_log_file(const std::string& site) const {
+    return log_folder() / "sites" / (site + ".log");
+  }
+  const BlobFolder& blobs() const { return blobs_; }
+  const BlobFolder& submission() const { return submission_; }
+
+  std::optional<proto::Checkpoint> latest() const;
+  /// The checkpoint's blobs must be stored already. Old checkpoints go, with the blobs that only they named.
+  void commit(const proto::Checkpoint& checkpoint, const proto::RoundRecord* attempt);
+  void record_failure(const proto::RoundRecord& attempt) { store_.record_failure(id_, attempt); }
+  std::vector<proto::RoundRecord> attempts(std::size_t skip, std::size_t limit) const {
+    return store_.attempts(id_, skip, limit);
+  }
+
+  /// One moment of the job, whose files stay readable while it goes on.
+  struct Snapshot {
+    std::optional<proto::Checkpoint> checkpoint;
+    /// The model and the controllers' files, under their names in a result folder.
+    FileSet files;
+    std::size_t attempts = 0;
+  };
+  Snapshot snapshot() const;
+
+ private:
+  Store& store_;
+  const std::string id_;
+  const std::filesystem::path folder_;
+  const BlobFolder blobs_;
+  const BlobFolder submission_;
+  mutable std::mutex mutex_;
+  std::vector<proto::Checkpoint> checkpoints_;
+};
+
+}  // namespace muster

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "core/durable_state.hpp"
+#include "server/job_archive.hpp"
+#include "server/posted_task.hpp"
+
+namespace muster {
+
+using MetricGroups = std::map<std::string, Metrics>;
+google::protobuf::RepeatedPtrField<proto::MetricGroup> encode_groups(const MetricGroups& groups);
+
+/// A checkpoint as the running job holds it. An attempt at a round changes a copy, which is cheap to make.
+struct JobState {
+  /// Where the job stands, and the blobs as they were last stored.
+  proto::Checkpoint stored;
+  Payload model;
+  DurableState components;
+  /// The job's sites, each with the version of its durable state.
+  std::map<std::string, std::string> members;
+  /// Files for the result folder that have yet to be stored.
+  std::map<std::string, Bytes> new_files;
+  MetricGroups metrics;
+
+  /// Throws Error if a blob is damaged.
+  static JobState restore(const JobArchive& archive, const proto::Checkpoint& checkpoint);
+  /// Stores the blobs that have changed, and then commits the checkpoint that names them.
+  void commit(JobArchive& archive, TensorEncoder& encoder, const proto::RoundRecord* attempt);
+};
+
+}  // namespace muster

@@ -1,0 +1,191 @@
+#include "server/open_round.hpp"
+
+#include <muster/text.hpp>
+
+#include "core/acceptance.hpp"
+#include "core/file.hpp"
+#include "core/payload_codec.hpp"
+#include "server/running_task.hpp"
+
+namespace muster {
+namespace {
+
+/// Nothing announces that a site is lost, so waiting tasks look this often.
+constexpr Duration look_again(250);
+
+Result failure(const std::string& site, Status status, std::string cause) {
+  return {.site = site, .status = status, .cause = std::move(cause)};
+}
+
+}  // namespace
+
+OpenRound::OpenRound(RoundHost host, const TaskInfo& round, std::map<std::string, std::string> members)
+    : host_(std::move(host)),
+      state_(host_.committed),
+      context_(host_.run, {.task = round, .state = &state_.components}) {
+  state_.members = std::move(members);
+  for (const auto& [site, version] : state_.members) sites_.push_back(site);
+}
+
+OpenRound::~OpenRound() {
+  for (const auto& [id, task] : owners_) host_.exchange.withdraw(id);
+}
+
+template <class Options>
+OpenTask& OpenRound::start(Task task, Options options, std::unique_ptr<Dispatch> (*make)(Dispatch::Start, Options)) {
+  host_.check_in();
+  for (const std::string& site : options.sites)
+    if (!state_.members.contains(site))
+      throw Error(
+          fmt::format("the task \"{}\" is for {}, which is not in the job{}", task.name, site, suggest(site, sites_)));
+  if (options.sites.empty()) options.sites = sites_;
+  TaskInfo info = context_.task();
+  info.name = task.name;
+  info.step = static_cast<int>(tasks_.size());
+  RunningTask& running = *tasks_.emplace_back(std::make_unique<RunningTask>(*this, std::move(task), std::move(info)));
+  running.begin(std::move(options), make);
+  return running;
+}
+
+OpenTask& OpenRound::start_broadcast(Task task, BroadcastOptions options) {
+  return start(std::move(task), std::move(options), Dispatch::broadcast);
+}
+OpenTask& OpenRound::start_send(Task task, SendOptions options) {
+  return start(std::move(task), std::move(options), Dispatch::send);
+}
+OpenTask& OpenRound::start_relay(Task task, RelayOptions options) {
+  return start(std::move(task), std::move(options), Dispatch::relay);
+}
+
+void OpenRound::pump(bool block) {
+  Instant deadline = block ? Clock::now() + look_again : Instant();
+  for (const auto& task : tasks_) deadline = std::min(deadline, task->deadline());
+  while (const auto arrival = host_.exchange.take(std::exchange(deadline, {}), host_.stop)) {
+    host_.check_in();
+    deliver(*arrival);
+  }
+  host_.check_in();
+  // A callback may start tasks, which would upset an iterator.
+  for (std::size_t i = 0; i < tasks_.size(); ++i) tasks_[i]->advance();  // NOLINT(modernize-loop-convert)
+}
+
+Result OpenRound::examine(const Arrival& arrival, TaskContext& context) {
+  const proto::Result& message = arrival.message;
+  const PostedTask& task = *arrival.assignment.task;
+  const std::string& site = arrival.assignment.site;
+  if (message.status() > static_cast<std::uint32_t>(Status::refused))
+    return failure(site, Status::refused, "its status is unknown");
+  Result result{.site = site, .status = static_cast<Status>(message.status()), .cause = message.cause()};
+  Status if_it_fails = Status::refused;
+  try {
+    result.properties = context.scope.peer = decode_entries(message.peer().properties());
+    if (result.ok()) {
+      if (message.state().size() > 64) throw Error("its state version is malformed");
+      result.payload = decode_payload(message.head(), arrival.tensors);
+      if_it_fails = Status::task_result_filter_error;
+      constexpr auto point = FilterPoint::result_reaching_server;
+      host_.run.filter(point, host_.run.filters(point, task.info.name, site), result.payload, context);
+      if_it_fails = Status::refused;
+      check_contents(result.payload, task.data, task.accept);
+    }
+  } catch (const FatalError&) {
+    throw;
+  } catch (const std::exception& error) {
+    result = failure(site, if_it_fails,
+                     (if_it_fails == Status::refused ? "" : "at the server, ") + std::string(error.what()));
+    ++refused_;
+    host_.refused.insert(site);
+    host_.exchange.notify(arrival.assignment.speaker, describe_failure(result, describe(task.info)));
+  }
+  result.payload.cookies = task.data.cookies;
+  return result;
+}
+
+void OpenRound::deliver(const Arrival& arrival) {
+  const PostedTask& task = *arrival.assignment.task;
+  const auto owner = owners_.extract(arrival.assignment.id);
+  if (!owner && !task.collect_late) return;
+  TaskContext context(
+      context_,
+      {.task = task.info, .site = arrival.assignment.site, .task_data = &task.data, .state = &state_.components});
+  Result result = examine(arrival, context);
+  if (!result.ok()) host_.run.log().warning("{}", describe_failure(result, describe(task.info)));
+  if (!owner) return host_.controller.on_late_result(result, context);
+
+  note(result);
+  // Of two tasks open at a site at once, one that saved nothing must not undo what the other saved.
+  if (result.ok() && arrival.message.state() != arrival.assignment.state)
+    state_.members.at(result.site) = arrival.message.state();
+  owner.mapped()->take(std::move(result));
+}
+
+void OpenRound::note(const Result& result) {
+  if (result.ok()) ++accepted_;
+  proto::RoundRecord::Site& site = seen_[result.site];
+  if (result.ok() && !site.status().empty()) return;
+  site.set_status(to_string(result.status));
+  site.set_cause(result.cause);
+  if (result.ok()) site.set_samples(result.payload.samples);
+}
+
+void OpenRound::describe_in(proto::RoundRecord& record) {
+  const Traffic traffic = host_.exchange.take_traffic();
+  record.set_bytes_down(traffic.bytes_down);
+  record.set_bytes_up(traffic.bytes_up);
+  record.mutable_joins()->set_accepted(traffic.joins);
+  record.mutable_joins()->set_refused(traffic.refused_joins);
+  record.mutable_fetches()->set_accepted(traffic.fetches);
+  record.mutable_results()->set_accepted(accepted_);
+  record.mutable_results()->set_refused(traffic.refused_results + refused_);
+  for (const auto& [name, seen] : seen_) {
+    auto& site = *record.add_sites() = seen;
+    site.set_name(name);
+    if (site.status().empty()) site.set_status("no_result");
+  }
+  *record.mutable_metrics() = encode_groups(metrics_);
+}
+
+std::map<std::string, Metadata> OpenRound::ask(const std::string& topic, const Metadata& message, Duration timeout) {
+  proto::SideMessage question;
+  question.set_job(context_.job().id);
+  question.set_topic(topic);
+  *question.mutable_body() = encode_entries(message);
+  std::map<std::string, Metadata> answers;
+  for (const auto& [site, answer] : host_.roster.ask(std::move(question), timeout, host_.stop)) {
+    try {
+      if (!answer.error().empty()) throw Error(answer.error());
+      if (state_.members.contains(site)) answers.emplace(site, decode_entries(answer.body()));
+    } catch (const Error& error) {
+      host_.run.log().warning("{} did not answer the topic \"{}\": {:.2000}", site, topic, error.what());
+    }
+  }
+  host_.check_in();
+  return answers;
+}
+
+void OpenRound::aggregate(Aggregator& aggregator, const std::vector<Result>& results) {
+  if (results.empty()) throw RoundFailed("there is no result to aggregate");
+  host_.run.fire(Event::before_aggregation, context_);
+  if (std::ranges::is_sorted(results, {}, &Result::site)) {
+    state_.model = aggregator.aggregate(state_.model, results, context_);
+  } else {
+    std::vector<Result> sorted = results;
+    std::ranges::stable_sort(sorted, {}, &Result::site);
+    state_.model = aggregator.aggregate(state_.model, sorted, context_);
+  }
+  context_.fire_with(Event::after_aggregation, state_.model);
+}
+
+void OpenRound::record(const std::string& group, const Metrics& metrics) {
+  if (!metrics.empty()) state_.metrics[group] = metrics_[group] = metrics;
+}
+
+void OpenRound::save_file(const std::string& path, Bytes contents) {
+  const std::string normal = path_inside("", path).lexically_normal();
+  if (matches_any({".", "*/", "model.safetensors", "rounds.jsonl", "summary.json", "job.yml", "logs", "logs/*"},
+                  normal))
+    throw Error(fmt::format("a controller cannot save \"{}\": the result folder needs that name", path));
+  state_.new_files.insert_or_assign(normal, std::move(contents));
+}
+
+}  // namespace muster

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+
+#include "core/task_context.hpp"
+#include "server/dispatch.hpp"
+#include "server/round_host.hpp"
+
+namespace muster {
+
+/// The Round that a controller sees. All of it runs on the controller's thread: filters, checks and callbacks too.
+class OpenRound final : public Round {
+ public:
+  OpenRound(RoundHost host, const TaskInfo& round, std::map<std::string, std::string> members);
+  OpenRound(const OpenRound&) = delete;
+  OpenRound& operator=(const OpenRound&) = delete;
+  /// Withdraws what is still open.
+  ~OpenRound() override;
+
+  /// What the round has made of the committed state.
+  JobState& state() { return state_; }
+  bool finishes_early() const { return finishes_early_; }
+  /// Adds the sites, requests, bytes and metrics of this attempt.
+  void describe_in(proto::RoundRecord& record);
+
+  Context& context() override { return context_; }
+  const std::vector<std::string>& sites() const override { return sites_; }
+  Payload& model() override { return state_.model; }
+  OpenTask& start_broadcast(Task task, BroadcastOptions options) override;
+  OpenTask& start_send(Task task, SendOptions options) override;
+  OpenTask& start_relay(Task task, RelayOptions options) override;
+  std::map<std::string, Metadata> ask(const std::string& topic, const Metadata& message, Duration timeout) override;
+  void aggregate(Aggregator& aggregator, const std::vector<Result>& results) override;
+  void record(const std::string& group, const Metrics& metrics) override;
+  void save_file(const std::string& path, Bytes contents) override;
+  void finish_early() override { finishes_early_ = true; }
+
+ private:
+  class RunningTask;
+
+  template <class Options>
+  OpenTask& start(Task task, Options options, std::unique_ptr<Dispatch> (*make)(Dispatch::Start, Options));
+  /// Handles what has arrived and what is due, after waiting for either if `block`.
+  void pump(bool block);
+  void deliver(const Arrival& arrival);
+  /// Decodes, filters and checks an answer.
+  Result examine(const Arrival& arrival, TaskContext& context);
+  void note(const Result& result);
+
+  RoundHost host_;
+  JobState state_;
+  TaskContext context_;
+  std::vector<std::string> sites_;
+  std::deque<std::unique_ptr<RunningTask>> tasks_;
+  /// The task that each open offer belongs to, by assignment.
+  std::map<std::uint64_t, RunningTask*> owners_;
+  std::map<std::string, proto::RoundRecord::Site> seen_;
+  std::uint64_t accepted_ = 0;
+  std::uint64_t refused_ = 0;
+  MetricGroups metrics_;
+  bool finishes_early_ = false;
+};
+
+}  // namespace muster

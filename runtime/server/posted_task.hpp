@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <muster/controller.hpp>
+
+#include "core/blob.hpp"
+#include "wire/messages.pb.h"
+
+namespace muster {
+
+struct EncodedTensors {
+  Blob blob;
+  std::string digest;
+};
+
+/// Remembers its last encoding, so that a model is hashed once to be evaluated, committed and trained from.
+class TensorEncoder {
+ public:
+  const EncodedTensors& encode(const std::vector<Tensor>& tensors);
+
+ private:
+  std::vector<Tensor> tensors_;
+  EncodedTensors encoded_;
+};
+
+/// A task, filtered and encoded, as any number of sites fetch it.
+struct PostedTask {
+  TaskInfo info;
+  Payload data;
+  Acceptance accept;
+  bool collect_late = false;
+  /// All of the message but what differs by site.
+  proto::Task message;
+  Blob tensors;
+
+  /// Fills in `message` and `tensors`, and with them the task's key.
+  void encode(TensorEncoder& encoder, const std::string& job, const std::string& server, const Metadata& properties);
+};
+
+/// As in: task "train" in round 3.
+std::string describe(const TaskInfo& task);
+
+}  // namespace muster

@@ -1,0 +1,25 @@
+#pragma once
+
+// What the server tells admins, as JSON. These shapes are a contract: add keys, and never change one.
+
+#include <string>
+#include <vector>
+
+#include "server/scheduler.hpp"
+
+namespace muster {
+
+std::string state_name(proto::JobRecord::State state);
+
+std::string status_report(const JobView& job);
+/// The status, with the next attempts at rounds after the first `seen` under "attempts".
+std::string watch_report(const JobView& job, std::size_t seen);
+std::string jobs_report(const std::vector<JobView>& jobs);
+std::string sites_report(const std::vector<SiteStatus>& sites);
+std::string stats_report(const std::map<std::string, proto::Report::Answer>& answers);
+std::string names_report(const std::vector<std::string>& names);
+
+/// The result folder of a job in any state.
+FileSet result_folder(const JobView& job);
+
+}  // namespace muster

@@ -1,0 +1,164 @@
+#include "server/roster.hpp"
+
+#include "core/digest.hpp"
+#include "core/option_value.hpp"
+
+namespace muster {
+namespace {
+
+constexpr std::size_t max_mail = 1000;
+constexpr Duration longest_hold = std::chrono::seconds(20);
+
+}  // namespace
+
+Roster::Roster(Delegations delegations, Duration timeout, Log log, std::function<void()> on_arrival)
+    : delegations_(std::move(delegations)),
+      timeout_(timeout),
+      log_(std::move(log)),
+      on_arrival_(std::move(on_arrival)),
+      next_message_(random_id()) {
+  for (const auto& [speaker, sites] : delegations_)
+    for (const std::string& site : sites) speaker_of_.emplace(site, speaker);
+}
+
+std::string Roster::speaker_of(const std::string& site) const {
+  const auto found = speaker_of_.find(site);
+  return found == speaker_of_.end() ? site : found->second;
+}
+
+std::vector<std::string> Roster::sites_of(const std::string& speaker) const {
+  const auto found = delegations_.find(speaker);
+  return found == delegations_.end() ? std::vector{speaker} : found->second;
+}
+
+void Roster::set_online(const std::string& name, Speaker& speaker, bool online, std::string_view how) {
+  if (std::exchange(speaker.online, online) == online) return;
+  ++changes_;
+  log_.info("{} {}", name, how);
+}
+
+proto::HeartbeatReply Roster::heartbeat(const Identity& speaker, const proto::Heartbeat& beat,
+                                        const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  Speaker& known = speakers_[speaker.name];
+  const bool arrived = !known.online;
+  known.org = speaker.org;
+  known.version = beat.version().substr(0, 32);
+  known.max_jobs = beat.max_jobs();
+  known.heard = Clock::now();
+  set_online(speaker.name, known, !beat.last(), beat.last() ? "has stopped" : "is connected");
+  std::erase_if(known.mail, [&](const auto& message) {
+    return std::ranges::find(beat.received(), message.id()) != beat.received().end();
+  });
+  if (beat.last()) return {};
+  if (arrived) {
+    lock.unlock();
+    on_arrival_();
+    lock.lock();
+  }
+  known.news.wait_for(lock, stop, std::min(timeout_ / 3, longest_hold), [&] {
+    return beat.first() || !known.mail.empty() || !std::ranges::equal(known.jobs, beat.jobs());
+  });
+  proto::HeartbeatReply reply;
+  reply.mutable_jobs()->Assign(known.jobs.begin(), known.jobs.end());
+  reply.mutable_messages()->Assign(known.mail.begin(), known.mail.end());
+  return reply;
+}
+
+void Roster::sweep() {
+  const std::scoped_lock lock(mutex_);
+  for (auto& [name, speaker] : speakers_)
+    if (speaker.online && Clock::now() - *speaker.heard > timeout_)
+      set_online(name, speaker, false, "is lost: no heartbeat for " + format_duration(timeout_));
+}
+
+bool Roster::lost(const std::string& site) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = speakers_.find(speaker_of(site));
+  return found != speakers_.end() && found->second.heard ? !found->second.online : Clock::now() - started_ > timeout_;
+}
+
+std::vector<SiteStatus> Roster::sites() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<SiteStatus> sites;
+  for (const auto& [name, speaker] : speakers_)
+    for (const std::string& site : sites_of(name))
+      sites.push_back({site, speaker.org, speaker.version, speaker.online,
+                       std::chrono::duration_cast<Duration>(Clock::now() - speaker.heard.value_or(started_)),
+                       speaker.jobs});
+  return sites;
+}
+
+std::map<std::string, bool> Roster::available() const {
+  const std::scoped_lock lock(mutex_);
+  std::map<std::string, bool> available;
+  for (const auto& [name, speaker] : speakers_)
+    if (speaker.online) available.emplace(name, speaker.jobs.size() < speaker.max_jobs);
+  return available;
+}
+
+void Roster::assign(const std::string& speaker, const std::string& job) {
+  const std::scoped_lock lock(mutex_);
+  Speaker& known = speakers_[speaker];
+  if (std::ranges::find(known.jobs, job) == known.jobs.end()) known.jobs.push_back(job);
+  known.news.notify_all();
+}
+
+bool Roster::assigned(const std::string& speaker, const std::string& job) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = speakers_.find(speaker);
+  return found != speakers_.end() && std::ranges::find(found->second.jobs, job) != found->second.jobs.end();
+}
+
+void Roster::drop_job(Speaker& speaker, const std::string& job) {
+  if (std::erase(speaker.jobs, job) > 0) speaker.news.notify_all();
+}
+
+void Roster::release(const std::string& speaker, const std::string& job) {
+  const std::scoped_lock lock(mutex_);
+  drop_job(speakers_[speaker], job);
+}
+
+void Roster::release(const std::string& job) {
+  const std::scoped_lock lock(mutex_);
+  for (auto& [name, speaker] : speakers_) drop_job(speaker, job);
+}
+
+void Roster::deliver(Speaker& speaker, const proto::SideMessage& message) {
+  if (speaker.mail.size() == max_mail) speaker.mail.pop_front();
+  speaker.mail.push_back(message);
+  speaker.news.notify_all();
+}
+
+void Roster::post(const std::string& speaker, proto::SideMessage message) {
+  const std::scoped_lock lock(mutex_);
+  message.set_id(next_message_++);
+  deliver(speakers_[speaker], message);
+}
+
+std::map<std::string, proto::Report::Answer> Roster::ask(proto::SideMessage message, Duration timeout,
+                                                         const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  message.set_id(next_message_++);
+  Question& question = questions_[message.id()];
+  for (auto& [name, speaker] : speakers_) {
+    if (!speaker.online || std::ranges::find(speaker.jobs, message.job()) == speaker.jobs.end()) continue;
+    question.awaited.insert(name);
+    deliver(speaker, message);
+  }
+  answered_.wait_for(lock, stop, timeout, [&] { return question.awaited.empty(); });
+  return std::move(questions_.extract(message.id()).mapped().answers);
+}
+
+void Roster::take_answers(const std::string& speaker, const proto::Report& report) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& answer : report.answers()) {
+    const auto question = questions_.find(answer.message());
+    if (question == questions_.end() || speaker_of(answer.site()) != speaker) continue;
+    question->second.answers[answer.site()] = answer;
+    question->second.awaited.erase(speaker);
+  }
+  answered_.notify_all();
+}
+
+}  // namespace muster

@@ -1,0 +1,107 @@
+#include "server/running_task.hpp"
+
+#include "core/digest.hpp"
+
+namespace muster {
+
+void OpenRound::RunningTask::take(Result result) {
+  assignments_.erase(result.site);
+  if (!task_.on_result) return dispatch_->take(std::move(result));
+  // The dispatch has it first, so that it counts even if the callback cancels the task.
+  dispatch_->take(result);
+  task_.on_result(result);
+}
+
+void OpenRound::RunningTask::advance() {
+  if (std::exchange(advancing_, true)) return;
+  dispatch_->advance(Clock::now());
+  advancing_ = false;
+  shared_.clear();
+  announce_end();
+}
+
+void OpenRound::RunningTask::announce_end() {
+  if (dispatch_->ended() && !std::exchange(announced_, true) && task_.on_done) task_.on_done(dispatch_->outcome());
+}
+
+bool OpenRound::RunningTask::done() {
+  round_.pump(false);
+  return dispatch_->ended();
+}
+
+Outcome& OpenRound::RunningTask::wait() {
+  while (!dispatch_->ended()) round_.pump(true);
+  return dispatch_->outcome();
+}
+
+void OpenRound::RunningTask::cancel() {
+  dispatch_->cancel();
+  announce_end();
+}
+
+std::shared_ptr<const PostedTask> OpenRound::RunningTask::prepare(const std::string& site, const Payload& data) {
+  RoundHost& host = round_.host_;
+  const auto chain = host.run.filters(FilterPoint::data_leaving_server, info_.name, site);
+  const bool own = task_.before_send || std::ranges::any_of(chain, &Filter::per_site);
+  if (!own && shared_.contains(chain)) return shared_[chain];
+
+  auto posted = std::make_shared<PostedTask>(
+      PostedTask{.info = info_, .data = data, .accept = task_.accept, .collect_late = task_.collect_late});
+  TaskContext context(round_.context_, {.task = info_, .site = own ? site : "", .state = &round_.state_.components});
+  host.run.filter(FilterPoint::data_leaving_server, chain, posted->data, context);
+  posted->encode(host.encoder, context.job().id, host.server, context.public_properties());
+  if (!own) shared_[chain] = posted;
+  return posted;
+}
+
+void OpenRound::RunningTask::offer(const std::string& site, const Payload& data, bool exclusive) {
+  RoundHost& host = round_.host_;
+  std::optional<Payload> changed;
+  if (task_.before_send) task_.before_send(site, changed.emplace(data));
+  if (dispatch_->ended()) return;
+  if (exclusive && group_ == 0) group_ = random_id();
+
+  const auto committed = host.committed.members.find(site);
+  Assignment assignment{.site = site,
+                        .speaker = host.roster.speaker_of(site),
+                        .group = exclusive ? group_ : 0,
+                        .state = round_.state_.members.at(site),
+                        .committed_state = committed == host.committed.members.end() ? "" : committed->second,
+                        .rerun = host.refused.contains(site)};
+  std::string fault;
+  try {
+    assignment.task = prepare(site, changed ? *changed : data);
+  } catch (const FatalError&) {
+    throw;
+  } catch (const std::exception& error) {
+    fault = fmt::format("at the server, {}", error.what());
+    assignment.task = std::make_shared<PostedTask>(PostedTask{.info = info_});
+  }
+  const std::uint64_t id =
+      fault.empty() ? host.exchange.post(std::move(assignment))
+                    : host.exchange.post_failure(std::move(assignment), Status::task_data_filter_error, fault);
+  assignments_[site] = id;
+  round_.owners_[id] = this;
+  if (!exclusive) round_.seen_.try_emplace(site);
+}
+
+void OpenRound::RunningTask::withdraw(const std::string& site) {
+  if (const auto entry = assignments_.extract(site)) {
+    round_.owners_.erase(entry.mapped());
+    round_.host_.exchange.withdraw(entry.mapped());
+  }
+}
+
+bool OpenRound::RunningTask::withdraw_unless_fetched(const std::string& site) {
+  if (!round_.host_.exchange.withdraw_unless_fetched(assignments_.at(site))) return false;
+  withdraw(site);
+  return true;
+}
+
+bool OpenRound::RunningTask::is_open(const std::string& site) {
+  return round_.host_.exchange.is_open(assignments_.at(site));
+}
+
+bool OpenRound::RunningTask::lost(const std::string& site) { return round_.host_.roster.lost(site); }
+
+}  // namespace muster

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "server/open_round.hpp"
+
+namespace muster {
+
+/// One task of a round: it filters, encodes and posts what its dispatch offers, and calls the controller back.
+class OpenRound::RunningTask final : public OpenTask, public Offers {
+ public:
+  RunningTask(OpenRound& round, Task task, TaskInfo info)
+      : round_(round), task_(std::move(task)), info_(std::move(info)) {}
+
+  template <class Options>
+  void begin(Options options, std::unique_ptr<Dispatch> (*make)(Dispatch::Start, Options)) {
+    dispatch_ = make({*this, describe(info_), std::move(task_.data), Clock::now()}, std::move(options));
+    advance();
+  }
+  void take(Result result);
+  void advance();
+  Instant deadline() const { return dispatch_->ended() ? Instant::max() : dispatch_->deadline(); }
+
+  bool done() override;
+  Outcome& wait() override;
+  void cancel() override;
+
+  void offer(const std::string& site, const Payload& data, bool exclusive) override;
+  void withdraw(const std::string& site) override;
+  bool withdraw_unless_fetched(const std::string& site) override;
+  bool is_open(const std::string& site) override;
+  bool lost(const std::string& site) override;
+
+ private:
+  std::shared_ptr<const PostedTask> prepare(const std::string& site, const Payload& data);
+  void announce_end();
+
+  OpenRound& round_;
+  Task task_;
+  TaskInfo info_;
+  std::unique_ptr<Dispatch> dispatch_;
+  std::map<std::string, std::uint64_t> assignments_;
+  /// Encodings made during this advance(), by the filters that they went through.
+  std::map<std::vector<Filter*>, std::shared_ptr<const PostedTask>> shared_;
+  std::uint64_t group_ = 0;
+  bool advancing_ = false;
+  bool announced_ = false;
+};
+
+}  // namespace muster

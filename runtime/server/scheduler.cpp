@@ -1,0 +1,274 @@
+#include "server/scheduler.hpp"
+
+#include <muster/text.hpp>
+
+#include "core/digest.hpp"
+#include "core/file.hpp"
+#include "core/memory.hpp"
+#include "server/reports.hpp"
+
+namespace muster {
+namespace {
+
+using Record = proto::JobRecord;
+
+constexpr Duration tick(250);
+
+/// The connected sites that a job allows.
+struct Candidates {
+  /// The speakers that have room for another job, and their sites.
+  std::vector<std::string> speakers;
+  std::vector<std::string> free;
+  std::vector<std::string> busy;
+
+  Candidates(const Roster& roster, const SiteNeeds& needs) {
+    for (const auto& [speaker, has_room] : roster.available()) {
+      std::vector<std::string> sites = roster.sites_of(speaker);
+      std::erase_if(sites, [&](const std::string& site) { return !needs.allows(site); });
+      if (has_room && !sites.empty()) speakers.push_back(speaker);
+      std::ranges::move(sites, std::back_inserter(has_room ? free : busy));
+    }
+    std::ranges::sort(free);
+  }
+};
+
+}  // namespace
+
+Scheduler::Scheduler(const ServerParts& server, Store& store, std::filesystem::path workspace, std::size_t max_jobs,
+                     Log log)
+    : server_(server), store_(store), workspace_(std::move(workspace)), max_jobs_(max_jobs), log_(std::move(log)) {
+  const std::scoped_lock lock(mutex_);
+  for (const Record& record : store_.jobs()) {
+    Job& job = jobs_.emplace_back(Job{record, std::make_shared<JobArchive>(store_, workspace_, record.id())});
+    if (is_final(record.state())) continue;
+    try {
+      job.needs = parse_job(record.resolved(), job.archive->job_folder(), {}).sites;
+      // With no checkpoint, nobody has been counted in yet, so the job waits for its sites afresh.
+      if (job.archive->latest())
+        launch(job, {});
+      else
+        job.record.set_state(Record::QUEUED);
+    } catch (const std::exception& error) {
+      finish(job, Record::FAILED, error.what());
+    }
+  }
+  thread_ = std::jthread([this](const std::stop_token& stop) { work(stop); });
+}
+
+Scheduler::~Scheduler() {
+  thread_ = {};
+  std::vector<std::shared_ptr<JobRun>> runs;
+  {
+    const std::scoped_lock lock(mutex_);
+    runs = std::exchange(stopping_, {});
+    for (Job& job : jobs_)
+      if (job.run) runs.push_back(std::exchange(job.run, nullptr));
+  }
+  for (const auto& run : runs) run->stop();
+}
+
+std::string Scheduler::submit(const Identity& submitter, const proto::Bundle& bundle, Incoming& contents) {
+  const OpenedBundle opened = verify_bundle(server_.kit, bundle);
+  if (opened.signer.name != submitter.name)
+    throw Refusal(HttpStatus::forbidden,
+                  fmt::format("the job is signed by {}, not by {}", opened.signer.name, submitter.name));
+  std::size_t size = 0;
+  for (const auto& file : opened.files.files()) size += file.size();
+  if (size != contents.remaining())
+    throw InputError(fmt::format("the job's manifest lists {} bytes, but {} were sent", size, contents.remaining()));
+  const Bytes files = contents.to_file(server_.spool_folder);
+
+  const std::scoped_lock one_at_a_time(submitting_);
+  if (const std::scoped_lock lock(mutex_); find(opened.id) != nullptr) return opened.id;
+  Job job{.archive = std::make_shared<JobArchive>(store_, workspace_, opened.id)};
+  try {
+    unpack_files(opened.files, files, job.archive->job_folder());
+    const LoadedJob loaded(opened, job.archive->job_folder(), server_.code);
+    job.needs = loaded.spec.sites;
+    job.record.set_id(opened.id);
+    job.record.set_name(loaded.spec.name);
+    job.record.set_submitter(submitter.name);
+    job.record.set_org(submitter.org);
+    job.record.set_submitted_at(std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()));
+    job.record.set_bundle(bundle.SerializeAsString());
+    job.record.set_resolved(to_yaml(*loaded.spec.root));
+    job.record.set_rounds(loaded.check.rounds);
+    *job.record.mutable_contents() = job.archive->submission().put(files, sha256(files));
+    sync_folder(job.archive->folder().parent_path());
+    store_.add_job(job.record);
+  } catch (...) {
+    std::filesystem::remove_all(job.archive->folder());
+    throw;
+  }
+  job.archive->open_log(server_.quiet).info("{} submitted {}", submitter.name, job.record.name());
+  const std::scoped_lock lock(mutex_);
+  jobs_.push_back(std::move(job));
+  schedule();
+  return opened.id;
+}
+
+void Scheduler::abort(const std::string& id, const std::string& reason) {
+  const std::scoped_lock lock(mutex_);
+  Job& job = at(id);
+  if (job.record.state() == Record::ABORTED) return;
+  if (is_final(job.record.state()))
+    throw Refusal(HttpStatus::conflict, fmt::format("job {} has already {}", id, state_name(job.record.state())));
+  finish(job, Record::ABORTED, reason);
+}
+
+void Scheduler::remove(const std::string& id) {
+  const std::scoped_lock one_at_a_time(submitting_);
+  std::unique_lock lock(mutex_);
+  const Job& job = at(id);
+  if (!is_final(job.record.state()))
+    throw Refusal(HttpStatus::conflict,
+                  fmt::format("job {} is {}; abort it first", id, state_name(job.record.state())));
+  // A run that was just aborted shares the archive, and may still write to its folder.
+  const std::shared_ptr<JobArchive> archive = job.archive;
+  changed_.wait_for(lock, std::chrono::seconds(10),
+                    [&] { return std::ranges::none_of(stopping_, [&](const auto& run) { return run->id() == id; }); });
+  store_.delete_job(id);
+  jobs_.remove_if([&](const Job& other) { return other.record.id() == id; });
+  lock.unlock();
+  std::filesystem::remove_all(archive->folder());
+  log_.info("job {} is deleted", id);
+}
+
+void Scheduler::wake() {
+  const std::scoped_lock lock(mutex_);
+  woken_ = true;
+  changed_.notify_all();
+}
+
+void Scheduler::work(const std::stop_token& stop) {
+  while (!stop.stop_requested()) {
+    server_.roster.sweep();
+    std::unique_lock lock(mutex_);
+    schedule();
+    // A run is destroyed once no request holds it. Its thread needs no lock by then.
+    if (std::erase_if(stopping_, [](const auto& run) { return run->finished() && run.use_count() == 1; }) > 0) {
+      release_freed_memory();
+      changed_.notify_all();
+    }
+    changed_.wait_for(lock, stop, tick, [this] { return std::exchange(woken_, false); });
+  }
+}
+
+void Scheduler::schedule() {
+  for (Job& job : jobs_) {
+    if (job.unsaved) save(job);
+    if (job.run)
+      for (const std::string& speaker : Candidates(server_.roster, job.needs).speakers)
+        job.run->exchange().invite(speaker);
+  }
+  for (Job& job : jobs_) {
+    if (job.record.state() != Record::QUEUED) continue;
+    try {
+      try_to_start(job, std::ranges::count_if(jobs_, [](const Job& other) { return other.run != nullptr; }));
+    } catch (const std::exception& error) {
+      finish(job, Record::FAILED, error.what());
+    }
+  }
+}
+
+void Scheduler::try_to_start(Job& job, std::size_t running) {
+  if (running >= max_jobs_)
+    return job.record.set_reason(
+        fmt::format("waiting for a job to end: the server runs {} at once (max_jobs)", max_jobs_));
+  const Candidates candidates(server_.roster, job.needs);
+  const std::string shortfall = job.needs.shortfall(candidates.free);
+  if (shortfall.empty()) return launch(job, candidates.speakers);
+  job.record.set_reason(
+      "waiting for " + shortfall +
+      (candidates.busy.empty() ? "" : "; busy with other jobs (max_jobs): " + list_names(candidates.busy)));
+}
+
+void Scheduler::launch(Job& job, const std::vector<std::string>& speakers) {
+  job.record.set_state(Record::RUNNING);
+  job.record.clear_reason();
+  store_.update_job(job.record);
+  const auto run = std::make_shared<JobRun>(server_, job.record, job.archive);
+  for (const std::string& speaker : speakers) run->exchange().invite(speaker);
+  run->start([this, id = job.record.id(), ended = run.get()](Record::State state, const std::string& reason) {
+    const std::scoped_lock lock(mutex_);
+    if (Job* found = find(id); found != nullptr && found->run.get() == ended) finish(*found, state, reason);
+  });
+  job.run = run;
+  changed_.notify_all();
+}
+
+void Scheduler::finish(Job& job, Record::State state, const std::string& reason) {
+  job.record.set_state(state);
+  job.record.set_reason(reason);
+  const std::string ending =
+      fmt::format("the job has {}{}{}", state == Record::ABORTED ? "been aborted" : state_name(state),
+                  reason.empty() ? "" : ": ", reason);
+  if (job.run) {
+    job.run->stop();
+    job.run->log().write(state == Record::FAILED ? LogLevel::error : LogLevel::info, ending);
+  } else {
+    log_.info("job {}: {}", job.record.id(), ending);
+  }
+  save(job);
+  server_.roster.release(job.record.id());
+  if (job.run) {
+    job.run->exchange().close("the job has ended");
+    stopping_.push_back(std::exchange(job.run, nullptr));
+  }
+  woken_ = true;
+  changed_.notify_all();
+}
+
+void Scheduler::save(Job& job) {
+  try {
+    store_.update_job(job.record);
+    job.unsaved = false;
+  } catch (const Error& error) {
+    if (!std::exchange(job.unsaved, true))
+      log_.error("cannot record the end of job {}: {}; will keep trying", job.record.id(), error.what());
+  }
+}
+
+Scheduler::Job* Scheduler::find(const std::string& id) {
+  // The latest jobs are asked for most.
+  const auto found = std::find_if(jobs_.rbegin(), jobs_.rend(), [&](const Job& job) {
+    return job.record.id() == id;
+  });  // NOLINT(modernize-use-ranges)
+  return found == jobs_.rend() ? nullptr : &*found;
+}
+
+Scheduler::Job& Scheduler::at(const std::string& id) {
+  if (Job* job = find(id)) return *job;
+  throw Refusal(HttpStatus::not_found, fmt::format("there is no job \"{:.64}\"; `muster job list` shows the ids", id));
+}
+
+JobView Scheduler::view_of(const Job& job) {
+  JobView view{job.record, job.archive, job.run};
+  if (job.run) view.record.set_reason(job.run->waiting_for());
+  return view;
+}
+
+JobView Scheduler::view(const std::string& id) {
+  const std::scoped_lock lock(mutex_);
+  return view_of(at(id));
+}
+
+std::vector<JobView> Scheduler::views() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<JobView> views;
+  for (const Job& job : jobs_) views.push_back(view_of(job));
+  return views;
+}
+
+std::shared_ptr<JobRun> Scheduler::running(const std::string& id) {
+  const std::scoped_lock lock(mutex_);
+  const Job* job = find(id);
+  return job != nullptr ? job->run : nullptr;
+}
+
+void Scheduler::await_change(const std::string& id, Record::State state, Duration time, const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, stop, time, [&] { return at(id).record.state() != state; });
+}
+
+}  // namespace muster

@@ -1,0 +1,51 @@
+#include "server/server.hpp"
+
+#include "server/routes.hpp"
+#include "wire/client.hpp"
+
+namespace muster {
+
+Listener default_listener(const Kit& kit) {
+  const auto own = std::ranges::find(kit.servers, kit.identity.name, &ServerAddress::name);
+  if (own == kit.servers.end())
+    throw InputError(
+        fmt::format("{} does not list the server {}", (kit.folder / "kit.yml").string(), kit.identity.name));
+  return {std::ranges::all_of(own->hosts, is_loopback) ? own->hosts : std::vector<std::string>{""}, own->port};
+}
+
+struct Server::Parts {
+  Parts(ServerSetup given, Listener listener)
+      : setup(std::move(given)),
+        lock(File::lock(setup.workspace, "server")),
+        log(setup.kit.identity.name, setup.workspace / "server.log", setup.quiet),
+        store(open_sqlite_store(setup.workspace / "muster.db")),
+        roster(setup.delegations, setup.config.site_timeout, log, [this] { scheduler.wake(); }),
+        shared{setup.kit, setup.config.code, roster, setup.workspace / "spool", setup.quiet},
+        scheduler(shared, *store, setup.workspace, setup.config.max_jobs, log),
+        https(
+            setup.kit, std::move(listener), default_stall_timeout,
+            [this](Request& request) { return route_request(scheduler, roster, request); }, log) {
+    log.info("serving the project {} on port {}", setup.kit.project, https.port());
+  }
+
+  const ServerSetup setup;
+  const File lock;
+  const Log log;
+  const std::unique_ptr<Store> store;
+  Roster roster;
+  const ServerParts shared;
+  Scheduler scheduler;
+  HttpsServer https;
+};
+
+Server::Server(ServerSetup setup, Listener listener) {
+  // A faulty plugin is better found now than when a job needs it.
+  Catalog catalog;
+  setup.config.code.load_plugins(catalog);
+  setup.workspace = std::filesystem::absolute(setup.workspace);
+  parts_ = std::make_unique<Parts>(std::move(setup), std::move(listener));
+}
+
+Server::~Server() = default;
+
+}  // namespace muster

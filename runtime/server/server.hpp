@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "server/server_config.hpp"
+#include "wire/kit.hpp"
+#include "wire/socket.hpp"
+
+namespace muster {
+
+struct ServerSetup {
+  Kit kit;
+  std::filesystem::path workspace;
+  ServerConfig config;
+  /// Certificates that speak for several sites, with those sites.
+  std::map<std::string, std::vector<std::string>> delegations;
+  /// Keeps logs off stderr.
+  bool quiet = false;
+};
+
+/// Where the kit's server listens by default: on loopback alone if all of its hosts are, else on every interface.
+Listener default_listener(const Kit& kit);
+
+/// Serves from construction until destruction. Jobs that are running then go on at the next start.
+class Server {
+ public:
+  /// Throws Error, as when another server has the workspace.
+  Server(ServerSetup setup, Listener listener);
+  ~Server();
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace muster

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+
+#include "core/code_policy.hpp"
+
+namespace muster {
+
+/// server.yml.
+struct ServerConfig {
+  std::size_t max_jobs = 4;
+  Duration site_timeout = std::chrono::seconds(30);
+  CodePolicy code;
+
+  /// Throws InputError, with file and line.
+  static ServerConfig load(const std::filesystem::path& file);
+};
+
+}  // namespace muster

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "server/posted_task.hpp"
+
+namespace muster {
+
+/// One task, offered to one site.
+struct Assignment {
+  std::uint64_t id = 0;
+  std::string site;
+  std::string speaker;
+  std::shared_ptr<const PostedTask> task;
+  /// Of the assignments that share a group other than 0, only the first to be fetched stays.
+  std::uint64_t group = 0;
+  /// See proto::Task.
+  std::string state;
+  std::string committed_state;
+  bool rerun = false;
+
+  bool fetched = false;
+  /// Its task has ended, and collects late results.
+  bool late = false;
+  double progress = 0;
+};
+
+/// What each site has been asked to do, and whether an answer counts. It has no clock, thread or socket.
+/// An assignment is answered at most once, and a speaker gets the same one again until it is answered or withdrawn.
+class TaskBoard {
+ public:
+  /// Ids count up from `first_id`, which must be far from those of earlier boards of the job.
+  explicit TaskBoard(std::uint64_t first_id) : next_id_(first_id) {}
+
+  std::uint64_t post(Assignment assignment);
+  bool has_work(const std::string& speaker) const;
+  /// The speaker's oldest assignment, now marked as fetched. Null if it has none.
+  const Assignment* fetch(const std::string& speaker);
+
+  /// Why a result cannot count. Empty if it can.
+  std::string objection(const std::string& speaker, const proto::Result& result) const;
+  /// Removes an assignment that has its answer.
+  Assignment answer(std::uint64_t id);
+  /// Returns the assignment if a site is at work on it in vain, and should be told to stop.
+  std::optional<Assignment> withdraw(std::uint64_t id);
+
+  /// Null unless it is open.
+  Assignment* find(std::uint64_t id);
+  std::vector<std::uint64_t> open_for(const std::string& speaker) const;
+  const std::map<std::uint64_t, Assignment>& open() const { return open_; }
+
+ private:
+  Assignment remove(std::uint64_t id);
+
+  std::uint64_t next_id_;
+  std::map<std::uint64_t, Assignment> open_;
+  std::map<std::string, std::set<std::uint64_t>> queues_;
+  /// Each speaker's latest answers, to tell a repeat from a stale result.
+  std::map<std::string, std::deque<std::uint64_t>> answered_;
+};
+
+}  // namespace muster

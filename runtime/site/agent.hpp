@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "wire/kit.hpp"
+
+namespace muster {
+
+struct HostedSite {
+  std::string name;
+  /// Its site.yml, which is read again for each job. Empty for the defaults.
+  std::filesystem::path config;
+};
+
+struct AgentSetup {
+  Kit kit;
+  std::filesystem::path workspace;
+  /// The kit's own site, or in a simulation all that it speaks for. The first one's settings govern the agent.
+  std::vector<HostedSite> sites;
+  /// The command that starts a worker process.
+  std::vector<std::string> worker_command;
+  /// Allows job code, keeps no results and keeps its own log off stderr.
+  bool simulated = false;
+  /// Loaded beside those of each site.yml.
+  std::vector<std::filesystem::path> plugins;
+};
+
+/// Holds the heartbeat, and runs a worker for each job that the server gives the site, until `stop` is requested.
+/// Throws at once if the settings are wrong or the workspace is in use, but never for want of a server.
+void run_agent(const AgentSetup& setup, const std::stop_token& stop);
+
+}  // namespace muster

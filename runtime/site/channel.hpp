@@ -1,0 +1,41 @@
+#pragma once
+
+#include <stop_token>
+#include <string>
+
+#include <muster/component.hpp>
+
+#include "core/blob.hpp"
+#include "wire/messages.pb.h"
+
+namespace muster {
+
+struct Fetched {
+  proto::FetchReply reply;
+  Bytes tensors;
+  /// The name in the certificate of the server that answered.
+  std::string server;
+};
+
+/// A result, ready to send.
+struct Answer {
+  proto::Result message;
+  Blob tensors;
+};
+
+/// All that a worker has of the world outside it, the passing of time included.
+/// fetch and send keep trying until they succeed or `stop` is requested.
+class Channel {
+ public:
+  virtual ~Channel() = default;
+
+  /// With no answer in the reply, if stopped.
+  virtual Fetched fetch(const std::stop_token& stop) = 0;
+  /// Returns whether the server has given its verdict.
+  virtual bool send(const Answer& answer, const std::stop_token& stop) = 0;
+  virtual void pause(Duration time, const std::stop_token& stop) = 0;
+  /// Called from any thread. It does not wait for the server.
+  virtual void report(const proto::Report& report) = 0;
+};
+
+}  // namespace muster

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "site/channel.hpp"
+#include "wire/client.hpp"
+
+namespace muster {
+
+/// A worker's channel over TLS. A transfer that is cut goes on from where it stopped, and tensors that the worker
+/// has just had are not fetched again.
+class ServerChannel final : public Channel {
+ public:
+  using Reporter = std::function<void(const proto::Report&)>;
+
+  ServerChannel(Client client, std::string job, Duration fetch_interval, const Log& log, Reporter reporter)
+      : client_(std::move(client)),
+        job_(std::move(job)),
+        log_(log),
+        backoff_(log, fetch_interval),
+        reporter_(std::move(reporter)) {}
+
+  Fetched fetch(const std::stop_token& stop) override;
+  bool send(const Answer& answer, const std::stop_token& stop) override;
+  void pause(Duration time, const std::stop_token& stop) override { AbortSignal(stop).wait_for(time); }
+  void report(const proto::Report& report) override { reporter_(report); }
+
+ private:
+  Bytes receive_tensors(const proto::Task& task, Incoming& reply);
+
+  Client client_;
+  std::string job_;
+  Log log_;
+  Backoff backoff_;
+  Reporter reporter_;
+  std::string digest_;
+  Bytes tensors_;
+  std::size_t received_ = 0;
+};
+
+}  // namespace muster

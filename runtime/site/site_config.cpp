@@ -1,0 +1,61 @@
+#include "site/site_config.hpp"
+
+#include <fmt/format.h>
+
+namespace muster {
+namespace {
+
+bool is_device(const std::string& name) {
+  const bool numbered =
+      name.starts_with("cuda:") && name.size() > 5 && name.find_first_not_of("0123456789", 5) == std::string::npos;
+  return name == "auto" || name == "cpu" || name == "cuda" || numbered;
+}
+
+}  // namespace
+
+SiteConfig SiteConfig::load(const std::filesystem::path& file) {
+  SiteConfig config{.root = std::make_shared<Setting>(file.empty() ? Setting() : load_yaml(file))};
+  OptionSource source{.folder = file.empty() ? file : std::filesystem::absolute(file).parent_path()};
+  OptionReader reader(*config.root, "a site", source);
+  config.own.datasets = read_entries(reader, "datasets", ComponentKind::dataset, source);
+  config.own.handlers = read_entries(reader, "handlers", ComponentKind::handler, source);
+  config.resources.device = reader.get("device", config.resources.device, "auto, cpu or cuda:N");
+  if (!is_device(config.resources.device))
+    reader.reject("device", fmt::format("\"device\" must be auto, cpu or cuda:N, not \"{}\"", config.resources.device));
+  config.resources.threads =
+      reader.get("threads", config.resources.threads, "how many threads a task may use", {.min = 1, .max = 1024});
+  config.fetch_interval = reader.get("fetch_interval", config.fetch_interval,
+                                     "the longest wait before asking the server again", at_least(1));
+  config.abort_grace = reader.get("abort_grace", config.abort_grace, "how long an aborted task may go on");
+  config.max_jobs = reader.get("max_jobs", config.max_jobs, "how many jobs run at once", {.min = 1, .max = 1024});
+  OptionReader& policy = reader.section("policy", "what jobs may do here");
+  config.code = CodePolicy::read(reader, policy);
+  config.own.data_filters = read_entries(policy, "task_data_filters", ComponentKind::filter, source);
+  config.own.result_filters = read_entries(policy, "task_result_filters", ComponentKind::filter, source);
+  reader.finish();
+  for (const auto& path : config.code.plugins)
+    if (!std::filesystem::exists(path)) reader.reject("plugins", fmt::format("there is no {}", path.string()));
+  return config;
+}
+
+void SiteConfig::check() const {
+  Catalog catalog;
+  std::vector<std::shared_ptr<Component>> built;
+  for (const auto* entries : {&own.datasets, &own.handlers, &own.data_filters, &own.result_filters}) {
+    for (const ComponentEntry& entry : *entries) {
+      const bool known = catalog.find(entry.kind, entry.type()) != nullptr;
+      if (known || (code.plugins.empty() && !catalog.plausibly_elsewhere(entry.kind, entry.type())))
+        entry.build(catalog, built);
+    }
+  }
+}
+
+SideSpec SiteConfig::around(SideSpec job) const {
+  job.datasets = own.datasets;
+  job.handlers.insert(job.handlers.begin(), own.handlers.begin(), own.handlers.end());
+  job.data_filters.insert(job.data_filters.begin(), own.data_filters.begin(), own.data_filters.end());
+  job.result_filters.insert(job.result_filters.end(), own.result_filters.begin(), own.result_filters.end());
+  return job;
+}
+
+}  // namespace muster

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <memory>
+
+#include "core/code_policy.hpp"
+#include "core/job_spec.hpp"
+
+namespace muster {
+
+/// site.yml.
+struct SiteConfig {
+  std::shared_ptr<Setting> root;
+  Resources resources;
+  Duration fetch_interval = std::chrono::seconds(5);
+  Duration abort_grace = std::chrono::seconds(10);
+  std::size_t max_jobs = 1;
+  CodePolicy code;
+  /// The site's own datasets, handlers and policy filters.
+  SideSpec own;
+
+  /// An empty path gives the defaults. Throws InputError, with file and line.
+  static SiteConfig load(const std::filesystem::path& file);
+  /// Checks the options of its built-in components, without loading a plugin or reading a dataset.
+  void check() const;
+  /// The job's site components together with the site's own, whose filters sit nearest the wire.
+  SideSpec around(SideSpec job) const;
+};
+
+}  // namespace muster

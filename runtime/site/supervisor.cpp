@@ -1,0 +1,193 @@
+#include "site/supervisor.hpp"
+
+#include <csignal>
+
+#include "core/clock.hpp"
+#include "core/deadline.hpp"
+#include "core/option_value.hpp"
+#include "wire/bundle.hpp"
+#include "wire/routes.hpp"
+
+namespace muster {
+namespace {
+
+constexpr int max_failed_starts = 3;
+constexpr std::size_t max_mail = 1000;
+/// How long a worker that has overrun its grace gets to fire its end events.
+constexpr Duration last_words = std::chrono::seconds(1);
+
+}  // namespace
+
+Supervisor::Supervisor(const AgentSetup& agent, std::string job, JobSlots& slots, Log log)
+    : agent_(agent), job_(std::move(job)), log_(std::move(log)), thread_([this, &slots](const std::stop_token& stop) {
+        if (slots.acquire(job_, stop)) {
+          supervise(stop);
+          slots.release(job_);
+        }
+        finished_ = true;
+      }) {}
+
+void Supervisor::supervise(const std::stop_token& stop) {
+  std::optional<std::string> cause;
+  try {
+    client_.emplace(agent_.kit);
+    const proto::WorkerSetup setup = admit(stop);
+    log_.info("starting job {}", job_);
+    cause = keep_working(setup, stop);
+  } catch (...) {
+    cause = current_error();
+  }
+  if (!cause || stop.stop_requested()) return log_.info("job {} has ended here", job_);
+  log_.error("cannot run job {}: {}", job_, *cause);
+  proto::Report refusal;
+  refusal.add_retirements()->set_cause(*cause);
+  // The server takes the job away once it has heard. It may forget in a restart, so say it until then.
+  do report(refusal, true, stop);
+  while (!AbortSignal(stop).wait_for(fetch_interval_));
+}
+
+proto::WorkerSetup Supervisor::admit(const std::stop_token& stop) {
+  const std::filesystem::path folder = std::filesystem::absolute(agent_.workspace) / "jobs" / job_;
+  proto::JobRequest request;
+  request.set_job(job_);
+  OpenedBundle bundle;
+  Bytes contents;
+  const auto read = [&](Incoming& reply) {
+    bundle = verify_bundle(agent_.kit, reply.parse<proto::Bundle>());
+    if (bundle.id != job_) throw Error(fmt::format("the server sent job {} in its place", bundle.id));
+    contents = reply.to_file(folder);
+  };
+  for (Backoff backoff(log_, fetch_interval_);;) {
+    try {
+      client_->call(route::bundle, {request.SerializeAsString()}, read, stop);
+      break;
+    } catch (const NetworkError& error) {
+      if (stop.stop_requested()) throw;
+      backoff.failed(error.what(), stop);
+    }
+  }
+  std::filesystem::remove_all(folder / "job");
+  unpack_files(bundle.files, contents, folder / "job");
+
+  const SiteConfig config = SiteConfig::load(agent_.sites.front().config);
+  grace_ = config.abort_grace;
+  fetch_interval_ = config.fetch_interval;
+  if (const std::string objection = config.code.objection(code_in(bundle.files), "site.yml");
+      !objection.empty() && !agent_.simulated)
+    throw Error(objection);
+
+  proto::WorkerSetup setup;
+  setup.set_kit(agent_.kit.folder.string());
+  setup.set_job(job_);
+  setup.set_job_folder((folder / "job").string());
+  setup.mutable_overrides()->Assign(bundle.overrides.begin(), bundle.overrides.end());
+  setup.set_log_file((folder / "job.log").string());
+  setup.set_simulated(agent_.simulated);
+  for (const std::filesystem::path& plugin : agent_.plugins) setup.add_plugins(plugin.string());
+  for (const HostedSite& hosted : agent_.sites) {
+    auto& site = *setup.add_sites();
+    site.set_name(hosted.name);
+    site.set_config(hosted.config.string());
+    site.set_state_folder((folder / "state" / hosted.name).string());
+  }
+  return setup;
+}
+
+std::optional<std::string> Supervisor::keep_working(const proto::WorkerSetup& setup, const std::stop_token& stop) {
+  int failed_starts = 0;
+  while (!stop.stop_requested()) {
+    const Instant began = Clock::now();
+    const Shift shift = run_worker(setup, stop);
+    if (shift.retirement) return shift.retirement;
+    // A worker also ends by itself when the server says that the job has, and then the stop is on its way.
+    if (shift.exit.ok() && AbortSignal(stop).wait_for(std::chrono::seconds(1))) break;
+
+    std::string cause = "the worker process " + shift.exit.describe();
+    if (shift.ignored_abort)
+      cause = fmt::format("the task ignored its abort signal for {}, so {}", format_duration(grace_), cause);
+    log_.warning("job {}: {}", job_, cause);
+    failed_starts = shift.ready ? 0 : failed_starts + 1;
+    if (failed_starts == max_failed_starts) return cause + " while it was starting";
+    proto::Report loss;
+    loss.mutable_worker_lost()->set_cause(cause);
+    loss.mutable_worker_lost()->set_aborted(shift.ignored_abort);
+    // The server must know before a new worker asks for the same task.
+    report(loss, true, stop);
+    AbortSignal(stop).wait_for(std::chrono::duration_cast<Duration>(began + Duration(200) - Clock::now()));
+  }
+  return std::nullopt;
+}
+
+Supervisor::Shift Supervisor::run_worker(const proto::WorkerSetup& setup, const std::stop_token& stop) {
+  auto [ours, theirs] = Link::make_ends();
+  Link link(std::move(ours));
+  // Declared before the process, so that a send to a frozen worker is freed by its death before the thread is joined.
+  std::jthread courier;
+  Process worker({.command = agent_.worker_command, .input = theirs.get()});
+  theirs = Descriptor();
+  link.send(setup.SerializeAsString());
+  courier = std::jthread([&](const std::stop_token& done) { pass_on_messages(link, done); });
+  const std::stop_callback end_run(stop, [this] {
+    proto::SideMessage message;
+    message.set_topic(topic::end_run);
+    tell(message);
+  });
+
+  Shift shift;
+  Instant kill_at = Instant::max();
+  for (bool open = true; open && Clock::now() < kill_at;) {
+    if (stop.stop_requested()) kill_at = std::min(kill_at, Clock::now() + grace_ + last_words);
+    if (!link.ready(Duration(100))) {
+      open = !worker.wait_for({});
+      continue;
+    }
+    const auto bytes = link.receive();
+    proto::Report news;
+    open = bytes && news.ParseFromString(*bytes);
+    shift.ready = shift.ready || news.ready();
+    shift.ignored_abort = shift.ignored_abort || news.has_worker_lost();
+    if (news.has_worker_lost()) kill_at = Clock::now() + last_words;
+    const bool retires = news.retirements_size() > 0;
+    if (retires && (news.retirements(0).site().empty() || agent_.sites.size() == 1))
+      shift.retirement = news.retirements(0).cause();
+    if (open && !news.ready() && !news.has_worker_lost()) report(std::move(news), retires, stop);
+  }
+  if (!worker.wait_for(Clock::now() < kill_at ? last_words : Duration())) worker.signal(SIGKILL);
+  shift.exit = worker.wait();
+  return shift;
+}
+
+void Supervisor::tell(const proto::SideMessage& message) {
+  const std::scoped_lock lock(mutex_);
+  if (mail_.size() == max_mail) mail_.pop_front();
+  mail_.push_back(message.SerializeAsString());
+  mail_arrived_.notify_all();
+}
+
+void Supervisor::pass_on_messages(Link& worker, const std::stop_token& done) {
+  std::unique_lock lock(mutex_);
+  while (mail_arrived_.wait(lock, done, [this] { return !mail_.empty(); })) {
+    const auto messages = std::exchange(mail_, {});
+    lock.unlock();
+    for (const std::string& message : messages) worker.send(message);
+    lock.lock();
+  }
+}
+
+void Supervisor::report(proto::Report report, bool insist, const std::stop_token& stop) {
+  if (!client_) return;
+  report.set_job(job_);
+  // A worker's last points come after the stop, and get a moment of their own.
+  const Deadline moment(stop, last_words);
+  for (Backoff backoff(log_, fetch_interval_); !insist || !stop.stop_requested();) {
+    try {
+      client_->call(route::report, {report.SerializeAsString()}, moment.token());
+      return;
+    } catch (const Error& error) {
+      if (!insist) return;
+      backoff.failed(error.what(), stop);
+    }
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "core/process.hpp"
+#include "site/agent.hpp"
+#include "site/job_slots.hpp"
+#include "site/link.hpp"
+#include "site/site_config.hpp"
+#include "wire/client.hpp"
+#include "wire/messages.pb.h"
+
+namespace muster {
+
+/// Sees one job through at a site, on a thread of its own: fetches it, checks it against the site's policy, and keeps
+/// a worker process running until it is stopped. It never loads the job's code, and never waits on the worker.
+class Supervisor {
+ public:
+  Supervisor(const AgentSetup& agent, std::string job, JobSlots& slots, Log log);
+
+  const std::string& id() const { return job_; }
+  /// Queues a side message for the worker.
+  void tell(const proto::SideMessage& message);
+  /// Ends the worker's run. Does not wait.
+  void stop() { thread_.request_stop(); }
+  bool stopping() const { return thread_.get_stop_token().stop_requested(); }
+  bool finished() const { return finished_; }
+
+ private:
+  /// How one worker process ended.
+  struct Shift {
+    ExitStatus exit;
+    bool ready = false;
+    bool ignored_abort = false;
+    std::optional<std::string> retirement;
+  };
+
+  void supervise(const std::stop_token& stop);
+  /// Throws Error with the reason to refuse the job.
+  proto::WorkerSetup admit(const std::stop_token& stop);
+  /// Returns why the site leaves the job, or nothing if it was stopped.
+  std::optional<std::string> keep_working(const proto::WorkerSetup& setup, const std::stop_token& stop);
+  Shift run_worker(const proto::WorkerSetup& setup, const std::stop_token& stop);
+  void pass_on_messages(Link& worker, const std::stop_token& done);
+  /// Tries once, or if `insist` until it succeeds or is stopped.
+  void report(proto::Report report, bool insist, const std::stop_token& stop);
+
+  const AgentSetup& agent_;
+  const std::string job_;
+  const Log log_;
+  std::optional<Client> client_;
+  Duration grace_{};
+  Duration fetch_interval_ = std::chrono::seconds(5);
+
+  std::mutex mutex_;
+  std::condition_variable_any mail_arrived_;
+  std::deque<std::string> mail_;
+  std::atomic<bool> finished_ = false;
+  std::jthread thread_;
+};
+
+}  // namespace muster

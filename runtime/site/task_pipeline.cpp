@@ -1,0 +1,303 @@
+#include "site/task_pipeline.hpp"
+
+#include "core/payload_codec.hpp"
+#include "wire/http.hpp"
+
+namespace muster {
+namespace {
+
+const TaskPipeline::Selector& any_task() {
+  static const TaskPipeline::Selector selector = [](std::uint64_t, const std::string&) { return true; };
+  return selector;
+}
+
+/// Throws Error if `result` cannot be sent, or cannot be what its executor meant.
+Answer encode_result(const Payload& result, const Payload& task_data) {
+  if (result.kind < PayloadKind::weights || result.kind > PayloadKind::custom)
+    throw Error("the result is of an unknown kind");
+  if (result.samples < 0) throw Error(fmt::format("the result claims {} samples", result.samples));
+  if (result.kind <= PayloadKind::weight_diff && result.tensors.empty() && result.withheld.empty() &&
+      !task_data.tensors.empty())
+    throw Error(fmt::format("the result is of kind {} but has no tensors", to_string(result.kind)));
+  Answer answer{.tensors = encode_tensors(result.tensors)};
+  *answer.message.mutable_head() = encode_head(result);
+  if (const std::size_t size = answer.message.ByteSizeLong(); size > max_control_bytes / 2)
+    throw Error(fmt::format("the result has {} bytes of metadata, and the limit is {}; put large data into tensors",
+                            size, max_control_bytes / 2));
+  return answer;
+}
+
+}  // namespace
+
+TaskPipeline::TaskPipeline(PipelineSetup setup, Catalog& catalog, Channel& channel)
+    : site_(setup.run.site),
+      job_(setup.run.job.id),
+      channel_(channel),
+      state_(std::move(setup.state_folder)),
+      simulated_(setup.simulated),
+      run_(with_hooks(std::move(setup.run)), catalog) {}
+
+RunSetup TaskPipeline::with_hooks(RunSetup setup) {
+  setup.abort = run_abort_.get_token();
+  setup.hooks.progress = [this](double fraction) { report_progress(fraction); };
+  setup.hooks.fatal_task_error = [this](const std::string& cause) { fatal_task_error(cause); };
+  setup.hooks.fatal_system_error = [this](const std::string& cause) { fatal_system_error(cause); };
+  setup.hooks.metric = [this](const TaskInfo& task, std::string_view name, double value, std::int64_t step) {
+    proto::Report report;
+    auto& point = *report.add_points();
+    point.set_site(site_);
+    point.set_name(name.substr(0, 200));
+    point.set_value(value);
+    point.set_step(step);
+    point.set_round(task.round);
+    channel_.report(report);
+  };
+  return setup;
+}
+
+void TaskPipeline::open(const proto::Task& task) {
+  const std::scoped_lock lock(mutex_);
+  current_.emplace(
+      Current{.assignment = task.assignment(),
+              .info = {task.name(), task.controller(), task.round(), task.rounds(), task.step(), task.attempt()}});
+}
+
+void TaskPipeline::process(const Fetched& fetched, const std::function<bool()>& aborted_early,
+                           const std::stop_token& stop) {
+  const proto::Task& task = fetched.reply.task();
+  open(task);
+  if (run_abort_.stop_requested() || aborted_early())
+    abort_task(retirement().value_or("the task was aborted"), any_task());
+
+  Payload received;
+  TaskContext context(run_, {.task = current_task()});
+  Settled settled;
+  Status step = Status::bad_task_data;
+  try {
+    settled = run_steps(fetched, received, context, step);
+  } catch (const FatalError& error) {
+    retire(error.what());
+    settled.result = {.status = step, .cause = error.what()};
+  } catch (...) {
+    settled.result = {.status = step, .cause = current_error()};
+  }
+  if (const auto cause = seal()) settled = {.result = {.status = Status::task_aborted, .cause = *cause}};
+  if (!simulated_ && settled.result.ok()) cache_[{task.key(), task.state()}] = settled;
+
+  Result& result = settled.result;
+  result.site = site_;
+  result.payload.cookies = received.cookies;
+  if (!result.ok()) result.properties = context.public_properties();
+  proto::Result& message = settled.answer.message;
+  message.set_assignment(task.assignment());
+  message.set_round(task.round());
+  message.set_site(site_);
+  message.add_contributors(site_);
+  message.set_status(static_cast<std::uint32_t>(result.status));
+  message.set_cause(result.cause.substr(0, 10'000));
+  message.set_ends_run(retirement().has_value());
+  message.mutable_peer()->set_job(job_);
+  message.mutable_peer()->set_sender(site_);
+  *message.mutable_peer()->mutable_properties() = encode_entries(result.properties);
+  *message.mutable_head()->mutable_cookies() = task.head().cookies();
+
+  // A site that is stopping says nothing, so that the round waits for it to come back rather than failing.
+  if (!stop.stop_requested()) {
+    if (!result.ok())
+      run_.log().warning("task \"{}\" of round {} failed at {} ({}): {}", task.name(), task.round(), site_,
+                         to_string(result.status), result.cause);
+    context.scope.state = nullptr;
+    context.scope.result = &result;
+    run_.announce(Event::before_send_task_result, context);
+    if (channel_.send(settled.answer, stop)) run_.announce(Event::after_send_task_result, context);
+    if (result.ok() && !simulated_) run_.log().info("finished task \"{}\" of round {}", task.name(), task.round());
+  }
+  {
+    const std::scoped_lock lock(mutex_);
+    current_.reset();
+    ++tasks_done_;
+  }
+  report_retirement();
+}
+
+TaskPipeline::Settled TaskPipeline::run_steps(const Fetched& fetched, Payload& received, TaskContext& context,
+                                              Status& step) {
+  const proto::Task& task = fetched.reply.task();
+  if (fetched.tensors.size() != task.size())
+    throw Error(fmt::format("the task announces {} bytes but has {}", task.size(), fetched.tensors.size()));
+  received = decode_payload(task.head(), fetched.tensors);
+  context.scope.task_data = &received;
+
+  step = Status::missing_peer_context;
+  if (!task.has_peer()) throw Error("the task does not say where it comes from");
+  step = Status::bad_peer_context;
+  if (task.peer().sender() != fetched.server)
+    throw Error(
+        fmt::format("the task claims to come from \"{}\", but {} sent it", task.peer().sender(), fetched.server));
+  context.scope.peer = decode_entries(task.peer().properties());
+  step = Status::run_mismatch;
+  if (task.peer().job() != job_)
+    throw Error(fmt::format("the task belongs to job {}, not to job {}", task.peer().job(), job_));
+
+  step = Status::task_unknown;
+  Executor* executor = run_.executor(task.name());
+  if (executor == nullptr) throw Error(fmt::format("no executor takes the task \"{}\" at {}", task.name(), site_));
+
+  step = Status::execution_exception;
+  if (const std::pair round(task.controller(), task.round()); std::exchange(round_, round) != round) {
+    cache_.clear();
+    state_.prune(task);
+  }
+  if (const auto cached = cache_.find({task.key(), task.state()}); cached != cache_.end() && !task.rerun())
+    return cached->second;
+  return execute(task, *executor, context, step);
+}
+
+TaskPipeline::Settled TaskPipeline::execute(const proto::Task& task, Executor& executor, TaskContext& context,
+                                            Status& step) {
+  DurableState state = state_.load(task);
+  context.scope.state = &state;
+  const Payload& received = *context.task_data();
+  Payload payload = received;
+  const auto filter = [&](FilterPoint point) {
+    throw_if_aborted();
+    run_.filter(point, run_.filters(point, task.name(), site_), payload, context);
+    throw_if_aborted();
+  };
+
+  step = Status::task_data_filter_error;
+  filter(FilterPoint::data_reaching_site);
+
+  step = Status::execution_exception;
+  context.fire_with(Event::before_task_execution, payload);
+  throw_if_aborted();
+  payload = executor.execute(task.name(), std::move(payload), context, AbortSignal(current_->abort.get_token()));
+  throw_if_aborted();
+  step = Status::execution_result_error;
+  encode_result(payload, received);
+  step = Status::execution_exception;
+  context.fire_with(Event::after_task_execution, payload);
+
+  step = Status::task_result_filter_error;
+  filter(FilterPoint::result_leaving_site);
+  Settled settled{.answer = encode_result(payload, received)};
+  settled.result = {.payload = std::move(payload), .properties = context.public_properties()};
+
+  step = Status::execution_exception;
+  settled.answer.message.set_state(state.changed ? state_.save(task, state) : task.state());
+  return settled;
+}
+
+void TaskPipeline::throw_if_aborted() const {
+  if (current_->abort.stop_requested()) throw Error("the task was aborted");
+}
+
+std::optional<std::string> TaskPipeline::seal() {
+  const std::scoped_lock waits_for_listeners(aborting_);
+  const std::scoped_lock lock(mutex_);
+  current_->sending = true;
+  return current_->aborted_at ? std::optional(current_->abort_cause) : std::nullopt;
+}
+
+void TaskPipeline::abort_task(const std::string& cause, const Selector& selects) {
+  const std::scoped_lock holds_the_result(aborting_);
+  std::unique_lock lock(mutex_);
+  if (!current_ || current_->sending || current_->aborted_at || !selects(current_->assignment, current_->info.name))
+    return;
+  current_->aborted_at = Clock::now();
+  current_->abort_cause = cause;
+  std::stop_source signal = current_->abort;
+  TaskContext context(run_, {.task = current_->info});
+  lock.unlock();
+  signal.request_stop();
+  run_.announce(Event::abort_task, context);
+}
+
+void TaskPipeline::interrupt(const std::string& cause) {
+  run_abort_.request_stop();
+  abort_task(cause, any_task());
+}
+
+void TaskPipeline::fatal_task_error(const std::string& cause) {
+  // A listener to this event may raise it again.
+  thread_local bool raising = false;
+  if (std::exchange(raising, true)) return;
+  TaskContext context(run_, {.task = current_task()});
+  run_.log().error("fatal task error at {}: {}", site_, cause);
+  run_.announce(Event::fatal_task_error, context);
+  abort_task(cause, any_task());
+  raising = false;
+}
+
+bool TaskPipeline::retire(const std::string& cause) {
+  if (const std::scoped_lock lock(mutex_); retirement_)
+    return false;
+  else
+    retirement_ = cause;
+  TaskContext context(run_, {.task = current_task()});
+  run_.log().error("fatal system error at {}: {}", site_, cause);
+  run_.announce(Event::fatal_system_error, context);
+  run_abort_.request_stop();
+  return true;
+}
+
+void TaskPipeline::fatal_system_error(const std::string& cause) {
+  if (!retire(cause)) return;
+  interrupt(cause);
+  report_retirement();
+}
+
+void TaskPipeline::report_retirement() {
+  std::unique_lock lock(mutex_);
+  // During a task, its result goes first.
+  if (!retirement_ || current_) return;
+  proto::Report report;
+  auto& retirement = *report.add_retirements();
+  retirement.set_site(site_);
+  retirement.set_cause(*retirement_);
+  lock.unlock();
+  channel_.report(report);
+}
+
+void TaskPipeline::report_progress(double fraction) {
+  std::unique_lock lock(mutex_);
+  if (!current_ || !(fraction >= 0 && fraction <= 1)) return;
+  current_->progress = fraction;
+  proto::Report report;
+  report.mutable_progress()->set_assignment(current_->assignment);
+  report.mutable_progress()->set_fraction(fraction);
+  lock.unlock();
+  channel_.report(report);
+}
+
+TaskInfo TaskPipeline::current_task() const {
+  const std::scoped_lock lock(mutex_);
+  return current_ ? current_->info : TaskInfo();
+}
+
+std::optional<Instant> TaskPipeline::aborted_since() const {
+  const std::scoped_lock lock(mutex_);
+  return current_ && !current_->sending ? current_->aborted_at : std::nullopt;
+}
+
+std::optional<std::string> TaskPipeline::retirement() const {
+  const std::scoped_lock lock(mutex_);
+  return retirement_;
+}
+
+Metadata TaskPipeline::stats() const {
+  Metadata stats = run_.stats();
+  const std::scoped_lock lock(mutex_);
+  stats["job"] = job_;
+  stats["tasks_done"] = tasks_done_;
+  stats["status"] = retirement_ ? "ended" : "idle";
+  if (!current_) return stats;
+  stats["status"] = current_->aborted_at ? "aborting" : "running";
+  if (current_->sending) stats["status"] = "sending";
+  stats["task"] = current_->info.name;
+  stats["round"] = current_->info.round;
+  stats["progress"] = current_->progress;
+  return stats;
+}
+
+}  // namespace muster

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "core/clock.hpp"
+#include "core/task_context.hpp"
+#include "site/channel.hpp"
+#include "site/state_folder.hpp"
+
+namespace muster {
+
+struct PipelineSetup {
+  /// Its abort token, and its hooks but for `sign`, are the pipeline's to fill in.
+  RunSetup run;
+  std::filesystem::path state_folder;
+  /// A simulated site, one of thousands, neither logs each task nor keeps results to answer a repeated one.
+  bool simulated = false;
+};
+
+/// One site's run of one job: takes each task through its filters and its executor, and sends the result.
+/// One thread calls start and process. The rest is safe from any.
+class TaskPipeline {
+ public:
+  /// Builds the site's components. Throws InputError.
+  TaskPipeline(PipelineSetup setup, Catalog& catalog, Channel& channel);
+
+  void start() { run_.start(); }
+  /// Answers the task, with a failure if need be, unless `stop` is requested first. `aborted_early` says whether an
+  /// abort has overtaken the task on its way here.
+  void process(const Fetched& fetched, const std::function<bool()>& aborted_early, const std::stop_token& stop);
+  /// Triggers the run's abort signal, and aborts the current task.
+  void interrupt(const std::string& cause);
+  /// Fires the end events, once.
+  void end() { run_.end(); }
+
+  using Selector = std::function<bool(std::uint64_t assignment, const std::string& task)>;
+  /// Aborts the current task, if there is one and `selects` it.
+  void abort_task(const std::string& cause, const Selector& selects);
+  /// When the current task was aborted, if it has been and is still running.
+  std::optional<Instant> aborted_since() const;
+  /// Why this site takes no further task, if it does not.
+  std::optional<std::string> retirement() const;
+  Metadata stats() const;
+  Metadata answer(const std::string& topic, const Metadata& message) { return run_.answer(topic, message); }
+
+ private:
+  struct Current {
+    std::uint64_t assignment = 0;
+    TaskInfo info;
+    std::stop_source abort;
+    std::string abort_cause;
+    std::optional<Instant> aborted_at;
+    /// Its result is settled, so it can no longer be aborted.
+    bool sending = false;
+    double progress = 0;
+  };
+  /// A result, as components and as the server see it.
+  struct Settled {
+    Result result;
+    Answer answer;
+  };
+
+  RunSetup with_hooks(RunSetup setup);
+  void open(const proto::Task& task);
+  /// Runs the steps of a task, setting `step` to the status that a failure of each one gets.
+  Settled run_steps(const Fetched& fetched, Payload& received, TaskContext& context, Status& step);
+  Settled execute(const proto::Task& task, Executor& executor, TaskContext& context, Status& step);
+  /// Ends the time in which the task can be aborted, and returns the cause if it was.
+  std::optional<std::string> seal();
+  void throw_if_aborted() const;
+  void fatal_task_error(const std::string& cause);
+  /// Returns false if the site has retired already.
+  bool retire(const std::string& cause);
+  void fatal_system_error(const std::string& cause);
+  void report_retirement();
+  void report_progress(double fraction);
+  TaskInfo current_task() const;
+
+  const std::string site_;
+  const std::string job_;
+  Channel& channel_;
+  const StateFolder state_;
+  const bool simulated_;
+  std::stop_source run_abort_;
+
+  /// Held while `abort_task` fires, so that the task's result waits for it. A listener may raise a fatal error.
+  std::recursive_mutex aborting_;
+  mutable std::mutex mutex_;
+  std::optional<Current> current_;
+  std::optional<std::string> retirement_;
+  std::int64_t tasks_done_ = 0;
+
+  std::pair<int, int> round_{-1, 0};
+  /// This round's good results, by task key and the state that they started from.
+  std::map<std::pair<std::string, std::string>, Settled> cache_;
+  Run run_;
+};
+
+}  // namespace muster

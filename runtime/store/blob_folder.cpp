@@ -1,0 +1,52 @@
+#include "store/blob_folder.hpp"
+
+#include <fmt/format.h>
+
+#include <muster/error.hpp>
+
+#include "core/digest.hpp"
+#include "core/file.hpp"
+
+namespace muster {
+
+namespace fs = std::filesystem;
+
+proto::BlobRef BlobFolder::put(const Blob& blob, const std::string& digest) const {
+  proto::BlobRef stored;
+  stored.set_name(random_name());
+  stored.set_size(blob.size());
+  stored.set_sha256(digest);
+  if (fs::create_directories(folder_)) sync_folder(folder_.parent_path());
+  try {
+    File::create(folder_ / stored.name()).write_synced(blob);
+    sync_folder(folder_);
+  } catch (const Error&) {
+    fs::remove(folder_ / stored.name());
+    throw;
+  }
+  return stored;
+}
+
+Bytes BlobFolder::open(const proto::BlobRef& blob) const {
+  const fs::path path = folder_ / blob.name();
+  if (!fs::exists(path)) throw Error(path.string() + " is missing");
+  Bytes bytes = file_bytes(path);
+  if (bytes.size() != blob.size())
+    throw Error(
+        fmt::format("{} is damaged: it has {} bytes, but {} were stored", path.string(), bytes.size(), blob.size()));
+  return bytes;
+}
+
+Bytes BlobFolder::open_verified(const proto::BlobRef& blob) const {
+  Bytes bytes = open(blob);
+  if (sha256(bytes) != blob.sha256())
+    throw Error(fmt::format("{} is damaged: it does not match its digest", (folder_ / blob.name()).string()));
+  return bytes;
+}
+
+void BlobFolder::keep_only(const std::set<std::string>& names) const {
+  for (const auto& entry : fs::directory_iterator(folder_))
+    if (!names.contains(entry.path().filename())) fs::remove(entry.path());
+}
+
+}  // namespace muster

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <set>
+#include <string>
+
+#include "core/blob.hpp"
+#include "store/records.pb.h"
+
+namespace muster {
+
+/// One job's immutable, uniquely named files. A blob counts only once a record in the store names it.
+class BlobFolder {
+ public:
+  explicit BlobFolder(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  /// Returns once the blob is on the disk. `digest` is its SHA-256. A failure leaves nothing behind.
+  proto::BlobRef put(const Blob& blob, const std::string& digest) const;
+  /// The bytes stay readable even if the blob is then removed. Throws Error if it is missing or of the wrong size.
+  Bytes open(const proto::BlobRef& blob) const;
+  /// The same, after checking its digest.
+  Bytes open_verified(const proto::BlobRef& blob) const;
+  /// Removes every blob that is not named in `names`.
+  void keep_only(const std::set<std::string>& names) const;
+
+ private:
+  std::filesystem::path folder_;
+};
+
+}  // namespace muster

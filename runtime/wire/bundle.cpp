@@ -1,0 +1,124 @@
+#include "wire/bundle.hpp"
+
+#include <fmt/format.h>
+
+#include "core/digest.hpp"
+#include "core/file.hpp"
+
+namespace muster {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr unsigned manifest_format = 1;
+constexpr std::size_t id_length = 12;
+constexpr std::size_t max_files = 10'000;
+constexpr std::size_t max_bytes = std::size_t{64} << 30U;
+
+std::string signed_text(const std::string& manifest) { return "muster job\n" + manifest; }
+
+/// Counts files as they come, so that a folder past a limit is refused before it is read.
+class Limits {
+ public:
+  void add(std::size_t size) {
+    if (++files_ > max_files) throw InputError(fmt::format("a job can have at most {} files", max_files));
+    if (size > max_bytes - bytes_) throw InputError(fmt::format("a job can have at most {} GiB", max_bytes >> 30U));
+    bytes_ += size;
+  }
+
+ private:
+  std::size_t files_ = 0;
+  std::size_t bytes_ = 0;
+};
+
+bool is_code(const fs::path& path) {
+  const fs::path top = *path.begin();
+  return top == "plugins" || top == "scripts" || path.extension() == ".so" || path.extension() == ".py";
+}
+
+}  // namespace
+
+FileSet read_job_folder(const fs::path& folder) {
+  if (!fs::is_regular_file(folder / "job.yml"))
+    throw InputError(fmt::format("{} is not a job folder: it has no job.yml", folder.string()));
+  std::vector<fs::path> paths;
+  Limits limits;
+  for (auto entry = fs::recursive_directory_iterator(folder); entry != fs::recursive_directory_iterator(); ++entry) {
+    const std::string name = entry->path().filename();
+    if (name.starts_with('.') || name == "__pycache__" ||
+        (entry->is_directory() && fs::exists(entry->path() / "CMakeCache.txt"))) {
+      entry.disable_recursion_pending();
+    } else if (entry->is_symlink() || !(entry->is_regular_file() || entry->is_directory())) {
+      throw InputError(fmt::format("{} is a link or a special file; a job folder can hold only files and folders",
+                                   entry->path().string()));
+    } else if (entry->is_regular_file()) {
+      limits.add(entry->file_size());
+      paths.push_back(entry->path());
+    }
+  }
+  std::ranges::sort(paths);
+  FileSet files;
+  for (const fs::path& path : paths) {
+    const Bytes bytes = unopened_file_bytes(path);
+    files.add(path.lexically_relative(folder), bytes, sha256(bytes));
+  }
+  return files;
+}
+
+JobCode code_in(const proto::FileList& files) {
+  JobCode code;
+  std::string digests;
+  for (const proto::FileEntry& file : files.files()) {
+    if (!is_code(file.path())) continue;
+    code.files.push_back(file.path());
+    digests += digest_of({file.path(), file.sha256()});
+  }
+  if (!digests.empty()) code.digest = sha256(digests);
+  return code;
+}
+
+proto::Bundle sign_bundle(const Kit& kit, const proto::FileList& files, const std::vector<std::string>& overrides) {
+  proto::Manifest manifest;
+  manifest.set_format(manifest_format);
+  manifest.set_nonce(random_name());
+  *manifest.mutable_contents() = files;
+  manifest.mutable_overrides()->Assign(overrides.begin(), overrides.end());
+  proto::Bundle bundle;
+  bundle.set_manifest(manifest.SerializeAsString());
+  bundle.set_signature(kit.sign(signed_text(bundle.manifest())));
+  bundle.set_certificate(read_text(kit.certificate_file()));
+  return bundle;
+}
+
+OpenedBundle read_bundle(const proto::Bundle& bundle) {
+  proto::Manifest manifest;
+  if (!manifest.ParseFromString(bundle.manifest())) throw InputError("the job's manifest is malformed");
+  if (manifest.format() != manifest_format)
+    throw InputError(fmt::format("the job's manifest has format {}, and this Muster reads format {}", manifest.format(),
+                                 manifest_format));
+  Limits limits;
+  for (const proto::FileEntry& file : manifest.contents().files()) {
+    limits.add(file.size());
+    // Only one spelling of a path is allowed, or "./plugins/x" would pass for something other than code.
+    if (path_inside("", file.path()).lexically_normal().string() != file.path() || file.sha256().empty())
+      throw InputError(fmt::format("the job's manifest has a malformed entry for \"{}\"", file.path()));
+  }
+  return {.id = sha256(bundle.manifest()).substr(0, id_length),
+          .files = manifest.contents(),
+          .overrides = {manifest.overrides().begin(), manifest.overrides().end()}};
+}
+
+OpenedBundle verify_bundle(const Kit& kit, const proto::Bundle& bundle) {
+  const Identity signer = kit.verify(bundle.certificate(), signed_text(bundle.manifest()), bundle.signature());
+  if (!is_admin(signer.role) || signer.role == Role::member)
+    throw Error(fmt::format("the job is signed by {}, who may not submit jobs", signer.name));
+  OpenedBundle opened = read_bundle(bundle);
+  opened.signer = signer;
+  return opened;
+}
+
+bool is_job_id(const std::string& text) {
+  return text.size() == id_length && text.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+}  // namespace muster

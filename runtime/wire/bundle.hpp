@@ -1,0 +1,38 @@
+#pragma once
+
+// A job as it travels: a signed manifest of its files' digests, its overrides and a nonce. The job's id derives from
+// the manifest, so one signature can stand for only one job, and whoever has the id can tell if the job was changed.
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "core/code_policy.hpp"
+#include "wire/file_set.hpp"
+#include "wire/kit.hpp"
+
+namespace muster {
+
+/// The files of a job folder, but for hidden ones and build folders, with their digests. Throws InputError past the
+/// limits.
+FileSet read_job_folder(const std::filesystem::path& folder);
+JobCode code_in(const proto::FileList& files);
+
+proto::Bundle sign_bundle(const Kit& kit, const proto::FileList& files, const std::vector<std::string>& overrides);
+
+struct OpenedBundle {
+  std::string id;
+  Identity signer;
+  proto::FileList files;
+  std::vector<std::string> overrides;
+};
+
+/// Checks the manifest's form, but not the signature, and leaves `signer` empty. Throws InputError.
+OpenedBundle read_bundle(const proto::Bundle& bundle);
+/// Also checks that an admin of the kit's project signed it. Throws Error.
+OpenedBundle verify_bundle(const Kit& kit, const proto::Bundle& bundle);
+
+/// Whether `text` has the form of a job's id, and so is safe in a path.
+bool is_job_id(const std::string& text);
+
+}  // namespace muster

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <stop_token>
+
+#include "core/log.hpp"
+#include "wire/http.hpp"
+
+namespace muster {
+
+/// How long a connection may make no progress. The server holds a request for well under this.
+inline constexpr Duration default_stall_timeout = std::chrono::seconds(60);
+
+/// A kept connection to a kit's server, made on first use and again after a failure. For one thread at a time.
+class Client {
+ public:
+  explicit Client(Kit kit, Duration stall_timeout = default_stall_timeout);
+
+  /// Sends a request and lets `read` take the reply. Throws NetworkError, as it does soon after `stop` is requested,
+  /// or Refusal; InputError if the server says that the request is wrong.
+  void call(std::string_view route, const Outgoing& request, const std::function<void(Incoming&)>& read,
+            const std::stop_token& stop = {});
+  /// For a reply that is only a control message.
+  std::string call(std::string_view route, const Outgoing& request, const std::stop_token& stop = {});
+
+  const Kit& kit() const { return kit_; }
+  /// The name in the certificate of the server that last answered.
+  const std::string& server_name() const { return server_name_; }
+
+ private:
+  void connect(const std::stop_token& stop);
+  HttpResponse exchange(std::string_view route, const Outgoing& request);
+
+  Kit kit_;
+  Duration stall_timeout_;
+  TlsContext tls_;
+  std::optional<TlsStream> stream_;
+  std::string address_;
+  std::string server_name_;
+};
+
+/// Paces retries, and logs a cause once rather than at every try.
+class Backoff {
+ public:
+  Backoff(Log log, Duration longest) : log_(std::move(log)), longest_(longest) {}
+
+  /// Sleeps, longer after each failure in a row.
+  void failed(const std::string& cause, const std::stop_token& stop);
+  void succeeded();
+
+ private:
+  static constexpr Duration shortest{20};
+  Log log_;
+  Duration longest_;
+  Duration wait_ = shortest;
+  std::string cause_;
+};
+
+}  // namespace muster

@@ -1,0 +1,84 @@
+#pragma once
+
+// Muster's messages as HTTP/1.1. A body is a control message, whose size the Muster-Control header gives, and then a
+// blob. Poco reads and writes the headers; bodies go straight between the TLS stream and their final place.
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "core/blob.hpp"
+#include "wire/tls.hpp"
+
+namespace muster {
+
+inline constexpr std::size_t max_control_bytes = std::size_t{16} << 20U;
+
+enum class HttpStatus {
+  ok = 200,
+  bad_request = 400,
+  forbidden = 403,
+  not_found = 404,
+  conflict = 409,
+  server_error = 500
+};
+
+/// The server understood a request and said no.
+class Refusal : public Error {
+ public:
+  Refusal(HttpStatus why, const std::string& message) : Error(message), status(why) {}
+  HttpStatus status;
+};
+
+struct Outgoing {
+  std::string control;
+  Blob blob;
+  /// The blob is sent from here on.
+  std::size_t offset = 0;
+};
+
+/// A message whose blob has yet to be read from its stream.
+class Incoming {
+ public:
+  Incoming(TlsStream& stream, std::string control, std::size_t blob_size)
+      : stream_(&stream), control_(std::move(control)), remaining_(blob_size) {}
+
+  const std::string& control() const { return control_; }
+  /// The control message as the Protobuf type T. Throws InputError if it is not one.
+  template <class T>
+  T parse() const {
+    T message;
+    if (!message.ParseFromString(control_)) throw InputError("the control message is malformed");
+    return message;
+  }
+
+  std::size_t remaining() const { return remaining_; }
+  /// Reads the next bytes of the blob.
+  void read(std::span<std::byte> out);
+  /// Passes on the rest of the blob, piece by piece.
+  void each_chunk(const std::function<void(std::span<const std::byte>)>& visit);
+  /// The rest of the blob, in a nameless file in `folder`.
+  Bytes to_file(const std::filesystem::path& folder);
+
+ private:
+  TlsStream* stream_;
+  std::string control_;
+  std::size_t remaining_;
+};
+
+struct HttpRequest {
+  std::string route;
+  Incoming message;
+};
+struct HttpResponse {
+  HttpStatus status;
+  Incoming message;
+};
+
+void send_request(TlsStream& stream, const std::string& host, std::string_view route, const Outgoing& message);
+void send_response(TlsStream& stream, HttpStatus status, const Outgoing& message);
+/// Nothing if the peer has closed the connection. Throws InputError for what is not Muster's protocol.
+std::optional<HttpRequest> receive_request(TlsStream& stream);
+HttpResponse receive_response(TlsStream& stream);
+
+}  // namespace muster

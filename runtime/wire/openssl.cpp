@@ -1,0 +1,65 @@
+#include "wire/openssl.hpp"
+
+#include <fmt/format.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+
+#include <muster/error.hpp>
+
+#include "core/file.hpp"
+
+namespace muster::openssl {
+namespace {
+
+Bio reader(const std::string& text) { return Bio(BIO_new_mem_buf(text.data(), static_cast<int>(text.size()))); }
+
+std::string subject_field(const X509& certificate, int field) {
+  const X509_NAME* subject = X509_get_subject_name(&certificate);
+  const int index = X509_NAME_get_index_by_NID(subject, field, -1);
+  if (index < 0) return "";
+  const ASN1_STRING* text = X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, index));
+  return {reinterpret_cast<const char*>(ASN1_STRING_get0_data(text)),
+          static_cast<std::size_t>(ASN1_STRING_length(text))};
+}
+
+}  // namespace
+
+std::string take_error() {
+  const char* reason = ERR_reason_error_string(ERR_get_error());
+  ERR_clear_error();
+  return reason != nullptr ? reason : "no reason given";
+}
+
+void check(bool ok, std::string_view what) {
+  if (!ok) throw Error(fmt::format("cannot {}: {}", what, take_error()));
+}
+
+Certificate parse_certificate(const std::string& pem, const std::string& origin) {
+  Certificate certificate(PEM_read_bio_X509(reader(pem).get(), nullptr, nullptr, nullptr));
+  if (!certificate) throw InputError(fmt::format("{} is not a PEM certificate: {}", origin, take_error()));
+  return certificate;
+}
+
+Certificate load_certificate(const std::filesystem::path& file) {
+  return parse_certificate(read_text(file), file.string());
+}
+
+Key load_key(const std::filesystem::path& file) {
+  const std::string pem = read_text(file);
+  const auto no_password = [](char*, int, int, void*) { return -1; };
+  Key key(PEM_read_bio_PrivateKey(reader(pem).get(), nullptr, no_password, nullptr));
+  if (!key) throw InputError(fmt::format("{} is not an unencrypted PEM private key: {}", file.string(), take_error()));
+  return key;
+}
+
+Identity identity_of(const X509& certificate) {
+  Identity identity{.name = subject_field(certificate, NID_commonName),
+                    .org = subject_field(certificate, NID_organizationName)};
+  const auto role = parse_role(subject_field(certificate, NID_organizationalUnitName));
+  if (!role || !valid_name(identity.name))
+    throw Error(fmt::format("the certificate of \"{}\" is not a Muster participant's", identity.name));
+  identity.role = *role;
+  return identity;
+}
+
+}  // namespace muster::openssl

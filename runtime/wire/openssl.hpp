@@ -1,0 +1,44 @@
+#pragma once
+
+// Ownership and errors for OpenSSL's C API.
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <openssl/evp.h>
+#include <openssl/x509.h>
+
+#include "wire/kit.hpp"
+
+namespace muster::openssl {
+
+template <auto Free>
+struct Deleter {
+  template <class T>
+  void operator()(T* object) const {
+    Free(object);
+  }
+};
+template <class T, auto Free>
+using Owned = std::unique_ptr<T, Deleter<Free>>;
+
+using Certificate = Owned<X509, X509_free>;
+using Key = Owned<EVP_PKEY, EVP_PKEY_free>;
+using Bio = Owned<BIO, BIO_free_all>;
+
+/// Empties this thread's error queue, and returns the reason of its first entry.
+std::string take_error();
+/// Throws Error with `what` and that reason unless `ok`.
+void check(bool ok, std::string_view what);
+
+/// These throw InputError, naming `origin` or the file.
+Certificate parse_certificate(const std::string& pem, const std::string& origin);
+Certificate load_certificate(const std::filesystem::path& file);
+Key load_key(const std::filesystem::path& file);
+
+/// Who a certificate's subject says that its holder is. Throws Error if it is not one of Muster's.
+Identity identity_of(const X509& certificate);
+
+}  // namespace muster::openssl

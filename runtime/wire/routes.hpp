@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string_view>
+
+namespace muster {
+
+/// Server and sites must agree on it. It changes only when an older peer would misread a message.
+inline constexpr int protocol_version = 1;
+
+/// Every route is a POST.
+namespace route {
+inline constexpr std::string_view heartbeat = "/v1/site/heartbeat";
+inline constexpr std::string_view report = "/v1/site/report";
+inline constexpr std::string_view bundle = "/v1/site/bundle";
+inline constexpr std::string_view fetch = "/v1/site/fetch";
+inline constexpr std::string_view result = "/v1/site/result";
+
+inline constexpr std::string_view sites = "/v1/admin/sites";
+inline constexpr std::string_view jobs = "/v1/admin/jobs";
+inline constexpr std::string_view submit = "/v1/admin/job/submit";
+inline constexpr std::string_view status = "/v1/admin/job/status";
+inline constexpr std::string_view watch = "/v1/admin/job/watch";
+inline constexpr std::string_view logs = "/v1/admin/job/logs";
+inline constexpr std::string_view stats = "/v1/admin/job/stats";
+inline constexpr std::string_view abort = "/v1/admin/job/abort";
+inline constexpr std::string_view abort_task = "/v1/admin/job/abort-task";
+inline constexpr std::string_view download = "/v1/admin/job/download";
+inline constexpr std::string_view source = "/v1/admin/job/source";
+inline constexpr std::string_view remove = "/v1/admin/job/delete";
+}  // namespace route
+
+/// The side messages that the runtime itself handles.
+namespace topic {
+inline constexpr std::string_view abort_task = "abort_task";
+inline constexpr std::string_view end_run = "end_run";
+inline constexpr std::string_view get_stats = "get_stats";
+/// A line for the site's log, such as why its result was refused.
+inline constexpr std::string_view notice = "notice";
+}  // namespace topic
+
+}  // namespace muster

@@ -1,0 +1,187 @@
+#include "wire/tls.hpp"
+
+#include <array>
+#include <csignal>
+#include <system_error>
+
+#include <arpa/inet.h>
+#include <fmt/format.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+#include <poll.h>
+
+#include <muster/text.hpp>
+
+#include "wire/openssl.hpp"
+
+namespace muster {
+namespace {
+
+/// A TLS record holds 16 KiB, so buffering in both directions saves fifteen system calls in sixteen.
+constexpr int buffer_bytes = 256 << 10;
+
+std::vector<std::string> host_names(const X509* certificate) {
+  const openssl::Owned<GENERAL_NAMES, GENERAL_NAMES_free> entries(
+      static_cast<GENERAL_NAMES*>(X509_get_ext_d2i(certificate, NID_subject_alt_name, nullptr, nullptr)));
+  std::vector<std::string> names;
+  for (int i = 0; i < sk_GENERAL_NAME_num(entries.get()); ++i) {
+    int type = 0;
+    const auto* value =
+        static_cast<const ASN1_STRING*>(GENERAL_NAME_get0_value(sk_GENERAL_NAME_value(entries.get(), i), &type));
+    if (type != GEN_DNS && type != GEN_IPADD) continue;
+    const std::string bytes(reinterpret_cast<const char*>(ASN1_STRING_get0_data(value)), ASN1_STRING_length(value));
+    std::array<char, INET6_ADDRSTRLEN> address{};
+    if (type == GEN_DNS)
+      names.push_back(bytes);
+    else if (bytes.size() == 4 || bytes.size() == 16)
+      names.emplace_back(
+          inet_ntop(bytes.size() == 4 ? AF_INET : AF_INET6, bytes.data(), address.data(), address.size()));
+  }
+  return names;
+}
+
+/// Keeps the names in a certificate that fails the name check, since OpenSSL discards the certificate itself.
+int note_names(int ok, X509_STORE_CTX* chain) {
+  const auto* ssl = static_cast<SSL*>(X509_STORE_CTX_get_ex_data(chain, SSL_get_ex_data_X509_STORE_CTX_idx()));
+  auto* names = static_cast<std::vector<std::string>*>(SSL_get_app_data(ssl));
+  if (ok == 0 && names != nullptr) *names = host_names(X509_STORE_CTX_get0_cert(chain));
+  return ok;
+}
+
+std::string describe_protocol_error() {
+  const int reason = ERR_GET_REASON(ERR_peek_error());
+  const std::string text = openssl::take_error();
+  if (reason == SSL_R_TLSV1_ALERT_UNKNOWN_CA || reason == SSL_R_TLSV1_ALERT_DECRYPT_ERROR)
+    return "the peer does not trust this kit's authority (" + text + ")";
+  if (reason == SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE) return "the peer showed no certificate";
+  return "TLS failed: " + text;
+}
+
+}  // namespace
+
+TlsContext::TlsContext(const Kit& kit) : context_(SSL_CTX_new(TLS_method()), SSL_CTX_free) {
+  // OpenSSL writes to sockets without MSG_NOSIGNAL.
+  std::signal(SIGPIPE, SIG_IGN);
+  SSL_CTX* context = context_.get();
+  openssl::check(context != nullptr && SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) == 1 &&
+                     SSL_CTX_set_ciphersuites(
+                         context, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256") == 1 &&
+                     X509_STORE_add_cert(SSL_CTX_get_cert_store(context),
+                                         openssl::load_certificate(kit.authority_file()).get()) == 1 &&
+                     SSL_CTX_use_certificate(context, openssl::load_certificate(kit.certificate_file()).get()) == 1,
+                 "set up TLS");
+  if (SSL_CTX_use_PrivateKey(context, openssl::load_key(kit.key_file()).get()) != 1 ||
+      SSL_CTX_check_private_key(context) != 1)
+    throw InputError(fmt::format("{} is not the key of {}: {}", kit.key_file().string(),
+                                 kit.certificate_file().string(), openssl::take_error()));
+  SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, note_names);
+  // Without resumption, every connection checks certificates afresh. Messages carry lengths, so a cut is noticed.
+  SSL_CTX_set_num_tickets(context, 0);
+  SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
+  SSL_CTX_set_read_ahead(context, 1);
+  SSL_CTX_set_default_read_buffer_len(context, buffer_bytes);
+}
+
+TlsStream::TlsStream(const TlsContext& context, Descriptor socket)
+    : socket_(std::move(socket)), ssl_(SSL_new(context.context_.get()), SSL_free) {
+  openssl::Bio in(BIO_new_socket(socket_.get(), BIO_NOCLOSE));
+  openssl::Bio out(BIO_push(BIO_new(BIO_f_buffer()), BIO_new_socket(socket_.get(), BIO_NOCLOSE)));
+  openssl::check(ssl_ && in && out && BIO_set_write_buffer_size(out.get(), buffer_bytes) == 1,
+                 "set up a TLS connection");
+  SSL_set_bio(ssl_.get(), in.release(), out.release());
+}
+
+template <class Call>
+bool TlsStream::attempt(Call call) {
+  while (true) {
+    ERR_clear_error();
+    errno = 0;
+    const int outcome = call();
+    if (outcome == 1) return true;
+    const int cause = errno;
+    const int fault = SSL_get_error(ssl_.get(), outcome);
+    if (fault == SSL_ERROR_SSL) throw NetworkError(describe_protocol_error());
+    if (cause == EINTR) continue;
+    if (cause == EAGAIN) throw NetworkError("the connection stalled");
+    if (fault == SSL_ERROR_ZERO_RETURN || cause == 0) return false;
+    throw NetworkError(std::generic_category().message(cause));
+  }
+}
+
+Identity TlsStream::handshake(int (*step)(SSL*), const std::string& host) {
+  std::vector<std::string> names;
+  SSL_set_app_data(ssl_.get(), &names);
+  try {
+    if (!attempt([&] { return step(ssl_.get()); })) throw NetworkError("the peer hung up during the TLS handshake");
+    SSL_set_app_data(ssl_.get(), nullptr);
+    return openssl::identity_of(*SSL_get0_peer_certificate(ssl_.get()));
+  } catch (const Error& error) {
+    const long verdict = SSL_get_verify_result(ssl_.get());
+    if (verdict == X509_V_OK) throw NetworkError(error.what());
+    if (verdict == X509_V_ERR_HOSTNAME_MISMATCH || verdict == X509_V_ERR_IP_ADDRESS_MISMATCH)
+      throw NetworkError(
+          fmt::format("the server's certificate is not for {}; it is for {}", host, list_names(names, 20)));
+    throw NetworkError(fmt::format("the peer's certificate is not valid for this project: {}",
+                                   X509_verify_cert_error_string(verdict)));
+  }
+}
+
+Identity TlsStream::accept() { return handshake(SSL_accept, ""); }
+
+Identity TlsStream::connect(const std::string& host) {
+  X509_VERIFY_PARAM* rules = SSL_get0_param(ssl_.get());
+  X509_VERIFY_PARAM_set_hostflags(rules, X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
+  openssl::check(is_ip_address(host)
+                     ? X509_VERIFY_PARAM_set1_ip_asc(rules, host.c_str()) == 1
+                     : !host.empty() && X509_VERIFY_PARAM_set1_host(rules, host.data(), host.size()) == 1 &&
+                           SSL_set_tlsext_host_name(ssl_.get(), host.c_str()) == 1,
+                 "ask for the host " + host);
+  Identity server = handshake(SSL_connect, host);
+  if (server.role != Role::server)
+    throw NetworkError(fmt::format("the peer is {}, which is not a server", server.name));
+  return server;
+}
+
+std::size_t TlsStream::read_some(std::span<std::byte> out, bool peek) {
+  std::size_t count = 0;
+  return attempt([&] { return (peek ? SSL_peek_ex : SSL_read_ex)(ssl_.get(), out.data(), out.size(), &count); }) ? count
+                                                                                                                 : 0;
+}
+
+void TlsStream::read(std::span<std::byte> out) {
+  while (!out.empty()) {
+    const std::size_t count = read_some(out);
+    if (count == 0) throw NetworkError("the connection was cut in the middle of a message");
+    out = out.subspan(count);
+  }
+}
+
+void TlsStream::write(std::span<const std::byte> bytes) {
+  std::size_t count = 0;
+  if (!bytes.empty() && !attempt([&] { return SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &count); }))
+    throw NetworkError("the peer closed the connection");
+}
+
+void TlsStream::flush() {
+  if (!attempt([&] { return static_cast<int>(BIO_flush(SSL_get_wbio(ssl_.get()))); }))
+    throw NetworkError("the peer closed the connection");
+}
+
+bool TlsStream::closed_by_peer() const {
+  pollfd ready{.fd = socket_.get(), .events = POLLRDHUP};
+  return poll(&ready, 1, 0) > 0;
+}
+
+void TlsStream::interrupt() const { shutdown(socket_.get(), SHUT_RDWR); }
+
+void TlsStream::linger() const {
+  shutdown(socket_.get(), SHUT_WR);
+  set_stall_timeout(socket_, Duration(500));
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+  std::array<char, 16384> ignored{};
+  while (std::chrono::steady_clock::now() < deadline && recv(socket_.get(), ignored.data(), ignored.size(), 0) > 0) {
+  }
+}
+
+}  // namespace muster

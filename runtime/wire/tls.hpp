@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include <openssl/types.h>
+
+#include "wire/kit.hpp"
+#include "wire/socket.hpp"
+
+namespace muster {
+
+/// TLS 1.3 with a kit's certificate, trusting its project's authority alone. Copies share one context.
+class TlsContext {
+ public:
+  /// Throws InputError if the kit's files do not fit together.
+  explicit TlsContext(const Kit& kit);
+
+ private:
+  friend class TlsStream;
+  std::shared_ptr<SSL_CTX> context_;
+};
+
+/// One connection, for one thread at a time. Every failure is a NetworkError that says why.
+class TlsStream {
+ public:
+  TlsStream(const TlsContext& context, Descriptor socket);
+
+  /// The two ends of the handshake. Each returns who the peer's certificate says that it is.
+  Identity accept();
+  /// The server's certificate must name `host`.
+  Identity connect(const std::string& host);
+
+  /// Waits for at least one byte. Returns 0 if the peer has closed the connection. `peek` leaves the bytes unread.
+  std::size_t read_some(std::span<std::byte> out, bool peek = false);
+  void read(std::span<std::byte> out);
+  /// Bytes may wait in a buffer until flush().
+  void write(std::span<const std::byte> bytes);
+  void flush();
+
+  const Descriptor& socket() const { return socket_; }
+  /// For a connection on which nothing is expected: whether the peer has hung up.
+  bool closed_by_peer() const;
+  /// Makes blocked and later calls fail. Safe from any thread.
+  void interrupt() const;
+  /// Stops sending and reads on for a moment, since closing with unread data could destroy what was just sent.
+  void linger() const;
+
+ private:
+  /// Runs an OpenSSL call that returns 1 on success. False means that the peer closed the connection.
+  template <class Call>
+  bool attempt(Call call);
+  Identity handshake(int (*step)(SSL*), const std::string& host);
+
+  Descriptor socket_;
+  std::unique_ptr<SSL, void (*)(SSL*)> ssl_;
+};
+
+}  // namespace muster

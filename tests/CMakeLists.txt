@@ -1,0 +1,62 @@
+find_package(doctest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+add_custom_target(tests)
+
+add_library(muster_test_support STATIC support/command.cpp support/federation.cpp support/samples.cpp)
+target_include_directories(muster_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(muster_test_support PUBLIC muster_provisioning nlohmann_json::nlohmann_json)
+add_dependencies(muster_test_support muster_product)
+
+add_executable(muster_bench bench/bare.cpp bench/main.cpp)
+target_link_libraries(muster_bench PRIVATE muster_test_support)
+add_dependencies(tests muster_bench)
+
+# From here on, compiling takes longer than running.
+add_compile_options(-O0)
+
+add_library(muster_test_main OBJECT support/main.cpp)
+target_link_libraries(muster_test_main PUBLIC doctest::doctest muster_test_support)
+target_compile_definitions(muster_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+
+# One program for a folder, and one CTest test for each of its files.
+function(muster_suite suite)
+  file(GLOB sources CONFIGURE_DEPENDS ${suite}/*_test.cpp)
+  add_executable(muster_${suite}_tests ${sources})
+  target_link_libraries(muster_${suite}_tests PRIVATE muster_test_main ${ARGN})
+  add_dependencies(tests muster_${suite}_tests)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source STEM stem)
+    string(REGEX REPLACE "_test$" "" name ${stem})
+    add_test(NAME ${suite}.${name} COMMAND muster_${suite}_tests --source-file=*/${stem}.cpp)
+    set_tests_properties(${suite}.${name} PROPERTIES TIMEOUT 600 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+  endforeach()
+endfunction()
+
+muster_suite(unit muster_server muster_site rapidcheck)
+muster_suite(system)
+set_property(SOURCE system/install_test.cpp PROPERTY COMPILE_DEFINITIONS
+  MUSTER_CMAKE="${CMAKE_COMMAND}" MUSTER_CXX="${CMAKE_CXX_COMPILER}" MUSTER_GENERATOR="${CMAKE_GENERATOR}")
+
+foreach(plugin probe verbs other_version no_entry)
+  muster_add_plugin(${plugin} OUTPUT_DIRECTORY plugins plugins/${plugin}.cpp)
+  add_dependencies(tests ${plugin})
+endforeach()
+if(MUSTER_TORCH)
+  muster_add_plugin(network TORCH OUTPUT_DIRECTORY plugins plugins/network.cpp)
+  add_dependencies(tests network)
+endif()
+
+# A system test builds the template against an installation. This target only gives the linter its commands.
+add_library(muster_plugin_template OBJECT EXCLUDE_FROM_ALL ../apps/plugin_template/plugin.cpp ../apps/plugin_template/test.cpp)
+target_link_libraries(muster_plugin_template PRIVATE muster::muster)
+
+# MUSTER_TEST_PYTHON names a Python with the packages of tools/environments/interop.yml. ./dev test sets it.
+file(GLOB interop CONFIGURE_DEPENDS interop/test_*.py)
+foreach(source IN LISTS interop)
+  cmake_path(GET source STEM stem)
+  string(REGEX REPLACE "^test_" "" name ${stem})
+  add_test(NAME interop.${name}
+    COMMAND sh -c [["${MUSTER_TEST_PYTHON:-python3}" -B -m pytest -q -p no:cacheprovider "$0"]] ${source})
+  set_tests_properties(interop.${name} PROPERTIES TIMEOUT 600 ENVIRONMENT MUSTER=$<TARGET_FILE:muster>)
+endforeach()

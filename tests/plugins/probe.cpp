@@ -1,0 +1,133 @@
+// Components that misbehave on request, or show what they see.
+
+#include <atomic>
+#include <csignal>
+#include <fstream>
+#include <limits>
+
+#include <muster/plugin.hpp>
+
+namespace muster::test {
+namespace {
+
+/// Adds 1 to the model, and from round `from` on does it wrong.
+class Faulty final : public Executor {
+ public:
+  explicit Faulty(Options& options)
+      : fault_(options.choice("fault", {"none", "shape", "missing", "nan", "throw", "fatal", "segfault", "loop"},
+                              "what goes wrong")),
+        from_(options.get("from", 1, "the first round in which it does")),
+        attempts_(options.get("attempts", 1000, "in how many attempts at a round")) {}
+
+  Payload execute(const std::string& /*task*/, Payload data, Context& context, const AbortSignal& /*abort*/) override {
+    Tensor& last = data.tensors.back();
+    for (float& value : last.mutable_values<float>()) value += 1;
+    if (context.task().round < from_ || context.task().attempt > attempts_) return data;
+    if (fault_ == "shape")
+      last = Tensor::zeros(last.name(), DType::f32, {2, static_cast<std::int64_t>(last.size() / 2)});
+    if (fault_ == "nan") last.mutable_values<float>().back() = std::numeric_limits<float>::quiet_NaN();
+    if (fault_ == "missing") data.tensors.pop_back();
+    if (fault_ == "throw") throw std::runtime_error("the disk is on fire \033[31m");
+    if (fault_ == "fatal") throw FatalError("the licence has lapsed");
+    if (fault_ == "segfault") std::raise(SIGSEGV);
+    context.report_progress(0.5);
+    for (const std::atomic<bool> looping = fault_ == "loop"; looping;) {
+    }
+    return data;
+  }
+
+ private:
+  std::string fault_;
+  int from_;
+  int attempts_;
+};
+
+/// Adds to the model how many tasks this site has had committed, this one included.
+class Counter final : public Executor {
+ public:
+  explicit Counter(Options& options) : delay_(options.get("delay", Duration(0), "how long it takes")) {}
+
+  void on_event(Event event, Context& context) override {
+    if (event != Event::start_run) return;
+    context.report_stat("flavour", "plain");
+    context.subscribe("probe.echo", [site = context.site()](const Metadata& message) {
+      return Metadata{{"echo", get<std::string>(message, "word") + " from " + site}};
+    });
+  }
+
+  Payload execute(const std::string& /*task*/, Payload data, Context& context, const AbortSignal& abort) override {
+    const std::int64_t count = context.load_state("count").value_or(Payload{.samples = 0}).samples + 1;
+    context.save_state("count", {.samples = count});
+    context.report_metric("count", static_cast<double>(count), 7);
+    context.report_progress(0.5);
+    abort.wait_for(delay_);
+    for (float& value : data.tensors.at(0).mutable_values<float>()) value += static_cast<float>(count);
+    return data;
+  }
+
+ private:
+  Duration delay_;
+};
+
+/// Appends a digit to each value, so that the model spells out which filters it passed, in order.
+class Digit final : public Filter {
+ public:
+  explicit Digit(Options& options) : digit_(options.required<float>("digit", "what is appended")) {}
+
+  Payload process(Payload payload, Context& /*context*/) override {
+    for (float& value : payload.tensors.at(0).mutable_values<float>()) value = (value * 10) + digit_;
+    return payload;
+  }
+
+ private:
+  float digit_;
+};
+
+class Notebook final : public Component {
+ public:
+  explicit Notebook(Options& options)
+      : folder_(options.required<std::string>("folder", "gets a file for each participant")) {}
+  void write(const std::string& who, const std::string& line) const {
+    std::ofstream(folder_ + "/" + who, std::ios::app) << line << '\n';
+  }
+
+ private:
+  std::string folder_;
+};
+
+/// Writes each event into the shared component "notes", with what the peer has made public.
+class Events final : public Handler {
+ public:
+  void on_event(Event event, Context& context) override {
+    const std::string who = context.on_server() ? "server" : context.site();
+    if (event == Event::start_run) {
+      context.set("greeting", "hello from " + who, {.is_public = true, .lifetime = Lifetime::run});
+      context.set("secret", "hidden", {.lifetime = Lifetime::run});
+    }
+    std::string line(to_string(event));
+    if (context.on_server() && !context.site().empty()) line += " " + context.site();
+    if (event == (context.on_server() ? Event::after_task_result_filter : Event::before_task_execution))
+      for (const auto& [key, value] : context.peer()) line += " " + key + "=" + to_string(value);
+    context.component<Notebook>("notes").write(who, line);
+  }
+};
+
+/// Takes the first site's model.
+class First final : public Aggregator {
+ public:
+  Payload aggregate(const Payload& model, const std::vector<Result>& results, Context& /*context*/) override {
+    return apply_update(model, results.front().payload);
+  }
+};
+
+}  // namespace
+}  // namespace muster::test
+
+MUSTER_PLUGIN(registry) {
+  registry.add<muster::test::Faulty>("probe.faulty");
+  registry.add<muster::test::Counter>("probe.counter");
+  registry.add<muster::test::Digit>("probe.digit");
+  registry.add<muster::test::Notebook>("probe.notebook");
+  registry.add<muster::test::Events>("probe.events");
+  registry.add<muster::test::First>("probe.first");
+}

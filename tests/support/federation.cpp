@@ -1,0 +1,165 @@
+#include "support/federation.hpp"
+
+#include <csignal>
+#include <ranges>
+
+#include <muster/safetensors.hpp>
+
+#include "provisioning/provision.hpp"
+#include "wire/messages.pb.h"
+#include "wire/routes.hpp"
+
+namespace muster::test {
+
+Results::Results(std::filesystem::path from)
+    : folder(std::move(from)), summary(Json::parse(read_text(folder / "summary.json"))) {
+  const std::string lines = read_text(folder / "rounds.jsonl", -1);
+  for (const auto line : std::views::split(lines, '\n'))
+    if (!line.empty()) rounds.push_back(Json::parse(line.begin(), line.end()));
+}
+
+Payload Results::model() const { return {.tensors = load_safetensors(folder / "model.safetensors")}; }
+
+Federation::Federation(Setup setup) : setup_(std::move(setup)), port_(Listener({"127.0.0.1"}, 0).port()) {
+  Project project{.name = "test",
+                  .servers = {{"server", {"127.0.0.1", "localhost"}, port_}},
+                  .clients = {{"admin", "north", Role::project_admin},
+                              {"lead", "south", Role::lead},
+                              {"org_admin", "south", Role::org_admin},
+                              {"member", "south", Role::member}}};
+  Names sites;
+  for (int site = 1; site <= setup_.sites; ++site)
+    project.clients.push_back({sites.emplace_back(fmt::format("site-{}", site)), "north"});
+  provision(project, folder() / "kits");
+  configure("server", setup_.server_yaml);
+  for (const std::string& site : sites) configure(site, setup_.site_yaml);
+  client_.emplace(Kit::load(kit("admin")));
+  if (!setup_.start) return;
+  start("server");
+  for (const std::string& site : sites) start(site);
+  await_sites(sites.size());
+}
+
+Federation::~Federation() = default;
+
+void Federation::configure(const std::string& name, const std::string& yaml) const {
+  std::string plugins;
+  if (yaml.find("plugins:") == std::string::npos)
+    plugins = fmt::format("\nplugins: [{:?}, {:?}]\n", test_plugin("probe").string(), test_plugin("verbs").string());
+  write_file(kit(name) / (name == "server" ? "server.yml" : "site.yml"), yaml + plugins);
+}
+
+void Federation::start(const std::string& name) {
+  const ProcessOptions options{
+      .command = {setup_.program, name == "server" ? "server" : "site", "start", "--kit", kit(name)},
+      .err = folder() / (name + ".log")};
+  Process& started = processes_.try_emplace(name, options).first->second;
+  if (name != "server") return;
+  wait_until("the server answers", [&] {
+    if (started.wait_for({})) throw Error("the server did not start: " + log(name));
+    try {
+      return ask(route::jobs).is_array();
+    } catch (const NetworkError&) {
+      return false;
+    }
+  });
+}
+
+ExitStatus Federation::stop(const std::string& name) {
+  return processes_.extract(name).mapped().stop(std::chrono::minutes(1));
+}
+
+void Federation::await_sites(std::size_t count) {
+  wait_until("the sites are online", [&] {
+    const Json sites = ask(route::sites);
+    return std::cmp_equal(std::ranges::count_if(sites, [](const Json& site) { return site["state"] == "online"; }),
+                          count);
+  });
+}
+
+void Federation::await_log(const std::string& name, const std::string& text) const {
+  try {
+    wait_until(fmt::format("{} logs \"{}\"", name, text), [&] { return log(name).find(text) != std::string::npos; });
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}; its log is:\n{}", error.what(), log(name)));
+  }
+}
+
+Ran Federation::admin(std::vector<std::string> arguments, const std::string& who) const {
+  arguments.insert(arguments.begin(), setup_.program);
+  return run({.command = arguments, .environment = {{"MUSTER_KIT", kit(who)}}});
+}
+
+std::filesystem::path Federation::job(const std::string& yaml) {
+  std::filesystem::path made = folder() / fmt::format("job-{}", ++folders_);
+  write_file(made / "job.yml", yaml);
+  return made;
+}
+
+std::string Federation::submit(const std::filesystem::path& job, const Names& overrides) const {
+  Names arguments{"job", "submit", job};
+  for (const std::string& assignment : overrides) arguments.insert(arguments.end(), {"--set", assignment});
+  const Ran ran = admin(arguments);
+  if (ran.code != 0) throw Error(ran.err);
+  return ran.out.substr(0, ran.out.size() - 1);
+}
+
+Json Federation::ask(std::string_view route, const std::string& id) {
+  proto::JobRequest request;
+  request.set_job(id);
+  return Json::parse(client_->call(route, {request.SerializeAsString()}));
+}
+
+Json Federation::status(const std::string& id) { return ask(route::status, id); }
+
+Json Federation::await(const std::string& id, const std::string& what,
+                       const std::function<bool(const Json&)>& condition) {
+  Json last;
+  try {
+    wait_until(what, [&] { return condition(last = status(id)); });
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}; the status is {}", error.what(), last.dump()));
+  }
+  return last;
+}
+
+Json Federation::await_end(const std::string& id) {
+  return await(id, "the job ends", [](const Json& job) {
+    return job["state"] == "completed" || job["state"] == "failed" || job["state"] == "aborted";
+  });
+}
+
+void Federation::await_running(const std::string& id, std::size_t sites) {
+  await(id, "the sites are at work", [&](const Json& job) {
+    return std::cmp_equal(std::ranges::count_if(job["tasks"], [](const Json& task) { return task["started"] == true; }),
+                          sites);
+  });
+}
+
+Results Federation::download(const std::string& id) {
+  const std::filesystem::path out = folder() / fmt::format("result-{}", ++folders_);
+  if (const Ran ran = admin({"job", "download", id, "--out", out}); ran.code != 0) throw Error(ran.err);
+  return Results(out);
+}
+
+Results Federation::run_job(const std::string& yaml, const Names& overrides) {
+  const std::string id = submit(job(yaml), overrides);
+  await_end(id);
+  return download(id);
+}
+
+std::string simple_job(const std::string& executor, int sites, int rounds, std::int64_t values) {
+  return fmt::format(R"(name: simple
+sites: {{min: {}}}
+model: {{type: zeros, values: {}}}
+server:
+  controllers:
+    - {{type: fedavg, rounds: {}}}
+site:
+  executors:
+    - {{tasks: [train], {}}}
+)",
+                     sites, values, rounds, executor);
+}
+
+}  // namespace muster::test

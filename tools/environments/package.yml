@@ -1,0 +1,8 @@
+# The tools behind `./dev package`.
+name: muster-package
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - rattler-build
+  - patchelf

@@ -1,0 +1,63 @@
+"""Runs clang-tidy on the given sources, skipping each one whose inputs are as they were when it last passed."""
+
+import argparse
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+
+
+def fingerprint(command: str, clang_tidy: str) -> str:
+    """A digest of all that decides the verdict. The paths of the tools name their environments' versions."""
+    words = shlex.split(command)
+    output = words.index("-o")
+    del words[output : output + 2]
+    rule = subprocess.run([*words, "-MM"], cwd=BUILD, check=True, stdout=subprocess.PIPE, text=True).stdout
+    inputs = shlex.split(rule.replace("\\\n", " "))[1:]
+    digest = hashlib.sha256(f"{clang_tidy} {command}".replace(str(ROOT), "").encode())
+    for path in [ROOT / ".clang-tidy", *(BUILD / name for name in inputs)]:
+        digest.update(hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def check(source: Path, command: str, clang_tidy: str, passed: Path) -> str:
+    stamp = passed / fingerprint(command, clang_tidy)
+    if stamp.exists():
+        return "unchanged"
+    run = subprocess.run([clang_tidy, "--quiet", "-p", BUILD, source], capture_output=True, text=True, check=False)
+    if run.returncode != 0:
+        print(run.stdout or run.stderr, flush=True)
+        return "failed"
+    stamp.touch()
+    return "passed"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--clang-tidy", required=True)
+    parser.add_argument("--passed", required=True, type=Path, help="the folder that remembers what has passed")
+    parser.add_argument("files", nargs="+", type=Path)
+    options = parser.parse_args()
+    options.passed.mkdir(parents=True, exist_ok=True)
+
+    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    commands = {Path(entry["file"]): entry["command"] for entry in entries}
+    sources = [path.resolve() for path in options.files if path.suffix == ".cpp"]
+    if unbuilt := [str(source) for source in sources if source not in commands]:
+        print("no CMake target builds", ", ".join(unbuilt))
+        return 1
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        verdicts = list(pool.map(lambda s: check(s, commands[s], options.clang_tidy, options.passed), sources))
+    print("clang-tidy:", ", ".join(f"{verdicts.count(word)} {word}" for word in ("passed", "unchanged", "failed")))
+    return int("failed" in verdicts)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
