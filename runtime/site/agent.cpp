@@ -82,7 +82,7 @@ class Agent {
 
   /// Spares the server its time-out. A server that does not answer promptly is not waited for.
   void say_goodbye(const std::stop_token& stop) {
-    if (beat_.first()) return;
+    if (client_.server_name().empty()) return;
     beat_.set_last(true);
     const Deadline patience(stop, std::chrono::seconds(1));
     try {

@@ -110,7 +110,11 @@ void TaskPipeline::process(const Fetched& fetched, const std::function<bool()>& 
     context.scope.result = &result;
     run_.announce(Event::before_send_task_result, context);
     if (channel_.send(settled.answer, stop)) run_.announce(Event::after_send_task_result, context);
-    if (result.ok() && !simulated_) run_.log().info("finished task \"{}\" of round {}", task.name(), task.round());
+    // Tasks can come a thousand to the second, which would drown the log.
+    if (result.ok() && !simulated_ && Clock::now() >= next_log_line_) {
+      next_log_line_ = Clock::now() + Duration(100);
+      run_.log().info("finished task \"{}\" of round {}", task.name(), task.round());
+    }
   }
   {
     const std::scoped_lock lock(mutex_);

@@ -94,6 +94,7 @@ class TaskPipeline {
   std::optional<std::string> retirement_;
   std::int64_t tasks_done_ = 0;
 
+  Instant next_log_line_;
   std::pair<int, int> round_{-1, 0};
   /// This round's good results, by task key and the state that they started from.
   std::map<std::pair<std::string, std::string>, Settled> cache_;

@@ -13,9 +13,13 @@ namespace fs = std::filesystem;
 
 proto::BlobRef BlobFolder::put(const Blob& blob, const std::string& digest) const {
   proto::BlobRef stored;
-  stored.set_name(random_name());
   stored.set_size(blob.size());
   stored.set_sha256(digest);
+  if (blob.size() <= largest_in_record) {
+    stored.set_contents(blob.joined().text());
+    return stored;
+  }
+  stored.set_name(random_name());
   if (fs::create_directories(folder_)) sync_folder(folder_.parent_path());
   try {
     File::create(folder_ / stored.name()).write_synced(blob);
@@ -28,6 +32,7 @@ proto::BlobRef BlobFolder::put(const Blob& blob, const std::string& digest) cons
 }
 
 Bytes BlobFolder::open(const proto::BlobRef& blob) const {
+  if (blob.name().empty()) return Bytes::copy_of(blob.contents());
   const fs::path path = folder_ / blob.name();
   if (!fs::exists(path)) throw Error(path.string() + " is missing");
   Bytes bytes = file_bytes(path);
@@ -40,11 +45,13 @@ Bytes BlobFolder::open(const proto::BlobRef& blob) const {
 Bytes BlobFolder::open_verified(const proto::BlobRef& blob) const {
   Bytes bytes = open(blob);
   if (sha256(bytes) != blob.sha256())
-    throw Error(fmt::format("{} is damaged: it does not match its digest", (folder_ / blob.name()).string()));
+    throw Error(fmt::format("{} is damaged: it does not match its digest",
+                            blob.name().empty() ? "a checkpoint in the database" : (folder_ / blob.name()).string()));
   return bytes;
 }
 
 void BlobFolder::keep_only(const std::set<std::string>& names) const {
+  if (!fs::exists(folder_)) return;
   for (const auto& entry : fs::directory_iterator(folder_))
     if (!names.contains(entry.path().filename())) fs::remove(entry.path());
 }

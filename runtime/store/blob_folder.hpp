@@ -12,9 +12,12 @@ namespace muster {
 /// One job's immutable, uniquely named files. A blob counts only once a record in the store names it.
 class BlobFolder {
  public:
+  /// A blob up to this size lies in the record that refers to it, which saves a commit two of its three syncs.
+  static constexpr std::size_t largest_in_record = std::size_t{64} << 10U;
+
   explicit BlobFolder(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
-  /// Returns once the blob is on the disk. `digest` is its SHA-256. A failure leaves nothing behind.
+  /// Returns once any file is on the disk. `digest` is its SHA-256. A failure leaves nothing behind.
   proto::BlobRef put(const Blob& blob, const std::string& digest) const;
   /// The bytes stay readable even if the blob is then removed. Throws Error if it is missing or of the wrong size.
   Bytes open(const proto::BlobRef& blob) const;

@@ -1,3 +1,4 @@
+#include <map>
 #include <mutex>
 #include <variant>
 
@@ -65,9 +66,10 @@ class SqliteStore final : public Store {
       const std::int64_t next = number("SELECT coalesce(max(sequence) + 1, 0) FROM checkpoints WHERE job = ?", {job});
       if (next != checkpoint.sequence())
         throw Error(fmt::format("job {} cannot commit round {}: the next is {}", job, checkpoint.sequence(), next));
-      run("INSERT INTO checkpoints VALUES (?, ?, ?)", {job, next, &checkpoint});
+      // Dropping first lets the new record reuse those pages, so fewer are written.
       for (const std::int64_t sequence : drop)
         run("DELETE FROM checkpoints WHERE job = ? AND sequence = ?", {job, sequence});
+      run("INSERT INTO checkpoints VALUES (?, ?, ?)", {job, next, &checkpoint});
       if (attempt != nullptr) add_attempt(job, *attempt);
     });
   }
@@ -97,6 +99,7 @@ class SqliteStore final : public Store {
 
  private:
   using Parameter = std::variant<std::int64_t, std::string_view, const google::protobuf::MessageLite*>;
+  using Statement = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
   using Parameters = std::initializer_list<Parameter>;
 
   void check(int code) const {
@@ -115,10 +118,17 @@ class SqliteStore final : public Store {
     return sqlite3_bind_blob64(statement, index, bytes.data(), bytes.size(), SQLITE_TRANSIENT);
   }
 
-  void run(const char* sql, Parameters parameters = {}, const std::function<void(sqlite3_stmt*)>& each_row = {}) {
+  sqlite3_stmt* prepared(const char* sql) {
+    if (const auto found = statements_.find(sql); found != statements_.end()) return found->second.get();
     sqlite3_stmt* statement = nullptr;
     check(sqlite3_prepare_v2(database_.get(), sql, -1, &statement, nullptr));
-    const std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)> owner(statement, sqlite3_finalize);
+    statements_.emplace(sql, Statement(statement, sqlite3_finalize));
+    return statement;
+  }
+
+  void run(const char* sql, Parameters parameters = {}, const std::function<void(sqlite3_stmt*)>& each_row = {}) {
+    sqlite3_stmt* statement = prepared(sql);
+    const std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_reset)> in_use(statement, sqlite3_reset);
     int index = 0;
     for (const Parameter& parameter : parameters) check(bind(statement, ++index, parameter));
     int code = 0;
@@ -146,11 +156,11 @@ class SqliteStore final : public Store {
 
   void write(const std::function<void()>& changes) {
     const std::scoped_lock lock(mutex_);
-    script("BEGIN IMMEDIATE");
+    run("BEGIN IMMEDIATE");
     try {
       if (number("SELECT number FROM epoch") != epoch_) throw Error("another server has taken over " + file_);
       changes();
-      script("COMMIT");
+      run("COMMIT");
     } catch (...) {
       sqlite3_exec(database_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
       throw;
@@ -173,6 +183,7 @@ class SqliteStore final : public Store {
   std::string file_;
   std::mutex mutex_;
   std::unique_ptr<sqlite3, decltype(&sqlite3_close)> database_{nullptr, sqlite3_close};
+  std::map<std::string_view, Statement> statements_;
   std::int64_t epoch_ = 0;
 };
 

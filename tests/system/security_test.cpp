@@ -85,7 +85,7 @@ TEST_CASE("a server is refused unless its certificate has the name that was dial
 }
 
 TEST_CASE("a site may start before its server, says why it cannot connect, and both stop cleanly") {
-  Federation federation({.sites = 1, .start = false});
+  Federation federation({.sites = 1, .server_yaml = "site_timeout: 1h", .start = false});
   federation.start("site-1");
   federation.await_log("site-1", "Connection refused (is the server running?)");
   federation.start("server");

@@ -68,20 +68,20 @@ TEST_CASE_FIXTURE(OpenStore, "old checkpoints go with their blobs, and a snapsho
   std::optional<JobArchive::Snapshot> first;
   for (int round = 0; round < 6; ++round) {
     proto::Checkpoint next = checkpoint(round);
-    const Blob model("model " + std::to_string(round));
+    const Blob model(std::string(100'000, static_cast<char>('a' + round)));
     *next.mutable_model() = archive.blobs().put(model, sha256(model));
     archive.commit(next, nullptr);
     if (!first) first = archive.snapshot();
   }
   CHECK(store->checkpoints(job.id()).front().sequence() == 3);
   CHECK(std::distance(std::filesystem::directory_iterator(archive.folder() / "blobs"), {}) == 3);
-  CHECK(first->files.contents.joined().text() == "model 0");
+  CHECK((first->files.contents.joined().text() == std::string(100'000, 'a')));
 
   const proto::BlobRef last = archive.latest()->model();
-  write_file(archive.folder() / "blobs" / last.name(), std::string("model X"));
+  write_file(archive.folder() / "blobs" / last.name(), std::string(100'000, 'X'));
   CHECK_FAILS(archive.blobs().open_verified(last), "does not match its digest");
   write_file(archive.folder() / "blobs" / last.name(), std::string("model"));
-  CHECK_FAILS(archive.snapshot(), "has 5 bytes, but 7 were stored");
+  CHECK_FAILS(archive.snapshot(), "has 5 bytes, but 100000 were stored");
 }
 
 }  // namespace muster::test
