@@ -31,7 +31,12 @@ def check(source: Path, command: str, clang_tidy: str, passed: Path) -> str:
     stamp = passed / fingerprint(command, clang_tidy)
     if stamp.exists():
         return "unchanged"
-    run = subprocess.run([clang_tidy, "--quiet", "-p", BUILD, source], capture_output=True, text=True, check=False)
+    # The compiler finds its own environment's headers unasked, so the command does not list them.
+    toolchain = Path(shlex.split(command)[0]).parent.parent
+    headers = [f"--extra-arg=--gcc-toolchain={toolchain}", f"--extra-arg=-isystem{toolchain}/include"]
+    run = subprocess.run(
+        [clang_tidy, "--quiet", "-p", BUILD, *headers, source], capture_output=True, text=True, check=False
+    )
     if run.returncode != 0:
         print(run.stdout or run.stderr, flush=True)
         return "failed"

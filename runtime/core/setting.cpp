@@ -137,6 +137,21 @@ class TreeBuilder final : public YAML::EventHandler {
   std::size_t weight_ = 0;
 };
 
+/// Shows the line that a syntax error is in, and names what is wrong with it where the eye cannot see it.
+std::string show_line(const std::string& text, int number) {
+  std::istringstream lines(text);
+  std::string line;
+  for (int i = 0; i <= number; ++i) std::getline(lines, line);
+  if (line.ends_with('\r')) line.pop_back();
+  if (line.find('\r') != std::string::npos) return "; its lines end in a bare CR, so save it with LF or CRLF";
+  if (text.find("\xC2\xA0") != std::string::npos)
+    return "; the file has a non-breaking space, so type that as a plain one";
+  if (line.starts_with("```")) return "; remove the lines with ```";
+  if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string::npos)
+    return "; indent with spaces, not tabs";
+  return line.empty() ? "" : fmt::format(", in: {:.100}", line);
+}
+
 Setting parse(const std::string& text, const std::string& name, bool numbered) {
   TreeBuilder builder(name, numbered);
   try {
@@ -145,7 +160,8 @@ Setting parse(const std::string& text, const std::string& name, bool numbered) {
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
-    throw InputError(fmt::format("{}: not valid YAML: {}", builder.where(error.mark), error.msg));
+    throw InputError(fmt::format("{}: not valid YAML: {}{}", builder.where(error.mark), error.msg,
+                                 show_line(text, error.mark.line)));
   }
   std::list<Setting>& documents = builder.documents();
   documents.remove_if([](const Setting& document) { return document.form == Form::null; });

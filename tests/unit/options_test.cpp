@@ -66,6 +66,9 @@ TEST_CASE("YAML that could be misread is refused") {
   CHECK_FAILS(parse_yaml("a: 1\nb: 2\na: 3", "f.yml"), "f.yml:3: the key \"a\" appears twice");
   CHECK_FAILS(parse_yaml("a: 1\n---\nb: 2", "f.yml"), "f.yml:3: a second YAML document");
   CHECK_FAILS(parse_yaml("a: [1,\nb: {", "f.yml"), "not valid YAML");
+  CHECK_FAILS(parse_yaml("a: 1\rb: 2\r", "f.yml"), "bare CR");
+  CHECK_FAILS(parse_yaml("a:\xC2\xA0one\nb: 2", "f.yml"), "non-breaking space");
+  CHECK_FAILS(parse_yaml("a: 1\nb: c: d", "f.yml"), "f.yml:2: not valid YAML: illegal map value, in: b: c: d");
   CHECK_FAILS(parse_yaml("a: &a [*a]", "f.yml"), "cannot refer to what contains it");
   CHECK_FAILS(parse_yaml(std::string(100, '[') + std::string(100, ']'), "f.yml"), "levels deep");
   std::string laughs = "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n";
