@@ -7,7 +7,7 @@ namespace muster::cli {
 namespace {
 
 void split(const DataSplit& request) {
-  if (request.dirichlet && !(*request.dirichlet >= 1e-6 && *request.dirichlet <= 1e9))
+  if (request.dirichlet && std::clamp(*request.dirichlet, 1e-6, 1e9) != *request.dirichlet)
     throw InputError("--dirichlet must be from 1e-6 to 1e9");
   print_table(split_dataset(request));
 }

@@ -23,6 +23,10 @@ struct Arguments {
 
 std::string text(const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); }
 
+std::string shortened(const std::string& words) {
+  return words.size() <= 100 ? words : fmt::format("{:.97}...", words);
+}
+
 void print_json(const Json& json) { fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace)); }
 
 std::string rounds_of(const Json& status) {
@@ -38,6 +42,7 @@ void print_status(const Json& status, bool json) {
                         {"submitted", fmt::format("{} by {}", text(status["submitted"]), text(status["submitter"]))},
                         {"metrics", format_metrics(status["metrics"])},
                         {"reason", status["reason"]}};
+  for (const Json& warning : status["warnings"]) rows.push_back({"warning", warning});
   std::erase_if(rows, [](const Row& row) { return row[1].empty(); });
   print_table(rows);
 }
@@ -82,8 +87,7 @@ void list(const Arguments& arguments) {
   if (arguments.json) return print_json(jobs);
   std::vector<Row> rows{{"ID", "NAME", "STATE", "ROUND", "SUBMITTED", "REASON"}};
   for (const Json& job : jobs)
-    rows.push_back({job["id"], job["name"], job["state"], rounds_of(job), job["submitted"],
-                    fmt::format("{:.100}", text(job["reason"]))});
+    rows.push_back({job["id"], job["name"], job["state"], rounds_of(job), job["submitted"], shortened(job["reason"])});
   print_table(rows);
 }
 
@@ -191,6 +195,7 @@ void add_job_commands(CLI::App& job) {
   const auto [checking, checked] = add_command(job, "check", "Check a job folder, with no server", check);
   on_folder(checking, checked);
   add_json_option(checking, checked.json);
+  checking.add_option("--kit", checked.kit, "Not needed; accepted so that `check` can stand in for `submit`");
   const auto [submitting, submitted] = for_admin("submit", "Submit a job folder, and print the job's id", submit);
   on_folder(submitting, submitted);
   submitting.add_flag("--wait", submitted.wait, wait_help);

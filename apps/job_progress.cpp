@@ -61,6 +61,7 @@ class StatusLine {
 Json follow_job(Admin& admin, const std::string& job, const FollowOptions& options) {
   proto::JobRequest request = Admin::request(job);
   StatusLine line;
+  std::size_t warned = 0;
   Backoff backoff(Log("muster"), std::chrono::seconds(2));
   for (bool first = true; !options.stop.stop_requested(); first = false) {
     if (options.check) options.check();
@@ -80,6 +81,8 @@ Json follow_job(Admin& admin, const std::string& job, const FollowOptions& optio
     status.erase("attempts");
     for (const Json& attempt : attempts)
       fmt::print(options.rounds, "{}\n", options.json ? attempt.dump() : printable(round_line(attempt, status)));
+    for (; warned < status["warnings"].size(); ++warned)
+      fmt::print(stderr, "warning: {}\n", printable(status["warnings"][warned].get<std::string>()));
     if (is_over(status) && attempts.empty()) return status;
     if (!is_over(status)) line.show(status);
     request.set_after(request.after() + attempts.size());

@@ -2,6 +2,8 @@
 
 #include <sys/resource.h>
 
+#include <muster/text.hpp>
+
 #include "commands.hpp"
 #include "core/log.hpp"
 #include "core/memory.hpp"
@@ -24,6 +26,17 @@ void raise_descriptor_limit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+/// Throws InputError with a suggestion if a word stands where a command should, and is none.
+void check_command_names(const CLI::App& app, std::span<char*> words) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    if (!words.empty() && command->get_name() == words.front()) return check_command_names(*command, words.subspan(1));
+    if (!command->get_group().empty()) names.push_back(command->get_name());
+  }
+  if (!names.empty() && !words.empty() && words.front()[0] != '-')
+    throw InputError(fmt::format("unknown command \"{}\"{}", words.front(), suggest(words.front(), names)));
+}
+
 int run(int count, char** words) {
   CLI::App app("Muster trains one model across sites that cannot pool their data.", "muster");
   app.set_version_flag("--version", "muster " MUSTER_VERSION);
@@ -41,9 +54,12 @@ int run(int count, char** words) {
   add_plugin(app);
   add_components(app);
   app.add_subcommand("worker")->group("")->callback(run_worker_process);
+  check_command_names(app, std::span(words, count).subspan(1));
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {
+    if (std::string_view(error.what()) == "--kit is required")
+      throw InputError("give your kit with --kit DIR, or set MUSTER_KIT");
     return app.exit(error) == 0 ? 0 : 2;
   }
   if (!app.get_subcommands().empty()) return 0;

@@ -1,5 +1,7 @@
 // Commands that start a user's folder from one that is installed with Muster.
 
+#include <regex>
+
 #include <fmt/format.h>
 
 #include <muster/text.hpp>
@@ -20,10 +22,19 @@ struct Arguments {
 };
 
 /// The copies are the user's to edit, even where the installation is read-only.
-void copy_folder(const fs::path& from, const fs::path& to) {
+void copy_folder(const fs::path& from, const fs::path& to, const std::function<Blob(const fs::path&)>& read) {
   require_empty_folder(to);
   for (const auto& entry : fs::recursive_directory_iterator(from))
-    if (entry.is_regular_file()) write_file(to / entry.path().lexically_relative(from), file_bytes(entry.path()));
+    if (entry.is_regular_file()) write_file(to / entry.path().lexically_relative(from), read(entry.path()));
+}
+
+/// The folder's name, as a name that suits a CMake target, a library and a prefix of types.
+std::string plugin_name(const fs::path& folder) {
+  std::string name = (fs::absolute(folder) / "").lexically_normal().parent_path().filename();
+  std::ranges::replace_if(name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+  const bool reserved =
+      matches_any({"", "[0-9_]*", "all", "clean", "help", "install", "test", "package", "muster*", "torch"}, name);
+  return reserved ? "my_" + name : name;
 }
 
 void new_job(const Arguments& arguments) {
@@ -34,12 +45,15 @@ void new_job(const Arguments& arguments) {
   if (!std::ranges::binary_search(examples, arguments.example))
     throw InputError(
         fmt::format("there is no example \"{}\"{}", arguments.example, suggest(arguments.example, examples)));
-  copy_folder(shared_folder() / "jobs" / arguments.example, arguments.folder);
+  copy_folder(shared_folder() / "jobs" / arguments.example, arguments.folder, file_bytes);
   fmt::print("{}\n", (arguments.folder / "job.yml").string());
 }
 
 void new_plugin(const Arguments& arguments) {
-  copy_folder(shared_folder() / "plugin-template", arguments.folder);
+  copy_folder(shared_folder() / "plugin-template", arguments.folder,
+              [name = plugin_name(arguments.folder)](const fs::path& file) {
+                return std::regex_replace(read_text(file), std::regex("acme"), name);
+              });
   fmt::print(
       "Build, test and run it with:\n\n"
       "  cd {}\n"

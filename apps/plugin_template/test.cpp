@@ -24,6 +24,7 @@ int main(int count, char** arguments) {
   const bool approaches = expect("the executor goes half of the way",
                                  kit.execute("{type: acme.approach, target: 8}", "train", model), {2, 4, 6});
   const bool clamps =
-      expect("the filter limits both signs", kit.filter("{type: acme.clamp, limit: 1}", model), {-1, 0, 1});
+      expect("the filter limits both signs",
+             kit.filter("{type: acme.clamp, limit: 1}", /*payload=*/model, /*received=*/model), {-1, 0, 1});
   return approaches && clamps ? 0 : 1;
 }

@@ -5,6 +5,7 @@
 
 #include <muster/text.hpp>
 
+#include "core/file.hpp"
 #include "core/log.hpp"
 
 namespace muster {
@@ -20,6 +21,11 @@ std::vector<fs::path> libraries_in(const fs::path& folder) {
       files.push_back(entry.path());
   std::ranges::sort(files);
   return files;
+}
+
+/// A plugin may be both installed on a machine and carried by a job.
+bool same_contents(const fs::path& a, const fs::path& b) {
+  return a == b || (fs::file_size(a) == fs::file_size(b) && file_bytes(a).text() == file_bytes(b).text());
 }
 
 std::string prefix_of(const std::string& name) { return name.substr(0, name.find('.')); }
@@ -46,7 +52,8 @@ void Catalog::load(const fs::path& path) {
 }
 
 void Catalog::load_library(const fs::path& file) {
-  if (!loaded_.insert(fs::canonical(file)).second) return;
+  if (std::ranges::any_of(loaded_, [&](const fs::path& other) { return same_contents(file, other); })) return;
+  loaded_.insert(file);
   try {
     void* library = dlopen(fs::absolute(file).c_str(), RTLD_NOW | RTLD_LOCAL);
     if (library == nullptr) throw Error(dlerror());  // NOLINT(concurrency-mt-unsafe): glibc keeps it per thread

@@ -1,5 +1,7 @@
 #include "core/option_reader.hpp"
 
+#include <cstdlib>
+
 #include <fmt/format.h>
 
 #include <muster/text.hpp>
@@ -62,6 +64,9 @@ Value OptionReader::convert(const OptionSpec& spec, const Setting& setting) cons
                                    setting.form == Form::list ? "list" : "mapping"));
     Value value = parse_option_value(spec, setting.text);
     if (spec.type != OptionType::path) return value;
+    if (const char* home = secure_getenv("HOME");
+        home != nullptr && !source_.confined && setting.text.starts_with("~/"))
+      return home + setting.text.substr(1);
     try {
       return (source_.confined ? path_inside(source_.folder, setting.text) : source_.folder / setting.text).string();
     } catch (const InputError&) {
@@ -171,6 +176,10 @@ std::shared_ptr<Component> OptionReader::construct(ComponentKind kind) {
     reject(key, fmt::format("{} needs a \"{}\"", subject_, key));
   }
   const ComponentType* found = source_.catalog->find(kind, *type);
+  if (found == nullptr && source_.catalog->plausibly_elsewhere(kind, *type))
+    reject(key, fmt::format("unknown {} \"{}\": no plugin here has it; build its plugin into the job's plugins folder, "
+                            "or list it under \"plugins\"",
+                            to_string(kind), *type));
   if (found == nullptr)
     reject(key,
            fmt::format("unknown {} \"{}\"{}", to_string(kind), *type, suggest(*type, source_.catalog->names(kind))));

@@ -46,9 +46,10 @@ Component& Run::build(const ComponentEntry& entry) {
 }
 
 Component& Run::once(const ComponentEntry& entry) {
-  Component*& component = built_once_[&entry];
-  if (component == nullptr) component = &build(entry);
-  return *component;
+  if (const std::scoped_lock lock(mutex_); built_once_.contains(&entry)) return *built_once_[&entry];
+  Component& component = build(entry);
+  const std::scoped_lock lock(mutex_);
+  return *built_once_.try_emplace(&entry, &component).first->second;
 }
 
 Component& Run::named(const std::vector<ComponentEntry>& entries, const std::string& id, std::string_view what) {
@@ -121,7 +122,10 @@ std::vector<Filter*> Run::filters(FilterPoint point, const std::string& task, co
 void Run::filter(FilterPoint point, const std::vector<Filter*>& chain, Payload& payload, TaskContext& context) {
   context.fire_with(on_data(point) ? Event::before_task_data_filter : Event::before_task_result_filter, payload);
   for (Filter* filter : chain) payload = filter->process(std::move(payload), context);
-  context.fire_with(on_data(point) ? Event::after_task_data_filter : Event::after_task_result_filter, payload);
+  // A site's own filters have the last word on what leaves it, so listeners then get a copy.
+  std::optional<Payload> copy;
+  context.fire_with(on_data(point) ? Event::after_task_data_filter : Event::after_task_result_filter,
+                    point == FilterPoint::result_leaving_site ? copy.emplace(payload) : payload);
 }
 
 Metadata Run::answer(const std::string& topic, const Metadata& message) {

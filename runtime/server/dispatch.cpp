@@ -40,15 +40,26 @@ class SendToAny final : public Dispatch {
 
  private:
   void step(Instant /*now*/) override {
-    for (const std::string& site : std::exchange(sites_, {})) offer(site, true);
-    const bool answered = !outcome().results.empty();
-    if (!answered && outcome().failures.empty() && !awaited.empty()) return;
-    // A failure may be that of a site that left before anyone fetched the task, and then the rest still can.
+    if (!std::exchange(offered_, true)) offer_to_all();
     std::erase_if(awaited, [this](const std::string& site) { return !offers.is_open(site); });
-    if (answered || awaited.empty()) end(answered ? Ending::completed : Ending::too_few_responses);
+    // A failure may be that of a site that left before anyone fetched the task, and then the rest still can.
+    if (!outcome().results.empty()) return end(Ending::completed);
+    if (awaited.empty()) return end(Ending::too_few_responses);
+    const auto lost = [this](const std::string& site) { return offers.lost(site); };
+    if (awaited.size() > 1 || !lost(*awaited.begin()) || std::ranges::all_of(sites_, lost)) return;
+    const std::string taker = *awaited.begin();
+    offers.withdraw(taker);
+    pass_over(taker);
+    std::erase(sites_, taker);
+    offer_to_all();
+  }
+
+  void offer_to_all() {
+    for (const std::string& site : sites_) offer(site, true);
   }
 
   std::vector<std::string> sites_;
+  bool offered_ = false;
 };
 
 /// Visits sites one at a time.
@@ -135,7 +146,7 @@ Dispatch::Dispatch(Start start, std::optional<Duration> timeout)
       timeout_(after(start.now, timeout)) {}
 
 void Dispatch::offer(const std::string& site, bool exclusive) {
-  if (awaited.insert(site).second) offers.offer(site, data, exclusive);
+  if (!ended_ && awaited.insert(site).second) offers.offer(site, data, exclusive);
 }
 
 void Dispatch::pass_over(const std::string& site) {
@@ -154,12 +165,10 @@ void Dispatch::advance(Instant now) {
   if (!ended_ && now >= timeout_) end(Ending::timed_out);
 }
 
-void Dispatch::cancel() {
-  if (!ended_) end(Ending::cancelled);
-}
+void Dispatch::cancel() { end(Ending::cancelled); }
 
 void Dispatch::end(Ending ending) {
-  ended_ = true;
+  if (std::exchange(ended_, true)) return;
   outcome_.ending = ending;
   if (!keeps_order()) std::ranges::sort(outcome_.results, {}, &Result::site);
   std::ranges::stable_sort(outcome_.failures, {}, &Result::site);

@@ -27,8 +27,8 @@ proto::Task message_for(const Assignment& assignment) {
 Exchange::Exchange(std::string job, Roster& roster, const std::filesystem::path& spool_folder, Log log)
     : job_(std::move(job)), roster_(roster), log_(std::move(log)), spool_(spool_folder), board_(random_id()) {}
 
-Outgoing Exchange::fetch(const std::string& speaker, const proto::Fetch& request, Duration hold,
-                         const std::stop_token& stop) {
+Outgoing Exchange::fetch(const std::string& speaker, const proto::Fetch& request, const Incoming& message,
+                         Duration hold, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   proto::FetchReply reply;
   if (!attendance_.invited.contains(speaker)) {
@@ -42,7 +42,8 @@ Outgoing Exchange::fetch(const std::string& speaker, const proto::Fetch& request
     news_.notify_all();
   }
   work_for_[speaker].wait_for(lock, stop, hold, [&] { return closed_ || board_.has_work(speaker); });
-  const Assignment* assignment = closed_ ? nullptr : board_.fetch(speaker);
+  // The held fetch of a site that has died must not take a task.
+  const Assignment* assignment = closed_ || message.abandoned() ? nullptr : board_.fetch(speaker);
   if (assignment == nullptr) {
     if (closed_)
       reply.set_end_run(*closed_);
@@ -124,16 +125,30 @@ void Exchange::retire(const std::string& speaker, const std::vector<std::string>
   const bool joined = attendance_.joined.contains(speaker);
   const std::string sentence =
       fmt::format("{} {} the job: {}", list_names(sites, 3), joined ? "left" : "refused", cause.substr(0, max_cause));
+  if (!joined && !attendance_.retired.contains(sites.front())) ++traffic_.refused_joins;
+  remove_sites(speaker, sites, sentence);
+}
+
+void Exchange::dismiss(const std::string& site, const std::string& sentence) {
+  const std::scoped_lock lock(mutex_);
+  remove_sites(roster_.speaker_of(site), {site}, sentence);
+}
+
+bool Exchange::all_retired(const std::string& speaker) const {
+  return std::ranges::all_of(roster_.sites_of(speaker),
+                             [&](const std::string& site) { return attendance_.retired.contains(site); });
+}
+
+void Exchange::remove_sites(const std::string& speaker, const std::vector<std::string>& sites,
+                            const std::string& sentence) {
   bool added = false;
   for (const std::string& site : sites) added = attendance_.retired.emplace(site, sentence).second || added;
   if (!added) return;
   log_.warning("{}", sentence);
-  if (!joined) ++traffic_.refused_joins;
+
   for (const std::uint64_t id : board_.open_for(speaker))
     if (attendance_.retired.contains(board_.find(id)->site)) fail(id, Status::execution_exception, sentence);
-  if (std::ranges::all_of(roster_.sites_of(speaker),
-                          [&](const std::string& site) { return attendance_.retired.contains(site); }))
-    roster_.release(speaker, job_);
+  if (all_retired(speaker)) roster_.release(speaker, job_);
   woken_ = true;
   news_.notify_all();
 }
@@ -190,6 +205,21 @@ void Exchange::withdraw(std::uint64_t id) {
   if (const auto in_vain = board_.withdraw(id)) {
     uploads_.erase(id);
     send_abort(*in_vain);
+  }
+}
+
+void Exchange::drop_attempt(const TaskInfo& round) {
+  const std::scoped_lock lock(mutex_);
+  const auto belongs = [&](const Assignment& assignment) {
+    return assignment.task->info.controller == round.controller && assignment.task->info.round == round.round;
+  };
+  std::erase_if(inbox_, [&](const Arrival& arrival) { return belongs(arrival.assignment); });
+  std::vector<std::uint64_t> ids;
+  for (const auto& [id, assignment] : board_.open())
+    if (belongs(assignment)) ids.push_back(id);
+  for (const std::uint64_t id : ids) {
+    uploads_.erase(id);
+    send_abort(board_.remove(id));
   }
 }
 
@@ -251,7 +281,7 @@ Traffic Exchange::take_traffic() {
 
 void Exchange::invite(const std::string& speaker) {
   const std::scoped_lock lock(mutex_);
-  if (!closed_ && attendance_.invited.insert(speaker).second) roster_.assign(speaker, job_);
+  if (!closed_ && attendance_.invited.insert(speaker).second && !all_retired(speaker)) roster_.assign(speaker, job_);
 }
 
 std::vector<std::string> Exchange::abort_tasks(const std::vector<std::string>& names) {

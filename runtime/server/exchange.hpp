@@ -54,7 +54,8 @@ class Exchange {
   // For the sites' requests.
 
   /// Waits up to `hold` for a task.
-  Outgoing fetch(const std::string& speaker, const proto::Fetch& request, Duration hold, const std::stop_token& stop);
+  Outgoing fetch(const std::string& speaker, const proto::Fetch& request, const Incoming& message, Duration hold,
+                 const std::stop_token& stop);
   proto::Receipt receive(const std::string& speaker, proto::Result result, Incoming& request);
   void report(const std::string& speaker, const proto::Report& report);
 
@@ -67,6 +68,10 @@ class Exchange {
   /// Returns whether it did.
   bool withdraw_unless_fetched(std::uint64_t id);
   bool is_open(std::uint64_t id);
+  /// Forgets all that a failed attempt left, since the next one asks for the same work again.
+  void drop_attempt(const TaskInfo& round);
+  /// Takes a site out of the job. `sentence` names it and says why.
+  void dismiss(const std::string& site, const std::string& sentence);
   /// Waits until `deadline` for an arrival, or for wake(). Throws Error if results cannot be stored.
   std::optional<Arrival> take(Instant deadline, const std::stop_token& stop);
   /// Waits until `deadline` for someone to join or retire.
@@ -92,6 +97,8 @@ class Exchange {
   void fail(std::uint64_t id, Status status, const std::string& cause);
   void arrive(std::uint64_t id, proto::Result message, Bytes tensors);
   void retire(const std::string& speaker, const std::vector<std::string>& sites, const std::string& cause);
+  void remove_sites(const std::string& speaker, const std::vector<std::string>& sites, const std::string& sentence);
+  bool all_retired(const std::string& speaker) const;
   void send_abort(const Assignment& assignment);
   proto::Receipt refuse(const std::string& speaker, const proto::Result& result, const std::string& why);
 

@@ -11,15 +11,6 @@ namespace {
 
 constexpr std::size_t all_attempts = std::numeric_limits<int>::max();
 
-/// The sentences of `retired`, each once.
-std::string departures(const std::map<std::string, std::string>& retired) {
-  std::vector<std::string> sentences;
-  for (const auto& [site, sentence] : retired)
-    if (sentences.size() < 4 && std::ranges::find(sentences, sentence) == sentences.end())
-      sentences.push_back(sentence);
-  return fmt::to_string(fmt::join(sentences, "; "));
-}
-
 }  // namespace
 
 JobRun::JobRun(const ServerParts& server, proto::JobRecord record, std::shared_ptr<JobArchive> archive)
@@ -28,8 +19,9 @@ JobRun::JobRun(const ServerParts& server, proto::JobRecord record, std::shared_p
       archive_(std::move(archive)),
       log_(archive_->open_log(server.quiet)),
       exchange_(record_.id(), server.roster, server.spool_folder, log_) {
-  if (const auto checkpoint = archive_->latest())
-    for (const auto& member : checkpoint->members()) exchange_.invite(server_.roster.speaker_of(member.site()));
+  const proto::Checkpoint last = archive_->latest().value_or(proto::Checkpoint());
+  for (const auto& departure : last.departures()) exchange_.dismiss(departure.site(), departure.sentence());
+  for (const auto& member : last.members()) exchange_.invite(server_.roster.speaker_of(member.site()));
 }
 
 void JobRun::start(Ended ended) {
@@ -123,9 +115,11 @@ std::map<std::string, std::string> JobRun::gather(Run& run, const SiteNeeds& nee
       for (const std::string& site : server_.roster.sites_of(speaker)) {
         if (attendance.retired.contains(site) || !needs.allows(site))
           members.erase(site);
+        else if (members.contains(site) || server_.roster.lost(site))
+          continue;
         else if (attendance.joined.contains(speaker))
           members.try_emplace(site);
-        else if (!members.contains(site) && !server_.roster.lost(site))
+        else
           preparing.push_back(site);
       }
     }
@@ -137,7 +131,8 @@ std::map<std::string, std::string> JobRun::gather(Run& run, const SiteNeeds& nee
       announce_sites(run, members);
       return members;
     }
-    if (preparing.empty() && !attendance.retired.empty()) throw Error(departures(attendance.retired));
+    if (preparing.empty() && !attendance.retired.empty())
+      throw Error(fmt::to_string(fmt::join(sentences_of(encode_departures(attendance.retired)), "; ")));
     set_waiting(preparing.empty() ? "waiting for " + shortfall
                                   : "waiting for " + list_names(preparing) + " to prepare the job");
     exchange_.await_attendance(Clock::now() + Duration(250), stop_);
@@ -151,14 +146,28 @@ void JobRun::run_round(Run& run, Controller& controller, const JobSpec& spec) {
   if (announced_.empty())
     for (const auto& earlier : archive_->attempts(0, all_attempts))
       if (earlier.sequence() == committed_->stored.sequence() + 1) ++attempt;
-  while (const auto failure = attempt_round(run, controller, spec, attempt)) {
-    if (attempt >= controller.max_failed_rounds())
-      throw Error(attempt == 1 ? *failure : fmt::format("{} (tried {} times)", *failure, attempt));
-    ++attempt;
+  for (int failures = attempt - 1;; ++attempt) {
+    const proto::RoundRecord record = attempt_round(run, controller, spec, attempt);
+    if (record.ok()) return;
+    if (dismiss_newcomers(record) || ++failures < controller.max_failed_rounds()) continue;
+    throw Error(failures == 1 ? record.reason() : fmt::format("{} (tried {} times)", record.reason(), failures));
   }
 }
 
-std::optional<std::string> JobRun::attempt_round(Run& run, Controller& controller, const JobSpec& spec, int attempt) {
+bool JobRun::dismiss_newcomers(const proto::RoundRecord& failed) {
+  bool dismissed = false;
+  for (const auto& site : failed.sites()) {
+    if (site.cause().empty() || site.status() == to_string(Status::task_aborted) ||
+        committed_->members.contains(site.name()))
+      continue;
+    exchange_.dismiss(site.name(), fmt::format("{} joined late and failed in its first round, so it is left out: {}",
+                                               site.name(), site.cause()));
+    dismissed = true;
+  }
+  return dismissed;
+}
+
+proto::RoundRecord JobRun::attempt_round(Run& run, Controller& controller, const JobSpec& spec, int attempt) {
   auto members = gather(run, spec.sites);
   const Instant began = Clock::now();
   const proto::Checkpoint& last = committed_->stored;
@@ -206,18 +215,20 @@ std::optional<std::string> JobRun::attempt_round(Run& run, Controller& controlle
   round.reset();
 
   if (!record.ok()) {
+    exchange_.drop_attempt(info);
     archive_->record_failure(record);
     if (fatal) std::rethrow_exception(fatal);
     log_.warning("attempt {} at round {} failed: {}", attempt, info.round, record.reason());
-    return record.reason();
+    return record;
   }
   next.stored.set_sequence(record.sequence());
   next.stored.set_controller(info.controller + (last_round ? 1 : 0));
   next.stored.set_round(last_round ? 0 : info.round);
+  *next.stored.mutable_departures() = encode_departures(exchange_.attendance().retired);
   next.commit(*archive_, encoder_, &record);
   committed_ = std::move(next);
   log_.info("round {} of {} is committed", info.round, info.rounds);
-  return std::nullopt;
+  return record;
 }
 
 void JobRun::check_in(Run& run) {

@@ -46,8 +46,10 @@ class JobRun {
   RunSetup setup(const LoadedJob& job);
   void begin(Run& run, const JobSpec& spec);
   void run_round(Run& run, Controller& controller, const JobSpec& spec);
-  /// Returns why the attempt failed, or nothing if it was committed.
-  std::optional<std::string> attempt_round(Run& run, Controller& controller, const JobSpec& spec, int attempt);
+  /// Commits the attempt, or records its failure.
+  proto::RoundRecord attempt_round(Run& run, Controller& controller, const JobSpec& spec, int attempt);
+  /// A site that the job did without until now must not be able to fail it. Returns whether any had tried to.
+  bool dismiss_newcomers(const proto::RoundRecord& failed);
   /// Waits until the job has its sites, and returns them with the versions of their state.
   std::map<std::string, std::string> gather(Run& run, const SiteNeeds& needs);
   void check_in(Run& run);

@@ -16,6 +16,24 @@ google::protobuf::RepeatedPtrField<proto::MetricGroup> encode_groups(const Metri
   return encoded;
 }
 
+Departures encode_departures(const std::map<std::string, std::string>& sentence_by_site) {
+  Departures departures;
+  for (const auto& [site, sentence] : sentence_by_site) {
+    auto& departure = *departures.Add();
+    departure.set_site(site);
+    departure.set_sentence(sentence);
+  }
+  return departures;
+}
+
+std::vector<std::string> sentences_of(const Departures& departures) {
+  std::vector<std::string> sentences;
+  for (const auto& departure : departures)
+    if (sentences.size() < 10 && std::ranges::find(sentences, departure.sentence()) == sentences.end())
+      sentences.push_back(departure.sentence());
+  return sentences;
+}
+
 JobState JobState::restore(const JobArchive& archive, const proto::Checkpoint& checkpoint) {
   JobState state{.stored = checkpoint,
                  .model = decode_payload(checkpoint.model_head(), archive.blobs().open_verified(checkpoint.model()))};

@@ -12,6 +12,11 @@ namespace muster {
 using MetricGroups = std::map<std::string, Metrics>;
 google::protobuf::RepeatedPtrField<proto::MetricGroup> encode_groups(const MetricGroups& groups);
 
+using Departures = google::protobuf::RepeatedPtrField<proto::Checkpoint::Departure>;
+Departures encode_departures(const std::map<std::string, std::string>& sentence_by_site);
+/// The first few, each once.
+std::vector<std::string> sentences_of(const Departures& departures);
+
 /// A checkpoint as the running job holds it. An attempt at a round changes a copy, which is cheap to make.
 struct JobState {
   /// Where the job stands, and the blobs as they were last stored.

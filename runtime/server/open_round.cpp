@@ -104,7 +104,7 @@ Result OpenRound::examine(const Arrival& arrival, TaskContext& context) {
 void OpenRound::deliver(const Arrival& arrival) {
   const PostedTask& task = *arrival.assignment.task;
   const auto owner = owners_.extract(arrival.assignment.id);
-  if (!owner && !task.collect_late) return;
+  if (!owner && (!task.collect_late || task.info.controller != context_.task().controller)) return;
   TaskContext context(
       context_,
       {.task = task.info, .site = arrival.assignment.site, .task_data = &task.data, .state = &state_.components});

@@ -4,6 +4,7 @@
 
 #include "core/digest.hpp"
 #include "core/payload_codec.hpp"
+#include "wire/routes.hpp"
 
 namespace muster {
 
@@ -33,6 +34,9 @@ void PostedTask::encode(TensorEncoder& encoder, const std::string& job, const st
   *message.mutable_head() = encode_head(data);
   message.mutable_peer()->set_job(job);
   *message.mutable_peer()->mutable_properties() = encode_entries(properties);
+  if (const std::size_t size = message.ByteSizeLong(); size > max_metadata_bytes)
+    throw Error(fmt::format("the task has {} bytes of metadata, and the limit is {}; put large data into tensors", size,
+                            max_metadata_bytes));
   // The key covers all of the above, and neither the attempt nor which server hands the task out.
   message.set_key(sha256(message.SerializeAsString()));
   message.mutable_peer()->set_sender(server);

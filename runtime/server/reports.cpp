@@ -71,7 +71,8 @@ Json status_json(const JobView& job) {
           {"submitter", record.submitter()},
           {"submitted", fmt::format("{:%FT%TZ}", fmt::gmtime(record.submitted_at()))},
           {"metrics", metrics_json(last.metrics())},
-          {"tasks", tasks}};
+          {"tasks", tasks},
+          {"warnings", sentences_of(last.departures())}};
 }
 
 }  // namespace
@@ -149,7 +150,7 @@ FileSet result_folder(const JobView& job) {
                      {"reason", job.record.reason()},
                      {"rounds", last.sequence()},
                      {"metrics", metrics_json(last.metrics())},
-                     {"best", Json::object()}};
+                     {"warnings", sentences_of(last.departures())}};
   files.add("summary.json", Bytes::copy_of(dump(summary, 2) + "\n"));
   files.add("job.yml", Bytes::copy_of(job.record.resolved()));
   if (std::filesystem::exists(job.archive->log_folder()))

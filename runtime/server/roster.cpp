@@ -2,6 +2,8 @@
 
 #include "core/digest.hpp"
 #include "core/option_value.hpp"
+#include "wire/http.hpp"
+#include "wire/routes.hpp"
 
 namespace muster {
 namespace {
@@ -41,6 +43,14 @@ proto::HeartbeatReply Roster::heartbeat(const Identity& speaker, const proto::He
                                         const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   Speaker& known = speakers_[speaker.name];
+  if (beat.instance() != known.instance) {
+    if (known.online && beat.instance() == known.superseded)
+      throw Refusal(HttpStatus::conflict,
+                    fmt::format("another agent has connected with the kit of {}, and takes its jobs until it stops",
+                                speaker.name));
+    known.superseded = std::exchange(known.instance, beat.instance());
+    known.news.notify_all();
+  }
   const bool arrived = !known.online;
   known.org = speaker.org;
   known.version = beat.version().substr(0, 32);
@@ -57,11 +67,15 @@ proto::HeartbeatReply Roster::heartbeat(const Identity& speaker, const proto::He
     lock.lock();
   }
   known.news.wait_for(lock, stop, std::min(timeout_ / 3, longest_hold), [&] {
-    return beat.first() || !known.mail.empty() || !std::ranges::equal(known.jobs, beat.jobs());
+    return beat.first() || beat.instance() != known.instance || !known.mail.empty() ||
+           !std::ranges::equal(known.jobs, beat.jobs());
   });
+  if (beat.instance() != known.instance) return {};
   proto::HeartbeatReply reply;
   reply.mutable_jobs()->Assign(known.jobs.begin(), known.jobs.end());
-  reply.mutable_messages()->Assign(known.mail.begin(), known.mail.end());
+  std::size_t bytes = 0;
+  for (auto message = known.mail.begin(); message != known.mail.end() && bytes < max_metadata_bytes; ++message)
+    bytes += (*reply.add_messages() = *message).ByteSizeLong();
   return reply;
 }
 
@@ -138,6 +152,8 @@ void Roster::post(const std::string& speaker, proto::SideMessage message) {
 
 std::map<std::string, proto::Report::Answer> Roster::ask(proto::SideMessage message, Duration timeout,
                                                          const std::stop_token& stop) {
+  if (const std::size_t size = message.ByteSizeLong(); size > max_metadata_bytes)
+    throw Error(fmt::format("a side message has {} bytes; the limit is {}", size, max_metadata_bytes));
   std::unique_lock lock(mutex_);
   message.set_id(next_message_++);
   Question& question = questions_[message.id()];
@@ -147,6 +163,8 @@ std::map<std::string, proto::Report::Answer> Roster::ask(proto::SideMessage mess
     deliver(speaker, message);
   }
   answered_.wait_for(lock, stop, timeout, [&] { return question.awaited.empty(); });
+  for (const std::string& silent : question.awaited)
+    std::erase_if(speakers_[silent].mail, [&](const auto& mail) { return mail.id() == message.id(); });
   return std::move(questions_.extract(message.id()).mapped().answers);
 }
 

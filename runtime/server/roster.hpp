@@ -39,7 +39,8 @@ class Roster {
   std::string speaker_of(const std::string& site) const;
   std::vector<std::string> sites_of(const std::string& speaker) const;
 
-  /// Waits, for a part of the time-out, until there is something to tell the speaker.
+  /// Waits, for a part of the time-out, until there is something to tell the speaker. Of two agents with one kit, the
+  /// later has the site, and the earlier gets a Refusal.
   proto::HeartbeatReply heartbeat(const Identity& speaker, const proto::Heartbeat& beat, const std::stop_token& stop);
   /// Takes offline whoever has been silent for the time-out.
   void sweep();
@@ -69,6 +70,9 @@ class Roster {
     std::string version;
     std::size_t max_jobs = 0;
     bool online = false;
+    std::uint64_t instance = 0;
+    /// The agent that this one took over from, which may still be running.
+    std::uint64_t superseded = 0;
     std::optional<Instant> heard;
     std::vector<std::string> jobs;
     std::deque<proto::SideMessage> mail;

@@ -54,7 +54,7 @@ Outgoing bundle(const Call& call) {
 Outgoing fetch(const Call& call) {
   const auto request = call.request.message.parse<proto::Fetch>();
   if (const auto run = call.scheduler.running(request.job()))
-    return run->exchange().fetch(call.caller(), request, fetch_hold, call.request.stop);
+    return run->exchange().fetch(call.caller(), request, call.request.message, fetch_hold, call.request.stop);
   proto::FetchReply reply;
   reply.set_end_run("the job has ended");
   return {reply.SerializeAsString()};

@@ -1,5 +1,7 @@
 #include "server/scheduler.hpp"
 
+#include <ranges>
+
 #include <muster/text.hpp>
 
 #include "core/digest.hpp"
@@ -231,10 +233,9 @@ void Scheduler::save(Job& job) {
 
 Scheduler::Job* Scheduler::find(const std::string& id) {
   // The latest jobs are asked for most.
-  const auto found = std::find_if(jobs_.rbegin(), jobs_.rend(), [&](const Job& job) {
-    return job.record.id() == id;
-  });  // NOLINT(modernize-use-ranges)
-  return found == jobs_.rend() ? nullptr : &*found;
+  for (Job& job : std::views::reverse(jobs_))
+    if (job.record.id() == id) return &job;
+  return nullptr;
 }
 
 Scheduler::Job& Scheduler::at(const std::string& id) {

@@ -51,14 +51,15 @@ class TaskBoard {
   /// Returns the assignment if a site is at work on it in vain, and should be told to stop.
   std::optional<Assignment> withdraw(std::uint64_t id);
 
+  /// Removes an open assignment, even one that collects late results.
+  Assignment remove(std::uint64_t id);
+
   /// Null unless it is open.
   Assignment* find(std::uint64_t id);
   std::vector<std::uint64_t> open_for(const std::string& speaker) const;
   const std::map<std::uint64_t, Assignment>& open() const { return open_; }
 
  private:
-  Assignment remove(std::uint64_t id);
-
   std::uint64_t next_id_;
   std::map<std::uint64_t, Assignment> open_;
   std::map<std::string, std::set<std::uint64_t>> queues_;

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "core/deadline.hpp"
+#include "core/digest.hpp"
 #include "site/supervisor.hpp"
 #include "wire/bundle.hpp"
 #include "wire/routes.hpp"
@@ -30,6 +31,7 @@ class Agent {
         backoff_(log_, config.fetch_interval),
         slots_(config.max_jobs) {
     beat_.set_max_jobs(config.max_jobs);
+    beat_.set_instance(random_id());
     beat_.set_version(MUSTER_VERSION);
     beat_.set_first(true);
   }
@@ -42,6 +44,9 @@ class Agent {
             route::heartbeat, {beat_.SerializeAsString()},
             [&](Incoming& message) { reply = message.parse<proto::HeartbeatReply>(); }, stop);
       } catch (const Error& error) {
+        if (const auto* refusal = dynamic_cast<const Refusal*>(&error);
+            refusal != nullptr && refusal->status == HttpStatus::conflict)
+          follow({});
         beat_.set_first(true);
         backoff_.failed(error.what(), stop);
         continue;

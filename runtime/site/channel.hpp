@@ -23,6 +23,15 @@ struct Answer {
   Blob tensors;
 };
 
+/// Says that `site`, or with no name every site of the sender, takes no further task of the job.
+inline proto::Report retirement_report(const std::string& site, const std::string& cause) {
+  proto::Report report;
+  auto& retirement = *report.add_retirements();
+  retirement.set_site(site);
+  retirement.set_cause(cause.substr(0, 10'000));
+  return report;
+}
+
 /// All that a worker has of the world outside it, the passing of time included.
 /// fetch and send keep trying until they succeed or `stop` is requested.
 class Channel {

@@ -5,6 +5,7 @@
 #include "core/clock.hpp"
 #include "core/deadline.hpp"
 #include "core/option_value.hpp"
+#include "site/channel.hpp"
 #include "wire/bundle.hpp"
 #include "wire/routes.hpp"
 
@@ -12,7 +13,7 @@ namespace muster {
 namespace {
 
 constexpr int max_failed_starts = 3;
-constexpr std::size_t max_mail = 1000;
+
 /// How long a worker that has overrun its grace gets to fire its end events.
 constexpr Duration last_words = std::chrono::seconds(1);
 
@@ -39,8 +40,7 @@ void Supervisor::supervise(const std::stop_token& stop) {
   }
   if (!cause || stop.stop_requested()) return log_.info("job {} has ended here", job_);
   log_.error("cannot run job {}: {}", job_, *cause);
-  proto::Report refusal;
-  refusal.add_retirements()->set_cause(*cause);
+  const proto::Report refusal = retirement_report("", *cause);
   // The server takes the job away once it has heard. It may forget in a restart, so say it until then.
   do report(refusal, true, stop);
   while (!AbortSignal(stop).wait_for(fetch_interval_));
@@ -126,7 +126,9 @@ Supervisor::Shift Supervisor::run_worker(const proto::WorkerSetup& setup, const 
   Process worker({.command = agent_.worker_command, .input = theirs.get()});
   theirs = Descriptor();
   link.send(setup.SerializeAsString());
-  courier = std::jthread([&](const std::stop_token& done) { pass_on_messages(link, done); });
+  courier = std::jthread([&](const std::stop_token& done) {
+    while (const auto message = mail_.take(done)) link.send(message->SerializeAsString());
+  });
   const std::stop_callback end_run(stop, [this] {
     proto::SideMessage message;
     message.set_topic(topic::end_run);
@@ -155,23 +157,6 @@ Supervisor::Shift Supervisor::run_worker(const proto::WorkerSetup& setup, const 
   if (!worker.wait_for(Clock::now() < kill_at ? last_words : Duration())) worker.signal(SIGKILL);
   shift.exit = worker.wait();
   return shift;
-}
-
-void Supervisor::tell(const proto::SideMessage& message) {
-  const std::scoped_lock lock(mutex_);
-  if (mail_.size() == max_mail) mail_.pop_front();
-  mail_.push_back(message.SerializeAsString());
-  mail_arrived_.notify_all();
-}
-
-void Supervisor::pass_on_messages(Link& worker, const std::stop_token& done) {
-  std::unique_lock lock(mutex_);
-  while (mail_arrived_.wait(lock, done, [this] { return !mail_.empty(); })) {
-    const auto messages = std::exchange(mail_, {});
-    lock.unlock();
-    for (const std::string& message : messages) worker.send(message);
-    lock.lock();
-  }
 }
 
 void Supervisor::report(proto::Report report, bool insist, const std::stop_token& stop) {

@@ -1,15 +1,13 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
-#include <deque>
-#include <mutex>
 #include <thread>
 
 #include "core/process.hpp"
 #include "site/agent.hpp"
 #include "site/job_slots.hpp"
 #include "site/link.hpp"
+#include "site/mailbox.hpp"
 #include "site/site_config.hpp"
 #include "wire/client.hpp"
 #include "wire/messages.pb.h"
@@ -24,7 +22,7 @@ class Supervisor {
 
   const std::string& id() const { return job_; }
   /// Queues a side message for the worker.
-  void tell(const proto::SideMessage& message);
+  void tell(const proto::SideMessage& message) { mail_.put(message); }
   /// Ends the worker's run. Does not wait.
   void stop() { thread_.request_stop(); }
   bool stopping() const { return thread_.get_stop_token().stop_requested(); }
@@ -45,7 +43,7 @@ class Supervisor {
   /// Returns why the site leaves the job, or nothing if it was stopped.
   std::optional<std::string> keep_working(const proto::WorkerSetup& setup, const std::stop_token& stop);
   Shift run_worker(const proto::WorkerSetup& setup, const std::stop_token& stop);
-  void pass_on_messages(Link& worker, const std::stop_token& done);
+
   /// Tries once, or if `insist` until it succeeds or is stopped.
   void report(proto::Report report, bool insist, const std::stop_token& stop);
 
@@ -56,9 +54,7 @@ class Supervisor {
   Duration grace_{};
   Duration fetch_interval_ = std::chrono::seconds(5);
 
-  std::mutex mutex_;
-  std::condition_variable_any mail_arrived_;
-  std::deque<std::string> mail_;
+  Mailbox mail_;
   std::atomic<bool> finished_ = false;
   std::jthread thread_;
 };

@@ -1,7 +1,7 @@
 #include "site/task_pipeline.hpp"
 
 #include "core/payload_codec.hpp"
-#include "wire/http.hpp"
+#include "wire/routes.hpp"
 
 namespace muster {
 namespace {
@@ -12,18 +12,19 @@ const TaskPipeline::Selector& any_task() {
 }
 
 /// Throws Error if `result` cannot be sent, or cannot be what its executor meant.
-Answer encode_result(const Payload& result, const Payload& task_data) {
+Answer encode_result(const Payload& result, const TaskContext& context) {
   if (result.kind < PayloadKind::weights || result.kind > PayloadKind::custom)
     throw Error("the result is of an unknown kind");
   if (result.samples < 0) throw Error(fmt::format("the result claims {} samples", result.samples));
   if (result.kind <= PayloadKind::weight_diff && result.tensors.empty() && result.withheld.empty() &&
-      !task_data.tensors.empty())
+      !context.task_data()->tensors.empty())
     throw Error(fmt::format("the result is of kind {} but has no tensors", to_string(result.kind)));
   Answer answer{.tensors = encode_tensors(result.tensors)};
   *answer.message.mutable_head() = encode_head(result);
-  if (const std::size_t size = answer.message.ByteSizeLong(); size > max_control_bytes / 2)
+  *answer.message.mutable_peer()->mutable_properties() = encode_entries(context.public_properties());
+  if (const std::size_t size = answer.message.ByteSizeLong(); size > max_metadata_bytes)
     throw Error(fmt::format("the result has {} bytes of metadata, and the limit is {}; put large data into tensors",
-                            size, max_control_bytes / 2));
+                            size, max_metadata_bytes));
   return answer;
 }
 
@@ -53,6 +54,14 @@ RunSetup TaskPipeline::with_hooks(RunSetup setup) {
     channel_.report(report);
   };
   return setup;
+}
+
+void TaskPipeline::start() {
+  try {
+    run_.start();
+  } catch (...) {
+    fatal_system_error(current_error());
+  }
 }
 
 void TaskPipeline::open(const proto::Task& task) {
@@ -98,7 +107,8 @@ void TaskPipeline::process(const Fetched& fetched, const std::function<bool()>& 
   message.set_ends_run(retirement().has_value());
   message.mutable_peer()->set_job(job_);
   message.mutable_peer()->set_sender(site_);
-  *message.mutable_peer()->mutable_properties() = encode_entries(result.properties);
+  if (!result.ok()) *message.mutable_peer()->mutable_properties() = encode_entries(result.properties);
+  if (message.peer().ByteSizeLong() > 2 * max_metadata_bytes) message.mutable_peer()->clear_properties();
   *message.mutable_head()->mutable_cookies() = task.head().cookies();
 
   // A site that is stopping says nothing, so that the round waits for it to come back rather than failing.
@@ -161,8 +171,7 @@ TaskPipeline::Settled TaskPipeline::execute(const proto::Task& task, Executor& e
                                             Status& step) {
   DurableState state = state_.load(task);
   context.scope.state = &state;
-  const Payload& received = *context.task_data();
-  Payload payload = received;
+  Payload payload = *context.task_data();
   const auto filter = [&](FilterPoint point) {
     throw_if_aborted();
     run_.filter(point, run_.filters(point, task.name(), site_), payload, context);
@@ -178,13 +187,13 @@ TaskPipeline::Settled TaskPipeline::execute(const proto::Task& task, Executor& e
   payload = executor.execute(task.name(), std::move(payload), context, AbortSignal(current_->abort.get_token()));
   throw_if_aborted();
   step = Status::execution_result_error;
-  encode_result(payload, received);
+  encode_result(payload, context);
   step = Status::execution_exception;
   context.fire_with(Event::after_task_execution, payload);
 
   step = Status::task_result_filter_error;
   filter(FilterPoint::result_leaving_site);
-  Settled settled{.answer = encode_result(payload, received)};
+  Settled settled{.answer = encode_result(payload, context)};
   settled.result = {.payload = std::move(payload), .properties = context.public_properties()};
 
   step = Status::execution_exception;
@@ -255,17 +264,14 @@ void TaskPipeline::report_retirement() {
   std::unique_lock lock(mutex_);
   // During a task, its result goes first.
   if (!retirement_ || current_) return;
-  proto::Report report;
-  auto& retirement = *report.add_retirements();
-  retirement.set_site(site_);
-  retirement.set_cause(*retirement_);
+  const proto::Report report = retirement_report(site_, *retirement_);
   lock.unlock();
   channel_.report(report);
 }
 
 void TaskPipeline::report_progress(double fraction) {
   std::unique_lock lock(mutex_);
-  if (!current_ || !(fraction >= 0 && fraction <= 1)) return;
+  if (!current_ || std::clamp(fraction, 0.0, 1.0) != fraction) return;
   current_->progress = fraction;
   proto::Report report;
   report.mutable_progress()->set_assignment(current_->assignment);

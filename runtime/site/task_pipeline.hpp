@@ -28,7 +28,8 @@ class TaskPipeline {
   /// Builds the site's components. Throws InputError.
   TaskPipeline(PipelineSetup setup, Catalog& catalog, Channel& channel);
 
-  void start() { run_.start(); }
+  /// Fires the start events. If one fails, the site retires.
+  void start();
   /// Answers the task, with a failure if need be, unless `stop` is requested first. `aborted_early` says whether an
   /// abort has overtaken the task on its way here.
   void process(const Fetched& fetched, const std::function<bool()>& aborted_early, const std::stop_token& stop);

@@ -9,15 +9,17 @@ namespace muster {
 
 void Worker::add_site(PipelineSetup setup, Catalog& catalog) {
   const std::string site = setup.run.site;
-  sites_[site] = std::make_unique<TaskPipeline>(std::move(setup), catalog, channel_);
+  try {
+    sites_.emplace(site, std::make_unique<TaskPipeline>(std::move(setup), catalog, channel_));
+  } catch (...) {
+    log_.error("{} cannot build its components: {}", site, current_error());
+    channel_.report(retirement_report(site, current_error()));
+  }
 }
 
 void Worker::run() {
   try {
-    for (const auto& [name, site] : sites_) {
-      site->start();
-      if (const auto cause = site->retirement()) throw Error(*cause);
-    }
+    for (const auto& [name, site] : sites_) site->start();
     proto::Report report;
     report.set_ready(true);
     channel_.report(report);
@@ -33,7 +35,8 @@ void Worker::run() {
 
 void Worker::fetch_and_answer() {
   const std::stop_token stop = stop_.get_token();
-  while (!stop.stop_requested()) {
+  const auto retired = [](const auto& site) { return site.second->retirement().has_value(); };
+  while (!stop.stop_requested() && !std::ranges::all_of(sites_, retired)) {
     const Fetched fetched = channel_.fetch(stop);
     const proto::FetchReply& reply = fetched.reply;
     if (reply.has_end_run()) return;
@@ -42,14 +45,14 @@ void Worker::fetch_and_answer() {
       continue;
     }
     process(fetched);
-    if (std::ranges::all_of(sites_, [](const auto& site) { return site.second->retirement().has_value(); })) return;
   }
 }
 
 void Worker::process(const Fetched& fetched) {
   const proto::Task& task = fetched.reply.task();
   const auto site = sites_.find(task.site());
-  if (site == sites_.end()) throw Error(fmt::format("the server sent a task for {}, which is not here", task.site()));
+  // A site that could not start has said so, and the server will take the task back once it has heard.
+  if (site == sites_.end()) return channel_.pause(Duration(20), stop_.get_token());
   const auto set_busy = [this](TaskPipeline* pipeline) {
     const std::scoped_lock lock(mutex_);
     busy_ = pipeline;

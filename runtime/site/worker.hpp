@@ -17,7 +17,7 @@ class Worker {
   Worker(Channel& channel, Duration fetch_interval, Log log)
       : channel_(channel), fetch_interval_(fetch_interval), log_(std::move(log)) {}
 
-  /// Throws InputError if the site's components cannot be built.
+  /// A site whose components cannot be built, or cannot start, leaves the job by itself.
   void add_site(PipelineSetup setup, Catalog& catalog);
   /// Starts each site's run, fetches and answers tasks until the job ends here, and ends each run.
   void run();

@@ -7,9 +7,11 @@
 #include <unistd.h>
 
 #include "site/link.hpp"
+#include "site/mailbox.hpp"
 #include "site/server_channel.hpp"
 #include "site/site_config.hpp"
 #include "site/worker.hpp"
+#include "wire/routes.hpp"
 
 namespace muster {
 namespace {
@@ -112,10 +114,20 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
   }
 
   const std::jthread watchdog([&](const std::stop_token& stop) { watch(worker, reporter, first.abort_grace, stop); });
+  // A plugin's topic handler may take its time, and must not hold up an abort.
+  Mailbox questions;
+  const std::jthread answerer([&](const std::stop_token& stop) {
+    while (const auto question = questions.take(stop)) worker.on_message(*question);
+  });
   const std::jthread listener([&](const std::stop_token& stop) {
     const std::stop_callback wake(stop, [&] { agent.stop_receiving(); });
-    for (proto::SideMessage message; const auto bytes = agent.receive();)
-      if (message.ParseFromString(*bytes)) worker.on_message(message);
+    for (proto::SideMessage message; const auto bytes = agent.receive();) {
+      if (!message.ParseFromString(*bytes)) continue;
+      if (message.topic() == topic::abort_task || message.topic() == topic::end_run)
+        worker.on_message(message);
+      else
+        questions.put(message);
+    }
     worker.stop("the site's agent has gone");
   });
   worker.run();
@@ -136,9 +148,7 @@ void run_worker_process() {
   try {
     work(setup, agent, reporter);
   } catch (...) {
-    proto::Report report;
-    report.add_retirements()->set_cause(current_error());
-    reporter.report(report);
+    reporter.report(retirement_report("", current_error()));
   }
   reporter.flush();
 }

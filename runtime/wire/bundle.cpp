@@ -31,6 +31,12 @@ class Limits {
   std::size_t bytes_ = 0;
 };
 
+/// A build folder or a result folder, which users leave inside their job's.
+bool is_output(const fs::path& folder) {
+  return fs::exists(folder / "CMakeCache.txt") ||
+         (fs::exists(folder / "rounds.jsonl") && fs::exists(folder / "summary.json"));
+}
+
 bool is_code(const fs::path& path) {
   const fs::path top = *path.begin();
   return top == "plugins" || top == "scripts" || path.extension() == ".so" || path.extension() == ".py";
@@ -39,14 +45,15 @@ bool is_code(const fs::path& path) {
 }  // namespace
 
 FileSet read_job_folder(const fs::path& folder) {
+  if (!fs::exists(folder)) throw InputError("there is no folder " + folder.string());
+  if (!fs::is_directory(folder)) throw InputError(folder.string() + " is a file; give the folder that holds job.yml");
   if (!fs::is_regular_file(folder / "job.yml"))
     throw InputError(fmt::format("{} is not a job folder: it has no job.yml", folder.string()));
   std::vector<fs::path> paths;
   Limits limits;
   for (auto entry = fs::recursive_directory_iterator(folder); entry != fs::recursive_directory_iterator(); ++entry) {
     const std::string name = entry->path().filename();
-    if (name.starts_with('.') || name == "__pycache__" ||
-        (entry->is_directory() && fs::exists(entry->path() / "CMakeCache.txt"))) {
+    if (name.starts_with('.') || name == "__pycache__" || (entry->is_directory() && is_output(entry->path()))) {
       entry.disable_recursion_pending();
     } else if (entry->is_symlink() || !(entry->is_regular_file() || entry->is_directory())) {
       throw InputError(fmt::format("{} is a link or a special file; a job folder can hold only files and folders",

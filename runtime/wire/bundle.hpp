@@ -13,8 +13,8 @@
 
 namespace muster {
 
-/// The files of a job folder, but for hidden ones and build folders, with their digests. Throws InputError past the
-/// limits.
+/// The files of a job folder, but for hidden ones, build folders and result folders, with their digests. Throws
+/// InputError past the limits.
 FileSet read_job_folder(const std::filesystem::path& folder);
 JobCode code_in(const proto::FileList& files);
 

@@ -52,6 +52,8 @@ class Incoming {
     return message;
   }
 
+  /// Whether the sender has hung up since, so that a reply would be lost.
+  bool abandoned() const { return stream_->closed_by_peer(); }
   std::size_t remaining() const { return remaining_; }
   /// Reads the next bytes of the blob.
   void read(std::span<std::byte> out);

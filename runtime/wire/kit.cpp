@@ -39,6 +39,7 @@ ServerAddress ServerAddress::read(Options& entry) {
 }
 
 Kit Kit::load(const std::filesystem::path& folder) {
+  if (!std::filesystem::exists(folder)) throw InputError("there is no folder " + folder.string());
   if (!std::filesystem::exists(folder / "kit.yml"))
     throw InputError(fmt::format(
         "{} is not a kit: it has no kit.yml; `muster provision` makes a kit for each participant", folder.string()));

@@ -7,6 +7,9 @@ namespace muster {
 /// Server and sites must agree on it. It changes only when an older peer would misread a message.
 inline constexpr int protocol_version = 1;
 
+/// For a task, a result or a side message apart from its tensors. A few of them still fit in one control message.
+inline constexpr std::size_t max_metadata_bytes = std::size_t{4} << 20U;
+
 /// Every route is a POST.
 namespace route {
 inline constexpr std::string_view heartbeat = "/v1/site/heartbeat";

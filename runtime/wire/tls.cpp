@@ -122,6 +122,9 @@ Identity TlsStream::handshake(int (*step)(SSL*), const std::string& host) {
     if (verdict == X509_V_ERR_HOSTNAME_MISMATCH || verdict == X509_V_ERR_IP_ADDRESS_MISMATCH)
       throw NetworkError(
           fmt::format("the server's certificate is not for {}; it is for {}", host, list_names(names, 20)));
+    if (verdict == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN || verdict == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY)
+      throw NetworkError(
+          "the peer's certificate is not valid for this project: the two kits come from different authorities");
     throw NetworkError(fmt::format("the peer's certificate is not valid for this project: {}",
                                    X509_verify_cert_error_string(verdict)));
   }
@@ -164,7 +167,7 @@ void TlsStream::write(std::span<const std::byte> bytes) {
 }
 
 void TlsStream::flush() {
-  if (!attempt([&] { return static_cast<int>(BIO_flush(SSL_get_wbio(ssl_.get()))); }))
+  if (!attempt([&] { return BIO_flush(SSL_get_wbio(ssl_.get())); }))
     throw NetworkError("the peer closed the connection");
 }
 

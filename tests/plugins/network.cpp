@@ -21,12 +21,8 @@ class SignModel final : public TorchModel {
 };
 
 /// The numbers from -32 to 31, labelled by their sign.
-class Signs final : public Dataset, private Split {
+class Numbers final : public Split {
  public:
-  std::vector<std::string> splits() const override { return {"train", "test"}; }
-  const Split& open(const std::string& /*split*/) override { return *this; }
-
- private:
   std::size_t size() const override { return 64; }
   std::vector<std::int64_t> classes() const override {
     std::vector<std::int64_t> labels(32, 0);
@@ -42,6 +38,15 @@ class Signs final : public Dataset, private Split {
     }
     return batch;
   }
+};
+
+class Signs final : public Dataset {
+ public:
+  std::vector<std::string> splits() const override { return {"train", "test"}; }
+  const Split& open(const std::string& /*split*/) override { return numbers_; }
+
+ private:
+  Numbers numbers_;
 };
 
 }  // namespace

@@ -10,6 +10,7 @@ TEST_CASE("the output of `plugin new` builds against an installation alone, pass
   const std::filesystem::path project = folder.path() / "a project";
   run_ok({.command = {MUSTER_CMAKE, "--install", install_prefix(), "--prefix", prefix}});
   run_ok({.command = {prefix / "bin" / "muster", "plugin", "new", project}});
+  CHECK_HAS(read_text(project / "job" / "job.yml"), "type: a_project.clamp");
   const auto cmake = [&](Names arguments) {
     arguments.insert(arguments.begin(), MUSTER_CMAKE);
     return run_ok({.command = arguments,

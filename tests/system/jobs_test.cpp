@@ -125,6 +125,28 @@ TEST_CASE("a site that leaves with a fatal error fails a job that needs it, and 
   const Results results = federation.run_job(job, {others, "sites.min=1"});
   CHECK(values_of(results.model().at("t0")) == Numbers(4, 3));
   CHECK(results.rounds.back()["sites"].size() == 1);
+  CHECK(results.summary["warnings"] == Json::array({"site-2 left the job: the licence has lapsed"}));
+  CHECK_HAS(federation.admin({"job", "wait", results.summary["id"]}).err, "warning: site-2 left the job");
+}
+
+TEST_CASE("a site that joins late and fails is left out, also after a restart, and the job goes on") {
+  Federation federation({.sites = 2});
+  federation.stop("site-2");
+  const std::string id =
+      federation.submit(federation.job(simple_job("type: shift, delay: 20ms, sites: site-1", 1, 100'000)),
+                        {"server.controllers.0.max_failed_rounds=1"});
+  federation.await_running(id, 1);
+  federation.start("site-2");
+  const Json warned = federation.await(id, "it is left out", [](const Json& job) { return !job["warnings"].empty(); });
+  CHECK_HAS(warned["warnings"][0], "site-2 joined late and failed in its first round");
+  federation.kill("server");
+  federation.start("server");
+  federation.await_sites(2);
+  const int round = federation.status(id)["round"];
+  CHECK(federation.await(id, "it goes on", [&](const Json& job) { return job["round"] > round + 10; })["warnings"] ==
+        warned["warnings"]);
+  CHECK(std::ranges::count_if(federation.download(id).rounds,
+                              [](const Json& attempt) { return attempt["result"] == "failed"; }) == 1);
 }
 
 TEST_CASE("a job that waits for sites says which, and starts when they come") {

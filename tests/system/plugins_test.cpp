@@ -62,7 +62,9 @@ TEST_CASE("the options of a component that only sites have are checked there, be
 
 TEST_CASE("a plugin that cannot be used is named, with the cause") {
   const TemporaryFolder folder;
-  write_file(folder.path() / "twin.so", file_bytes(test_plugin("probe")));
+  write_file(folder.path() / "twin.so", read_text(test_plugin("probe"), -1) + "another build");
+  write_file(folder.path() / "copy.so", file_bytes(test_plugin("probe")));
+  CHECK(muster({"components", "--plugins", test_plugin("probe"), "--plugins", folder.path() / "copy.so"}).code == 0);
   write_file(folder.path() / "text.so", std::string(200, 'x'));
   const auto load = [](const fs::path& plugin) {
     const Ran ran = muster({"components", "--plugins", test_plugin("probe"), "--plugins", plugin});

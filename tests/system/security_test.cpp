@@ -96,6 +96,16 @@ TEST_CASE("a site may start before its server, says why it cannot connect, and b
   CHECK(federation.stop("server").ok());
 }
 
+TEST_CASE("of two agents with one kit the later has the site, and the earlier says so and takes it back") {
+  Federation federation({.sites = 1});
+  Process copy({.command = {program(), "site", "start", "--kit", federation.kit("site-1"), "--workspace",
+                            federation.folder() / "copy"},
+                .err = federation.folder() / "copy.log"});
+  federation.await_log("site-1", "another agent has connected with the kit of site-1");
+  CHECK(copy.stop(std::chrono::minutes(1)).ok());
+  CHECK(federation.run_job(simple_job("type: shift", 1)).summary["state"] == "completed");
+}
+
 TEST_CASE("a second process is refused a port or a workspace that is in use") {
   const Federation federation({.sites = 1});
   CHECK_HAS(

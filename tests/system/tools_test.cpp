@@ -100,6 +100,16 @@ TEST_CASE_FIXTURE(Folder, "simulated sites share workers and each keeps its own 
   CHECK_HAS(here({"simulate", "job", "--sites", "49", "--out", "more"}).err, "would wait for ever for 1 more site");
 }
 
+TEST_CASE_FIXTURE(Folder, "a simulated site that cannot start leaves alone, and not with its worker's other sites") {
+  write_file(path / "job" / "job.yml", simple_job("type: shift", 1));
+  for (const char* site : {"a", "b", "c"})
+    write_file(path / "sites" / site / "site.yml", std::string(*site == 'b' ? "handlers: [{type: acme.absent}]" : ""));
+  CHECK(here({"simulate", "job", "--sites", "sites", "--out", "out", "--workers", "1"}).code == 0);
+  const Results results(path / "out");
+  CHECK(results.rounds.back()["sites"].size() == 2);
+  CHECK_HAS(results.summary["warnings"][0], "unknown handler \"acme.absent\"");
+}
+
 TEST_CASE_FIXTURE(Folder,
                   "cyclic visits the sites in order of name, or in an order that the seed and the round decide") {
   write_file(path / "job" / "job.yml", simple_job("type: shift, add: 0", 3));
@@ -129,6 +139,8 @@ TEST_CASE_FIXTURE(Folder,
 TEST_CASE_FIXTURE(Folder, "bad usage exits with 2") {
   CHECK(here({}).code == 2);
   CHECK(here({"job", "frobnicate"}).code == 2);
+  CHECK_HAS(here({"job", "stauts", "x"}).err, "did you mean \"status\"?");
+  CHECK_HAS(here({"job", "list"}).err, "or set MUSTER_KIT");
   CHECK(here({"job", "check", "absent"}).code == 2);
   CHECK(here({"--version"}).code == 0);
 }

@@ -131,6 +131,16 @@ TEST_CASE("a send to any site ends with the answer of the one that took it") {
   CHECK(scene.task->outcome().silent.empty());
 }
 
+TEST_CASE("a send to any site goes to the others when the one that took it is lost") {
+  Scene scene(Dispatch::send, SendOptions{.sites = {"a", "b", "c"}});
+  scene.open = {{"a", {}}};
+  scene.pass(1h);
+  CHECK(scene.offered() == Names{"a"});
+  scene.gone = {"a"};
+  scene.pass(1s);
+  CHECK(scene.offered() == Names{"b", "c"});
+}
+
 TEST_CASE("a send in order moves on from a site that does not fetch, but waits for one that has") {
   Scene scene(Dispatch::send, SendOptions{.sites = {"b", "a", "c"}, .assignment_timeout = 1s});
   CHECK(scene.offered() == Names{"b"});

@@ -103,6 +103,13 @@ TEST_CASE_FIXTURE(ScriptedSite,
     };
     expect("execution_result_error", "two tensors are named", 3);
   }
+  SUBCASE("the executor publishes more than a message can hold") {
+    execute = [](Payload payload, Context& context, const AbortSignal&) {
+      context.set("novel", std::string(std::size_t{17} << 20U, 'x'), {.is_public = true});
+      return payload;
+    };
+    expect("execution_result_error", "put large data into tensors", 3);
+  }
   SUBCASE("a result filter throws") {
     result_filter = throwing;
     expect("task_result_filter_error", "it broke", 5);
@@ -117,8 +124,19 @@ TEST_CASE_FIXTURE(ScriptedSite,
   CHECK(status() == expected);
   CHECK_HAS(sent.at(0).message.cause(), cause);
   CHECK(sent.at(0).tensors.size() == 0);
+  CHECK(sent.at(0).message.ByteSizeLong() < 1000);
   CHECK(get<std::string>(result().cookies, "ticket") == "A7");
   CHECK(events == run_with(steps));
+}
+
+TEST_CASE_FIXTURE(ScriptedSite, "a listener can change a result before its filters, but not after them") {
+  listen = [](Event event, Context& context) {
+    if (event == Event::before_task_result_filter) *context.payload() = weights({2});
+    if (event == Event::after_task_result_filter) *context.payload() = weights({3});
+  };
+  add_task();
+  run();
+  CHECK(values_of(result().at("w")) == Numbers{2});
 }
 
 TEST_CASE_FIXTURE(ScriptedSite, "a site goes on to its next task after a failure") {

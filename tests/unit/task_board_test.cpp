@@ -88,6 +88,12 @@ TEST_CASE("a task's key follows its work, and not the attempt or the server") {
   CHECK(key({"train", 0, 1, 9, 0, 1}, weights({2}), "one") != plain);
 }
 
+TEST_CASE("a task with more metadata than a message can hold is refused before it is posted") {
+  TensorEncoder encoder;
+  PostedTask task{.data = {.meta = {{"novel", std::string(std::size_t{5} << 20U, 'x')}}}};
+  CHECK_FAILS(task.encode(encoder, "job", "server", {}), "put large data into tensors");
+}
+
 TEST_CASE("spooled results never disturb one another, in memory or in the file") {
   const TemporaryFolder folder;
   check_property(

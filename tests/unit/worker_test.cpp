@@ -61,8 +61,11 @@ TEST_CASE_FIXTURE(ScriptedSite, "a run whose start fails still ends, once") {
   listen = [](Event event, Context&) {
     if (event == Event::start_run) throw Error("no database");
   };
-  CHECK_FAILS(run(), "no database");
-  CHECK(events == Names{"about_to_start_run", "start_run", "about_to_end_run", "end_run"});
+  add_task();
+  run();
+  CHECK(sent.empty());
+  CHECK(reported.retirements(0).cause() == "no database");
+  CHECK(events == Names{"about_to_start_run", "start_run", "fatal_system_error", "about_to_end_run", "end_run"});
 }
 
 TEST_CASE_FIXTURE(ScriptedSite, "a busy site answers get_stats and its plugins' topics") {

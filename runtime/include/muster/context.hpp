@@ -69,6 +69,7 @@ class Context {
   virtual const Payload* task_data() const = 0;
   /// During a task's events, the payload on its way, which a listener may change: the task's data until execution,
   /// and the result after it; in `after_aggregation`, the new model. Null at other times, and in the send events.
+  /// A change made after a site's result filters has no effect.
   virtual Payload* payload() = 0;
   /// During the two send events, the result as it is sent. Null at other times.
   virtual const Result* result() const = 0;

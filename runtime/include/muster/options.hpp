@@ -154,6 +154,7 @@ class Options {
   static T decode(const std::vector<Value>& values) {
     if constexpr (is_list<T>) {
       T items;
+      items.reserve(values.size());
       for (const Value& value : values) items.push_back(decode<typename T::value_type>({value}));
       return items;
     } else if constexpr (std::is_same_v<T, bool>)

@@ -36,7 +36,7 @@ class TestKit {
   }
   Payload execute(const std::string& entry, const std::string& task, const Payload& data);
   /// `received` is what the context gives as the task's data.
-  Payload filter(const std::string& entry, const Payload& payload, const Payload& received = {});
+  Payload filter(const std::string& entry, const Payload& payload, const Payload& received);
 
   Context& context();
   /// Triggers the signal that `execute` passes on. Safe from any thread.

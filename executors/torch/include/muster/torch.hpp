@@ -2,6 +2,7 @@
 
 // For plugins that add torch::nn models, which torch.trainer and torch.evaluator can then run. Link muster::torch.
 
+#include <array>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -30,12 +31,12 @@ class TorchSeed {
 namespace torch_bridge {
 
 /// In the order of DType.
-inline const std::vector<at::ScalarType> scalar_types{at::kDouble, at::kFloat, at::kHalf, at::kBFloat16, at::kLong,
-                                                      at::kInt,    at::kShort, at::kChar, at::kByte,     at::kBool};
+inline constexpr std::array scalar_types{at::kDouble, at::kFloat, at::kHalf, at::kBFloat16, at::kLong,
+                                         at::kInt,    at::kShort, at::kChar, at::kByte,     at::kBool};
 
 /// The same values, with no copy. The view keeps them alive, and must not be written to.
 inline at::Tensor view(const Tensor& tensor) {
-  const Bytes bytes = tensor.bytes();
+  const Bytes& bytes = tensor.bytes();
   return at::from_blob(
       const_cast<std::byte*>(bytes.view().data()), tensor.shape(), [bytes](void*) {},
       at::TensorOptions(scalar_types.at(static_cast<std::size_t>(tensor.dtype()))));
