@@ -49,7 +49,15 @@ Json Admin::submit(const LocalJob& job) {
               {sign_bundle(client_.kit(), job.files.list, job.overrides).SerializeAsString(), job.files.contents});
 }
 
-Json Admin::clone(const std::string& job, const std::vector<std::string>& overrides) {
+Json Admin::retune(const std::string& job, const std::vector<std::string>& overrides) {
+  proto::JobRequest message = request(job);
+  *message.mutable_overlay() =
+      sign_overlay(client_.kit(), job, call(route::status, about(job))["retunes"].get<int>() + 1, overrides);
+  return call(route::retune, {message.SerializeAsString()});
+}
+
+Json Admin::clone(const std::string& job, const std::vector<std::string>& overrides,
+                  std::optional<std::int64_t> from_round) {
   OpenedBundle bundle;
   Bytes contents;
   client_.call(route::source, about(job), [&](Incoming& reply) {
@@ -59,13 +67,17 @@ Json Admin::clone(const std::string& job, const std::vector<std::string>& overri
     contents = reply.to_file(fs::temp_directory_path());
   });
   bundle.overrides.insert(bundle.overrides.end(), overrides.begin(), overrides.end());
-  return call(route::submit,
-              {sign_bundle(client_.kit(), bundle.files, bundle.overrides).SerializeAsString(), contents});
+  return call(route::submit, {sign_bundle(client_.kit(), bundle.files, bundle.overrides,
+                                          from_round ? Origin{job, *from_round} : Origin())
+                                  .SerializeAsString(),
+                              contents});
 }
 
-void Admin::download(const std::string& job, const fs::path& folder) {
+void Admin::download(const std::string& job, const fs::path& folder, std::optional<std::int64_t> round) {
   if (!is_download_of(job, folder)) require_empty_folder(folder);
-  client_.call(route::download, about(job),
+  proto::JobRequest message = request(job);
+  if (round) message.set_round(*round);
+  client_.call(route::download, {message.SerializeAsString()},
                [&](Incoming& reply) { unpack_files(reply.parse<proto::FileList>(), reply.to_file(folder), folder); });
 }
 

@@ -39,10 +39,12 @@ class Admin {
 
   /// Returns the job's status.
   Json submit(const LocalJob& job);
-  /// Submits the files of an earlier job again, with more overrides.
-  Json clone(const std::string& job, const std::vector<std::string>& overrides);
+  /// Submits the files of an earlier job again, with more overrides, from the start or from a committed round.
+  Json clone(const std::string& job, const std::vector<std::string>& overrides,
+             std::optional<std::int64_t> from_round = {});
+  Json retune(const std::string& job, const std::vector<std::string>& overrides);
   /// `folder` must be empty, or an earlier download of the same job.
-  void download(const std::string& job, const std::filesystem::path& folder);
+  void download(const std::string& job, const std::filesystem::path& folder, std::optional<std::int64_t> round = {});
 
  private:
   Client client_;

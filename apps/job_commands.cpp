@@ -19,6 +19,9 @@ struct Arguments {
   std::vector<std::filesystem::path> plugins;
   std::vector<std::string> tasks;
   bool wait = false;
+  bool restart = false;
+  std::optional<std::int64_t> round;
+  std::string from_round;
 };
 
 std::string text(const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); }
@@ -79,7 +82,27 @@ void submit(const Arguments& arguments) {
 
 void clone(const Arguments& arguments) {
   Admin admin(arguments.kit);
-  announce(admin, admin.clone(arguments.id, arguments.overrides), arguments);
+  std::optional<std::int64_t> round;
+  if (arguments.from_round == "last")
+    round = admin.call(route::status, Admin::about(arguments.id))["round"].get<std::int64_t>();
+  else if (!arguments.from_round.empty())
+    round = std::stoll(arguments.from_round);
+  announce(admin, admin.clone(arguments.id, arguments.overrides, round), arguments);
+}
+
+void retune(const Arguments& arguments) {
+  if (arguments.overrides.empty()) throw InputError("a retune needs at least one --set PATH=VALUE");
+  check_retune(arguments.overrides);
+  Admin admin(arguments.kit);
+  if (!arguments.restart) return print_status(admin.retune(arguments.id, arguments.overrides), arguments.json);
+  // The new job comes first, so that a change that fails its check leaves the old one running.
+  const Json started = admin.clone(arguments.id, arguments.overrides);
+  try {
+    admin.call(route::abort, Admin::about(arguments.id));
+  } catch (const Refusal& refusal) {
+    if (refusal.status != HttpStatus::conflict) throw;
+  }
+  announce(admin, started, arguments);
 }
 
 void list(const Arguments& arguments) {
@@ -97,6 +120,9 @@ Json ask(const Arguments& arguments, std::string_view route) {
 
 void status(const Arguments& arguments) { print_status(ask(arguments, route::status), arguments.json); }
 void abort_job(const Arguments& arguments) { print_status(ask(arguments, route::abort), arguments.json); }
+
+void pause_job(const Arguments& arguments) { print_status(ask(arguments, route::pause), arguments.json); }
+void resume_job(const Arguments& arguments) { print_status(ask(arguments, route::resume), arguments.json); }
 
 void remove_job(const Arguments& arguments) {
   const Json last = ask(arguments, route::remove);
@@ -163,7 +189,9 @@ void abort_task(const Arguments& arguments) {
 }
 
 void download(const Arguments& arguments) {
-  Admin(arguments.kit).download(arguments.id, arguments.folder);
+  Admin(arguments.kit).download(arguments.id, arguments.folder, arguments.round);
+  for (const Json& warning : Json::parse(read_text(arguments.folder / "summary.json")).value("warnings", Json::array()))
+    fmt::print(stderr, "warning: {}\n", printable(text(warning)));
   if (arguments.json)
     fmt::print("{}", read_text(arguments.folder / "summary.json"));
   else
@@ -209,12 +237,24 @@ void add_job_commands(CLI::App& job) {
   downloading.add_option("--out", downloaded.folder, "An empty folder, or an earlier download of this job")
       ->required()
       ->type_name("DIR");
+  downloading.add_option("--round", downloaded.round, "The model of this round, if it is kept, rather than the last")
+      ->type_name("R");
+  on_job("pause", "Drop the open round, and hold the job", pause_job);
+  on_job("resume", "Go on with a paused job", resume_job);
+  const auto [retuning, retuned] =
+      on_job("retune", "Change rounds, cohort, quorum, windows, epochs, batch size or learning rate", retune);
+  add_set_option(retuning, retuned.overrides);
+  retuning.add_flag("--restart", retuned.restart,
+                    "Begin a new job at round 1 instead, print its id, and abort this one");
   on_job("abort", "End a job for good; its last model stays", abort_job);
   const auto [aborting, aborted] =
       on_job("abort-task", "Abort the tasks that sites are running; the round is tried again", abort_task);
   aborting.add_option("tasks", aborted.tasks, "Only tasks with these names");
   const auto [cloning, cloned] = on_job("clone", "Submit a job's files again as a new job, and print its id", clone);
   add_set_option(cloning, cloned.overrides);
+  cloning.add_option("--from-round", cloned.from_round, "Go on from this round of a job that has ended")
+      ->check(CLI::IsMember({"last"}) | CLI::Range(0, 1'000'000'000))
+      ->type_name("R|last");
   cloning.add_flag("--wait", cloned.wait, wait_help);
   on_job("delete", "Delete a job that has ended, with its models and logs", remove_job);
 }

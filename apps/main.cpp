@@ -1,3 +1,4 @@
+#include <csignal>
 #include <cstdio>
 
 #include <sys/resource.h>
@@ -73,6 +74,8 @@ int run(int count, char** words) {
 int main(int count, char** words) {
   muster::reuse_freed_memory();
   muster::cli::raise_descriptor_limit();
+  // A write past a limit on file size then fails like any other, rather than killing the process.
+  std::signal(SIGXFSZ, SIG_IGN);
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   try {
     muster::cli::program_path();

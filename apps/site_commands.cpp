@@ -29,10 +29,12 @@ struct ListArguments {
 void list(const ListArguments& arguments) {
   const Json sites = Admin(arguments.kit).call(route::sites);
   if (arguments.json) return fmt::print("{}\n", sites.dump(2));
-  std::vector<Row> rows{{"NAME", "ORG", "STATE", "HEARD", "VERSION", "JOBS"}};
+  std::vector<Row> rows{{"NAME", "ORG", "STATE", "HEARD", "LOAD", "FREE", "DEVICES", "VERSION", "JOBS"}};
   for (const Json& site : sites)
-    rows.push_back({site["name"], site["org"], site["state"], site["last_heard_s"].dump() + "s ago", site["version"],
-                    list_names(site["jobs"])});
+    rows.push_back({site["name"], site["org"], site["state"], site["last_heard_s"].dump() + "s ago",
+                    site["load"].is_number() ? fmt::format("{:.2f}", site["load"].get<double>()) : "-",
+                    fmt::format("{:.1f} GB", site["free_memory"].get<double>() / 1e9), list_names(site["devices"]),
+                    site["version"], list_names(site["jobs"])});
   print_table(rows);
 }
 

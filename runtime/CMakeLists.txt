@@ -1,7 +1,7 @@
 muster_layer(core SHARED
   abort_signal.cpp acceptance.cpp blob.cpp bytes.cpp catalog.cpp code_policy.cpp component_entry.cpp digest.cpp
   durable_state.cpp file.cpp job_spec.cpp log.cpp memory.cpp names.cpp option_reader.cpp option_value.cpp parallel.cpp
-  payload.cpp payload.proto payload_codec.cpp process.cpp run.cpp safetensors.cpp setting.cpp task_context.cpp
+  payload.cpp payload.proto payload_codec.cpp process.cpp round_rules.cpp run.cpp safetensors.cpp setting.cpp task_context.cpp
   tensor.cpp testing.cpp text.cpp update.cpp)
 set_target_properties(muster_core PROPERTIES
   OUTPUT_NAME muster LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib INSTALL_RPATH $ORIGIN)
@@ -29,11 +29,11 @@ target_link_libraries(muster_store PUBLIC muster_core PRIVATE SQLite3::SQLite3)
 muster_layer(server STATIC
   dispatch.cpp exchange.cpp job_archive.cpp job_run.cpp job_state.cpp loaded_job.cpp open_round.cpp posted_task.cpp
   reports.cpp roster.cpp routes.cpp running_task.cpp scheduler.cpp server.cpp server_config.cpp spool.cpp
-  task_board.cpp upload.cpp)
+  membership.cpp submission.cpp task_board.cpp upload.cpp)
 target_link_libraries(muster_server PUBLIC muster_wire muster_store PRIVATE nlohmann_json::nlohmann_json)
 
 muster_layer(site STATIC
-  agent.cpp link.cpp server_channel.cpp site_config.cpp state_folder.cpp supervisor.cpp task_pipeline.cpp worker.cpp
+  agent.cpp link.cpp machine.cpp server_channel.cpp site_config.cpp state_folder.cpp supervisor.cpp task_pipeline.cpp worker.cpp
   worker_process.cpp)
 target_link_libraries(muster_site PUBLIC muster_wire)
 target_compile_definitions(muster_site PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")

@@ -3,7 +3,8 @@ find_package(rapidcheck REQUIRED)
 
 add_custom_target(tests)
 
-add_library(muster_test_support STATIC support/command.cpp support/federation.cpp support/samples.cpp)
+add_library(muster_test_support STATIC
+  support/chaos.cpp support/command.cpp support/faulty_proxy.cpp support/federation.cpp support/samples.cpp)
 target_include_directories(muster_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(muster_test_support PUBLIC muster_provisioning nlohmann_json::nlohmann_json)
 add_dependencies(muster_test_support muster_product)
@@ -38,10 +39,16 @@ muster_suite(system)
 set_property(SOURCE system/install_test.cpp PROPERTY COMPILE_DEFINITIONS
   MUSTER_CMAKE="${CMAKE_COMMAND}" MUSTER_CXX="${CMAKE_CXX_COMPILER}" MUSTER_GENERATOR="${CMAKE_GENERATOR}")
 
+add_executable(muster_soak soak/soak_test.cpp)
+target_link_libraries(muster_soak PRIVATE muster_test_main)
+target_compile_options(muster_soak PRIVATE -O2)
+add_dependencies(tests muster_soak)
+
 foreach(plugin probe verbs other_version no_entry)
   muster_add_plugin(${plugin} OUTPUT_DIRECTORY plugins plugins/${plugin}.cpp)
   add_dependencies(tests ${plugin})
 endforeach()
+target_compile_options(probe PRIVATE -O2) # it fills gigabytes for the soak test
 if(MUSTER_TORCH)
   muster_add_plugin(network TORCH OUTPUT_DIRECTORY plugins plugins/network.cpp)
   add_dependencies(tests network)

@@ -18,9 +18,11 @@ class Cyclic final : public Controller {
                                                    at_least(1))),
         min_sites_(options.optional<std::size_t>(
             "min_sites", "how many sites must train in a round; by default all, or 1 with a time-out", at_least(1))),
-        evaluation_(options) {}
+        evaluation_(options),
+        policy_(RoundPolicy::read(options)) {}
 
   int rounds() const override { return rounds_; }
+  RoundPolicy policy() const override { return policy_; }
   std::vector<std::string> tasks() const override { return evaluation_.with_task({"train"}); }
 
   void run_round(Round& round) override {
@@ -36,7 +38,11 @@ class Cyclic final : public Controller {
     if (!outcome.reason.empty()) round.context().log(LogLevel::warning, "skipped: " + outcome.reason);
     round.model() = std::move(outcome.relayed);
     round.record("train", pool_metrics(outcome.results));
-    evaluation_.run(round);
+    // Sites that were just skipped are not waited for now.
+    std::vector<std::string> visited;
+    visited.reserve(outcome.results.size());
+    for (const Result& result : outcome.results) visited.push_back(result.site);
+    evaluation_.run(round, [&](Task task) { return round.broadcast(std::move(task), {.sites = visited}); });
   }
 
  private:
@@ -46,6 +52,7 @@ class Cyclic final : public Controller {
   std::optional<Duration> result_timeout_;
   std::optional<std::size_t> min_sites_;
   Evaluation evaluation_;
+  RoundPolicy policy_;
 };
 
 }  // namespace

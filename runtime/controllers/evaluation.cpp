@@ -20,10 +20,10 @@ std::vector<std::string> Evaluation::with_task(std::vector<std::string> tasks) c
   return tasks;
 }
 
-void Evaluation::run(Round& round) const {
+void Evaluation::run(Round& round, const std::function<Outcome(Task)>& ask) const {
   for (const Schedule& schedule : schedules_) {
     if (round.number() % schedule.every != 0 && round.number() != round.context().task().rounds) continue;
-    const Outcome outcome = round.broadcast(evaluation_task(round.model(), schedule.split));
+    const Outcome outcome = ask(evaluation_task(round.model(), schedule.split));
     outcome.require_ok();
     round.record(schedule.split, pool_metrics(outcome.results));
   }

@@ -18,7 +18,7 @@ class Evaluation {
   /// `tasks`, and "evaluate" if there is anything to evaluate.
   std::vector<std::string> with_task(std::vector<std::string> tasks) const;
   /// Scores the round's model on each split that is due, and records the pooled metrics. All are due in the last round.
-  void run(Round& round) const;
+  void run(Round& round, const std::function<Outcome(Task)>& ask) const;
 
  private:
   struct Schedule {

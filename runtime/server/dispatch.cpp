@@ -15,21 +15,48 @@ class Broadcast final : public Dispatch {
       : Dispatch(std::move(start), options.timeout), options_(std::move(options)) {}
 
  private:
-  void step(Instant now) override {
-    const std::size_t needed = options_.min_responses.value_or(options_.sites.size());
-    if (!std::exchange(offered_, true) && needed <= options_.sites.size())
+  std::size_t needed() const {
+    return options_.min_responses.value_or(options_.first_come.value_or(options_.sites.size()));
+  }
+  std::size_t still_needed() const override { return needed() - std::min(needed(), good_); }
+
+  void begin(Instant now) {
+    if (needed() > options_.sites.size()) return;
+    if (options_.first_come)
+      offer_to_first(options_.sites, *options_.first_come);
+    else
       for (const std::string& site : options_.sites) offer(site);
-    const std::size_t good = outcome().results.size();
+    timer = join_by_ = after(now, options_.join_window);
+  }
+
+  void close_window() {
+    timer = grace_until_;
+    join_by_ = Instant::max();
+    for (const std::string& site : std::set(awaited))
+      if (offers.withdraw_unless_fetched(site)) pass_over(site);
+  }
+
+  void step(Instant now) override {
+    if (!std::exchange(offered_, true)) begin(now);
+    const std::size_t needed = this->needed();
+    const std::size_t good = good_ = outcome().results.size();
+    if (options_.first_come && good + outcome().failures.size() + awaited.size() > *options_.first_come)
+      forget_closed();
+    if (now >= join_by_) close_window();
     if (good + awaited.size() < needed) return end(Ending::too_few_responses);
     if (awaited.empty()) return end(Ending::completed);
     if (good < needed) return;
-    timer = std::min(timer, now + options_.grace);
-    if (now >= std::min(timer, deadline()) ||
+    grace_until_ = std::min(grace_until_, now + options_.grace);
+    timer = std::min(join_by_, grace_until_);
+    if (now >= deadline() ||
         std::ranges::all_of(awaited, [this](const std::string& site) { return offers.lost(site); }))
       end(Ending::enough_responses);
   }
 
   BroadcastOptions options_;
+  std::size_t good_ = 0;
+  Instant join_by_ = Instant::max();
+  Instant grace_until_ = Instant::max();
   bool offered_ = false;
 };
 
@@ -40,8 +67,8 @@ class SendToAny final : public Dispatch {
 
  private:
   void step(Instant /*now*/) override {
-    if (!std::exchange(offered_, true)) offer_to_all();
-    std::erase_if(awaited, [this](const std::string& site) { return !offers.is_open(site); });
+    if (!std::exchange(offered_, true)) offer_to_first(sites_, 1);
+    forget_closed();
     // A failure may be that of a site that left before anyone fetched the task, and then the rest still can.
     if (!outcome().results.empty()) return end(Ending::completed);
     if (awaited.empty()) return end(Ending::too_few_responses);
@@ -51,11 +78,7 @@ class SendToAny final : public Dispatch {
     offers.withdraw(taker);
     pass_over(taker);
     std::erase(sites_, taker);
-    offer_to_all();
-  }
-
-  void offer_to_all() {
-    for (const std::string& site : sites_) offer(site, true);
+    offer_to_first(sites_, 1);
   }
 
   std::vector<std::string> sites_;
@@ -145,8 +168,25 @@ Dispatch::Dispatch(Start start, std::optional<Duration> timeout)
       label_(std::move(start.label)),
       timeout_(after(start.now, timeout)) {}
 
-void Dispatch::offer(const std::string& site, bool exclusive) {
-  if (!ended_ && awaited.insert(site).second) offers.offer(site, data, exclusive);
+void Dispatch::offer(const std::string& site) {
+  if (!ended_ && awaited.insert(site).second) offers.offer(site, data);
+}
+
+void Dispatch::offer_to_first(const std::vector<std::string>& sites, std::size_t places) {
+  awaited.insert(sites.begin(), sites.end());
+  offers.offer_to_first({awaited.begin(), awaited.end()}, data, places);
+}
+
+void Dispatch::forget_closed() {
+  std::erase_if(awaited, [this](const std::string& site) { return !offers.is_open(site); });
+}
+
+std::vector<std::string> Dispatch::held_up_by() const {
+  std::vector<std::string> lost;
+  std::ranges::copy_if(awaited, std::back_inserter(lost),
+                       [this](const std::string& site) { return offers.lost(site); });
+  if (awaited.size() - lost.size() >= still_needed()) lost.clear();
+  return lost;
 }
 
 void Dispatch::pass_over(const std::string& site) {

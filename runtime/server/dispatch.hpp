@@ -16,8 +16,9 @@ class Offers {
  public:
   virtual ~Offers() = default;
 
-  /// Of `exclusive` offers, only the first to be fetched stays open.
-  virtual void offer(const std::string& site, const Payload& data, bool exclusive) = 0;
+  virtual void offer(const std::string& site, const Payload& data) = 0;
+  /// Of these offers, only the first `places` to be fetched stay open.
+  virtual void offer_to_first(std::vector<std::string> sites, const Payload& data, std::size_t places) = 0;
   virtual void withdraw(const std::string& site) = 0;
   /// Returns whether it did.
   virtual bool withdraw_unless_fetched(const std::string& site) = 0;
@@ -49,6 +50,8 @@ class Dispatch {
   void cancel();
   /// When advance() is next due, if no result comes first.
   Instant deadline() const { return std::min(timeout_, timer); }
+  /// The lost sites without which the task cannot succeed.
+  std::vector<std::string> held_up_by() const;
   bool ended() const { return ended_; }
   Outcome& outcome() { return outcome_; }
 
@@ -59,7 +62,13 @@ class Dispatch {
   virtual void accepted(const Result& /*result*/) {}
   virtual bool keeps_order() const { return false; }
 
-  void offer(const std::string& site, bool exclusive = false);
+  /// How many of the awaited sites must still answer.
+  virtual std::size_t still_needed() const { return 1; }
+
+  void offer(const std::string& site);
+  void offer_to_first(const std::vector<std::string>& sites, std::size_t places);
+  /// Stops awaiting the sites that did not get a place.
+  void forget_closed();
   /// Gives up on a site that has been withdrawn from, or never asked.
   void pass_over(const std::string& site);
   void end(Ending ending);

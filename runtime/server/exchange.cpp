@@ -28,7 +28,7 @@ Exchange::Exchange(std::string job, Roster& roster, const std::filesystem::path&
     : job_(std::move(job)), roster_(roster), log_(std::move(log)), spool_(spool_folder), board_(random_id()) {}
 
 Outgoing Exchange::fetch(const std::string& speaker, const proto::Fetch& request, const Incoming& message,
-                         Duration hold, const std::stop_token& stop) {
+                         const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   proto::FetchReply reply;
   if (!attendance_.invited.contains(speaker)) {
@@ -41,7 +41,10 @@ Outgoing Exchange::fetch(const std::string& speaker, const proto::Fetch& request
     woken_ = true;
     news_.notify_all();
   }
-  work_for_[speaker].wait_for(lock, stop, hold, [&] { return closed_ || board_.has_work(speaker); });
+  held_[speaker] = {Clock::now(), &message};
+  work_for_[speaker].wait_for(lock, stop, hold_for(request.hold_ms()),
+                              [&] { return closed_ || board_.has_work(speaker); });
+  if (const auto held = held_.find(speaker); held != held_.end() && held->second.second == &message) held_.erase(held);
   // The held fetch of a site that has died must not take a task.
   const Assignment* assignment = closed_ || message.abandoned() ? nullptr : board_.fetch(speaker);
   if (assignment == nullptr) {
@@ -60,21 +63,21 @@ Outgoing Exchange::fetch(const std::string& speaker, const proto::Fetch& request
   return {reply.SerializeAsString(), tensors, offset};
 }
 
-proto::Receipt Exchange::refuse(const std::string& speaker, const proto::Result& result, const std::string& why) {
-  ++traffic_.refused_results;
+proto::Receipt Exchange::refuse(const std::string& speaker, const proto::Result& result, const Objection& why) {
+  ++traffic_.refused_results[why.kind];
   // A site that was told to stop confirms it, which is no news.
   if (result.status() != static_cast<std::uint32_t>(Status::task_aborted))
-    log_.warning("refused a result from {}: {}", speaker, why);
+    log_.warning("refused a result from {}: {}", speaker, why.text);
   proto::Receipt receipt;
   receipt.set_verdict(proto::Receipt::REFUSED);
-  receipt.set_reason(why);
+  receipt.set_reason(why.text);
   return receipt;
 }
 
 proto::Receipt Exchange::receive(const std::string& speaker, proto::Result result, Incoming& request) {
   const std::uint64_t id = result.assignment();
   std::unique_lock lock(mutex_);
-  if (const std::string why = board_.objection(speaker, result); !why.empty()) return refuse(speaker, result, why);
+  if (const Objection why = board_.objection(speaker, result); !why.kind.empty()) return refuse(speaker, result, why);
   if (result.size() > Upload::max_size)
     throw InputError(fmt::format("a result can have at most {} GiB", Upload::max_size >> 30U));
   std::shared_ptr<Upload>& current = uploads_[id];
@@ -99,7 +102,7 @@ proto::Receipt Exchange::receive(const std::string& speaker, proto::Result resul
   if (receipt.offset() < result.size()) return receipt;
 
   lock.lock();
-  if (const std::string why = board_.objection(speaker, result); !why.empty()) return refuse(speaker, result, why);
+  if (const Objection why = board_.objection(speaker, result); !why.kind.empty()) return refuse(speaker, result, why);
   traffic_.bytes_up += result.size();
   result.set_cause(result.cause().substr(0, max_cause));
   arrive(id, result, upload->contents());
@@ -125,7 +128,7 @@ void Exchange::retire(const std::string& speaker, const std::vector<std::string>
   const bool joined = attendance_.joined.contains(speaker);
   const std::string sentence =
       fmt::format("{} {} the job: {}", list_names(sites, 3), joined ? "left" : "refused", cause.substr(0, max_cause));
-  if (!joined && !attendance_.retired.contains(sites.front())) ++traffic_.refused_joins;
+  if (!joined && !attendance_.retired.contains(sites.front())) ++traffic_.refused_joins["declined"];
   remove_sites(speaker, sites, sentence);
 }
 
@@ -176,17 +179,24 @@ void Exchange::report(const std::string& speaker, const proto::Report& report) {
 std::uint64_t Exchange::post(Assignment assignment) {
   const std::scoped_lock lock(mutex_);
   const auto retired = attendance_.retired.find(assignment.site);
-  std::condition_variable_any& work = work_for_[assignment.speaker];
+  const std::string speaker = assignment.speaker;
+  const bool contested = assignment.places != nullptr;
   const std::uint64_t id = board_.post(std::move(assignment));
-  if (retired != attendance_.retired.end())
+  if (board_.find(id) == nullptr) return id;
+  if (retired != attendance_.retired.end()) {
     fail(id, Status::execution_exception, retired->second);
-  else
-    work.notify_all();
+    return id;
+  }
+  // A site that is already asking takes its place now, rather than whenever its thread wakes.
+  if (const auto held = held_.find(speaker); contested && held != held_.end() && !held->second.second->abandoned())
+    board_.fetch(speaker);
+  work_for_[speaker].notify_all();
   return id;
 }
 
 std::uint64_t Exchange::post_failure(Assignment assignment, Status status, const std::string& cause) {
   const std::scoped_lock lock(mutex_);
+  assignment.places = nullptr;
   const std::uint64_t id = board_.post(std::move(assignment));
   fail(id, status, cause);
   return id;
@@ -255,6 +265,14 @@ void Exchange::await_attendance(Instant deadline, const std::stop_token& stop) {
   woken_ = false;
 }
 
+void Exchange::sort_by_arrival(std::vector<std::string>& sites) const {
+  const std::scoped_lock lock(mutex_);
+  std::ranges::stable_sort(sites, {}, [this](const std::string& site) {
+    const auto held = held_.find(roster_.speaker_of(site));
+    return held == held_.end() ? Instant::max() : held->second.first;
+  });
+}
+
 void Exchange::wake() {
   const std::scoped_lock lock(mutex_);
   woken_ = true;
@@ -276,6 +294,7 @@ Attendance Exchange::attendance() const {
 
 Traffic Exchange::take_traffic() {
   const std::scoped_lock lock(mutex_);
+  if (const std::size_t count = board_.take_turned_away(); count > 0) traffic_.refused_joins["cohort_full"] = count;
   return std::exchange(traffic_, {});
 }
 

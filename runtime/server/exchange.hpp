@@ -26,9 +26,11 @@ struct Traffic {
   std::uint64_t bytes_down = 0;
   std::uint64_t bytes_up = 0;
   std::uint64_t joins = 0;
-  std::uint64_t refused_joins = 0;
+
   std::uint64_t fetches = 0;
-  std::uint64_t refused_results = 0;
+  /// By reason.
+  std::map<std::string, std::uint64_t> refused_joins;
+  std::map<std::string, std::uint64_t> refused_results;
 };
 
 struct Attendance {
@@ -53,8 +55,8 @@ class Exchange {
 
   // For the sites' requests.
 
-  /// Waits up to `hold` for a task.
-  Outgoing fetch(const std::string& speaker, const proto::Fetch& request, const Incoming& message, Duration hold,
+  /// Holds the request for a while if there is no task.
+  Outgoing fetch(const std::string& speaker, const proto::Fetch& request, const Incoming& message,
                  const std::stop_token& stop);
   proto::Receipt receive(const std::string& speaker, proto::Result result, Incoming& request);
   void report(const std::string& speaker, const proto::Report& report);
@@ -77,6 +79,8 @@ class Exchange {
   /// Waits until `deadline` for someone to join or retire.
   void await_attendance(Instant deadline, const std::stop_token& stop);
   void wake();
+  /// Puts the sites that are waiting for a task first, in the order in which they asked.
+  void sort_by_arrival(std::vector<std::string>& sites) const;
   /// Puts a line into the site's own log.
   void notify(const std::string& speaker, const std::string& text);
   Attendance attendance() const;
@@ -100,7 +104,7 @@ class Exchange {
   void remove_sites(const std::string& speaker, const std::vector<std::string>& sites, const std::string& sentence);
   bool all_retired(const std::string& speaker) const;
   void send_abort(const Assignment& assignment);
-  proto::Receipt refuse(const std::string& speaker, const proto::Result& result, const std::string& why);
+  proto::Receipt refuse(const std::string& speaker, const proto::Result& result, const Objection& why);
 
   const std::string job_;
   Roster& roster_;
@@ -111,6 +115,8 @@ class Exchange {
   TaskBoard board_;
   std::map<std::string, std::condition_variable_any> work_for_;
   std::map<std::uint64_t, std::shared_ptr<Upload>> uploads_;
+  /// The fetches being held, by speaker.
+  std::map<std::string, std::pair<Instant, const Incoming*>> held_;
   std::deque<Arrival> inbox_;
   std::condition_variable_any news_;
   bool woken_ = false;

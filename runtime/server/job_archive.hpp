@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include <muster/controller.hpp>
+
 #include "core/log.hpp"
 #include "store/blob_folder.hpp"
 #include "store/store.hpp"
@@ -16,8 +18,6 @@ namespace muster {
 /// All that the server keeps of one job: its folder in the workspace, and its checkpoints. Safe from any thread.
 class JobArchive {
  public:
-  static constexpr std::size_t kept_checkpoints = 3;
-
   JobArchive(Store& store, const std::filesystem::path& workspace, std::string id);
 
   const std::string& id() const { return id_; }
@@ -34,9 +34,12 @@ class JobArchive {
   const BlobFolder& blobs() const { return blobs_; }
   const BlobFolder& submission() const { return submission_; }
 
+  /// Writes the working copy afresh, so that what runs is what was signed, whatever has happened on the disk since.
+  void unpack(const proto::FileList& files, const proto::BlobRef& contents) const;
+
   std::optional<proto::Checkpoint> latest() const;
   /// The checkpoint's blobs must be stored already. Old checkpoints go, with the blobs that only they named.
-  void commit(const proto::Checkpoint& checkpoint, const proto::RoundRecord* attempt);
+  void commit(const proto::Checkpoint& checkpoint, const proto::RoundRecord* attempt, const RoundPolicy& policy);
   void record_failure(const proto::RoundRecord& attempt) { store_.record_failure(id_, attempt); }
   std::vector<proto::RoundRecord> attempts(std::size_t skip, std::size_t limit) const {
     return store_.attempts(id_, skip, limit);
@@ -48,8 +51,11 @@ class JobArchive {
     /// The model and the controllers' files, under their names in a result folder.
     FileSet files;
     std::size_t attempts = 0;
+    /// Why later checkpoints were passed over.
+    std::vector<std::string> damage;
   };
-  Snapshot snapshot() const;
+  /// Of one round, or of the last whose files are whole. Throws InputError if the round is not kept, or else Error.
+  Snapshot snapshot(std::optional<std::int64_t> round = {}) const;
 
  private:
   Store& store_;

@@ -1,10 +1,10 @@
 #include "server/job_run.hpp"
 
-#include <ranges>
-
 #include <fmt/ranges.h>
 
 #include <muster/text.hpp>
+
+#include "core/option_value.hpp"
 
 namespace muster {
 namespace {
@@ -18,7 +18,8 @@ JobRun::JobRun(const ServerParts& server, proto::JobRecord record, std::shared_p
       record_(std::move(record)),
       archive_(std::move(archive)),
       log_(archive_->open_log(server.quiet)),
-      exchange_(record_.id(), server.roster, server.spool_folder, log_) {
+      exchange_(record_.id(), server.roster, server.spool_folder, log_),
+      bundle_(bundle_of(record_)) {
   const proto::Checkpoint last = archive_->latest().value_or(proto::Checkpoint());
   for (const auto& departure : last.departures()) exchange_.dismiss(departure.site(), departure.sentence());
   for (const auto& member : last.members()) exchange_.invite(server_.roster.speaker_of(member.site()));
@@ -65,139 +66,106 @@ RunSetup JobRun::setup(const LoadedJob& job) {
                     .fatal_system_error = raise(system_error_)}};
 }
 
-void JobRun::execute(const std::stop_token& stop) {
-  stop_ = stop;
-  const OpenedBundle bundle = read_bundle(bundle_of(record_));
-  // The working copy is made afresh, so what runs is what was signed, whatever has happened on the disk since.
-  std::filesystem::remove_all(archive_->job_folder());
-  unpack_files(bundle.files, archive_->submission().open(record_.contents()), archive_->job_folder());
-  LoadedJob job(bundle, archive_->job_folder(), server_.code);
-  Run run(setup(job), job.catalog);
-  try {
-    run.start();
-    begin(run, job.spec);
-    const std::vector<Controller*> controllers = run.controllers();
-    while (std::cmp_less(committed_->stored.controller(), controllers.size())) {
-      Controller& controller = *controllers[committed_->stored.controller()];
-      if (controller.rounds() < 1) throw Error("a controller needs at least one round");
-      run_round(run, controller, job.spec);
-    }
-  } catch (...) {
-    run.end();
-    throw;
-  }
-  run.end();
+void JobRun::retune(proto::Bundle bundle) {
+  const std::scoped_lock lock(mutex_);
+  bundle_ = std::move(bundle);
 }
 
-void JobRun::begin(Run& run, const JobSpec& spec) {
+void JobRun::execute(const std::stop_token& stop) {
+  stop_ = stop;
+  const auto current_bundle = [this] {
+    const std::scoped_lock lock(mutex_);
+    return read_bundle(bundle_);
+  };
+  archive_->unpack(current_bundle().files, record_.contents());
+  for (bool done = false; !done;) {
+    const OpenedBundle bundle = current_bundle();
+    LoadedJob job(bundle, archive_->job_folder(), server_.code);
+    Run run(setup(job), job.catalog);
+    Stage stage{run, {run, job.spec.sites, exchange_, server_.roster}, bundle.overlays};
+    try {
+      run.start();
+      done = run_controllers(stage, job.spec);
+    } catch (...) {
+      run.end();
+      throw;
+    }
+    run.end();
+  }
+}
+
+bool JobRun::run_controllers(Stage& stage, const JobSpec& spec) {
+  if (!committed_) begin(stage, spec);
+  const std::vector<Controller*> controllers = stage.run.controllers();
+  while (true) {
+    if (const std::scoped_lock lock(mutex_); bundle_.overlays_size() != stage.overlays) return false;
+    proto::Checkpoint& position = committed_->stored;
+    if (std::cmp_greater_equal(position.controller(), controllers.size())) return true;
+    Controller& controller = *controllers[position.controller()];
+    if (position.round() < controller.rounds()) {
+      attempt_round(stage, controller);
+    } else {
+      // Moving on is not stored until the next commit, so a retune or a clone can still give a controller more rounds.
+      position.set_controller(position.controller() + 1);
+      position.set_round(0);
+    }
+  }
+}
+
+void JobRun::begin(Stage& stage, const JobSpec& spec) {
   if (const auto checkpoint = archive_->latest()) {
     committed_ = JobState::restore(*archive_, *checkpoint);
     log_.info("going on after round {}", checkpoint->sequence());
+    for (const auto& earlier : archive_->attempts(0, all_attempts))
+      if (earlier.sequence() > checkpoint->sequence()) failures_ = ++attempts_;
     return;
   }
   JobState initial;
   if (spec.model) {
-    TaskContext context(run, {.state = &initial.components});
+    TaskContext context(stage.run, {.state = &initial.components});
     initial.model.tensors = context.model().initial_weights(context);
   }
-  initial.members = gather(run, spec.sites);
-  initial.commit(*archive_, encoder_, nullptr);
+  initial.members = gather(stage);
+  initial.commit(*archive_, encoder_, nullptr, {});
   committed_ = std::move(initial);
 }
 
-std::map<std::string, std::string> JobRun::gather(Run& run, const SiteNeeds& needs) {
+Members JobRun::gather(Stage& stage) {
   while (true) {
-    check_in(run);
-    const Attendance attendance = exchange_.attendance();
-    auto members = committed_ ? committed_->members : std::map<std::string, std::string>();
-    std::vector<std::string> preparing;
-    for (const std::string& speaker : attendance.invited) {
-      for (const std::string& site : server_.roster.sites_of(speaker)) {
-        if (attendance.retired.contains(site) || !needs.allows(site))
-          members.erase(site);
-        else if (members.contains(site) || server_.roster.lost(site))
-          continue;
-        else if (attendance.joined.contains(speaker))
-          members.try_emplace(site);
-        else
-          preparing.push_back(site);
-      }
-    }
-    const auto names = std::views::keys(members);
-    const std::string shortfall = needs.shortfall({names.begin(), names.end()});
-    // The first round waits for all who were asked, so that it does not depend on whose worker starts fastest.
-    if (shortfall.empty() && (committed_ || preparing.empty())) {
-      set_waiting("");
-      announce_sites(run, members);
-      return members;
-    }
-    if (preparing.empty() && !attendance.retired.empty())
-      throw Error(fmt::to_string(fmt::join(sentences_of(encode_departures(attendance.retired)), "; ")));
-    set_waiting(preparing.empty() ? "waiting for " + shortfall
-                                  : "waiting for " + list_names(preparing) + " to prepare the job");
+    check_in(stage);
+    Membership::Roll roll = stage.membership.call_roll(committed_ ? &committed_->members : nullptr);
+    set_waiting(roll.waiting);
+    if (roll.waiting.empty()) return std::move(roll.members);
     exchange_.await_attendance(Clock::now() + Duration(250), stop_);
   }
 }
 
-void JobRun::run_round(Run& run, Controller& controller, const JobSpec& spec) {
-  refused_.clear();
-  int attempt = 1;
-  // Failures from before a restart still count.
-  if (announced_.empty())
-    for (const auto& earlier : archive_->attempts(0, all_attempts))
-      if (earlier.sequence() == committed_->stored.sequence() + 1) ++attempt;
-  for (int failures = attempt - 1;; ++attempt) {
-    const proto::RoundRecord record = attempt_round(run, controller, spec, attempt);
-    if (record.ok()) return;
-    if (dismiss_newcomers(record) || ++failures < controller.max_failed_rounds()) continue;
-    throw Error(failures == 1 ? record.reason() : fmt::format("{} (tried {} times)", record.reason(), failures));
-  }
-}
-
-bool JobRun::dismiss_newcomers(const proto::RoundRecord& failed) {
-  bool dismissed = false;
-  for (const auto& site : failed.sites()) {
-    if (site.cause().empty() || site.status() == to_string(Status::task_aborted) ||
-        committed_->members.contains(site.name()))
-      continue;
-    exchange_.dismiss(site.name(), fmt::format("{} joined late and failed in its first round, so it is left out: {}",
-                                               site.name(), site.cause()));
-    dismissed = true;
-  }
-  return dismissed;
-}
-
-proto::RoundRecord JobRun::attempt_round(Run& run, Controller& controller, const JobSpec& spec, int attempt) {
-  auto members = gather(run, spec.sites);
+void JobRun::attempt_round(Stage& stage, Controller& controller) {
+  Members members = gather(stage);
   const Instant began = Clock::now();
+  const RoundPolicy policy = controller.policy();
   const proto::Checkpoint& last = committed_->stored;
-  const TaskInfo info{
-      .controller = last.controller(), .round = last.round() + 1, .rounds = controller.rounds(), .attempt = attempt};
+  const TaskInfo info{.controller = last.controller(),
+                      .round = last.round() + 1,
+                      .rounds = controller.rounds(),
+                      .attempt = attempts_ + 1};
   proto::RoundRecord record;
   record.set_sequence(last.sequence() + 1);
   record.set_controller(info.controller);
   record.set_round(info.round);
-  record.set_attempt(attempt);
+  record.set_attempt(info.attempt);
 
-  const auto check = [&] {
-    check_in(run);
-    std::unique_lock lock(mutex_);
-    const auto cause = std::exchange(task_error_, std::nullopt);
-    lock.unlock();
-    if (!cause) return;
-    TaskContext context(run, {.task = info});
-    run.announce(Event::fatal_task_error, context);
-    throw RoundFailed(*cause);
-  };
+  const auto check = [&] { check_round(stage, info, policy, began); };
   std::optional<OpenRound> round;
-  round.emplace(RoundHost{run, controller, exchange_, server_.roster, encoder_, *committed_, refused_,
-                          server_.kit.identity.name, stop_, check},
+  round.emplace(RoundHost{stage.run, controller, exchange_, server_.roster, encoder_, *committed_, refused_,
+                          server_.kit.identity.name, stop_, check,
+                          [this](const std::string& reason) { set_waiting(reason); }, stage.overlays},
                 info, std::move(members));
-  std::exception_ptr fatal;
+  bool fatal = false;
   try {
-    run.fire(Event::round_start, round->context());
+    stage.run.fire(Event::round_start, round->context());
     controller.run_round(*round);
-    run.fire(Event::round_end, round->context());
+    stage.run.fire(Event::round_end, round->context());
     check();
     record.set_ok(true);
   } catch (const RoundFailed& failure) {
@@ -206,61 +174,73 @@ proto::RoundRecord JobRun::attempt_round(Run& run, Controller& controller, const
     throw;
   } catch (...) {
     record.set_reason(fmt::format("round {} failed at the server: {}", info.round, current_error()));
-    fatal = std::make_exception_ptr(Error(record.reason()));
+    fatal = true;
   }
   round->describe_in(record);
   record.set_duration_ms(std::chrono::duration<double, std::milli>(Clock::now() - began).count());
   JobState next = std::move(round->state());
-  const bool last_round = round->finishes_early() || info.round >= info.rounds;
+  const bool finishes_early = round->finishes_early();
   round.reset();
 
-  if (!record.ok()) {
-    exchange_.drop_attempt(info);
-    archive_->record_failure(record);
-    if (fatal) std::rethrow_exception(fatal);
-    log_.warning("attempt {} at round {} failed: {}", attempt, info.round, record.reason());
-    return record;
+  if (record.ok()) {
+    commit(std::move(next), record, finishes_early, policy);
+    return log_.info("round {} of {} is committed", info.round, info.rounds);
   }
-  next.stored.set_sequence(record.sequence());
-  next.stored.set_controller(info.controller + (last_round ? 1 : 0));
-  next.stored.set_round(last_round ? 0 : info.round);
-  *next.stored.mutable_departures() = encode_departures(exchange_.attendance().retired);
-  next.commit(*archive_, encoder_, &record);
-  committed_ = std::move(next);
-  log_.info("round {} of {} is committed", info.round, info.rounds);
-  return record;
+  exchange_.drop_attempt(info);
+  if (!fatal) return handle_failure(stage, record, policy);
+  archive_->record_failure(record);
+  throw Error(record.reason());
 }
 
-void JobRun::check_in(Run& run) {
+void JobRun::handle_failure(Stage& stage, const proto::RoundRecord& record, const RoundPolicy& policy) {
+  log_.warning("attempt {} at round {} failed: {}", record.attempt(), record.round(), record.reason());
+  ++attempts_;
+  const bool counts = !stage.membership.dismiss_newcomers(record, committed_->members);
+  const int in_a_row = committed_->stored.skipped() + (counts ? ++failures_ : failures_);
+  if (counts && policy.skip_failed && in_a_row < policy.max_failed_rounds)
+    return commit(*committed_, record, false, policy);
+  archive_->record_failure(record);
+  if (counts && in_a_row >= policy.max_failed_rounds)
+    throw Error(in_a_row == 1 ? record.reason() : fmt::format("{} ({} failures in a row)", record.reason(), in_a_row));
+}
+
+void JobRun::commit(JobState next, const proto::RoundRecord& record, bool finishes_early, const RoundPolicy& policy) {
+  next.stored.set_sequence(record.sequence());
+  next.stored.set_controller(record.controller() + (finishes_early ? 1 : 0));
+  next.stored.set_round(finishes_early ? 0 : record.round());
+  next.stored.set_skipped(record.ok() ? 0 : next.stored.skipped() + 1);
+  *next.stored.mutable_departures() = encode_departures(exchange_.attendance().retired);
+  next.commit(*archive_, encoder_, &record, policy);
+  committed_ = std::move(next);
+  refused_.clear();
+  attempts_ = failures_ = 0;
+}
+
+void JobRun::check_round(Stage& stage, const TaskInfo& info, const RoundPolicy& policy, Instant began) {
+  check_in(stage);
+  if (policy.round_timeout && Clock::now() - began > *policy.round_timeout)
+    throw RoundFailed(fmt::format("round {} ran out of its round_timeout of {} {}", info.round,
+                                  format_duration(*policy.round_timeout), waiting_for()));
+  std::unique_lock lock(mutex_);
+  const auto cause = std::exchange(task_error_, std::nullopt);
+  lock.unlock();
+  if (!cause) return;
+  TaskContext context(stage.run, {.task = info});
+  stage.run.announce(Event::fatal_task_error, context);
+  throw RoundFailed(*cause);
+}
+
+void JobRun::check_in(Stage& stage) {
   if (stop_.stop_requested()) throw RoundCancelled();
   std::unique_lock lock(mutex_);
   const auto cause = system_error_;
   lock.unlock();
   if (cause) {
-    TaskContext context(run);
-    run.announce(Event::fatal_system_error, context);
+    TaskContext context(stage.run);
+    stage.run.announce(Event::fatal_system_error, context);
     throw FatalError(*cause);
   }
-  const std::uint64_t changes = server_.roster.changes();
-  if (std::exchange(roster_changes_, changes) == changes) return;
-  for (auto& [site, lost] : announced_) {
-    if (server_.roster.lost(site) == lost) continue;
-    lost = !lost;
-    log_.write(lost ? LogLevel::warning : LogLevel::info, site + (lost ? " is lost" : " is back"));
-    TaskContext context(run, {.site = site});
-    run.announce(lost ? Event::site_lost : Event::site_joined, context);
-  }
-}
-
-void JobRun::announce_sites(Run& run, const std::map<std::string, std::string>& members) {
-  std::vector<std::string> added;
-  for (const auto& [site, version] : members)
-    if (announced_.emplace(site, false).second) added.push_back(site);
-  if (!added.empty()) log_.info("taking part: {}", list_names(added));
-  for (const std::string& site : added) {
-    TaskContext context(run, {.site = site});
-    run.announce(Event::site_joined, context);
-  }
+  stage.membership.announce_changes();
 }
 
 void JobRun::set_waiting(std::string reason) {

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "server/loaded_job.hpp"
+#include "server/membership.hpp"
 #include "server/open_round.hpp"
 
 namespace muster {
@@ -33,6 +34,8 @@ class JobRun {
   void start(Ended ended);
   /// Drops the open round. Does not wait.
   void stop() { thread_.request_stop(); }
+  /// The bundle has one more overlay, which applies from the next round or attempt.
+  void retune(proto::Bundle bundle);
   bool finished() const { return finished_; }
 
   const std::string& id() const { return record_.id(); }
@@ -42,18 +45,27 @@ class JobRun {
   std::string waiting_for() const;
 
  private:
+  /// The job as one bundle describes it. A retune replaces it.
+  struct Stage {
+    Run& run;
+    Membership membership;
+    int overlays;
+  };
+
   void execute(const std::stop_token& stop);
   RunSetup setup(const LoadedJob& job);
-  void begin(Run& run, const JobSpec& spec);
-  void run_round(Run& run, Controller& controller, const JobSpec& spec);
-  /// Commits the attempt, or records its failure.
-  proto::RoundRecord attempt_round(Run& run, Controller& controller, const JobSpec& spec, int attempt);
-  /// A site that the job did without until now must not be able to fail it. Returns whether any had tried to.
-  bool dismiss_newcomers(const proto::RoundRecord& failed);
-  /// Waits until the job has its sites, and returns them with the versions of their state.
-  std::map<std::string, std::string> gather(Run& run, const SiteNeeds& needs);
-  void check_in(Run& run);
-  void announce_sites(Run& run, const std::map<std::string, std::string>& members);
+  /// Returns false if a retune has come, and the job must go on with new components.
+  bool run_controllers(Stage& stage, const JobSpec& spec);
+  void begin(Stage& stage, const JobSpec& spec);
+  /// Commits the attempt or records its failure, and throws if the job cannot go on.
+  void attempt_round(Stage& stage, Controller& controller);
+  /// Throws RoundFailed if the attempt must end.
+  void check_round(Stage& stage, const TaskInfo& info, const RoundPolicy& policy, Instant began);
+  void handle_failure(Stage& stage, const proto::RoundRecord& record, const RoundPolicy& policy);
+  void commit(JobState next, const proto::RoundRecord& record, bool finishes_early, const RoundPolicy& policy);
+  /// Waits until the job has its sites.
+  Members gather(Stage& stage);
+  void check_in(Stage& stage);
   void set_waiting(std::string reason);
 
   const ServerParts& server_;
@@ -68,11 +80,12 @@ class JobRun {
   std::optional<JobState> committed_;
   TensorEncoder encoder_;
   std::set<std::string> refused_;
-  /// The job's sites, each with whether the last event about it said that it is lost.
-  std::map<std::string, bool> announced_;
-  std::uint64_t roster_changes_ = 0;
+  /// Of the open round: the attempts that have failed, and those of them that count against the job.
+  int attempts_ = 0;
+  int failures_ = 0;
 
   mutable std::mutex mutex_;
+  proto::Bundle bundle_;
   std::string waiting_;
   std::optional<std::string> task_error_;
   std::optional<std::string> system_error_;

@@ -45,7 +45,8 @@ JobState JobState::restore(const JobArchive& archive, const proto::Checkpoint& c
   return state;
 }
 
-void JobState::commit(JobArchive& archive, TensorEncoder& encoder, const proto::RoundRecord* attempt) {
+void JobState::commit(JobArchive& archive, TensorEncoder& encoder, const proto::RoundRecord* attempt,
+                      const RoundPolicy& policy) {
   const BlobFolder& blobs = archive.blobs();
   // The next round must see the model just as it would after a restart.
   sort_for_storage(model.tensors);
@@ -69,7 +70,7 @@ void JobState::commit(JobArchive& archive, TensorEncoder& encoder, const proto::
     member.set_state(version);
   }
   *stored.mutable_metrics() = encode_groups(metrics);
-  archive.commit(stored, attempt);
+  archive.commit(stored, attempt, policy);
 }
 
 }  // namespace muster

@@ -32,7 +32,8 @@ struct JobState {
   /// Throws Error if a blob is damaged.
   static JobState restore(const JobArchive& archive, const proto::Checkpoint& checkpoint);
   /// Stores the blobs that have changed, and then commits the checkpoint that names them.
-  void commit(JobArchive& archive, TensorEncoder& encoder, const proto::RoundRecord* attempt);
+  void commit(JobArchive& archive, TensorEncoder& encoder, const proto::RoundRecord* attempt,
+              const RoundPolicy& policy);
 };
 
 }  // namespace muster

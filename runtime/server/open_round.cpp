@@ -4,6 +4,7 @@
 
 #include "core/acceptance.hpp"
 #include "core/file.hpp"
+#include "core/option_value.hpp"
 #include "core/payload_codec.hpp"
 #include "server/running_task.hpp"
 
@@ -65,8 +66,28 @@ void OpenRound::pump(bool block) {
     deliver(*arrival);
   }
   host_.check_in();
+  check_patience();
   // A callback may start tasks, which would upset an iterator.
   for (std::size_t i = 0; i < tasks_.size(); ++i) tasks_[i]->advance();  // NOLINT(modernize-loop-convert)
+}
+
+void OpenRound::check_patience() {
+  const Instant now = Clock::now();
+  if (now < next_look_ + look_again) return;
+  next_look_ = now;
+  std::vector<std::string> lost;
+  for (const auto& task : tasks_) std::ranges::move(task->held_up_by(), std::back_inserter(lost));
+  if (lost.empty()) return held_up_since_.reset();
+  if (!held_up_since_) held_up_since_ = now;
+  if (const Duration patience = host_.controller.policy().wait_for_sites; now - *held_up_since_ >= patience)
+    throw Error(
+        fmt::format("{} did not come back within {} (wait_for_sites)", list_names(lost), format_duration(patience)));
+}
+
+void OpenRound::wait(Duration time, const std::string& reason) {
+  host_.set_waiting(reason);
+  for (const Instant end = Clock::now() + time; Clock::now() < end;) pump(true);
+  host_.set_waiting("");
 }
 
 Result OpenRound::examine(const Arrival& arrival, TaskContext& context) {
@@ -129,14 +150,15 @@ void OpenRound::note(const Result& result) {
 }
 
 void OpenRound::describe_in(proto::RoundRecord& record) {
-  const Traffic traffic = host_.exchange.take_traffic();
+  Traffic traffic = host_.exchange.take_traffic();
   record.set_bytes_down(traffic.bytes_down);
   record.set_bytes_up(traffic.bytes_up);
   record.mutable_joins()->set_accepted(traffic.joins);
-  record.mutable_joins()->set_refused(traffic.refused_joins);
+  record.mutable_joins()->mutable_refused()->insert(traffic.refused_joins.begin(), traffic.refused_joins.end());
   record.mutable_fetches()->set_accepted(traffic.fetches);
   record.mutable_results()->set_accepted(accepted_);
-  record.mutable_results()->set_refused(traffic.refused_results + refused_);
+  if (refused_ > 0) traffic.refused_results["contents"] = refused_;
+  record.mutable_results()->mutable_refused()->insert(traffic.refused_results.begin(), traffic.refused_results.end());
   for (const auto& [name, seen] : seen_) {
     auto& site = *record.add_sites() = seen;
     site.set_name(name);

@@ -32,6 +32,8 @@ class OpenRound final : public Round {
   OpenTask& start_send(Task task, SendOptions options) override;
   OpenTask& start_relay(Task task, RelayOptions options) override;
   std::map<std::string, Metadata> ask(const std::string& topic, const Metadata& message, Duration timeout) override;
+  double load(const std::string& site) const override { return host_.roster.load(site); }
+  void wait(Duration time, const std::string& reason) override;
   void aggregate(Aggregator& aggregator, const std::vector<Result>& results) override;
   void record(const std::string& group, const Metrics& metrics) override;
   void save_file(const std::string& path, Bytes contents) override;
@@ -44,6 +46,8 @@ class OpenRound final : public Round {
   OpenTask& start(Task task, Options options, std::unique_ptr<Dispatch> (*make)(Dispatch::Start, Options));
   /// Handles what has arrived and what is due, after waiting for either if `block`.
   void pump(bool block);
+  /// Throws Error once lost sites have held the round up for `wait_for_sites`.
+  void check_patience();
   void deliver(const Arrival& arrival);
   /// Decodes, filters and checks an answer.
   Result examine(const Arrival& arrival, TaskContext& context);
@@ -59,6 +63,8 @@ class OpenRound final : public Round {
   std::map<std::string, proto::RoundRecord::Site> seen_;
   std::uint64_t accepted_ = 0;
   std::uint64_t refused_ = 0;
+  Instant next_look_ = Clock::now();
+  std::optional<Instant> held_up_since_;
   MetricGroups metrics_;
   bool finishes_early_ = false;
 };

@@ -28,9 +28,16 @@ Json metrics_json(const google::protobuf::RepeatedPtrField<proto::MetricGroup>& 
 }
 
 Json requests_json(const proto::RoundRecord::Requests& requests) {
-  return {{"total", requests.accepted() + requests.refused()},
+  std::uint64_t refused = 0;
+  Json reasons = Json::object();
+  for (const auto& [reason, count] : requests.refused()) {
+    reasons[reason] = count;
+    refused += count;
+  }
+  return {{"total", requests.accepted() + refused},
           {"accepted", requests.accepted()},
-          {"refused", requests.refused()}};
+          {"refused", refused},
+          {"reasons", reasons}};
 }
 
 Json attempt_json(const proto::RoundRecord& attempt) {
@@ -72,6 +79,7 @@ Json status_json(const JobView& job) {
           {"submitted", fmt::format("{:%FT%TZ}", fmt::gmtime(record.submitted_at()))},
           {"metrics", metrics_json(last.metrics())},
           {"tasks", tasks},
+          {"retunes", bundle_of(record).overlays_size()},
           {"warnings", sentences_of(last.departures())}};
 }
 
@@ -113,7 +121,10 @@ std::string sites_report(const std::vector<SiteStatus>& sites) {
                     {"state", site.online ? "online" : "lost"},
                     {"version", site.version},
                     {"last_heard_s", site.silent_for.count() / 1000},
-                    {"jobs", site.jobs}});
+                    {"jobs", site.jobs},
+                    {"load", site.machine.load()},
+                    {"free_memory", site.machine.free_memory()},
+                    {"devices", site.machine.devices()}});
   return dump(json);
 }
 
@@ -134,8 +145,8 @@ std::string stats_report(const std::map<std::string, proto::Report::Answer>& ans
 
 std::string names_report(const std::vector<std::string>& names) { return dump(names); }
 
-FileSet result_folder(const JobView& job) {
-  JobArchive::Snapshot snapshot = job.archive->snapshot();
+FileSet result_folder(const JobView& job, std::optional<std::int64_t> round) {
+  JobArchive::Snapshot snapshot = job.archive->snapshot(round);
   const proto::Checkpoint last = snapshot.checkpoint.value_or(proto::Checkpoint());
   FileSet files = std::move(snapshot.files);
 
@@ -143,6 +154,8 @@ FileSet result_folder(const JobView& job) {
   for (const proto::RoundRecord& attempt : job.archive->attempts(0, snapshot.attempts))
     lines += dump(attempt_json(attempt)) + "\n";
   files.add("rounds.jsonl", Bytes::copy_of(lines));
+  std::vector<std::string> warnings = sentences_of(last.departures());
+  warnings.insert(warnings.end(), snapshot.damage.begin(), snapshot.damage.end());
   const Json summary{{"format", result_format},
                      {"id", job.record.id()},
                      {"name", job.record.name()},
@@ -150,7 +163,7 @@ FileSet result_folder(const JobView& job) {
                      {"reason", job.record.reason()},
                      {"rounds", last.sequence()},
                      {"metrics", metrics_json(last.metrics())},
-                     {"warnings", sentences_of(last.departures())}};
+                     {"warnings", warnings}};
   files.add("summary.json", Bytes::copy_of(dump(summary, 2) + "\n"));
   files.add("job.yml", Bytes::copy_of(job.record.resolved()));
   if (std::filesystem::exists(job.archive->log_folder()))

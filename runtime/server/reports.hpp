@@ -20,6 +20,6 @@ std::string stats_report(const std::map<std::string, proto::Report::Answer>& ans
 std::string names_report(const std::vector<std::string>& names);
 
 /// The result folder of a job in any state.
-FileSet result_folder(const JobView& job);
+FileSet result_folder(const JobView& job, std::optional<std::int64_t> round);
 
 }  // namespace muster

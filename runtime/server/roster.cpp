@@ -9,7 +9,6 @@ namespace muster {
 namespace {
 
 constexpr std::size_t max_mail = 1000;
-constexpr Duration longest_hold = std::chrono::seconds(20);
 
 }  // namespace
 
@@ -54,6 +53,7 @@ proto::HeartbeatReply Roster::heartbeat(const Identity& speaker, const proto::He
   const bool arrived = !known.online;
   known.org = speaker.org;
   known.version = beat.version().substr(0, 32);
+  if (beat.machine().ByteSizeLong() < 1000) known.machine = beat.machine();
   known.max_jobs = beat.max_jobs();
   known.heard = Clock::now();
   set_online(speaker.name, known, !beat.last(), beat.last() ? "has stopped" : "is connected");
@@ -66,7 +66,7 @@ proto::HeartbeatReply Roster::heartbeat(const Identity& speaker, const proto::He
     on_arrival_();
     lock.lock();
   }
-  known.news.wait_for(lock, stop, std::min(timeout_ / 3, longest_hold), [&] {
+  known.news.wait_for(lock, stop, std::min(timeout_ / 3, hold_for(beat.hold_ms())), [&] {
     return beat.first() || beat.instance() != known.instance || !known.mail.empty() ||
            !std::ranges::equal(known.jobs, beat.jobs());
   });
@@ -92,6 +92,12 @@ bool Roster::lost(const std::string& site) const {
   return found != speakers_.end() && found->second.heard ? !found->second.online : Clock::now() - started_ > timeout_;
 }
 
+double Roster::load(const std::string& site) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = speakers_.find(speaker_of(site));
+  return found == speakers_.end() ? 0 : found->second.machine.load();
+}
+
 std::vector<SiteStatus> Roster::sites() const {
   const std::scoped_lock lock(mutex_);
   std::vector<SiteStatus> sites;
@@ -99,7 +105,7 @@ std::vector<SiteStatus> Roster::sites() const {
     for (const std::string& site : sites_of(name))
       sites.push_back({site, speaker.org, speaker.version, speaker.online,
                        std::chrono::duration_cast<Duration>(Clock::now() - speaker.heard.value_or(started_)),
-                       speaker.jobs});
+                       speaker.jobs, speaker.machine});
   return sites;
 }
 

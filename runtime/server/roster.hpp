@@ -27,6 +27,7 @@ struct SiteStatus {
   bool online = false;
   Duration silent_for{};
   std::vector<std::string> jobs;
+  proto::Machine machine;
 };
 
 /// Who is connected, which jobs each has been given, and the side messages that wait for it. A speaker is the holder
@@ -46,6 +47,7 @@ class Roster {
   void sweep();
   /// Offline, or unheard of for the time-out since the server started.
   bool lost(const std::string& site) const;
+  double load(const std::string& site) const;
   /// Grows whenever someone comes or goes.
   std::uint64_t changes() const { return changes_; }
   std::vector<SiteStatus> sites() const;
@@ -68,6 +70,7 @@ class Roster {
   struct Speaker {
     std::string org;
     std::string version;
+    proto::Machine machine;
     std::size_t max_jobs = 0;
     bool online = false;
     std::uint64_t instance = 0;

@@ -29,6 +29,9 @@ struct RoundHost {
   std::stop_token stop;
   /// Called whenever the controller waits. Fires the events that are due, and throws if the round must end.
   std::function<void()> check_in;
+  std::function<void(const std::string& reason)> set_waiting;
+  /// How many retunes apply.
+  int overlays = 0;
 };
 
 }  // namespace muster

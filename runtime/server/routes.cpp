@@ -11,7 +11,6 @@
 namespace muster {
 namespace {
 
-constexpr Duration fetch_hold = std::chrono::seconds(20);
 constexpr Duration status_hold(250);
 constexpr Duration stats_timeout = std::chrono::seconds(5);
 
@@ -54,7 +53,7 @@ Outgoing bundle(const Call& call) {
 Outgoing fetch(const Call& call) {
   const auto request = call.request.message.parse<proto::Fetch>();
   if (const auto run = call.scheduler.running(request.job()))
-    return run->exchange().fetch(call.caller(), request, call.request.message, fetch_hold, call.request.stop);
+    return run->exchange().fetch(call.caller(), request, call.request.message, call.request.stop);
   proto::FetchReply reply;
   reply.set_end_run("the job has ended");
   return {reply.SerializeAsString()};
@@ -137,6 +136,21 @@ Outgoing abort_job(const Call& call) {
   return {status_report(call.job())};
 }
 
+Outgoing pause_job(const Call& call) {
+  call.scheduler.pause(call.about().job(), "at the request of " + call.caller());
+  return {status_report(call.job())};
+}
+
+Outgoing resume_job(const Call& call) {
+  call.scheduler.resume(call.about().job());
+  return {status_report(call.job())};
+}
+
+Outgoing retune(const Call& call) {
+  call.scheduler.retune(call.about().job(), call.about().overlay(), call.caller());
+  return {status_report(call.job())};
+}
+
 Outgoing abort_task(const Call& call) {
   const proto::JobRequest request = call.about();
   const auto run = call.run();
@@ -145,7 +159,8 @@ Outgoing abort_task(const Call& call) {
 }
 
 Outgoing download(const Call& call) {
-  const FileSet files = result_folder(call.job());
+  const proto::JobRequest request = call.about();
+  const FileSet files = result_folder(call.job(), request.has_round() ? std::optional(request.round()) : std::nullopt);
   return {files.list.SerializeAsString(), files.contents};
 }
 
@@ -176,6 +191,9 @@ constexpr std::array routes{
     Route{route::submit, Right::submit, submit},
     Route{route::abort, Right::control, abort_job},
     Route{route::abort_task, Right::control, abort_task},
+    Route{route::pause, Right::control, pause_job},
+    Route{route::resume, Right::control, resume_job},
+    Route{route::retune, Right::control, retune},
     Route{route::download, Right::control, download},
     Route{route::source, Right::control, source},
     Route{route::remove, Right::control, remove_job},

@@ -1,7 +1,5 @@
 #include "server/running_task.hpp"
 
-#include "core/digest.hpp"
-
 namespace muster {
 
 void OpenRound::RunningTask::take(Result result) {
@@ -49,22 +47,30 @@ std::shared_ptr<const PostedTask> OpenRound::RunningTask::prepare(const std::str
       PostedTask{.info = info_, .data = data, .accept = task_.accept, .collect_late = task_.collect_late});
   TaskContext context(round_.context_, {.task = info_, .site = own ? site : "", .state = &round_.state_.components});
   host.run.filter(FilterPoint::data_leaving_server, chain, posted->data, context);
+  posted->message.set_overlays(host.overlays);
   posted->encode(host.encoder, context.job().id, host.server, context.public_properties());
   if (!own) shared_[chain] = posted;
   return posted;
 }
 
-void OpenRound::RunningTask::offer(const std::string& site, const Payload& data, bool exclusive) {
+void OpenRound::RunningTask::offer_to_first(std::vector<std::string> sites, const Payload& data, std::size_t places) {
+  round_.host_.exchange.sort_by_arrival(sites);
+  const auto left = std::make_shared<std::size_t>(places);
+  for (const std::string& site : sites)
+    if (!dispatch_->ended()) post(site, data, left);
+}
+
+void OpenRound::RunningTask::post(const std::string& site, const Payload& data,
+                                  const std::shared_ptr<std::size_t>& places) {
   RoundHost& host = round_.host_;
   std::optional<Payload> changed;
   if (task_.before_send) task_.before_send(site, changed.emplace(data));
   if (dispatch_->ended()) return;
-  if (exclusive && group_ == 0) group_ = random_id();
 
   const auto committed = host.committed.members.find(site);
   Assignment assignment{.site = site,
                         .speaker = host.roster.speaker_of(site),
-                        .group = exclusive ? group_ : 0,
+                        .places = places,
                         .state = round_.state_.members.at(site),
                         .committed_state = committed == host.committed.members.end() ? "" : committed->second,
                         .rerun = host.refused.contains(site)};
@@ -82,7 +88,7 @@ void OpenRound::RunningTask::offer(const std::string& site, const Payload& data,
                     : host.exchange.post_failure(std::move(assignment), Status::task_data_filter_error, fault);
   assignments_[site] = id;
   round_.owners_[id] = this;
-  if (!exclusive) round_.seen_.try_emplace(site);
+  if (!places) round_.seen_.try_emplace(site);
 }
 
 void OpenRound::RunningTask::withdraw(const std::string& site) {
@@ -99,7 +105,8 @@ bool OpenRound::RunningTask::withdraw_unless_fetched(const std::string& site) {
 }
 
 bool OpenRound::RunningTask::is_open(const std::string& site) {
-  return round_.host_.exchange.is_open(assignments_.at(site));
+  const auto found = assignments_.find(site);
+  return found != assignments_.end() && round_.host_.exchange.is_open(found->second);
 }
 
 bool OpenRound::RunningTask::lost(const std::string& site) { return round_.host_.roster.lost(site); }

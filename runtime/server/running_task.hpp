@@ -22,11 +22,14 @@ class OpenRound::RunningTask final : public OpenTask, public Offers {
   void advance();
   Instant deadline() const { return dispatch_->ended() ? Instant::max() : dispatch_->deadline(); }
 
+  std::vector<std::string> held_up_by() const { return dispatch_->held_up_by(); }
+
   bool done() override;
   Outcome& wait() override;
   void cancel() override;
 
-  void offer(const std::string& site, const Payload& data, bool exclusive) override;
+  void offer(const std::string& site, const Payload& data) override { post(site, data, nullptr); }
+  void offer_to_first(std::vector<std::string> sites, const Payload& data, std::size_t places) override;
   void withdraw(const std::string& site) override;
   bool withdraw_unless_fetched(const std::string& site) override;
   bool is_open(const std::string& site) override;
@@ -34,6 +37,7 @@ class OpenRound::RunningTask final : public OpenTask, public Offers {
 
  private:
   std::shared_ptr<const PostedTask> prepare(const std::string& site, const Payload& data);
+  void post(const std::string& site, const Payload& data, const std::shared_ptr<std::size_t>& places);
   void announce_end();
 
   OpenRound& round_;
@@ -43,7 +47,7 @@ class OpenRound::RunningTask final : public OpenTask, public Offers {
   std::map<std::string, std::uint64_t> assignments_;
   /// Encodings made during this advance(), by the filters that they went through.
   std::map<std::vector<Filter*>, std::shared_ptr<const PostedTask>> shared_;
-  std::uint64_t group_ = 0;
+
   bool advancing_ = false;
   bool announced_ = false;
 };

@@ -2,12 +2,16 @@
 
 #include <ranges>
 
+#include <fmt/ranges.h>
+
 #include <muster/text.hpp>
 
 #include "core/digest.hpp"
 #include "core/file.hpp"
 #include "core/memory.hpp"
+#include "server/authorization.hpp"
 #include "server/reports.hpp"
+#include "server/submission.hpp"
 
 namespace muster {
 namespace {
@@ -15,6 +19,8 @@ namespace {
 using Record = proto::JobRecord;
 
 constexpr Duration tick(250);
+/// A job that the server keeps dying under may be the cause, and would otherwise take all other jobs with it.
+constexpr int max_crashes = 5;
 
 /// The connected sites that a job allows.
 struct Candidates {
@@ -45,16 +51,28 @@ Scheduler::Scheduler(const ServerParts& server, Store& store, std::filesystem::p
     if (is_final(record.state())) continue;
     try {
       job.needs = parse_job(record.resolved(), job.archive->job_folder(), {}).sites;
-      // With no checkpoint, nobody has been counted in yet, so the job waits for its sites afresh.
-      if (job.archive->latest())
-        launch(job, {});
-      else
-        job.record.set_state(Record::QUEUED);
+      if (record.state() == Record::RUNNING) recover(job);
     } catch (const std::exception& error) {
       finish(job, Record::FAILED, error.what());
     }
   }
   thread_ = std::jthread([this](const std::stop_token& stop) { work(stop); });
+}
+
+void Scheduler::recover(Job& job) {
+  const auto last = job.archive->latest();
+  const std::int64_t position = last ? last->sequence() : -1;
+  if (!job.record.stopped_cleanly()) {
+    job.record.set_crashes(job.record.crashed_at() == position ? job.record.crashes() + 1 : 1);
+    job.record.set_crashed_at(position);
+  }
+  if (job.record.crashes() >= max_crashes)
+    throw Error(
+        fmt::format("the server crashed {} times while this job was running, with no commit in between", max_crashes));
+  // With no checkpoint, nobody has been counted in yet, so the job waits for its sites afresh.
+  if (last) return launch(job, {});
+  job.record.set_state(Record::QUEUED);
+  store_.update_job(job.record);
 }
 
 Scheduler::~Scheduler() {
@@ -63,8 +81,12 @@ Scheduler::~Scheduler() {
   {
     const std::scoped_lock lock(mutex_);
     runs = std::exchange(stopping_, {});
-    for (Job& job : jobs_)
-      if (job.run) runs.push_back(std::exchange(job.run, nullptr));
+    for (Job& job : jobs_) {
+      if (!job.run) continue;
+      runs.push_back(std::exchange(job.run, nullptr));
+      job.record.set_stopped_cleanly(true);
+      save(job);
+    }
   }
   for (const auto& run : runs) run->stop();
 }
@@ -85,19 +107,28 @@ std::string Scheduler::submit(const Identity& submitter, const proto::Bundle& bu
   Job job{.archive = std::make_shared<JobArchive>(store_, workspace_, opened.id)};
   try {
     unpack_files(opened.files, files, job.archive->job_folder());
-    const LoadedJob loaded(opened, job.archive->job_folder(), server_.code);
-    job.needs = loaded.spec.sites;
+    job.needs = describe_job(job.record, bundle, *job.archive, server_.code);
     job.record.set_id(opened.id);
-    job.record.set_name(loaded.spec.name);
+
     job.record.set_submitter(submitter.name);
     job.record.set_org(submitter.org);
     job.record.set_submitted_at(std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()));
-    job.record.set_bundle(bundle.SerializeAsString());
-    job.record.set_resolved(to_yaml(*loaded.spec.root));
-    job.record.set_rounds(loaded.check.rounds);
+
     *job.record.mutable_contents() = job.archive->submission().put(files, sha256(files));
     sync_folder(job.archive->folder().parent_path());
-    store_.add_job(job.record);
+    std::optional<proto::Checkpoint> start;
+    if (!opened.origin.job.empty()) {
+      const JobView origin = view(opened.origin.job);
+      if (!allowed(submitter, Right::control, {origin.record.submitter(), origin.record.org()}))
+        throw Refusal(HttpStatus::forbidden,
+                      fmt::format("{} may not continue a job of {}", submitter.name, origin.record.submitter()));
+      if (!is_final(origin.record.state()))
+        throw Refusal(HttpStatus::conflict, fmt::format("job {} is {}; only a job that has ended can be continued",
+                                                        opened.origin.job, state_name(origin.record.state())));
+      start = carry_over(*origin.archive, opened.origin.round, *job.archive);
+    }
+    store_.add_job(job.record, start ? &*start : nullptr);
+    job.archive = std::make_shared<JobArchive>(store_, workspace_, opened.id);
   } catch (...) {
     std::filesystem::remove_all(job.archive->folder());
     throw;
@@ -111,11 +142,60 @@ std::string Scheduler::submit(const Identity& submitter, const proto::Bundle& bu
 
 void Scheduler::abort(const std::string& id, const std::string& reason) {
   const std::scoped_lock lock(mutex_);
-  Job& job = at(id);
-  if (job.record.state() == Record::ABORTED) return;
-  if (is_final(job.record.state()))
-    throw Refusal(HttpStatus::conflict, fmt::format("job {} has already {}", id, state_name(job.record.state())));
-  finish(job, Record::ABORTED, reason);
+  if (at(id).record.state() != Record::ABORTED) finish(unfinished(id), Record::ABORTED, reason);
+}
+
+void Scheduler::pause(const std::string& id, const std::string& reason) {
+  const std::scoped_lock lock(mutex_);
+  Job& job = unfinished(id);
+  if (job.record.state() == Record::PAUSED) return;
+  Record paused = job.record;
+  paused.set_state(Record::PAUSED);
+  paused.set_reason(reason);
+  store_.update_job(paused);
+  job.record = std::move(paused);
+  job.archive->open_log(server_.quiet).info("the job is paused {}", reason);
+  halt(job);
+}
+
+void Scheduler::resume(const std::string& id) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, std::chrono::seconds(2), [&] { return !is_stopping(id); });
+  Job& job = unfinished(id);
+  if (job.record.state() != Record::PAUSED) return;
+  Record queued = job.record;
+  queued.set_state(Record::QUEUED);
+  queued.clear_reason();
+  store_.update_job(queued);
+  job.record = std::move(queued);
+  schedule();
+  changed_.notify_all();
+}
+
+void Scheduler::retune(const std::string& id, const proto::Bundle& overlay, const std::string& caller) {
+  const std::scoped_lock one_at_a_time(submitting_);
+  std::unique_lock lock(mutex_);
+  Record checked = unfinished(id).record;
+  const std::shared_ptr<JobArchive> archive = at(id).archive;
+  lock.unlock();
+  proto::Bundle bundle = bundle_of(checked);
+  const std::size_t known = read_bundle(bundle).overrides.size();
+  *bundle.add_overlays() = overlay;
+  const std::vector<std::string> overrides = verify_bundle(server_.kit, bundle).overrides;
+  describe_job(checked, bundle, *archive, server_.code);
+
+  lock.lock();
+  Job& job = unfinished(id);
+  Record retuned = job.record;
+  retuned.set_bundle(checked.bundle());
+  retuned.set_resolved(checked.resolved());
+  retuned.set_rounds(checked.rounds());
+  store_.update_job(retuned);
+  job.record = std::move(retuned);
+  if (job.run) job.run->retune(bundle);
+  archive->open_log(server_.quiet)
+      .info("retune {} by {}: {}", bundle.overlays_size(), caller,
+            fmt::join(std::span(overrides).subspan(known), ", "));
 }
 
 void Scheduler::remove(const std::string& id) {
@@ -127,8 +207,7 @@ void Scheduler::remove(const std::string& id) {
                   fmt::format("job {} is {}; abort it first", id, state_name(job.record.state())));
   // A run that was just aborted shares the archive, and may still write to its folder.
   const std::shared_ptr<JobArchive> archive = job.archive;
-  changed_.wait_for(lock, std::chrono::seconds(10),
-                    [&] { return std::ranges::none_of(stopping_, [&](const auto& run) { return run->id() == id; }); });
+  changed_.wait_for(lock, std::chrono::seconds(10), [&] { return !is_stopping(id); });
   store_.delete_job(id);
   jobs_.remove_if([&](const Job& other) { return other.record.id() == id; });
   lock.unlock();
@@ -177,6 +256,9 @@ void Scheduler::try_to_start(Job& job, std::size_t running) {
   if (running >= max_jobs_)
     return job.record.set_reason(
         fmt::format("waiting for a job to end: the server runs {} at once (max_jobs)", max_jobs_));
+  if (is_stopping(job.record.id())) return job.record.set_reason("waiting for the paused round to end");
+  // A job that has begun has its sites, and waits for them round by round.
+  if (job.archive->latest()) return launch(job, {});
   const Candidates candidates(server_.roster, job.needs);
   const std::string shortfall = job.needs.shortfall(candidates.free);
   if (shortfall.empty()) return launch(job, candidates.speakers);
@@ -188,6 +270,7 @@ void Scheduler::try_to_start(Job& job, std::size_t running) {
 void Scheduler::launch(Job& job, const std::vector<std::string>& speakers) {
   job.record.set_state(Record::RUNNING);
   job.record.clear_reason();
+  job.record.set_stopped_cleanly(false);
   store_.update_job(job.record);
   const auto run = std::make_shared<JobRun>(server_, job.record, job.archive);
   for (const std::string& speaker : speakers) run->exchange().invite(speaker);
@@ -212,8 +295,13 @@ void Scheduler::finish(Job& job, Record::State state, const std::string& reason)
     log_.info("job {}: {}", job.record.id(), ending);
   }
   save(job);
+  halt(job);
+}
+
+void Scheduler::halt(Job& job) {
   server_.roster.release(job.record.id());
   if (job.run) {
+    job.run->stop();
     job.run->exchange().close("the job has ended");
     stopping_.push_back(std::exchange(job.run, nullptr));
   }
@@ -229,6 +317,18 @@ void Scheduler::save(Job& job) {
     if (!std::exchange(job.unsaved, true))
       log_.error("cannot record the end of job {}: {}; will keep trying", job.record.id(), error.what());
   }
+}
+
+bool Scheduler::is_stopping(const std::string& id) const {
+  return std::ranges::any_of(stopping_, [&](const auto& run) { return run->id() == id && !run->finished(); });
+}
+
+Scheduler::Job& Scheduler::unfinished(const std::string& id) {
+  Job& job = at(id);
+  if (const auto state = job.record.state(); is_final(state))
+    throw Refusal(HttpStatus::conflict, fmt::format("job {} has already {}", id,
+                                                    state == Record::ABORTED ? "been aborted" : state_name(state)));
+  return job;
 }
 
 Scheduler::Job* Scheduler::find(const std::string& id) {

@@ -33,6 +33,11 @@ class Scheduler {
   /// Checks, stores and queues a job, and returns its id. The same bundle again is the same job. Throws InputError.
   std::string submit(const Identity& submitter, const proto::Bundle& bundle, Incoming& contents);
   void abort(const std::string& id, const std::string& reason);
+  /// Drops the open round and holds the job. Like resume, it is safe to repeat.
+  void pause(const std::string& id, const std::string& reason);
+  void resume(const std::string& id);
+  /// Checks a signed overlay, and adds it to the job. Throws InputError.
+  void retune(const std::string& id, const proto::Bundle& overlay, const std::string& caller);
   /// Deletes a job that is over, with its files.
   void remove(const std::string& id);
   /// Looks at the queue again.
@@ -62,6 +67,11 @@ class Scheduler {
   void launch(Job& job, const std::vector<std::string>& speakers);
   void finish(Job& job, proto::JobRecord::State state, const std::string& reason);
   void save(Job& job);
+  void recover(Job& job);
+  void halt(Job& job);
+  bool is_stopping(const std::string& id) const;
+  /// Throws Refusal if the job is in a final state.
+  Job& unfinished(const std::string& id);
   Job* find(const std::string& id);
   Job& at(const std::string& id);
   static JobView view_of(const Job& job);

@@ -1,7 +1,6 @@
 #include "server/server.hpp"
 
 #include "server/routes.hpp"
-#include "wire/client.hpp"
 
 namespace muster {
 
@@ -23,7 +22,7 @@ struct Server::Parts {
         shared{setup.kit, setup.config.code, roster, setup.workspace / "spool", setup.quiet},
         scheduler(shared, *store, setup.workspace, setup.config.max_jobs, log),
         https(
-            setup.kit, std::move(listener), default_stall_timeout,
+            setup.kit, std::move(listener), setup.config.stall_timeout,
             [this](Request& request) { return route_request(scheduler, roster, request); }, log) {
     log.info("serving the project {} on port {}", setup.kit.project, https.port());
   }

@@ -4,12 +4,14 @@
 #include <filesystem>
 
 #include "core/code_policy.hpp"
+#include "wire/socket.hpp"
 
 namespace muster {
 
 /// server.yml.
 struct ServerConfig {
   std::size_t max_jobs = 4;
+  Duration stall_timeout = default_stall_timeout;
   Duration site_timeout = std::chrono::seconds(30);
   CodePolicy code;
 

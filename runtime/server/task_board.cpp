@@ -6,6 +6,10 @@ namespace muster {
 
 std::uint64_t TaskBoard::post(Assignment assignment) {
   const std::uint64_t id = assignment.id = next_id_++;
+  if (assignment.places && *assignment.places == 0) {
+    ++turned_away_;
+    return id;
+  }
   queues_[assignment.speaker].insert(id);
   open_.emplace(id, std::move(assignment));
   return id;
@@ -17,32 +21,33 @@ const Assignment* TaskBoard::fetch(const std::string& speaker) {
   const auto queue = queues_.find(speaker);
   if (queue == queues_.end()) return nullptr;
   Assignment& assignment = open_.at(*queue->second.begin());
-  if (!std::exchange(assignment.fetched, true) && assignment.group != 0) {
+  if (!std::exchange(assignment.fetched, true) && assignment.places && --*assignment.places == 0) {
     std::vector<std::uint64_t> rivals;
     for (const auto& [id, other] : open_)
-      if (other.group == assignment.group && id != assignment.id) rivals.push_back(id);
+      if (other.places == assignment.places && !other.fetched) rivals.push_back(id);
     for (const std::uint64_t id : rivals) remove(id);
+    turned_away_ += rivals.size();
   }
   return &assignment;
 }
 
-std::string TaskBoard::objection(const std::string& speaker, const proto::Result& result) const {
+Objection TaskBoard::objection(const std::string& speaker, const proto::Result& result) const {
   const auto found = open_.find(result.assignment());
   if (found == open_.end()) {
     const auto recent = answered_.find(speaker);
     if (recent != answered_.end() && std::ranges::find(recent->second, result.assignment()) != recent->second.end())
-      return "it repeats a result that has already arrived";
-    return fmt::format("it is stale: its task of round {} is no longer open", result.round());
+      return {"repeat", "it repeats a result that has already arrived"};
+    return {"stale", fmt::format("it is stale: its task of round {} is no longer open", result.round())};
   }
   const Assignment& assignment = found->second;
   if (assignment.speaker != speaker || assignment.site != result.site() || !assignment.fetched)
-    return fmt::format("its task was not given to {}", speaker);
+    return {"wrong_site", fmt::format("its task was not given to {}", speaker)};
   if (result.contributors_size() != 1 || result.contributors(0) != assignment.site)
-    return fmt::format("{} must be its only contributor", assignment.site);
+    return {"wrong_site", fmt::format("{} must be its only contributor", assignment.site)};
   if (result.round() != assignment.task->info.round)
-    return fmt::format("it is stale: it is for round {}, but its task is of round {}", result.round(),
-                       assignment.task->info.round);
-  return "";
+    return {"stale", fmt::format("it is stale: it is for round {}, but its task is of round {}", result.round(),
+                                 assignment.task->info.round)};
+  return {};
 }
 
 Assignment TaskBoard::answer(std::uint64_t id) {

@@ -19,8 +19,8 @@ struct Assignment {
   std::string site;
   std::string speaker;
   std::shared_ptr<const PostedTask> task;
-  /// Of the assignments that share a group other than 0, only the first to be fetched stays.
-  std::uint64_t group = 0;
+  /// Shared by rivals: how many more of them can be fetched. When none can, the rest go.
+  std::shared_ptr<std::size_t> places;
   /// See proto::Task.
   std::string state;
   std::string committed_state;
@@ -30,6 +30,12 @@ struct Assignment {
   /// Its task has ended, and collects late results.
   bool late = false;
   double progress = 0;
+};
+
+struct Objection {
+  /// A word to count it under, and a sentence. Both are empty if there is no objection.
+  std::string kind;
+  std::string text;
 };
 
 /// What each site has been asked to do, and whether an answer counts. It has no clock, thread or socket.
@@ -44,8 +50,11 @@ class TaskBoard {
   /// The speaker's oldest assignment, now marked as fetched. Null if it has none.
   const Assignment* fetch(const std::string& speaker);
 
-  /// Why a result cannot count. Empty if it can.
-  std::string objection(const std::string& speaker, const proto::Result& result) const;
+  /// How many rivals have gone for want of a place since the last call.
+  std::size_t take_turned_away() { return std::exchange(turned_away_, 0); }
+
+  /// Why a result cannot count.
+  Objection objection(const std::string& speaker, const proto::Result& result) const;
   /// Removes an assignment that has its answer.
   Assignment answer(std::uint64_t id);
   /// Returns the assignment if a site is at work on it in vain, and should be told to stop.
@@ -61,6 +70,7 @@ class TaskBoard {
 
  private:
   std::uint64_t next_id_;
+  std::size_t turned_away_ = 0;
   std::map<std::uint64_t, Assignment> open_;
   std::map<std::string, std::set<std::uint64_t>> queues_;
   /// Each speaker's latest answers, to tell a repeat from a stale result.

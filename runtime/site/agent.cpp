@@ -4,6 +4,7 @@
 
 #include "core/deadline.hpp"
 #include "core/digest.hpp"
+#include "site/machine.hpp"
 #include "site/supervisor.hpp"
 #include "wire/bundle.hpp"
 #include "wire/routes.hpp"
@@ -27,17 +28,19 @@ class Agent {
   Agent(const AgentSetup& setup, const SiteConfig& config)
       : setup_(setup),
         log_(setup.kit.identity.name, setup.workspace / "site.log", setup.simulated),
-        client_(setup.kit),
+        client_(setup.kit, config.stall_timeout),
         backoff_(log_, config.fetch_interval),
         slots_(config.max_jobs) {
     beat_.set_max_jobs(config.max_jobs);
     beat_.set_instance(random_id());
+    beat_.set_hold_ms(client_.hold().count());
     beat_.set_version(MUSTER_VERSION);
     beat_.set_first(true);
   }
 
   void run(const std::stop_token& stop) {
     while (!stop.stop_requested()) {
+      *beat_.mutable_machine() = measure_machine();
       proto::HeartbeatReply reply;
       try {
         client_.call(

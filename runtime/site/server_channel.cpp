@@ -9,6 +9,7 @@ Fetched ServerChannel::fetch(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     proto::Fetch request;
     request.set_job(job_);
+    request.set_hold_ms(client_.hold().count());
     request.set_have_digest(digest_);
     request.set_have_bytes(received_);
     try {

@@ -27,6 +27,8 @@ SiteConfig SiteConfig::load(const std::filesystem::path& file) {
   config.fetch_interval = reader.get("fetch_interval", config.fetch_interval,
                                      "the longest wait before asking the server again", at_least(1));
   config.abort_grace = reader.get("abort_grace", config.abort_grace, "how long an aborted task may go on");
+  config.stall_timeout =
+      reader.get("stall_timeout", config.stall_timeout, "how long a transfer may make no progress", at_least(100));
   config.max_jobs = reader.get("max_jobs", config.max_jobs, "how many jobs run at once", {.min = 1, .max = 1024});
   OptionReader& policy = reader.section("policy", "what jobs may do here");
   config.code = CodePolicy::read(reader, policy);

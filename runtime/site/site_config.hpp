@@ -6,6 +6,7 @@
 
 #include "core/code_policy.hpp"
 #include "core/job_spec.hpp"
+#include "wire/socket.hpp"
 
 namespace muster {
 
@@ -14,6 +15,7 @@ struct SiteConfig {
   std::shared_ptr<Setting> root;
   Resources resources;
   Duration fetch_interval = std::chrono::seconds(5);
+  Duration stall_timeout = default_stall_timeout;
   Duration abort_grace = std::chrono::seconds(10);
   std::size_t max_jobs = 1;
   CodePolicy code;

@@ -32,9 +32,7 @@ void Supervisor::supervise(const std::stop_token& stop) {
   std::optional<std::string> cause;
   try {
     client_.emplace(agent_.kit);
-    const proto::WorkerSetup setup = admit(stop);
-    log_.info("starting job {}", job_);
-    cause = keep_working(setup, stop);
+    cause = keep_working(stop);
   } catch (...) {
     cause = current_error();
   }
@@ -46,14 +44,16 @@ void Supervisor::supervise(const std::stop_token& stop) {
   while (!AbortSignal(stop).wait_for(fetch_interval_));
 }
 
-proto::WorkerSetup Supervisor::admit(const std::stop_token& stop) {
+proto::WorkerSetup Supervisor::admit(std::optional<int> overlays, const std::stop_token& stop) {
   const std::filesystem::path folder = std::filesystem::absolute(agent_.workspace) / "jobs" / job_;
   proto::JobRequest request;
   request.set_job(job_);
   OpenedBundle bundle;
   Bytes contents;
   const auto read = [&](Incoming& reply) {
-    bundle = verify_bundle(agent_.kit, reply.parse<proto::Bundle>());
+    auto sent = reply.parse<proto::Bundle>();
+    while (overlays && sent.overlays_size() > std::max(*overlays, 0)) sent.mutable_overlays()->RemoveLast();
+    bundle = verify_bundle(agent_.kit, sent);
     if (bundle.id != job_) throw Error(fmt::format("the server sent job {} in its place", bundle.id));
     contents = reply.to_file(folder);
   };
@@ -64,10 +64,23 @@ proto::WorkerSetup Supervisor::admit(const std::stop_token& stop) {
     } catch (const NetworkError& error) {
       if (stop.stop_requested()) throw;
       backoff.failed(error.what(), stop);
+    } catch (const Refusal& refusal) {
+      // The job was paused or the server restarted, and the next heartbeat settles whether it is still ours.
+      if (stop.stop_requested() || refusal.status != HttpStatus::forbidden) throw;
+      backoff.failed(refusal.what(), stop);
     }
   }
   std::filesystem::remove_all(folder / "job");
   unpack_files(bundle.files, contents, folder / "job");
+
+  if (const auto earlier = folder.parent_path() / bundle.origin.job / "state";
+      !bundle.origin.job.empty() && std::filesystem::exists(earlier) && !std::filesystem::exists(folder / "state")) {
+    const TemporaryFolder draft(folder);
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(earlier))
+      if (entry.is_regular_file())
+        write_file(draft.path() / entry.path().lexically_relative(earlier), file_bytes(entry.path()), 0600);
+    std::filesystem::rename(draft.path(), folder / "state");
+  }
 
   const SiteConfig config = SiteConfig::load(agent_.sites.front().config);
   grace_ = config.abort_grace;
@@ -79,6 +92,7 @@ proto::WorkerSetup Supervisor::admit(const std::stop_token& stop) {
   proto::WorkerSetup setup;
   setup.set_kit(agent_.kit.folder.string());
   setup.set_job(job_);
+  setup.set_overlays(bundle.overlays);
   setup.set_job_folder((folder / "job").string());
   setup.mutable_overrides()->Assign(bundle.overrides.begin(), bundle.overrides.end());
   setup.set_log_file((folder / "job.log").string());
@@ -93,12 +107,19 @@ proto::WorkerSetup Supervisor::admit(const std::stop_token& stop) {
   return setup;
 }
 
-std::optional<std::string> Supervisor::keep_working(const proto::WorkerSetup& setup, const std::stop_token& stop) {
+std::optional<std::string> Supervisor::keep_working(const std::stop_token& stop) {
+  proto::WorkerSetup setup = admit(std::nullopt, stop);
+  log_.info("starting job {}", job_);
   int failed_starts = 0;
   while (!stop.stop_requested()) {
     const Instant began = Clock::now();
     const Shift shift = run_worker(setup, stop);
     if (shift.retirement) return shift.retirement;
+    if (shift.needs_overlays) {
+      log_.info("job {} has been retuned", job_);
+      setup = admit(shift.needs_overlays, stop);
+      continue;
+    }
     // A worker also ends by itself when the server says that the job has, and then the stop is on its way.
     if (shift.exit.ok() && AbortSignal(stop).wait_for(std::chrono::seconds(1))) break;
 
@@ -106,7 +127,8 @@ std::optional<std::string> Supervisor::keep_working(const proto::WorkerSetup& se
     if (shift.ignored_abort)
       cause = fmt::format("the task ignored its abort signal for {}, so {}", format_duration(grace_), cause);
     log_.warning("job {}: {}", job_, cause);
-    failed_starts = shift.ready ? 0 : failed_starts + 1;
+    // SIGKILL comes from outside, and says nothing about the job.
+    failed_starts = shift.ready ? 0 : failed_starts + (shift.exit.signal == SIGKILL ? 0 : 1);
     if (failed_starts == max_failed_starts) return cause + " while it was starting";
     proto::Report loss;
     loss.mutable_worker_lost()->set_cause(cause);
@@ -146,6 +168,7 @@ Supervisor::Shift Supervisor::run_worker(const proto::WorkerSetup& setup, const 
     const auto bytes = link.receive();
     proto::Report news;
     open = bytes && news.ParseFromString(*bytes);
+    if (news.has_needs_overlays()) shift.needs_overlays = news.needs_overlays();
     shift.ready = shift.ready || news.ready();
     shift.ignored_abort = shift.ignored_abort || news.has_worker_lost();
     if (news.has_worker_lost()) kill_at = Clock::now() + last_words;

@@ -35,13 +35,14 @@ class Supervisor {
     bool ready = false;
     bool ignored_abort = false;
     std::optional<std::string> retirement;
+    std::optional<int> needs_overlays;
   };
 
   void supervise(const std::stop_token& stop);
-  /// Throws Error with the reason to refuse the job.
-  proto::WorkerSetup admit(const std::stop_token& stop);
+  /// With the first `overlays` retunes, or all. Throws Error with the reason to refuse the job.
+  proto::WorkerSetup admit(std::optional<int> overlays, const std::stop_token& stop);
   /// Returns why the site leaves the job, or nothing if it was stopped.
-  std::optional<std::string> keep_working(const proto::WorkerSetup& setup, const std::stop_token& stop);
+  std::optional<std::string> keep_working(const std::stop_token& stop);
   Shift run_worker(const proto::WorkerSetup& setup, const std::stop_token& stop);
 
   /// Tries once, or if `insist` until it succeeds or is stopped.

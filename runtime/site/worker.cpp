@@ -44,6 +44,11 @@ void Worker::fetch_and_answer() {
       channel_.pause(reply.try_again().has_wait_ms() ? Duration(reply.try_again().wait_ms()) : fetch_interval_, stop);
       continue;
     }
+    if (reply.task().overlays() != overlays_) {
+      proto::Report report;
+      report.set_needs_overlays(reply.task().overlays());
+      return channel_.report(report);
+    }
     process(fetched);
   }
 }

@@ -94,9 +94,9 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
   Materials materials(setup);
   const JobSpec& job = materials.job();
   const SiteConfig& first = materials.config(setup.sites(0));
-  ServerChannel channel(Client(kit), setup.job(), first.fetch_interval, log,
+  ServerChannel channel(Client(kit, first.stall_timeout), setup.job(), first.fetch_interval, log,
                         [&](const proto::Report& report) { reporter.report(report); });
-  Worker worker(channel, first.fetch_interval, log);
+  Worker worker(channel, first.fetch_interval, log, setup.overlays());
   for (const auto& site : setup.sites()) {
     if (!job.sites.allows(site.name())) continue;
     const SiteConfig& config = materials.config(site);

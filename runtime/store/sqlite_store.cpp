@@ -38,9 +38,10 @@ class SqliteStore final : public Store {
     epoch_ = number("UPDATE epoch SET number = number + 1 RETURNING number");
   }
 
-  void add_job(const proto::JobRecord& job) override {
+  void add_job(const proto::JobRecord& job, const proto::Checkpoint* start) override {
     write([&] {
       run("INSERT INTO jobs (id, final, record) VALUES (?, ?, ?)", {job.id(), is_final(job.state()) ? 1 : 0, &job});
+      if (start != nullptr) run("INSERT INTO checkpoints VALUES (?, ?, ?)", {job.id(), start->sequence(), start});
     });
   }
 

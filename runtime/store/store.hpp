@@ -19,7 +19,8 @@ class Store {
  public:
   virtual ~Store() = default;
 
-  virtual void add_job(const proto::JobRecord& job) = 0;
+  /// `start` is the checkpoint of a job that goes on from another.
+  virtual void add_job(const proto::JobRecord& job, const proto::Checkpoint* start) = 0;
   /// Throws if the stored job is in a final state.
   virtual void update_job(const proto::JobRecord& job) = 0;
   virtual void delete_job(const std::string& job) = 0;

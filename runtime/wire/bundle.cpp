@@ -1,5 +1,7 @@
 #include "wire/bundle.hpp"
 
+#include <regex>
+
 #include <fmt/format.h>
 
 #include "core/digest.hpp"
@@ -15,7 +17,34 @@ constexpr std::size_t id_length = 12;
 constexpr std::size_t max_files = 10'000;
 constexpr std::size_t max_bytes = std::size_t{64} << 30U;
 
-std::string signed_text(const std::string& manifest) { return "muster job\n" + manifest; }
+// What a signature is for comes before the signed bytes, so that it can stand for nothing else.
+constexpr const char* for_job = "muster job\n";
+constexpr const char* for_overlay = "muster overlay\n";
+
+proto::Bundle sign(const Kit& kit, const char* purpose, const std::string& manifest) {
+  proto::Bundle bundle;
+  bundle.set_manifest(manifest);
+  bundle.set_signature(kit.sign(purpose + manifest));
+  bundle.set_certificate(read_text(kit.certificate_file()));
+  return bundle;
+}
+
+Identity verify(const Kit& kit, const char* purpose, const proto::Bundle& bundle) {
+  Identity signer = kit.verify(bundle.certificate(), purpose + bundle.manifest(), bundle.signature());
+  if (!is_admin(signer.role) || signer.role == Role::member)
+    throw Error(fmt::format("the job is signed by {}, who may not submit jobs", signer.name));
+  return signer;
+}
+
+void apply_overlay(OpenedBundle& opened, const proto::Bundle& signed_overlay) {
+  proto::Overlay overlay;
+  if (!overlay.ParseFromString(signed_overlay.manifest()) || overlay.job() != opened.id ||
+      overlay.number() != ++opened.overlays)
+    throw InputError("the retune is not the next one of this job; if another came first, try again");
+  const std::vector<std::string> overrides(overlay.overrides().begin(), overlay.overrides().end());
+  check_retune(overrides);
+  opened.overrides.insert(opened.overrides.end(), overrides.begin(), overrides.end());
+}
 
 /// Counts files as they come, so that a folder past a limit is refused before it is read.
 class Limits {
@@ -84,17 +113,40 @@ JobCode code_in(const proto::FileList& files) {
   return code;
 }
 
-proto::Bundle sign_bundle(const Kit& kit, const proto::FileList& files, const std::vector<std::string>& overrides) {
+proto::Bundle sign_bundle(const Kit& kit, const proto::FileList& files, const std::vector<std::string>& overrides,
+                          const Origin& origin) {
   proto::Manifest manifest;
+  manifest.set_continues_job(origin.job);
+  manifest.set_continues_round(origin.round);
   manifest.set_format(manifest_format);
   manifest.set_nonce(random_name());
   *manifest.mutable_contents() = files;
   manifest.mutable_overrides()->Assign(overrides.begin(), overrides.end());
-  proto::Bundle bundle;
-  bundle.set_manifest(manifest.SerializeAsString());
-  bundle.set_signature(kit.sign(signed_text(bundle.manifest())));
-  bundle.set_certificate(read_text(kit.certificate_file()));
-  return bundle;
+  return sign(kit, for_job, manifest.SerializeAsString());
+}
+
+proto::Bundle sign_overlay(const Kit& kit, const std::string& job, int number,
+                           const std::vector<std::string>& overrides) {
+  proto::Overlay overlay;
+  overlay.set_job(job);
+  overlay.set_number(number);
+  overlay.mutable_overrides()->Assign(overrides.begin(), overrides.end());
+  return sign(kit, for_overlay, overlay.SerializeAsString());
+}
+
+void check_retune(const std::vector<std::string>& overrides) {
+  const std::regex allowed(
+      R"(server\.controllers\.\d+\.(rounds|cohort|quorum|grace|join_window|result_window|round_timeout))"
+      R"(|site\.executors\.\d+\.(epochs|batch_size|optimizer\.lr))");
+  for (const std::string& assignment : overrides) {
+    const std::string path = assignment.substr(0, std::min<std::size_t>(assignment.find('='), 100));
+    if (!std::regex_match(path, allowed) || assignment.find_first_of("{[:\n") != std::string::npos)
+      throw InputError(
+          fmt::format("a retune cannot set {}; it takes a single value for a controller's rounds, cohort, quorum, "
+                      "grace, join_window, "
+                      "result_window or round_timeout, or for an executor's epochs, batch_size or optimizer.lr",
+                      path));
+  }
 }
 
 OpenedBundle read_bundle(const proto::Bundle& bundle) {
@@ -110,15 +162,19 @@ OpenedBundle read_bundle(const proto::Bundle& bundle) {
     if (path_inside("", file.path()).lexically_normal().string() != file.path() || file.sha256().empty())
       throw InputError(fmt::format("the job's manifest has a malformed entry for \"{}\"", file.path()));
   }
-  return {.id = sha256(bundle.manifest()).substr(0, id_length),
-          .files = manifest.contents(),
-          .overrides = {manifest.overrides().begin(), manifest.overrides().end()}};
+  if (!manifest.continues_job().empty() && !is_job_id(manifest.continues_job()))
+    throw InputError("the job's manifest continues what is no job");
+  OpenedBundle opened{.id = sha256(bundle.manifest()).substr(0, id_length),
+                      .files = manifest.contents(),
+                      .overrides = {manifest.overrides().begin(), manifest.overrides().end()},
+                      .origin = {manifest.continues_job(), manifest.continues_round()}};
+  for (const proto::Bundle& overlay : bundle.overlays()) apply_overlay(opened, overlay);
+  return opened;
 }
 
 OpenedBundle verify_bundle(const Kit& kit, const proto::Bundle& bundle) {
-  const Identity signer = kit.verify(bundle.certificate(), signed_text(bundle.manifest()), bundle.signature());
-  if (!is_admin(signer.role) || signer.role == Role::member)
-    throw Error(fmt::format("the job is signed by {}, who may not submit jobs", signer.name));
+  const Identity signer = verify(kit, for_job, bundle);
+  for (const proto::Bundle& overlay : bundle.overlays()) verify(kit, for_overlay, overlay);
   OpenedBundle opened = read_bundle(bundle);
   opened.signer = signer;
   return opened;

@@ -18,13 +18,28 @@ namespace muster {
 FileSet read_job_folder(const std::filesystem::path& folder);
 JobCode code_in(const proto::FileList& files);
 
-proto::Bundle sign_bundle(const Kit& kit, const proto::FileList& files, const std::vector<std::string>& overrides);
+/// The job, and its committed round, that another goes on from.
+struct Origin {
+  std::string job;
+  std::int64_t round = 0;
+};
+
+proto::Bundle sign_bundle(const Kit& kit, const proto::FileList& files, const std::vector<std::string>& overrides,
+                          const Origin& origin = {});
+/// A retune, to add to a bundle's overlays as the `number`th.
+proto::Bundle sign_overlay(const Kit& kit, const std::string& job, int number,
+                           const std::vector<std::string>& overrides);
+/// Throws InputError unless each override sets a single value that a retune may change.
+void check_retune(const std::vector<std::string>& overrides);
 
 struct OpenedBundle {
   std::string id;
   Identity signer;
   proto::FileList files;
+  /// The manifest's, and then each overlay's.
   std::vector<std::string> overrides;
+  int overlays = 0;
+  Origin origin;
 };
 
 /// Checks the manifest's form, but not the signature, and leaves `signer` empty. Throws InputError.

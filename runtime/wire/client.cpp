@@ -66,7 +66,10 @@ std::string Client::call(std::string_view route, const Outgoing& request, const 
 void Backoff::failed(const std::string& cause, const std::stop_token& stop) {
   if (stop.stop_requested()) return;
   if (cause != cause_) log_.warning("{}; will keep trying", cause_ = cause);
+  // A try that lasted was a working connection, which something on the way dropped for being idle.
+  if (Clock::now() - tried_at_ > std::chrono::seconds(1)) wait_ = shortest;
   AbortSignal(stop).wait_for(wait_);
+  tried_at_ = Clock::now();
   wait_ = std::max(shortest, std::min(wait_ * 3 / 2, longest_));
 }
 

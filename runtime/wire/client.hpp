@@ -5,13 +5,11 @@
 #include <optional>
 #include <stop_token>
 
+#include "core/clock.hpp"
 #include "core/log.hpp"
 #include "wire/http.hpp"
 
 namespace muster {
-
-/// How long a connection may make no progress. The server holds a request for well under this.
-inline constexpr Duration default_stall_timeout = std::chrono::seconds(60);
 
 /// A kept connection to a kit's server, made on first use and again after a failure. For one thread at a time.
 class Client {
@@ -25,6 +23,8 @@ class Client {
   /// For a reply that is only a control message.
   std::string call(std::string_view route, const Outgoing& request, const std::stop_token& stop = {});
 
+  /// How long the server may hold a request of this client.
+  Duration hold() const { return stall_timeout_ / 3; }
   const Kit& kit() const { return kit_; }
   /// The name in the certificate of the server that last answered.
   const std::string& server_name() const { return server_name_; }
@@ -56,6 +56,7 @@ class Backoff {
   Duration longest_;
   Duration wait_ = shortest;
   std::string cause_;
+  Instant tried_at_ = Clock::now();
 };
 
 }  // namespace muster

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <cstdint>
 #include <string_view>
 
 namespace muster {
@@ -9,6 +11,11 @@ inline constexpr int protocol_version = 1;
 
 /// For a task, a result or a side message apart from its tensors. A few of them still fit in one control message.
 inline constexpr std::size_t max_metadata_bytes = std::size_t{4} << 20U;
+
+/// How long the server holds a request whose sender will wait `asked_ms`, or has not said.
+constexpr std::chrono::milliseconds hold_for(std::uint64_t asked_ms) {
+  return std::chrono::milliseconds(asked_ms == 0 || asked_ms > 20'000 ? 20'000 : asked_ms);
+}
 
 /// Every route is a POST.
 namespace route {
@@ -27,6 +34,9 @@ inline constexpr std::string_view logs = "/v1/admin/job/logs";
 inline constexpr std::string_view stats = "/v1/admin/job/stats";
 inline constexpr std::string_view abort = "/v1/admin/job/abort";
 inline constexpr std::string_view abort_task = "/v1/admin/job/abort-task";
+inline constexpr std::string_view pause = "/v1/admin/job/pause";
+inline constexpr std::string_view resume = "/v1/admin/job/resume";
+inline constexpr std::string_view retune = "/v1/admin/job/retune";
 inline constexpr std::string_view download = "/v1/admin/job/download";
 inline constexpr std::string_view source = "/v1/admin/job/source";
 inline constexpr std::string_view remove = "/v1/admin/job/delete";

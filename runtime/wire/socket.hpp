@@ -34,6 +34,8 @@ bool is_loopback(const std::string& host);
 
 /// Tries each of the host's addresses. Throws NetworkError.
 Descriptor dial(const Endpoint& endpoint, const std::stop_token& stop = {});
+/// How long a connection may make no progress. The server holds a request for a third of the client's.
+inline constexpr Duration default_stall_timeout = std::chrono::seconds(60);
 /// Makes a read or a write fail when it has made no progress for `time`.
 void set_stall_timeout(const Descriptor& socket, Duration time);
 

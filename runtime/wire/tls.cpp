@@ -6,10 +6,12 @@
 
 #include <arpa/inet.h>
 #include <fmt/format.h>
+#include <linux/sockios.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 
 #include <muster/text.hpp>
 
@@ -94,7 +96,7 @@ TlsStream::TlsStream(const TlsContext& context, Descriptor socket)
 
 template <class Call>
 bool TlsStream::attempt(Call call) {
-  while (true) {
+  for (int queued = -1;;) {
     ERR_clear_error();
     errno = 0;
     const int outcome = call();
@@ -103,7 +105,14 @@ bool TlsStream::attempt(Call call) {
     const int fault = SSL_get_error(ssl_.get(), outcome);
     if (fault == SSL_ERROR_SSL) throw NetworkError(describe_protocol_error());
     if (cause == EINTR) continue;
-    if (cause == EAGAIN) throw NetworkError("the connection stalled");
+    if (cause == EAGAIN) {
+      // On a slow link, what was written long ago may still be leaving, and that is progress too.
+      int unsent = 0;
+      if (ioctl(socket_.get(), SIOCOUTQ, &unsent) != 0 || std::max(queued, 0) == unsent)
+        throw NetworkError("the connection stalled");
+      queued = unsent;
+      continue;
+    }
     if (fault == SSL_ERROR_ZERO_RETURN || cause == 0) return false;
     throw NetworkError(std::generic_category().message(cause));
   }

@@ -45,7 +45,9 @@ class Faulty final : public Executor {
 /// Adds to the model how many tasks this site has had committed, this one included.
 class Counter final : public Executor {
  public:
-  explicit Counter(Options& options) : delay_(options.get("delay", Duration(0), "how long it takes")) {}
+  explicit Counter(Options& options)
+      : delay_(options.get("delay", Duration(0), "how long it takes")),
+        epochs_(options.get("epochs", 1, "is reported as a metric")) {}
 
   void on_event(Event event, Context& context) override {
     if (event != Event::start_run) return;
@@ -61,12 +63,14 @@ class Counter final : public Executor {
     context.report_metric("count", static_cast<double>(count), 7);
     context.report_progress(0.5);
     abort.wait_for(delay_);
+    data.metrics["epochs"] = epochs_;
     for (float& value : data.tensors.at(0).mutable_values<float>()) value += static_cast<float>(count);
     return data;
   }
 
  private:
   Duration delay_;
+  int epochs_;
 };
 
 /// Appends a digit to each value, so that the model spells out which filters it passed, in order.
@@ -112,6 +116,23 @@ class Events final : public Handler {
   }
 };
 
+/// One tensor whose values count up to a prime and begin again, so that a misplaced block shows.
+class Ramp final : public Model {
+ public:
+  explicit Ramp(Options& options) : values_(options.required<std::int64_t>("values", "how many")) {}
+
+  std::vector<Tensor> initial_weights(Context& /*context*/) override {
+    Tensor tensor = Tensor::allocate("t0", DType::f32, {values_});
+    int next = 0;
+    for (float& value : tensor.mutable_values<float>())
+      value = static_cast<float>(std::exchange(next, next == 9'999'990 ? 0 : next + 1));
+    return {tensor};
+  }
+
+ private:
+  std::int64_t values_;
+};
+
 /// Takes the first site's model.
 class First final : public Aggregator {
  public:
@@ -129,5 +150,6 @@ MUSTER_PLUGIN(registry) {
   registry.add<muster::test::Digit>("probe.digit");
   registry.add<muster::test::Notebook>("probe.notebook");
   registry.add<muster::test::Events>("probe.events");
+  registry.add<muster::test::Ramp>("probe.ramp");
   registry.add<muster::test::First>("probe.first");
 }

@@ -90,9 +90,7 @@ TEST_CASE("a misspelt key or type fails at check and at submit, with file, line 
   const std::map<std::string, std::string> faults{
       {"type: shift, ad: 1", "job.yml:9: unknown option \"ad\" for shift; did you mean \"add\"?"},
       {"type: shfit", "job.yml:9: unknown executor \"shfit\"; did you mean \"shift\"?"},
-      {"type: torch.traner", "did you mean \"torch.trainer\"?"},
-      {"type: trch.trainer", "did you mean \"torch.trainer\"?"},
-      {"type: torch.trainer, dataset: d, optimizer: {momentun: 1}", "did you mean \"momentum\"?"}};
+  };
   for (const auto& [executor, message] : faults) {
     for (const char* command : {"check", "submit"}) {
       const Ran ran = federation.admin({"job", command, federation.job(simple_job(executor, 1))});

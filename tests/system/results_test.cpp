@@ -132,7 +132,8 @@ TEST_CASE("a repeat, a stale round and an answer for another site are refused, a
   federation.await_end(id);
   const Results results = federation.download(id);
   CHECK(values_of(results.model().at("t0")) == Numbers{15});
-  CHECK(results.rounds.at(0)["requests"]["result"] == Json{{"total", 4}, {"accepted", 2}, {"refused", 2}});
+  CHECK(results.rounds.at(0)["requests"]["result"] ==
+        Json{{"total", 4}, {"accepted", 2}, {"refused", 2}, {"reasons", {{"repeat", 1}, {"wrong_site", 1}}}});
   const std::string log = federation.admin({"job", "logs", id}).out;
   CHECK_HAS(log, "refused a result from site-1: it repeats");
   CHECK_HAS(log, "refused a result from site-1: it is stale");

@@ -25,8 +25,9 @@ TEST_CASE("a client from another authority is refused, even one that trusts the 
 TEST_CASE("a site is refused on every admin route, and an admin on every site route") {
   Federation federation({.sites = 1});
   Client site(Kit::load(federation.kit("site-1")));
-  for (const auto path : {route::sites, route::jobs, route::submit, route::status, route::watch, route::logs,
-                          route::stats, route::abort, route::abort_task, route::download, route::source, route::remove})
+  for (const auto path :
+       {route::sites, route::jobs, route::submit, route::status, route::watch, route::logs, route::stats, route::abort,
+        route::abort_task, route::pause, route::resume, route::retune, route::download, route::source, route::remove})
     CHECK_FAILS(site.call(path, {}), "site-1, whose role is site, may not use");
   Client admin(Kit::load(federation.kit("admin")));
   for (const auto path : {route::heartbeat, route::report, route::bundle, route::fetch, route::result})

@@ -79,6 +79,15 @@ TEST_CASE_FIXTURE(Training, "a site that lacks its dataset is named, with the ta
             "\"squares\"");
 }
 
+TEST_CASE_FIXTURE(Training, "a misspelling in LibTorch's components gets a suggestion, though they load on demand") {
+  const auto check = [&](const std::string& change) {
+    return muster({"job", "check", federation.job(training_job), "--set", "site.executors.0." + change}).err;
+  };
+  CHECK_HAS(check("type=torch.traner"), "did you mean \"torch.trainer\"?");
+  CHECK_HAS(check("type=trch.trainer"), "did you mean \"torch.trainer\"?");
+  CHECK_HAS(check("optimizer={momentun: 1}"), "did you mean \"momentum\"?");
+}
+
 TEST_CASE_FIXTURE(Training, "a model that does not fit the data says how") {
   const std::string once = "server.controllers.0.max_failed_rounds=1";
   CHECK_HAS(federation.run_job(training_job, {once, "model.layers=[784, 4]"}).summary["reason"],

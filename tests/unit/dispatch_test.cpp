@@ -35,7 +35,10 @@ class Scene final : public Offers {
     return sites;
   }
 
-  void offer(const std::string& site, const Payload& data, bool /*exclusive*/) override { open[site] = data; }
+  void offer(const std::string& site, const Payload& data) override { open[site] = data; }
+  void offer_to_first(Names sites, const Payload& data, std::size_t /*places*/) override {
+    for (const std::string& site : sites) open[site] = data;
+  }
   void withdraw(const std::string& site) override { open.erase(site); }
   bool withdraw_unless_fetched(const std::string& site) override {
     return !fetched.contains(site) && open.erase(site) > 0;
@@ -110,6 +113,23 @@ TEST_CASE("a time-out names the silent sites, and is no failure once the minimum
   met.answer("a");
   met.pass(5s);
   CHECK(met.ending() == "enough_responses");
+}
+
+TEST_CASE("a join window turns away who has not fetched, and the rest must still meet the minimum") {
+  Scene scene(Dispatch::broadcast,
+              BroadcastOptions{.sites = {"a", "b", "c"}, .min_responses = 2, .first_come = 3, .join_window = 1s});
+  scene.fetched = {"a"};
+  SUBCASE("too few") {
+    scene.pass(1s);
+    CHECK(scene.task->outcome().reason == "b, c did not answer the task in time");
+  }
+  SUBCASE("enough") {
+    scene.fetched.insert("b");
+    scene.pass(1s);
+    CHECK(scene.offered() == Names{"a", "b"});
+    scene.gone = {"b"};
+    CHECK(scene.task->held_up_by() == Names{"b"});
+  }
 }
 
 TEST_CASE("a cancelled task withdraws its offers and takes no more results") {

@@ -13,7 +13,7 @@ namespace {
 struct OpenStore {
   OpenStore() {
     job.set_id("j'; DROP TABLE jobs; --");
-    store->add_job(job);
+    store->add_job(job, nullptr);
   }
   static proto::Checkpoint checkpoint(std::int64_t sequence) {
     proto::Checkpoint made;
@@ -70,7 +70,7 @@ TEST_CASE_FIXTURE(OpenStore, "old checkpoints go with their blobs, and a snapsho
     proto::Checkpoint next = checkpoint(round);
     const Blob model(std::string(100'000, static_cast<char>('a' + round)));
     *next.mutable_model() = archive.blobs().put(model, sha256(model));
-    archive.commit(next, nullptr);
+    archive.commit(next, nullptr, {});
     if (!first) first = archive.snapshot();
   }
   CHECK(store->checkpoints(job.id()).front().sequence() == 3);
@@ -81,7 +81,8 @@ TEST_CASE_FIXTURE(OpenStore, "old checkpoints go with their blobs, and a snapsho
   write_file(archive.folder() / "blobs" / last.name(), std::string(100'000, 'X'));
   CHECK_FAILS(archive.blobs().open_verified(last), "does not match its digest");
   write_file(archive.folder() / "blobs" / last.name(), std::string("model"));
-  CHECK_FAILS(archive.snapshot(), "has 5 bytes, but 100000 were stored");
+  CHECK_FAILS(archive.snapshot(5), "has 5 bytes, but 100000 were stored");
+  CHECK(archive.snapshot().checkpoint->sequence() == 4);
 }
 
 }  // namespace muster::test

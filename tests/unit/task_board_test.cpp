@@ -7,11 +7,11 @@
 namespace muster::test {
 namespace {
 
-Assignment offer(const std::string& site, std::uint64_t group = 0, bool collect_late = false) {
+Assignment offer(const std::string& site, std::shared_ptr<std::size_t> places = nullptr, bool collect_late = false) {
   return {.site = site,
           .speaker = site,
           .task = std::make_shared<PostedTask>(PostedTask{.info = {.round = 3}, .collect_late = collect_late}),
-          .group = group};
+          .places = std::move(places)};
 }
 
 proto::Result result_for(std::uint64_t id, const std::string& site, int round = 3) {
@@ -39,39 +39,43 @@ TEST_CASE("a site gets the same task until it answers, and then the next") {
 TEST_CASE("a result counts only from its own site, for its own round, and once") {
   TaskBoard board(100);
   const auto id = board.post(offer("a"));
-  CHECK_HAS(board.objection("a", result_for(id, "a")), "was not given to a");
+  CHECK_HAS(board.objection("a", result_for(id, "a")).text, "was not given to a");
   board.fetch("a");
-  CHECK_HAS(board.objection("b", result_for(id, "a")), "was not given to b");
-  CHECK_HAS(board.objection("a", result_for(id, "a", 2)), "stale: it is for round 2");
+  CHECK_HAS(board.objection("b", result_for(id, "a")).text, "was not given to b");
+  CHECK_HAS(board.objection("a", result_for(id, "a", 2)).text, "stale: it is for round 2");
   proto::Result padded = result_for(id, "a");
   padded.add_contributors("b");
-  CHECK_HAS(board.objection("a", padded), "only contributor");
-  CHECK(board.objection("a", result_for(id, "a")).empty());
+  CHECK_HAS(board.objection("a", padded).text, "only contributor");
+  CHECK(board.objection("a", result_for(id, "a")).text.empty());
   board.answer(id);
-  CHECK_HAS(board.objection("a", result_for(id, "a")), "repeats");
+  CHECK_HAS(board.objection("a", result_for(id, "a")).text, "repeats");
 }
 
 TEST_CASE("a withdrawn task is stale, unless it collects late results") {
   TaskBoard board(100);
   const auto plain = board.post(offer("a"));
-  const auto patient = board.post(offer("b", 0, true));
+  const auto patient = board.post(offer("b", nullptr, true));
   const auto unseen = board.post(offer("c"));
   board.fetch("a");
   board.fetch("b");
   CHECK(board.withdraw(plain).has_value());
   CHECK_FALSE(board.withdraw(patient).has_value());
   CHECK_FALSE(board.withdraw(unseen).has_value());
-  CHECK_HAS(board.objection("a", result_for(plain, "a")), "stale");
-  CHECK(board.objection("b", result_for(patient, "b")).empty());
+  CHECK_HAS(board.objection("a", result_for(plain, "a")).text, "stale");
+  CHECK(board.objection("b", result_for(patient, "b")).text.empty());
   CHECK_FALSE(board.has_work("c"));
 }
 
 TEST_CASE("the first site to fetch an exclusive task takes it from the rest") {
   TaskBoard board(100);
-  board.post(offer("a", 7));
-  board.post(offer("b", 7));
+  const auto places = std::make_shared<std::size_t>(1);
+  board.post(offer("a", places));
+  board.post(offer("b", places));
   CHECK(board.fetch("b") != nullptr);
   CHECK(board.fetch("a") == nullptr);
+  board.post(offer("c", places));
+  CHECK(board.fetch("c") == nullptr);
+  CHECK(board.take_turned_away() == 2);
 }
 
 TEST_CASE("a task's key follows its work, and not the attempt or the server") {

@@ -84,6 +84,10 @@ struct BroadcastOptions {
   /// How long to wait for the rest once the minimum is met.
   Duration grace{0};
   std::optional<Duration> timeout;
+  /// Only this many sites get the task: the first to ask for one. `min_responses` is then by default this many.
+  std::optional<std::size_t> first_come;
+  /// Sites that have not fetched the task in this time no longer can.
+  std::optional<Duration> join_window;
 };
 
 struct SendOptions {
@@ -148,6 +152,11 @@ class Round {
   /// Sends a side message to all sites, busy or not, and returns the answers that came in time, by site.
   virtual std::map<std::string, Metadata> ask(const std::string& topic, const Metadata& message, Duration timeout) = 0;
 
+  /// A site's load average per core, as of its last heartbeat.
+  virtual double load(const std::string& site) const = 0;
+  /// Lets time pass, with `reason` as what the job waits for.
+  virtual void wait(Duration time, const std::string& reason) = 0;
+
   /// Runs the aggregator on the model and the results, between the two aggregation events, and keeps its model.
   virtual void aggregate(Aggregator& aggregator, const std::vector<Result>& results) = 0;
   /// Records metrics for rounds.jsonl and summary.json, under `group`, such as "test".
@@ -161,6 +170,22 @@ class Round {
 /// Each metric's mean over the results that have it, weighted by their sample counts.
 Metrics pool_metrics(const std::vector<Result>& results);
 
+class Options;
+
+/// How the runtime treats a controller's rounds.
+struct RoundPolicy {
+  std::optional<Duration> round_timeout;
+  /// Whether a failed round is used up, rather than tried again.
+  bool skip_failed = false;
+  int max_failed_rounds = 3;
+  Duration wait_for_sites = std::chrono::hours(24);
+  int checkpoint_every = 1;
+  int checkpoints_kept = 3;
+
+  /// Reads `round_timeout`, `on_failed_round`, `max_failed_rounds`, `wait_for_sites` and `checkpoints`.
+  static RoundPolicy read(Options& options);
+};
+
 /// Leads a job's rounds at the server. The runtime owns the loop: it may cancel a round, run it again, or go on in a
 /// new process, so a round must depend only on the model, the context's durable state and its seeds.
 class Controller : public Component {
@@ -173,8 +198,7 @@ class Controller : public Component {
   virtual std::vector<std::string> tasks() const { return {}; }
   /// Whether a job with no `model` fails its check.
   virtual bool needs_model() const { return true; }
-  /// How many attempts in a row may fail before the job does.
-  virtual int max_failed_rounds() const { return 3; }
+  virtual RoundPolicy policy() const { return {}; }
   /// Gets a filtered and checked result of a `collect_late` task that has ended. The context describes that task.
   virtual void on_late_result(const Result& /*result*/, Context& /*context*/) {}
 };

@@ -12,6 +12,7 @@
 #include <muster/controller.hpp>
 #include <muster/dataset.hpp>
 #include <muster/options.hpp>
+#include <muster/round_rules.hpp>
 #include <muster/update.hpp>
 
 namespace muster {

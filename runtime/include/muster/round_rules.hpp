@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+
+#include <muster/controller.hpp>
+#include <muster/options.hpp>
+
+namespace muster {
+
+/// Who is asked in a round, and how many must answer by when: the options of `fedavg`, for any controller to take.
+class RoundRules {
+ public:
+  /// Reads `cohort`, `select`, `join_window`, `quorum`, `grace`, `result_window` and `max_load`.
+  explicit RoundRules(Options& options);
+
+  /// Gives the task to this round's cohort. Throws RoundFailed, naming the sites, unless the quorum is met in time.
+  Outcome ask_cohort(Round& round, Task task) const;
+  /// The same for all sites that can run, as for an evaluation.
+  Outcome ask_all(Round& round, Task task) const;
+
+ private:
+  std::size_t quorum_of(std::size_t cohort) const;
+  /// Waits until enough sites are under `max_load`, and returns those.
+  std::vector<std::string> able_sites(Round& round) const;
+  Outcome ask(Round& round, Task task, BroadcastOptions options) const;
+
+  std::optional<std::size_t> cohort_;
+  bool first_come_;
+  std::optional<Duration> join_window_;
+  /// A count if above 0, and otherwise `percent_` of the cohort.
+  std::size_t quorum_ = 0;
+  double percent_ = 100;
+  Duration grace_;
+  std::optional<Duration> result_window_;
+  std::optional<double> max_load_;
+};
+
+}  // namespace muster

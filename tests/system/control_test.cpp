@@ -1,0 +1,101 @@
+// Pausing, retuning and continuing jobs.
+
+#include "support/check.hpp"
+#include "support/federation.hpp"
+#include "wire/bundle.hpp"
+#include "wire/routes.hpp"
+
+namespace muster::test {
+
+TEST_CASE("a paused job holds through a restart, and resumes to the model of an undisturbed one") {
+  Federation federation({.sites = 2});
+  const std::string id = federation.submit(federation.job(simple_job("type: probe.counter, delay: 200ms", 2, 10)));
+  federation.await(id, "a round commits", [](const Json& job) { return job["round"] >= 1; });
+  for (int turn = 0; turn < 2; ++turn) CHECK_HAS(federation.admin({"job", "pause", id}).out, "paused");
+  wait_until("its workers end", [&] { return children_of(federation.process("site-1").id()).empty(); });
+  const int round = federation.status(id)["round"];
+  federation.kill("server");
+  federation.start("server");
+  federation.await_sites(2);
+  CHECK(federation.status(id)["state"] == "paused");
+  CHECK(federation.status(id)["round"] == round);
+  for (const char* command : {"resume", "resume", "pause", "resume"})
+    CHECK(federation.admin({"job", command, id}).code == 0);
+  federation.await_end(id);
+  const Results results = federation.download(id);
+  CHECK(values_of(results.model().at("t0")) == Numbers(4, 55));
+  CHECK(results.rounds.size() == 10);
+  for (const char* command : {"pause", "resume"})
+    CHECK_HAS(federation.admin({"job", command, id}).err, "has already completed");
+}
+
+TEST_CASE("a retune is checked first, is recorded, and reaches the server and the sites from the next round") {
+  Federation federation({.sites = 2});
+  const std::string id =
+      federation.submit(federation.job(simple_job("type: probe.counter, delay: 50ms", 2, 1'000'000)));
+  federation.await(id, "a round commits", [](const Json& job) { return job["round"] >= 1; });
+  const auto retune = [&](const std::string& change) {
+    return federation.admin({"job", "retune", id, "--set", change});
+  };
+  CHECK_HAS(retune("site.task_result_filters=[]").err, "a retune cannot set site.task_result_filters");
+  CHECK_HAS(retune("server.controllers.0.rounds=0").err, "at least 1");
+  CHECK(federation.status(id)["retunes"] == 0);
+
+  CHECK(retune("site.executors.0.epochs=7").code == 0);
+  CHECK(retune("server.controllers.0.cohort=1").code == 0);
+  const int round = federation.status(id)["round"];
+  federation.await(id, "rounds go on", [&](const Json& job) { return job["round"] >= round + 2; });
+  CHECK(retune("server.controllers.0.rounds=1").code == 0);
+  CHECK(federation.await_end(id)["state"] == "completed");
+  const Results results = federation.download(id);
+  CHECK(results.rounds.front()["metrics"]["train"]["epochs"] == 1);
+  CHECK(results.rounds.back()["metrics"]["train"]["epochs"] == 7);
+  CHECK(results.rounds.back()["sites"].size() == 1);
+  CHECK(results.rounds.size() == results.summary["rounds"]);
+  CHECK_HAS(read_text(results.folder / "job.yml"), "epochs: 7");
+  CHECK_HAS(read_text(results.folder / "logs" / "server.log"), "retune 2 by admin: server.controllers.0.cohort=1");
+}
+
+TEST_CASE("a signed overlay cannot touch more than a retune may, or serve another job") {
+  Federation federation({.sites = 0});
+  const std::string id = federation.submit(federation.job(simple_job("type: shift", 1)));
+  Client admin(Kit::load(federation.kit("admin")));
+  const auto send = [&](const proto::Bundle& overlay) {
+    proto::JobRequest request;
+    request.set_job(id);
+    *request.mutable_overlay() = overlay;
+    admin.call(route::retune, {request.SerializeAsString()});
+  };
+  CHECK_FAILS(send(sign_overlay(admin.kit(), id, 1, {"site.executors.0.type=probe.faulty"})), "a retune cannot set");
+  CHECK_FAILS(send(sign_overlay(admin.kit(), "000000000000", 1, {})), "not the next one of this job");
+  CHECK_FAILS(send(sign_overlay(Kit::load(federation.kit("server")), id, 1, {})), "may not submit");
+}
+
+TEST_CASE("retune --restart begins a new job with the changes, and aborts the old one") {
+  Federation federation({.sites = 1});
+  const std::string old = federation.submit(federation.job(simple_job("type: shift, delay: 20ms", 1, 1'000'000)));
+  federation.await(old, "a round commits", [](const Json& job) { return job["round"] >= 1; });
+  const std::string id =
+      federation.admin({"job", "retune", old, "--restart", "--set", "server.controllers.0.rounds=2"}).out.substr(0, 12);
+  federation.await_end(id);
+  CHECK(values_of(federation.download(id).model().at("t0")) == Numbers(4, 2));
+  const Results kept = federation.download(old);
+  CHECK(kept.summary["state"] == "aborted");
+  CHECK(values_of(kept.model().at("t0")).front() >= 1);
+}
+
+TEST_CASE("a clone goes on from a round of a job that has ended, from the last with the sites' state") {
+  Federation federation({.sites = 2});
+  const std::string id = federation.run_job(simple_job("type: probe.counter", 2, 4)).summary["id"];
+  const auto go_on = [&](const std::string& round) {
+    const Ran ran = federation.admin(
+        {"job", "clone", id, "--from-round", round, "--wait", "--set", "server.controllers.0.rounds=6"});
+    REQUIRE_MESSAGE(ran.code == 0, ran.err);
+    return values_of(federation.download(ran.out.substr(0, 12)).model().at("t0")).front();
+  };
+  CHECK(go_on("last") == 1 + 2 + 3 + 4 + 5 + 6);
+  CHECK(go_on("3") == (1 + 2 + 3) + (1 + 2 + 3));
+  CHECK_HAS(federation.admin({"job", "clone", id, "--from-round", "1"}).err, "is not kept; it has 2, 3, 4");
+}
+
+}  // namespace muster::test
