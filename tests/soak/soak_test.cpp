@@ -46,7 +46,7 @@ TEST_CASE("over 5,000 small rounds, memory, threads, descriptors and the spool s
     return std::vector{Footprint(federation.process("server").id()), Footprint(agent),
                        Footprint(children_of(agent).at(0))};
   };
-  // By then SQLite's page cache has filled.
+  // The margin on memory allows for SQLite's page cache, which fills slowly up to its limit of 2 MB.
   const auto before = measure_at(5000);
   const auto after = measure_at(10'000);
   for (std::size_t i = 0; i < before.size(); ++i) {
