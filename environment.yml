@@ -24,3 +24,7 @@ dependencies:
   - libsqlite=3.54.*
   - libhwy=1.4.*
   - zlib=1.3.*
+  - libarrow=25.0.*=*cpu
+  - libparquet=25.0.*
+  - libpng=1.6.*
+  - libjpeg-turbo=3.2.*

@@ -68,7 +68,7 @@ Json Admin::clone(const std::string& job, const std::vector<std::string>& overri
   });
   bundle.overrides.insert(bundle.overrides.end(), overrides.begin(), overrides.end());
   return call(route::submit, {sign_bundle(client_.kit(), bundle.files, bundle.overrides,
-                                          from_round ? Origin{job, *from_round} : Origin())
+                                          from_round ? Origin{job, *from_round, bundle.origin.line()} : Origin())
                                   .SerializeAsString(),
                               contents});
 }

@@ -17,10 +17,13 @@ void add_demo(CLI::App& app);
 void add_job_commands(CLI::App& job);
 void add_job_new(CLI::App& job);
 void add_plugin(CLI::App& app);
+void add_predict(CLI::App& app);
 void add_provision(CLI::App& app);
 void add_server(CLI::App& app);
 void add_simulate(CLI::App& app);
 void add_site(CLI::App& app);
+void add_site_check(CLI::App& site);
+void add_sweep(CLI::App& app);
 
 inline CLI::App& add_group(CLI::App& app, const std::string& name, const std::string& help) {
   return *app.add_subcommand(name, help)->require_subcommand(1);

@@ -10,19 +10,15 @@
 #include <muster/parallel.hpp>
 #include <muster/text.hpp>
 
+#include "census.hpp"
 #include "core/file.hpp"
 #include "site/site_config.hpp"
 
 namespace muster::cli {
 namespace {
 
-using Rows = std::vector<std::int64_t>;
-
 /// One split of the dataset, and which of its rows each site gets.
-struct Dealt {
-  std::string name;
-  const Split* split;
-  std::vector<std::int64_t> classes;
+struct Dealt : Census::Part {
   std::vector<Rows> hands;
 };
 
@@ -48,7 +44,7 @@ void deal(std::vector<Dealt>& splits, const DataSplit& request, std::mt19937_64&
   std::map<std::int64_t, std::vector<double>> bounds;
   for (Dealt& dealt : splits) {
     std::map<std::int64_t, Rows> groups;
-    for (std::int64_t row = 0; row < std::ssize(dealt.classes); ++row)
+    for (std::int64_t row = 0; std::cmp_less(row, dealt.split->size()); ++row)
       groups[request.dirichlet ? dealt.classes[row] : 0].push_back(row);
     dealt.hands.assign(request.sites, {});
     for (auto& [label, rows] : groups) {
@@ -69,8 +65,8 @@ void deal(std::vector<Dealt>& splits, const DataSplit& request, std::mt19937_64&
 
 void deal_until_all_can_train(std::vector<Dealt>& splits, const DataSplit& request) {
   const auto train = std::ranges::find(splits, "train", &Dealt::name);
-  if (train != splits.end() && train->classes.size() < request.sites)
-    throw InputError(fmt::format("{} training samples are too few for {} sites", train->classes.size(), request.sites));
+  if (train != splits.end() && train->split->size() < request.sites)
+    throw InputError(fmt::format("{} training samples are too few for {} sites", train->split->size(), request.sites));
   std::mt19937_64 random(request.seed);
   for (int draw = 0; draw < 100; ++draw) {
     deal(splits, request, random);
@@ -88,7 +84,10 @@ void write_site(const DataSplit& request, Setting settings, const std::vector<De
   for (const Dealt& dealt : splits) {
     Setting& files = dataset.put(dealt.name, {});
     for (const auto& [key, file] : dealt.split->write(dealt.hands[site], folder / dealt.name))
-      files.put(key, Setting::scalar(file.filename()));
+      if (key.empty())
+        dataset.put(dealt.name, Setting::scalar(file.filename()));
+      else
+        files.put(key, Setting::scalar(file.filename()));
   }
   write_file(folder / "site.yml", to_yaml(settings));
 }
@@ -97,27 +96,12 @@ void write_site(const DataSplit& request, Setting settings, const std::vector<De
 Setting settings_for_sites(const SiteConfig& config, const DataSplit& request) {
   Setting settings = load_yaml(request.config);
   settings.find("datasets")->items.remove_if([&](const Setting& dataset) { return dataset.key != request.dataset; });
+  // A split that was held out gets files of its own, so that no group is trained on at one site and scored at another.
+  settings.find("datasets")->items.front().items.remove_if([](const Setting& entry) { return entry.key == "holdout"; });
   if (config.code.plugins.empty()) return settings;
   Setting& plugins = settings.put("plugins", {});
   for (const auto& path : config.code.plugins) plugins.add(Setting::scalar(path));
   return settings;
-}
-
-std::vector<Row> count_classes(const std::vector<Dealt>& splits, std::size_t sites) {
-  std::map<std::int64_t, std::size_t> none;
-  for (const Dealt& dealt : splits)
-    for (const std::int64_t label : dealt.classes) none[label] = 0;
-  std::vector<Row> table{{"SITE", "SPLIT", "SAMPLES"}};
-  for (const auto& [label, count] : none) table.front().push_back(std::to_string(label));
-  for (std::size_t site = 0; site < sites; ++site) {
-    for (const Dealt& dealt : splits) {
-      auto counts = none;
-      for (const std::int64_t row : dealt.hands[site]) ++counts[dealt.classes[row]];
-      Row& line = table.emplace_back(Row{site_name(site), dealt.name, std::to_string(dealt.hands[site].size())});
-      for (const auto& [label, count] : counts) line.push_back(std::to_string(count));
-    }
-  }
-  return table;
 }
 
 }  // namespace
@@ -136,10 +120,12 @@ std::vector<Row> split_dataset(const DataSplit& request) {
   std::vector<std::shared_ptr<Component>> built;
   auto& dataset = static_cast<Dataset&>(*entry->build(catalog, built));
 
+  const Census census(dataset, {.use = DataSpec::Use::survey});
   std::vector<Dealt> splits;
-  for (const std::string& name : dataset.splits()) {
-    const Split& split = dataset.open(name);
-    splits.push_back({name, &split, split.classes()});
+  for (const Census::Part& part : census.parts) {
+    if (request.dirichlet && part.classes.size() != part.split->size())
+      throw InputError("--dirichlet skews classes, and this dataset's labels are measurements");
+    splits.push_back({part});
   }
   if (splits.empty())
     throw InputError(fmt::format("{}: the dataset \"{}\" lists no split", entry->setting->where, request.dataset));
@@ -147,7 +133,11 @@ std::vector<Row> split_dataset(const DataSplit& request) {
   deal_until_all_can_train(splits, request);
   const Setting settings = settings_for_sites(config, request);
   parallel_for(request.sites, [&](std::size_t site) { write_site(request, settings, splits, site); });
-  return count_classes(splits, request.sites);
+  std::vector<Row> table{census.header({"SITE", "SPLIT"})};
+  for (std::size_t site = 0; site < request.sites; ++site)
+    for (const Dealt& dealt : splits)
+      table.push_back(census.count({site_name(site), dealt.name}, dealt, dealt.hands[site]));
+  return table;
 }
 
 }  // namespace muster::cli

@@ -3,6 +3,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <muster/metrics.hpp>
+#include <muster/text.hpp>
+
 #include "wire/routes.hpp"
 
 namespace muster::cli {
@@ -10,6 +13,12 @@ namespace {
 
 bool is_over(const Json& status) {
   return status["state"] == "completed" || status["state"] == "failed" || status["state"] == "aborted";
+}
+
+/// A tally has more metrics than a line has room for. Masks have no AUC, and IoU takes its place.
+bool is_headline(const std::string& name, const Json& metrics) {
+  if (name == "iou_macro") return !metrics.contains("auc");
+  return !known_metrics().contains(name) || matches_any({"loss", "accuracy", "auc", "rmse", "r2"}, name);
 }
 
 std::string round_line(const Json& attempt, const Json& status) {
@@ -101,8 +110,9 @@ std::string format_metrics(const Json& groups) {
   std::string text;
   for (const auto& [group, metrics] : groups.items())
     for (const auto& [name, value] : metrics.items())
-      text += fmt::format("{}{} {} {}", text.empty() ? "" : "  ", group, name,
-                          value.is_number() ? fmt::format("{:#.4g}", value.get<double>()) : "undefined");
+      if (is_headline(name, metrics))
+        text += fmt::format("{}{} {} {}", text.empty() ? "" : "  ", group, name,
+                            value.is_number() ? fmt::format("{:#.4g}", value.get<double>()) : "undefined");
   return text;
 }
 

@@ -50,6 +50,7 @@ int run(int count, char** words) {
   add_job_new(job);
   add_job_commands(job);
   add_simulate(app);
+  add_predict(app);
   add_data(app);
   add_aggregate(app);
   add_plugin(app);
@@ -81,7 +82,7 @@ int main(int count, char** words) {
     muster::cli::program_path();
     return muster::cli::run(count, words);
   } catch (const std::exception& error) {
-    fmt::print(stderr, "error: {}\n", muster::printable(error.what()));
+    fmt::print(stderr, "error: {}\n", muster::printable(muster::current_error_in_detail()));
     return dynamic_cast<const muster::InputError*>(&error) != nullptr ? 2 : 1;
   }
 }

@@ -41,9 +41,10 @@ void list(const ListArguments& arguments) {
 }  // namespace
 
 void add_site(CLI::App& app) {
-  CLI::App& site = add_group(app, "site", "Run a site, or list the sites");
+  CLI::App& site = add_group(app, "site", "Run or check a site, or list the sites");
   const auto [starting, started] = add_command(site, "start", "Take part in jobs until SIGTERM or Ctrl-C", start);
   started.add_to(starting, "site.yml");
+  add_site_check(site);
   const auto [listing, listed] =
       add_command(site, "list", "List the sites that the server has heard from since it started", list);
   add_kit_option(listing, listed.kit);

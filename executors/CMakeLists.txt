@@ -1,7 +1,20 @@
 muster_module(shift shift.cpp)
 
-muster_module(datasets datasets/idx.cpp)
-target_link_libraries(muster_datasets PRIVATE ZLIB::ZLIB)
+find_package(PNG REQUIRED)
+find_package(libjpeg-turbo REQUIRED)
+muster_layer(images STATIC image_file.cpp)
+set_target_properties(muster_images PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(muster_images PUBLIC muster::muster PRIVATE fmt::fmt PNG::PNG libjpeg-turbo::turbojpeg)
+
+set(readers array_split arrays csv_header file_dataset idx images labelled_rows labels npy plugin table tables)
+list(TRANSFORM readers REPLACE .+ datasets/\\0.cpp)
+muster_module(datasets ${readers})
+target_link_libraries(muster_datasets PRIVATE muster_images ZLIB::ZLIB ${CMAKE_DL_LIBS})
+
+find_package(Arrow REQUIRED)
+find_package(Parquet REQUIRED)
+muster_loadable(muster_arrow arrow lib/muster/support datasets/arrow_cells.cpp)
+target_link_libraries(muster_arrow PRIVATE fmt::fmt Arrow::arrow_shared Parquet::parquet_shared)
 
 if(MUSTER_TORCH)
   find_package(Torch REQUIRED)
@@ -13,6 +26,8 @@ if(MUSTER_TORCH)
   target_link_libraries(muster_torch_api INTERFACE muster::muster torch)
   muster_copy(torch/include include)
 
-  muster_module(torch ON_DEMAND torch/executors.cpp torch/models.cpp)
+  muster_module(torch ON_DEMAND
+    torch/evaluator.cpp torch/loss.cpp torch/models.cpp torch/optimizer.cpp torch/plugin.cpp torch/script_model.cpp
+    torch/trainer.cpp torch/vision_models.cpp)
   target_link_libraries(muster_torch PRIVATE muster::torch)
 endif()

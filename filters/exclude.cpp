@@ -15,7 +15,7 @@ class Exclude final : public Filter {
         must_match_(
             options.get("must_match", true,
                         "fails the task if a pattern fits no tensor, since a misspelt one would hold nothing back")),
-        state_key_(fmt::format("exclude {}", patterns_)) {}
+        state_key_(fmt::format("{}{}", local_layers_key, patterns_)) {}
 
   /// On task data at a site it would only take from the executor what the site already has.
   bool works_at(FilterPoint point) const override { return point != FilterPoint::data_reaching_site; }
@@ -30,7 +30,7 @@ class Exclude final : public Filter {
     if (must_match_ && holds_model(payload)) check_patterns(payload);
     Payload held{.kind = payload.kind};
     for (Tensor& tensor : std::exchange(payload.tensors, {})) {
-      const bool excluded = matches_any(patterns_, tensor.name());
+      const bool excluded = excludes(tensor);
       if (excluded) payload.withheld.push_back(tensor.name());
       (excluded ? held : payload).tensors.push_back(std::move(tensor));
     }
@@ -39,6 +39,12 @@ class Exclude final : public Filter {
   }
 
  private:
+  /// A control variate reveals its tensor's update, so it stays with it.
+  bool excludes(const Tensor& tensor) const {
+    const std::string& name = tensor.name();
+    return matches_any(patterns_, name.starts_with(control_prefix) ? name.substr(control_prefix.size()) : name);
+  }
+
   void check_patterns(const Payload& payload) const {
     std::vector<std::string> names = payload.withheld;
     for (const Tensor& tensor : payload.tensors) names.push_back(tensor.name());
@@ -50,7 +56,7 @@ class Exclude final : public Filter {
   void keep(const Payload& held, Context& context) const {
     if (held.kind == PayloadKind::weights) return context.save_state(state_key_, held);
     Payload before = context.load_state(state_key_).value_or(Payload{.tensors = context.task_data()->tensors});
-    std::erase_if(before.tensors, [&](const Tensor& tensor) { return !matches_any(patterns_, tensor.name()); });
+    std::erase_if(before.tensors, [&](const Tensor& tensor) { return !excludes(tensor); });
     context.save_state(state_key_, apply_update(before, held));
   }
 

@@ -7,3 +7,6 @@ foreach(job_file IN LISTS job_files)
     muster_loadable(muster_example_${job} ${job} share/muster/jobs/${job}/plugins ${job}/plugin.cpp)
   endif()
 endforeach()
+
+# The scripts that make their data lie apart, since in a job folder they would be job code.
+muster_copy(data share/muster/example-data)

@@ -7,13 +7,10 @@
 #include <fmt/format.h>
 #include <zlib.h>
 
-#include <muster/plugin.hpp>
-#include <muster/text.hpp>
+#include "array_split.hpp"
 
 namespace muster::datasets {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr std::uint8_t unsigned_bytes = 0x08;
 constexpr std::size_t chunk_bytes = std::size_t{1} << 20U;
@@ -51,134 +48,67 @@ class GzipFile {
   std::unique_ptr<gzFile_s, decltype(&gzclose)> file_;
 };
 
-struct IdxArray {
-  Shape shape;
-  std::vector<std::uint8_t> values;
-
-  std::size_t row_size() const { return shape[0] == 0 ? 0 : values.size() / shape[0]; }
-  std::span<const std::uint8_t> row(std::int64_t index) const {
-    if (index < 0 || index >= shape[0]) throw Error(fmt::format("there is no sample {} among {}", index, shape[0]));
-    return std::span(values).subspan(index * row_size(), row_size());
-  }
-};
-
-IdxArray read_idx(const fs::path& path) {
-  const auto fault = [&](const std::string& what) { return InputError(fmt::format("{} {}", path.string(), what)); };
+Array read_idx(const fs::path& path) {
+  const auto fault = [&](const std::string& what) { return DataError(path, "a file " + what); };
   GzipFile file(path, "rbe");
   std::array<std::uint8_t, 4> word{};
   if (file.read(word) != word.size() || word[0] != 0 || word[1] != 0 || word[3] == 0) throw fault("is not an IDX file");
   if (word[2] != unsigned_bytes)
     throw fault(fmt::format("holds IDX type 0x{:02x}, and only unsigned bytes (0x08) are supported", word[2]));
-  IdxArray array{.shape = Shape(word[3])};
+  Shape shape(word[3]);
+  const auto values = std::make_shared<std::vector<std::uint8_t>>();
   std::size_t size = 1;
-  for (std::int64_t& extent : array.shape) {
+  for (std::int64_t& extent : shape) {
     if (file.read(word) != word.size()) throw fault("is cut short in its header");
     for (const std::uint8_t byte : word) extent = (extent * 256) + byte;
     if (__builtin_mul_overflow(size, extent, &size)) throw fault("has an impossible shape");
   }
   // Memory grows with what the file holds, not with what its header claims.
-  while (array.values.size() < size) {
-    const std::size_t count = std::min(chunk_bytes, size - array.values.size());
-    array.values.resize(array.values.size() + count);
-    if (file.read(std::span(array.values).last(count)) != count)
-      throw fault(fmt::format("is cut short: its shape is {}", to_string(array.shape)));
+  while (values->size() < size) {
+    const std::size_t count = std::min(chunk_bytes, size - values->size());
+    values->resize(values->size() + count);
+    if (file.read(std::span(*values).last(count)) != count)
+      throw fault(fmt::format("is cut short: its shape is {}", to_string(shape)));
   }
-  if (file.read(word) != 0) throw fault(fmt::format("has more values than its shape {}", to_string(array.shape)));
-  return array;
+  if (file.read(word) != 0) throw fault(fmt::format("has more values than its shape {}", to_string(shape)));
+  return {{"", DType::u8, shape, Bytes::borrow(std::as_bytes(std::span(*values)), values)}, path};
 }
 
-void write_idx(const fs::path& path, const IdxArray& array, std::span<const std::int64_t> rows) {
+fs::path write_idx(const fs::path& path, const Tensor& array) {
   // Level 1 is several times as fast as the default, for files a few percent larger.
   GzipFile file(path, "wb1e");
-  Shape shape = array.shape;
-  shape[0] = std::ssize(rows);
-  std::vector<std::uint8_t> header{0, 0, unsigned_bytes, static_cast<std::uint8_t>(shape.size())};
-  for (const std::int64_t extent : shape)
+  std::vector<std::uint8_t> header{0, 0, unsigned_bytes, static_cast<std::uint8_t>(array.shape().size())};
+  for (const std::int64_t extent : array.shape())
     for (const unsigned shift : {24U, 16U, 8U, 0U}) header.push_back(static_cast<std::uint8_t>(extent >> shift));
   file.write(header);
-  for (const std::int64_t row : rows) file.write(array.row(row));
+  file.write(array.values<std::uint8_t>());
   file.close();
+  return path;
 }
 
-struct SplitFiles {
-  fs::path images;
-  fs::path labels;
-};
+Split::Files write_split(const Tensor& images, const Tensor& labels, const fs::path& stem) {
+  return {{"images", write_idx(stem.string() + "-images.gz", images)},
+          {"labels", write_idx(stem.string() + "-labels.gz", labels)}};
+}
 
-class IdxSplit final : public Split {
+class Idx final : public FileDataset {
  public:
-  explicit IdxSplit(const SplitFiles& files) : images_(read_idx(files.images)), labels_(read_idx(files.labels)) {
-    if (labels_.shape.size() != 1 || images_.shape.size() < 2)
-      throw InputError(fmt::format(
-          "{} has shape {} and {} has shape {}, but images need several dimensions and labels one; are they swapped?",
-          files.images.string(), to_string(images_.shape), files.labels.string(), to_string(labels_.shape)));
-    if (images_.shape[0] != labels_.shape[0])
-      throw InputError(fmt::format("{} has {} images, but {} has {} labels", files.images.string(), images_.shape[0],
-                                   files.labels.string(), labels_.shape[0]));
+  explicit Idx(Options& options) : FileDataset(options) {
+    add_splits(options, [&](const std::string& split) -> Opener {
+      Options* entry = options.optional_section(split, "the files of this split");
+      if (entry == nullptr) return {};
+      const auto images = entry->required<fs::path>("images", "an IDX file of unsigned bytes, gzipped or not");
+      const auto labels = entry->optional<fs::path>("labels", "an IDX file with the class of each image");
+      return [=](const DataSpec& data) {
+        return std::make_unique<ArraySplit>(read_idx(images), labels ? std::optional(read_idx(*labels)) : std::nullopt,
+                                            data, write_split);
+      };
+    });
   }
-
-  std::size_t size() const override { return labels_.values.size(); }
-  std::vector<std::int64_t> classes() const override { return {labels_.values.begin(), labels_.values.end()}; }
-
-  Batch read(std::span<const std::int64_t> rows) const override {
-    Shape shape = images_.shape;
-    shape[0] = std::ssize(rows);
-    if (shape.size() == 3) shape.insert(shape.begin() + 1, 1);
-    Batch batch{Tensor::allocate("inputs", DType::f32, shape), Tensor::allocate("labels", DType::i64, {shape[0]})};
-    auto input = batch.inputs.mutable_values<float>().begin();
-    auto label = batch.labels.mutable_values<std::int64_t>().begin();
-    for (const std::int64_t row : rows) {
-      input = std::ranges::transform(images_.row(row), input, [](std::uint8_t pixel) {
-                return static_cast<float>(pixel) / 255;
-              }).out;
-      *label++ = labels_.values[row];
-    }
-    return batch;
-  }
-
-  std::map<std::string, fs::path> write(std::span<const std::int64_t> rows, const fs::path& stem) const override {
-    const SplitFiles files{stem.string() + "-images.gz", stem.string() + "-labels.gz"};
-    write_idx(files.images, images_, rows);
-    write_idx(files.labels, labels_, rows);
-    return {{"images", files.images}, {"labels", files.labels}};
-  }
-
- private:
-  IdxArray images_;
-  IdxArray labels_;
-};
-
-class IdxDataset final : public Dataset {
- public:
-  explicit IdxDataset(Options& options) {
-    for (const char* split : {"train", "val", "test"})
-      if (Options* entry = options.optional_section(split, "the files of this split"))
-        files_[split] = {entry->required<fs::path>("images", "an IDX file of unsigned bytes, gzipped or not"),
-                         entry->required<fs::path>("labels", "an IDX file with the class of each image")};
-  }
-
-  std::vector<std::string> splits() const override {
-    std::vector<std::string> names;
-    names.reserve(files_.size());
-    for (const auto& [name, files] : files_) names.push_back(name);
-    return names;
-  }
-
-  const Split& open(const std::string& split) override {
-    const auto files = files_.find(split);
-    if (files == files_.end())
-      throw InputError(fmt::format("the dataset has no split \"{}\"{}", split, suggest(split, splits())));
-    return opened_.try_emplace(split, files->second).first->second;
-  }
-
- private:
-  std::map<std::string, SplitFiles> files_;
-  std::map<std::string, IdxSplit> opened_;
 };
 
 }  // namespace
-}  // namespace muster::datasets
 
-MUSTER_PLUGIN(registry) {
-  registry.add<muster::datasets::IdxDataset>("idx", "Images and labels in IDX files, as MNIST has them.");
-}
+void add_idx(Registry& registry) { registry.add<Idx>("idx", "Images and labels in IDX files, as MNIST has them."); }
+
+}  // namespace muster::datasets

@@ -8,13 +8,8 @@
 #include <torch/nn/modules/linear.h>
 #include <torch/nn/modules/pooling.h>
 
-#include <muster/torch.hpp>
-
 namespace muster::torch_module {
 namespace {
-
-namespace nn = torch::nn;
-using Sizes = std::vector<std::int64_t>;
 
 /// An nn.Sequential, with its parameters named by position, that first gives each sample the shape that it expects.
 class Stack final : public nn::SequentialImpl {
@@ -28,7 +23,8 @@ class Stack final : public nn::SequentialImpl {
         (shape.size() > 2 && inputs.dim() > 2 && inputs.sizes() != shape))
       throw Error(fmt::format("the model takes samples of shape {}, but the dataset's have shape {}",
                               to_string(sample_), to_string(inputs.sizes().slice(1).vec())));
-    return SequentialImpl::forward(inputs.reshape(shape));
+    const at::Tensor samples = inputs.reshape(shape);
+    return SequentialImpl::forward(samples.dim() == 4 ? channels_last(samples) : samples);
   }
 
   /// Linear layers through these widths, with ReLU and any dropout between them.
@@ -45,8 +41,6 @@ class Stack final : public nn::SequentialImpl {
   Sizes sample_;
 };
 
-constexpr Range size_range{.min = 1, .max = 1e7};
-
 double read_dropout(Options& options) {
   return options.get("dropout", 0.0, "the share of hidden values dropped in training", {.min = 0, .max = 0.99});
 }
@@ -54,13 +48,14 @@ double read_dropout(Options& options) {
 class Mlp final : public TorchModel {
  public:
   explicit Mlp(Options& options)
-      : layers_(options.required<Sizes>("layers", "the widths, from the inputs to the classes", size_range)),
+      : TorchModel(options),
+        layers_(options.required<Sizes>("layers", "the widths, from the inputs to the outputs", size_range)),
         dropout_(read_dropout(options)) {
     if (layers_.size() == 1)
       options.reject("layers", "torch.mlp needs at least two widths: the inputs and the classes");
   }
 
-  nn::AnyModule build() const override {
+  nn::AnyModule build(const DataSpec& /*data*/) const override {
     auto stack = std::make_shared<Stack>(Sizes{layers_.front()});
     stack->add_dense(layers_, dropout_);
     return nn::AnyModule(stack);
@@ -74,8 +69,10 @@ class Mlp final : public TorchModel {
 class Cnn final : public TorchModel {
  public:
   explicit Cnn(Options& options)
-      : input_(
-            options.get<Sizes>("input", {1, 28, 28}, "an image's channels, height and width", {.min = 1, .max = 1e5})),
+      : TorchModel(options),
+        input_(options.optional<Sizes>(
+            "input", "an image's channels, height and width; by default from `data`, or else [1, 28, 28]",
+            {.min = 1, .max = 1e5})),
         channels_(options.get<Sizes>("channels", {16, 32},
                                      "the channels of each convolution, which ReLU and 2x2 max pooling follow",
                                      size_range)),
@@ -83,17 +80,23 @@ class Cnn final : public TorchModel {
                                           "the side of each convolution, which is padded to keep the image's size",
                                           {.min = 1, .max = 99})),
         hidden_(options.get<Sizes>("hidden", {}, "the widths of linear layers before the last", size_range)),
-        classes_(options.get<std::int64_t>("classes", 10, "how many classes there are", size_range)),
+        outputs_(options, 10),
         dropout_(read_dropout(options)) {
-    if (input_.size() != 3) options.reject("input", "\"input\" for torch.cnn must be [channels, height, width]");
+    if (input_ && input_->size() != 3)
+      options.reject("input", "\"input\" for torch.cnn must be [channels, height, width]");
     if (kernel_ % 2 == 0) options.reject("kernel", "\"kernel\" for torch.cnn must be odd");
-    if (channels_.empty() || channels_.size() > 16 || std::min(input_[1], input_[2]) >> channels_.size() == 0)
-      options.reject("channels", "torch.cnn needs at least one convolution, and no more than can each halve the image");
+    if (channels_.empty() || channels_.size() > 16 || (input_ && too_small(*input_)))
+      options.reject("channels", too_many);
   }
 
-  nn::AnyModule build() const override {
-    auto stack = std::make_shared<Stack>(input_);
-    std::int64_t from = input_[0];
+  int channels() const override { return input_ ? static_cast<int>(input_->front()) : 1; }
+
+  nn::AnyModule build(const DataSpec& data) const override {
+    const Sizes size = data.resize.empty() ? Sizes{28, 28} : data.resize;
+    const Sizes input = input_.value_or(Sizes{channels_of(*this, data), size[0], size[1]});
+    if (too_small(input)) throw Error(too_many);
+    auto stack = std::make_shared<Stack>(input);
+    std::int64_t from = input[0];
     for (const std::int64_t to : channels_) {
       stack->push_back(nn::Conv2d(nn::Conv2dOptions(std::exchange(from, to), to, kernel_).padding(kernel_ / 2)));
       stack->push_back(nn::ReLU());
@@ -102,18 +105,23 @@ class Cnn final : public TorchModel {
     stack->push_back(nn::Flatten());
     if (dropout_ > 0) stack->push_back(nn::Dropout(dropout_));
     Sizes widths = hidden_;
-    widths.insert(widths.begin(), from * (input_[1] >> channels_.size()) * (input_[2] >> channels_.size()));
-    widths.push_back(classes_);
+    widths.insert(widths.begin(), from * (input[1] >> channels_.size()) * (input[2] >> channels_.size()));
+    widths.push_back(outputs_.count(data));
     stack->add_dense(widths, dropout_);
+    use_channels_last(*stack);
     return nn::AnyModule(stack);
   }
 
  private:
-  Sizes input_;
+  static constexpr const char* too_many =
+      "torch.cnn needs at least one convolution, and no more than can each halve the image";
+  bool too_small(const Sizes& input) const { return std::min(input[1], input[2]) >> channels_.size() == 0; }
+
+  std::optional<Sizes> input_;
   Sizes channels_;
   std::int64_t kernel_;
   Sizes hidden_;
-  std::int64_t classes_;
+  Outputs outputs_;
   double dropout_;
 };
 

@@ -2,22 +2,17 @@
 
 #include <fmt/format.h>
 
+#include <muster/text.hpp>
+
 #include "controllers.hpp"
 #include "evaluation.hpp"
+#include "statistics.hpp"
 
 namespace muster::controllers {
 namespace {
 
 /// No site can have this name.
 constexpr const char* global_model = "(global)";
-
-/// A cell that a spreadsheet shows as this very text. Metrics are named by sites, so a name could be a formula.
-std::string csv_text(const std::string& text) {
-  std::string cell =
-      !text.empty() && std::string_view("=+-@\t\r").find(text.front()) != std::string_view::npos ? "'" : "";
-  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
-  return cell.find_first_of(",;\"\r\n") == std::string::npos ? cell : "\"" + cell + "\"";
-}
 
 /// Metrics by the model that was scored and the site whose data it was scored on.
 class Matrix {
@@ -34,12 +29,12 @@ class Matrix {
 
   std::string csv() const {
     std::string text = "metric,model";
-    for (const std::string& site : sites_) text += "," + csv_text(site);
+    for (const std::string& site : sites_) text += "," + csv_cell(site);
     for (const std::string& metric : metrics_) {
       for (const auto& [model, row] : rows_) {
-        text += fmt::format("\n{},{}", csv_text(metric), csv_text(model));
+        text += fmt::format("\n{},{}", csv_cell(metric), csv_cell(model));
         for (const std::string& site : sites_)
-          text += row.at(site).contains(metric) ? fmt::format(",{}", row.at(site).at(metric)) : ",";
+          text += row.at(site).contains(metric) ? "," + csv_cell(row.at(site).at(metric)) : ",";
       }
     }
     return text + "\n";
@@ -62,6 +57,7 @@ class CrossSiteEval final : public Controller {
   std::vector<std::string> tasks() const override { return {model_task_, "evaluate"}; }
 
   void run_round(Round& round) override {
+    pool_statistics(round, [&](Task task) { return round.broadcast(std::move(task)); });
     Matrix matrix(round.sites());
     const auto score = [&](const std::string& name, const Payload& model) {
       const Outcome outcome = round.broadcast(evaluation_task(model, split_));

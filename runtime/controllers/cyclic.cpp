@@ -2,6 +2,7 @@
 
 #include "controllers.hpp"
 #include "evaluation.hpp"
+#include "statistics.hpp"
 
 namespace muster::controllers {
 namespace {
@@ -26,6 +27,7 @@ class Cyclic final : public Controller {
   std::vector<std::string> tasks() const override { return evaluation_.with_task({"train"}); }
 
   void run_round(Round& round) override {
+    pool_statistics(round, [&](Task task) { return round.broadcast(std::move(task)); });
     std::vector<std::string> order = round.sites();
     if (shuffled_) std::ranges::shuffle(order, std::mt19937_64(round.context().seed("cyclic.order")));
     const std::size_t needed = min_sites_.value_or(assignment_timeout_ || result_timeout_ ? 1 : order.size());
@@ -37,12 +39,14 @@ class Cyclic final : public Controller {
     outcome.require_ok();
     if (!outcome.reason.empty()) round.context().log(LogLevel::warning, "skipped: " + outcome.reason);
     round.model() = std::move(outcome.relayed);
-    round.record("train", pool_metrics(outcome.results));
+    record_training(round, outcome.results);
     // Sites that were just skipped are not waited for now.
     std::vector<std::string> visited;
     visited.reserve(outcome.results.size());
     for (const Result& result : outcome.results) visited.push_back(result.site);
-    evaluation_.run(round, [&](Task task) { return round.broadcast(std::move(task), {.sites = visited}); });
+    evaluation_.run(round, [&](Task task, const RoundRules::Choice& choose) {
+      return round.broadcast(std::move(task), {.sites = choose(visited)});
+    });
   }
 
  private:

@@ -1,32 +1,133 @@
 #include "evaluation.hpp"
 
+#include <cmath>
+#include <random>
+#include <set>
+
+#include <fmt/format.h>
+
+#include <muster/text.hpp>
+
 namespace muster::controllers {
+namespace {
+
+using Names = std::vector<std::string>;
+
+/// `count` of the sites at random, or more if it takes more to have one for each dataset.
+Names draw(Round& round, Names sites, std::size_t count, const std::string& split) {
+  Context& context = round.context();
+  std::ranges::shuffle(sites,
+                       std::mt19937_64(context.seed(fmt::format("evaluate {} {}", split, context.task().attempt))));
+  std::set<std::string> datasets;
+  Names drawn;
+  Names rest;
+  for (const std::string& site : sites)
+    (datasets.insert(round.dataset_of("evaluate", site)).second ? drawn : rest).push_back(site);
+  for (const std::string& site : rest)
+    if (drawn.size() < count) drawn.push_back(site);
+  return drawn;
+}
+
+/// A row for each class, or with no classes a row for each metric.
+std::string table_of(const std::vector<Result>& results, const Metrics& metrics, const Names& classes) {
+  const std::vector<Metrics> rows = Tally::pool(results).value_or(Tally()).by_class();
+  std::string text = rows.empty() ? "metric,value\n" : "class,support,precision,recall,f1,iou,auc,auprc\n";
+  for (const auto& [name, value] : rows.empty() ? metrics : Metrics())
+    text += csv_cell(name) + "," + csv_cell(value) + "\n";
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    text += i < classes.size() ? csv_cell(classes[i]) : std::to_string(i);
+    for (const char* column : {"support", "precision", "recall", "f1", "iou", "auc", "auprc"})
+      text += "," + csv_cell(rows[i].at(column));
+    text += "\n";
+  }
+  return text;
+}
+
+}  // namespace
 
 Task evaluation_task(Payload model, const std::string& split) {
   model.meta["split"] = split;
-  return {.name = "evaluate", .data = std::move(model), .accept = {.kinds = {PayloadKind::metrics}}};
+  return {
+      .name = "evaluate", .data = std::move(model), .accept = {.kinds = {PayloadKind::metrics}, .check = Tally::of}};
+}
+
+void record_training(Round& round, const std::vector<Result>& results) {
+  round.record("train", pool_metrics(results));
+  round.record_sites("train", results);
 }
 
 Evaluation::Evaluation(Options& options) {
   Options& splits = options.section("evaluate", "the splits to score the model on, after a round's training");
   for (const char* split : {"train", "val", "test"})
     if (Options* entry = splits.optional_section(split, "scores it on this split"))
-      schedules_.push_back(
-          {split, entry->get("every", 1, "rounds between scores; the last round is always scored", at_least(1))});
+      plans_.push_back(
+          {split, entry->get("every", 1, "rounds between scores; the last round is always scored", at_least(1)),
+           entry->optional<std::size_t>("sites", "how many sites are drawn to score it; by default, all", at_least(1)),
+           Criterion(*entry, "best", "the metric that selects the best model")});
+  Options* entry = options.optional_section("early_stopping", "ends training when a metric stops improving");
+  if (entry == nullptr) return;
+  stopping_ =
+      Stopping{entry->choice("split", {"val", "test", "train"}, "the split to watch"),
+               Criterion(*entry, "metric", "the metric to watch"),
+               entry->get("patience", 3, "evaluations in a row without improvement that end training", at_least(1)),
+               entry->get("min_delta", 0.0, "the least change that is an improvement", at_least(0)),
+               entry->choice("against", {"best", "previous"}, "the evaluation to improve on") == "best"};
+  const auto watched = std::ranges::find(plans_, stopping_->split, &Plan::split);
+  if (watched == plans_.end())
+    entry->reject("split",
+                  fmt::format("early stopping watches \"{}\", so \"evaluate\" must list that split", stopping_->split));
+  std::rotate(plans_.begin(), watched, watched + 1);
 }
 
-std::vector<std::string> Evaluation::with_task(std::vector<std::string> tasks) const {
-  if (!schedules_.empty()) tasks.emplace_back("evaluate");
+Names Evaluation::with_task(Names tasks) const {
+  if (!plans_.empty()) tasks.emplace_back("evaluate");
   return tasks;
 }
 
-void Evaluation::run(Round& round, const std::function<Outcome(Task)>& ask) const {
-  for (const Schedule& schedule : schedules_) {
-    if (round.number() % schedule.every != 0 && round.number() != round.context().task().rounds) continue;
-    const Outcome outcome = ask(evaluation_task(round.model(), schedule.split));
-    outcome.require_ok();
-    round.record(schedule.split, pool_metrics(outcome.results));
+void Evaluation::run(Round& round, const Ask& ask) const {
+  bool last = round.number() == round.context().task().rounds;
+  for (const Plan& plan : plans_) {
+    if (round.number() % plan.every != 0 && !last) continue;
+    const Metrics metrics = score(round, plan, ask);
+    if (!stopping_ || plan.split != stopping_->split || !has_stalled(round.context(), metrics) || last) continue;
+    round.context().log(LogLevel::info, fmt::format("stopping early: {} has not improved in {} evaluations", plan.split,
+                                                    stopping_->patience));
+    round.finish_early();
+    last = true;
   }
+}
+
+Metrics Evaluation::score(Round& round, const Plan& plan, const Ask& ask) {
+  const Outcome outcome = ask(evaluation_task(round.model(), plan.split), [&](Names sites) {
+    return plan.sites ? draw(round, std::move(sites), *plan.sites, plan.split) : std::move(sites);
+  });
+  outcome.require_ok();
+  Metrics metrics = pool_metrics(outcome.results);
+  plan.best.require(metrics, plan.split);
+  round.record(plan.split, metrics);
+  round.record_sites(plan.split, outcome.results);
+
+  const double now = plan.best.score(metrics);
+  const double before = plan.best.score(round.best(plan.split).value_or(Metrics()));
+  if (now > before || (std::isnan(before) && !std::isnan(now))) {
+    round.keep_best(plan.split, metrics);
+    round.save_file("best/" + plan.split + ".csv",
+                    Bytes::copy_of(table_of(outcome.results, metrics, round.context().job().data.classes)));
+  }
+  return metrics;
+}
+
+bool Evaluation::has_stalled(Context& context, const Metrics& metrics) const {
+  stopping_->metric.require(metrics, stopping_->split);
+  const std::string key = fmt::format("early stopping {}", context.task().controller);
+  Payload state = context.load_state(key).value_or(Payload{.metrics = {{"reference", -HUGE_VAL}, {"stalls", 0}}});
+  double& reference = state.metrics["reference"];
+  double& stalls = state.metrics["stalls"];
+  const double now = stopping_->metric.score(metrics);
+  stalls = now > reference && now - reference >= stopping_->min_delta ? 0 : stalls + 1;
+  if (!std::isnan(now)) reference = stopping_->against_best ? std::max(reference, now) : now;
+  context.save_state(key, state);
+  return stalls >= stopping_->patience;
 }
 
 }  // namespace muster::controllers

@@ -3,29 +3,51 @@
 #include <string>
 #include <vector>
 
-#include <muster/plugin.hpp>
+#include "criterion.hpp"
 
 namespace muster::controllers {
 
 /// Asks a site to score `model` on a split of its data.
 Task evaluation_task(Payload model, const std::string& split);
 
-/// A controller's `evaluate` option: which splits the model is scored on, and how often.
+/// Records what sites reported as they trained.
+void record_training(Round& round, const std::vector<Result>& results);
+
+/// A controller's `evaluate` and `early_stopping`: which splits the model is scored on, and what follows from that.
 class Evaluation {
  public:
+  /// Hands the task to the sites that `choose` picks.
+  using Ask = std::function<Outcome(Task task, const RoundRules::Choice& choose)>;
+
   explicit Evaluation(Options& options);
 
   /// `tasks`, and "evaluate" if there is anything to evaluate.
   std::vector<std::string> with_task(std::vector<std::string> tasks) const;
-  /// Scores the round's model on each split that is due, and records the pooled metrics. All are due in the last round.
-  void run(Round& round, const std::function<Outcome(Task)>& ask) const;
+  /// Scores the round's model on each split that is due, records the metrics and keeps the best models. All splits are
+  /// due in the last round, also if early stopping makes it so.
+  void run(Round& round, const Ask& ask) const;
 
  private:
-  struct Schedule {
+  struct Plan {
     std::string split;
     int every;
+    std::optional<std::size_t> sites;
+    Criterion best;
   };
-  std::vector<Schedule> schedules_;
+  struct Stopping {
+    std::string split;
+    Criterion metric;
+    int patience;
+    double min_delta;
+    bool against_best;
+  };
+
+  static Metrics score(Round& round, const Plan& plan, const Ask& ask);
+  bool has_stalled(Context& context, const Metrics& metrics) const;
+
+  /// The split that early stopping watches comes first.
+  std::vector<Plan> plans_;
+  std::optional<Stopping> stopping_;
 };
 
 }  // namespace muster::controllers

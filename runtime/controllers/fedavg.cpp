@@ -1,39 +1,81 @@
+#include <fmt/format.h>
+
 #include "controllers.hpp"
 #include "evaluation.hpp"
+#include "scaffold.hpp"
+#include "server_optimizer.hpp"
+#include "statistics.hpp"
 
 namespace muster::controllers {
 namespace {
+
+/// An aggregator, and then the server optimizer's step.
+class Stepping final : public Aggregator {
+ public:
+  Stepping(Aggregator& rule, const std::optional<ServerOptimizer>& optimizer) : rule_(rule), optimizer_(optimizer) {}
+
+  Payload aggregate(const Payload& model, const std::vector<Result>& results, Context& context) override {
+    Payload next = rule_.aggregate(model, results, context);
+    return optimizer_ ? optimizer_->step(model, std::move(next), context) : next;
+  }
+
+ private:
+  Aggregator& rule_;
+  const std::optional<ServerOptimizer>& optimizer_;
+};
 
 class FedAvg final : public Controller {
  public:
   explicit FedAvg(Options& options)
       : rounds_(options.required<int>("rounds", "how many rounds to train for", at_least(1))),
         aggregator_(options.component<Aggregator>("aggregator", "average", "how results become the next model")),
+        scaffold_(options.get("scaffold", false, "corrects each site's drift with control variates")),
         evaluation_(options),
         rules_(options),
-        policy_(RoundPolicy::read(options)) {}
+        policy_(RoundPolicy::read(options)) {
+    if (Options* entry = options.optional_section("server_optimizer", "steps the model by the aggregate update"))
+      optimizer_.emplace(*entry);
+    if (scaffold_ && aggregator_->accepts_non_finite())
+      options.reject("scaffold",
+                     "scaffold cannot be combined with a robust rule: a hostile site could steer the control variates");
+  }
 
   int rounds() const override { return rounds_; }
   RoundPolicy policy() const override { return policy_; }
   std::vector<std::string> tasks() const override { return evaluation_.with_task({"train"}); }
 
+  void check(const JobInfo& job) const override {
+    if (const std::size_t least = rules_.least_results(job.min_sites); least < aggregator_->min_results())
+      throw InputError(fmt::format(
+          "the aggregator needs {} results, but a round could end with {}; raise sites.min, cohort or quorum",
+          aggregator_->min_results(), least));
+  }
+
   void run_round(Round& round) override {
+    pool_statistics(round, [&](Task task) { return rules_.ask_all(round, std::move(task)); });
     train(round);
-    evaluation_.run(round, [&](Task task) { return rules_.ask_all(round, std::move(task)); });
+    evaluation_.run(round, [&](Task task, const RoundRules::Choice& choose) {
+      return rules_.ask_all(round, std::move(task), choose);
+    });
   }
 
  private:
   void train(Round& round) {
-    Acceptance accept = model_update();
-    accept.finite = !aggregator_->accepts_non_finite();
-    const Outcome outcome = rules_.ask_cohort(round, {.name = "train", .data = round.model(), .accept = accept});
+    Task task{.name = "train", .data = scaffold_ ? with_controls(round) : round.model(), .accept = model_update()};
+    task.accept.finite = !aggregator_->accepts_non_finite();
+    if (optimizer_) task.data.meta["server_optimizer"] = true;
+    Outcome outcome = rules_.ask_cohort(round, std::move(task));
 
-    round.aggregate(*aggregator_, outcome.results);
-    round.record("train", pool_metrics(outcome.results));
+    if (scaffold_) absorb_controls(round, outcome.results);
+    Stepping stepping(*aggregator_, optimizer_);
+    round.aggregate(stepping, outcome.results);
+    record_training(round, outcome.results);
   }
 
   int rounds_;
   std::shared_ptr<Aggregator> aggregator_;
+  bool scaffold_;
+  std::optional<ServerOptimizer> optimizer_;
   Evaluation evaluation_;
   RoundRules rules_;
   RoundPolicy policy_;

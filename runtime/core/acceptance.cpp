@@ -32,9 +32,10 @@ void check_contents(const Payload& result, const Payload& task_data, const Accep
   if (result.samples < accept.min_samples)
     throw Error(fmt::format("it claims {} samples, where at least {} are needed", result.samples, accept.min_samples));
   if (accept.same_tensors) check_tensors(result, task_data);
-  if (!accept.finite) return;
   for (const Tensor& tensor : result.tensors)
-    if (!tensor.finite()) throw Error(fmt::format("tensor \"{}\" holds a NaN or an infinity", tensor.name()));
+    if (accept.finite && !tensor.finite())
+      throw Error(fmt::format("tensor \"{}\" holds a NaN or an infinity", tensor.name()));
+  if (accept.check) accept.check(result);
 }
 
 }  // namespace muster

@@ -133,6 +133,13 @@ void write_file(const fs::path& path, const Blob& contents, unsigned mode) {
   sync_folder(folder);
 }
 
+void save_file(const fs::path& path, const Bytes& contents) { write_file(path, contents); }
+
+void copy_files(const fs::path& from, const fs::path& to, unsigned mode) {
+  for (const auto& entry : fs::recursive_directory_iterator(from))
+    if (entry.is_regular_file()) write_file(to / entry.path().lexically_relative(from), file_bytes(entry.path()), mode);
+}
+
 void sync_folder(const fs::path& folder) {
   const Descriptor descriptor(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (descriptor.get() < 0 || fsync(descriptor.get()) != 0) throw_system_error("cannot sync " + folder.string());

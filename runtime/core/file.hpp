@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-#include <muster/bytes.hpp>
+#include <muster/files.hpp>
 
 #include "core/blob.hpp"
 
@@ -55,15 +55,15 @@ class File {
   Descriptor descriptor_;
 };
 
-/// The file's contents, read on demand.
-Bytes file_bytes(const std::filesystem::path& path);
-/// The same, but opened anew for each read, so that thousands of files need no more than one descriptor.
+/// Like file_bytes, but opened anew for each read, so that thousands of files need no more than one descriptor.
 Bytes unopened_file_bytes(const std::filesystem::path& path);
 /// Throws InputError for a file of more than `limit` bytes.
 std::string read_text(const std::filesystem::path& path, std::size_t limit = std::size_t{4} << 20U);
 
-/// Replaces the file durably, whole or not at all, and makes its folder if need be.
+/// Like save_file.
 void write_file(const std::filesystem::path& path, const Blob& contents, unsigned mode = 0644);
+/// Copies each file below `from` to the same place below `to`.
+void copy_files(const std::filesystem::path& from, const std::filesystem::path& to, unsigned mode = 0644);
 void sync_folder(const std::filesystem::path& folder);
 
 /// `folder`/`relative`. Throws InputError if that could lie outside the folder.

@@ -36,6 +36,35 @@ SiteNeeds read_needs(Options& options) {
   return needs;
 }
 
+/// An executor's `problem` decides how labels are read for evaluation and prediction too, so `data` gets it.
+void share_problem(Setting& root, const std::vector<ComponentEntry>& executors) {
+  for (const ComponentEntry& executor : executors) {
+    const Setting* problem = executor.setting->find("problem");
+    if (problem == nullptr || problem->text == "auto" || !executor.type().starts_with("torch.")) continue;
+    Setting& data = root.find("data") != nullptr ? *root.find("data") : root.put("data", {.where = problem->where});
+    if (data.form != Setting::Form::map && data.form != Setting::Form::null) return;
+    const Setting* shared = data.find("problem");
+    if (shared != nullptr && shared->text != "auto" && shared->text != problem->text)
+      throw InputError(fmt::format("{}: the problem is {} here, but {} at {}", problem->where, problem->text,
+                                   shared->text, shared->where));
+    data.put("problem", *problem);
+  }
+}
+
+/// A table's statistics come from the dataset that each site trains on, unless the job has an executor for them.
+void add_statistics(JobSpec& job, const OptionSource& source) {
+  const std::vector<ComponentEntry> executors = job.site.actors;
+  const auto has_own = [](const ComponentEntry& entry) { return std::ranges::count(entry.tasks, "statistics") > 0; };
+  if (job.data.numeric_columns().empty() || std::ranges::any_of(executors, has_own)) return;
+  for (const ComponentEntry& trainer : executors) {
+    if (!matches_any(trainer.tasks, "train") || trainer.setting->find("dataset") == nullptr) continue;
+    Setting& entry = job.root->find("site")->find("executors")->add({.where = trainer.setting->where});
+    for (const char* key : {"tasks", "type"}) entry.put(key, Setting::scalar("statistics"));
+    for (const char* key : {"sites", "dataset"}) entry.put(key, *trainer.setting->find(key));
+    job.site.actors.push_back(ComponentEntry::of(ComponentKind::executor, entry, source));
+  }
+}
+
 class JobChecker {
  public:
   explicit JobChecker(Catalog& catalog) : catalog_(catalog) {}
@@ -106,6 +135,14 @@ std::string SiteNeeds::shortfall(const std::vector<std::string>& present) const 
                      present.empty() ? "none" : list_names(present));
 }
 
+std::string JobSpec::dataset_of(const std::string& task, const std::string& at) const {
+  const auto executor = std::ranges::find_if(site.actors, [&](const ComponentEntry& entry) {
+    return matches_any(entry.tasks, task) && matches_any(entry.sites, at);
+  });
+  const Setting* dataset = executor == site.actors.end() ? nullptr : executor->setting->find("dataset");
+  return dataset != nullptr ? dataset->text : "";
+}
+
 JobSpec load_job(const std::filesystem::path& folder, const std::vector<std::string>& overrides,
                  const std::string& shown_as) {
   return parse_job(read_text(folder / "job.yml"), folder, overrides, shown_as);
@@ -129,6 +166,12 @@ JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
   OptionReader& server = reader.section("server", "what the server runs");
   job.server = read_side(server, "controllers", ComponentKind::controller, source);
   job.site = read_side(reader.section("site", "what each site runs"), "executors", ComponentKind::executor, source);
+  // A server that filters what sites see of the model does not mean them to have all of it.
+  job.share_result =
+      reader.get("share_result", job.server.data_filters.empty(), "gives sites the final and best models");
+  share_problem(*job.root, job.site.actors);
+  if (Options* data = reader.optional_section("data", "what all sites agree on")) job.data = DataSpec::read(*data);
+  add_statistics(job, source);
   reader.finish();
   if (job.server.actors.empty())
     server.reject("controllers", "a job needs at least one entry under server.controllers");
@@ -138,10 +181,11 @@ JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
 
 JobCheck check_job(const JobSpec& job, Catalog& catalog, bool at_server) {
   JobChecker checker(catalog);
-  if (job.model) checker.build(*job.model, !at_server);
+  const auto model = job.model ? checker.build(*job.model, !at_server) : nullptr;
   const auto controllers = checker.check(job.server, true, !at_server);
   checker.check(job.site, false, true);
-  JobCheck check{.deferred = checker.deferred};
+  JobCheck check{.deferred = checker.deferred,
+                 .model_runs_job_code = model && static_cast<Model&>(*model).runs_job_code()};
   for (std::size_t i = 0; i < controllers.size(); ++i) {
     if (!controllers[i]) continue;
     const auto& controller = static_cast<const Controller&>(*controllers[i]);
@@ -149,6 +193,11 @@ JobCheck check_job(const JobSpec& job, Catalog& catalog, bool at_server) {
     if (controller.needs_model() && !job.model)
       throw InputError(fmt::format("{}: {} needs the job to have a \"model\"", entry.setting->where, entry.type()));
     for (const std::string& task : controller.tasks()) require_executor(job, entry, task);
+    try {
+      controller.check(job.info(""));
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}: {}", entry.setting->where, error.what()));
+    }
     check.rounds += controller.rounds();
   }
   return check;

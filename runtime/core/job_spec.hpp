@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include <muster/context.hpp>
+
 #include "core/component_entry.hpp"
 
 namespace muster {
@@ -41,8 +43,17 @@ struct JobSpec {
   std::int64_t seed = 0;
   SiteNeeds sites;
   std::optional<ComponentEntry> model;
+  DataSpec data;
+  /// Whether sites get the final and best models.
+  bool share_result = true;
   SideSpec server;
   SideSpec site;
+
+  JobInfo info(std::string id) const {
+    return {std::move(id), name, folder, data, std::max(sites.min, sites.required.size())};
+  }
+  /// The `dataset` of the executor that takes `task` at a site. Empty if it names none.
+  std::string dataset_of(const std::string& task, const std::string& at) const;
 };
 
 /// Reads job.yml with each `--set` applied. It builds no component. Messages call the file `shown_as`.
@@ -56,6 +67,7 @@ struct JobCheck {
   std::vector<std::string> deferred;
   /// Of all controllers that are here.
   std::int64_t rounds = 0;
+  bool model_runs_job_code = false;
 };
 
 /// Builds every component, to check its options and fill in its defaults, and throws InputError at the first fault.

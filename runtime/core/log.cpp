@@ -41,6 +41,16 @@ void Log::write(LogLevel level, std::string_view message) const {
   if (logger_) logger_->log(spdlog_level(level), printable(message));
 }
 
+std::string current_error_in_detail() {
+  try {
+    throw;
+  } catch (const DataError& error) {
+    return error.detail();
+  } catch (...) {
+    return current_error();
+  }
+}
+
 std::string current_error() {
   try {
     throw;

@@ -46,5 +46,7 @@ class Log {
 
 /// The message of the exception being handled, whatever its type.
 std::string current_error();
+/// The same, with what must not leave this machine.
+std::string current_error_in_detail();
 
 }  // namespace muster

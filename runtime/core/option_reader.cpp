@@ -117,6 +117,17 @@ OptionReader* OptionReader::optional_section(std::string_view name, std::string_
   return entry != nullptr ? &child(*entry, std::string(name), fmt::format("{}.", name)) : nullptr;
 }
 
+bool OptionReader::is_mapping(std::string_view name) const {
+  const Setting* entry = setting_.find(name);
+  return entry != nullptr ? entry->form == Form::map : source_.describing;
+}
+
+std::vector<std::string> OptionReader::keys() const {
+  std::vector<std::string> names;
+  for (const Setting& entry : setting_.items) names.push_back(entry.key);
+  return names;
+}
+
 Setting* OptionReader::take(std::string_view name) {
   declared_.push_back({.name = std::string(name)});
   Setting* entry = setting_.find(name);
@@ -138,6 +149,8 @@ std::vector<Options*> OptionReader::sections(std::string_view name, std::string_
   std::vector<Options*> readers;
   for (Setting* item : take_items(name, Form::list))
     readers.push_back(&child(*item, fmt::format("an item of {}", name), fmt::format("{}.N.", name)));
+  if (source_.describing && readers.empty())
+    readers.push_back(&child(setting_.put(std::string(name), {}), std::string(name), fmt::format("{}.N.", name)));
   declared_.back() = {.name = std::string(name), .value = "a list of mappings", .help = std::string(help)};
   return readers;
 }

@@ -50,6 +50,9 @@ class OptionReader final : public Options {
   std::vector<Options*> sections(std::string_view name, std::string_view help) override;
   std::vector<std::pair<std::string, Options*>> named_sections(std::string_view name, std::string_view help) override;
 
+  bool is_mapping(std::string_view name) const override;
+  std::vector<std::string> keys() const override;
+
   /// Declares a key whose value the caller reads by itself. Null if it is absent or empty.
   Setting* take(std::string_view name);
   /// The items of such a value, which must be a list or a map.

@@ -5,9 +5,20 @@
 #include <thread>
 #include <vector>
 
+#include <sched.h>
+
 #include <muster/parallel.hpp>
 
 namespace muster {
+namespace {
+
+/// Those that `taskset` or a container leaves to this thread.
+std::size_t usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : std::thread::hardware_concurrency();
+}
+
+}  // namespace
 
 void parallel_for(std::size_t count, const std::function<void(std::size_t)>& work) {
   if (count == 1) return work(0);
@@ -24,7 +35,7 @@ void parallel_for(std::size_t count, const std::function<void(std::size_t)>& wor
   };
   {
     std::vector<std::jthread> helpers;
-    const std::size_t threads = std::min<std::size_t>(count, std::thread::hardware_concurrency());
+    const std::size_t threads = std::min<std::size_t>(count, usable_cores());
     while (helpers.size() + 1 < threads) helpers.emplace_back(take_turns);
     take_turns();
   }

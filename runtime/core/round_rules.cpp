@@ -75,7 +75,6 @@ std::vector<std::string> RoundRules::able_sites(Round& round) const {
 }
 
 Outcome RoundRules::ask(Round& round, Task task, BroadcastOptions options) const {
-  options.min_responses = quorum_of(options.first_come.value_or(options.sites.size()));
   options.grace = grace_;
   options.timeout = result_window_;
   Outcome outcome = round.broadcast(std::move(task), std::move(options));
@@ -83,13 +82,21 @@ Outcome RoundRules::ask(Round& round, Task task, BroadcastOptions options) const
   return outcome;
 }
 
-Outcome RoundRules::ask_all(Round& round, Task task) const {
-  return ask(round, std::move(task), {.sites = able_sites(round)});
+Outcome RoundRules::ask_all(Round& round, Task task, const Choice& choose) const {
+  BroadcastOptions options{.sites = choose ? choose(able_sites(round)) : able_sites(round)};
+  options.min_responses = std::min(quorum_of(options.sites.size()), options.sites.size());
+  return ask(round, std::move(task), std::move(options));
+}
+
+std::size_t RoundRules::least_results(std::size_t sites) const {
+  const std::size_t able = max_load_ ? (sites / 2) + 1 : sites;
+  return quorum_of(std::min(cohort_.value_or(able), able));
 }
 
 Outcome RoundRules::ask_cohort(Round& round, Task task) const {
   BroadcastOptions options{.sites = able_sites(round), .join_window = join_window_};
   const std::size_t size = std::min(cohort_.value_or(options.sites.size()), options.sites.size());
+  options.min_responses = quorum_of(size);
   if (first_come_) {
     options.first_come = size;
   } else if (size < options.sites.size()) {

@@ -7,6 +7,7 @@ namespace muster {
 TaskContext::TaskContext(const TaskContext& outer, CallScope initial) : TaskContext(outer.run_, std::move(initial)) {
   const std::scoped_lock lock(run_.mutex_);
   properties_ = outer.properties_;
+  scope.notes = outer.scope.notes;
 }
 
 void TaskContext::fire_with(Event event, Payload& payload) {
@@ -41,6 +42,10 @@ void TaskContext::report_progress(double fraction) {
 void TaskContext::report_stat(std::string_view name, Value value) {
   const std::scoped_lock lock(run_.mutex_);
   run_.stats_.insert_or_assign(std::string(name), std::move(value));
+}
+
+void TaskContext::annotate(const std::string& site, const std::string& name, Value value) {
+  if (scope.notes != nullptr) (*scope.notes)[site].insert_or_assign(name, std::move(value));
 }
 
 std::uint64_t TaskContext::seed(std::string_view purpose) const {

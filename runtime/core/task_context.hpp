@@ -16,6 +16,8 @@ struct CallScope {
   const Payload* task_data = nullptr;
   const Result* result = nullptr;
   DurableState* state = nullptr;
+  /// What components have said of each site in this round.
+  std::map<std::string, Metadata>* notes = nullptr;
 };
 
 /// The Context of one task, one round or one event of a run.
@@ -46,6 +48,7 @@ class TaskContext final : public Context {
   void report_metric(std::string_view name, double value, std::int64_t step) override;
   void report_progress(double fraction) override;
   void report_stat(std::string_view name, Value value) override;
+  void annotate(const std::string& site, const std::string& name, Value value) override;
   std::uint64_t seed(std::string_view purpose) const override;
   void secure_random(std::span<std::byte> out) const override;
   std::string sign(std::string_view message) const override;

@@ -15,6 +15,10 @@ struct TestKit::Parts {
                   .abort = abort.get_token(),
                   .log = Log("test"),
                   .hooks = {.fatal_task_error = note, .fatal_system_error = note}};
+    Setting data = parse_yaml(setup.data, "data");
+    OptionReader reader(data, "data", source);
+    fake.job.data = DataSpec::read(reader);
+    reader.finish();
     if (!setup.model.empty()) fake.model = ComponentEntry::of(ComponentKind::model, model, source);
     for (Setting& dataset : datasets.items)
       fake.components.datasets.push_back(ComponentEntry::of(ComponentKind::dataset, dataset, source));

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <span>
 
 #include <fmt/format.h>
@@ -62,5 +63,15 @@ std::string list_names(const std::vector<std::string>& names, std::size_t most) 
   if (names.size() <= most) return fmt::to_string(fmt::join(names, ", "));
   return fmt::format("{} and {} more", fmt::join(std::span(names).first(most), ", "), names.size() - most);
 }
+
+std::string csv_cell(std::string_view text) {
+  const bool number =
+      text.size() > 1 && text.find_first_not_of("0123456789.", 1) == std::string_view::npos && text.front() == '-';
+  std::string cell = text.find_first_of("=+-@\t\r") == 0 && !number ? "'" : "";
+  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
+  return cell.find_first_of(",;\"\r\n") == std::string::npos ? cell : "\"" + cell + "\"";
+}
+
+std::string csv_cell(double number) { return std::isnan(number) ? "" : fmt::to_string(number); }
 
 }  // namespace muster

@@ -12,12 +12,17 @@ namespace {
 /// A site's words go into logs and records, so they are kept short.
 constexpr std::size_t max_cause = 2000;
 
+/// A worker that is killed from outside costs its task nothing: the next one fetches it. The bound is for a task that
+/// the system kills each time, for its memory.
+constexpr int max_kills = 2;
+
 proto::Task message_for(const Assignment& assignment) {
   proto::Task task = assignment.task->message;
   task.set_assignment(assignment.id);
   task.set_site(assignment.site);
   task.set_state(assignment.state);
   task.set_committed_state(assignment.committed_state);
+  task.mutable_kept_states()->Assign(assignment.kept_states.begin(), assignment.kept_states.end());
   task.set_rerun(assignment.rerun);
   return task;
 }
@@ -171,9 +176,11 @@ void Exchange::report(const std::string& speaker, const proto::Report& report) {
   if (!report.has_worker_lost()) return;
   const auto& loss = report.worker_lost();
   log_.warning("at {}, {}", speaker, loss.cause().substr(0, max_cause));
-  for (const std::uint64_t id : board_.open_for(speaker))
-    if (board_.find(id)->fetched)
+  for (const std::uint64_t id : board_.open_for(speaker)) {
+    Assignment& assignment = *board_.find(id);
+    if (assignment.fetched && (!loss.killed() || ++assignment.kills > max_kills))
       fail(id, loss.aborted() ? Status::task_aborted : Status::execution_exception, loss.cause());
+  }
 }
 
 std::uint64_t Exchange::post(Assignment assignment) {
@@ -237,6 +244,8 @@ bool Exchange::withdraw_unless_fetched(std::uint64_t id) {
   const std::scoped_lock lock(mutex_);
   const Assignment* assignment = board_.find(id);
   if (assignment == nullptr || assignment->fetched) return false;
+  // After a restart, a site may still be at the very task, which it got before.
+  if (!attendance_.joined.contains(assignment->speaker) && !roster_.lost(assignment->site)) return false;
   board_.withdraw(id);
   return true;
 }

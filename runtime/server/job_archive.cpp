@@ -4,6 +4,8 @@
 
 #include <muster/text.hpp>
 
+#include "core/digest.hpp"
+
 namespace muster {
 
 JobArchive::JobArchive(Store& store, const std::filesystem::path& workspace, std::string id)
@@ -52,30 +54,43 @@ void JobArchive::commit(const proto::Checkpoint& checkpoint, const proto::RoundR
   blobs_.keep_only(named);
 }
 
-JobArchive::Snapshot JobArchive::snapshot(std::optional<std::int64_t> round) const {
+proto::Checkpoint JobArchive::kept(std::int64_t round) const {
   const std::scoped_lock lock(mutex_);
-  Snapshot snapshot{.attempts = store_.count_attempts(id_)};
-  std::vector<std::string> kept;
-  for (const proto::Checkpoint& one : std::views::reverse(checkpoints_)) {
-    kept.insert(kept.begin(), std::to_string(one.sequence()));
-    if (round && one.sequence() != *round) continue;
+  std::vector<std::string> rounds;
+  for (const proto::Checkpoint& one : checkpoints_) {
+    if (one.sequence() == round) return one;
+    rounds.push_back(std::to_string(one.sequence()));
+  }
+  throw InputError(fmt::format("round {} of job {} is not kept; it has {}", round, id_,
+                               rounds.empty() ? "none" : list_names(rounds, 20)));
+}
+
+JobArchive::Snapshot JobArchive::snapshot(std::optional<std::int64_t> round) const {
+  Snapshot snapshot;
+  for (std::int64_t latest = round.value_or(std::numeric_limits<std::int64_t>::max());;) {
+    if (round) kept(*round);
+    std::unique_lock lock(mutex_);
+    const auto after = std::ranges::upper_bound(checkpoints_, latest, {}, &proto::Checkpoint::sequence);
+    snapshot.attempts = store_.count_attempts(id_);
+    if (after == checkpoints_.begin() || (round && after[-1].sequence() != *round)) break;
+    const proto::Checkpoint& one = snapshot.checkpoint.emplace(after[-1]);
     try {
-      FileSet files;
+      snapshot.files.clear();
       if (one.model().size() > 0)
-        files.add("model.safetensors", blobs_.open_verified(one.model()), one.model().sha256());
+        snapshot.files["model.safetensors"] = {blobs_.open(one.model()), one.model().sha256()};
       for (const auto& file : one.files())
-        files.add(file.path(), blobs_.open_verified(file.blob()), file.blob().sha256());
-      snapshot.files = std::move(files);
-      snapshot.checkpoint = one;
+        snapshot.files[file.path()] = {blobs_.open(file.blob()), file.blob().sha256()};
+      // Open files outlast their removal, so commits need not wait for the hashing.
+      lock.unlock();
+      for (const auto& [path, blob] : snapshot.files)
+        if (sha256(blob.bytes) != blob.sha256) throw Error(path + " is damaged: it does not match its digest");
       return snapshot;
     } catch (const Error& error) {
       snapshot.damage.push_back(fmt::format("round {} cannot be read: {}", one.sequence(), error.what()));
+      latest = one.sequence() - 1;
     }
   }
   if (!snapshot.damage.empty()) throw Error(snapshot.damage.front());
-  if (round)
-    throw InputError(fmt::format("round {} of job {} is not kept; it has {}", *round, id_,
-                                 kept.empty() ? "none" : list_names(kept, 20)));
   return snapshot;
 }
 

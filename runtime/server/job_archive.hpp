@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -38,6 +39,8 @@ class JobArchive {
   void unpack(const proto::FileList& files, const proto::BlobRef& contents) const;
 
   std::optional<proto::Checkpoint> latest() const;
+  /// Throws InputError if the round is not kept.
+  proto::Checkpoint kept(std::int64_t round) const;
   /// The checkpoint's blobs must be stored already. Old checkpoints go, with the blobs that only they named.
   void commit(const proto::Checkpoint& checkpoint, const proto::RoundRecord* attempt, const RoundPolicy& policy);
   void record_failure(const proto::RoundRecord& attempt) { store_.record_failure(id_, attempt); }
@@ -45,11 +48,15 @@ class JobArchive {
     return store_.attempts(id_, skip, limit);
   }
 
+  struct VerifiedBlob {
+    Bytes bytes;
+    std::string sha256;
+  };
   /// One moment of the job, whose files stay readable while it goes on.
   struct Snapshot {
     std::optional<proto::Checkpoint> checkpoint;
-    /// The model and the controllers' files, under their names in a result folder.
-    FileSet files;
+    /// The models and the controllers' files, by their paths in a result folder.
+    std::map<std::string, VerifiedBlob> files;
     std::size_t attempts = 0;
     /// Why later checkpoints were passed over.
     std::vector<std::string> damage;

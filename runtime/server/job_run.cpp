@@ -54,7 +54,7 @@ RunSetup JobRun::setup(const LoadedJob& job) {
   const auto log_metric = [this](const TaskInfo& task, std::string_view name, double value, std::int64_t step) {
     log_.info("round {}, step {}: {} = {}", task.round, step, name, value);
   };
-  return {.job = {record_.id(), job.spec.name, archive_->job_folder()},
+  return {.job = job.spec.info(record_.id()),
           .seed = job.spec.seed,
           .model = job.spec.model,
           .components = job.spec.server,
@@ -82,10 +82,10 @@ void JobRun::execute(const std::stop_token& stop) {
     const OpenedBundle bundle = current_bundle();
     LoadedJob job(bundle, archive_->job_folder(), server_.code);
     Run run(setup(job), job.catalog);
-    Stage stage{run, {run, job.spec.sites, exchange_, server_.roster}, bundle.overlays};
+    Stage stage{run, job.spec, {run, job.spec.sites, exchange_, server_.roster}, bundle.overlays};
     try {
       run.start();
-      done = run_controllers(stage, job.spec);
+      done = run_controllers(stage);
     } catch (...) {
       run.end();
       throw;
@@ -94,8 +94,8 @@ void JobRun::execute(const std::stop_token& stop) {
   }
 }
 
-bool JobRun::run_controllers(Stage& stage, const JobSpec& spec) {
-  if (!committed_) begin(stage, spec);
+bool JobRun::run_controllers(Stage& stage) {
+  if (!committed_) begin(stage);
   const std::vector<Controller*> controllers = stage.run.controllers();
   while (true) {
     if (const std::scoped_lock lock(mutex_); bundle_.overlays_size() != stage.overlays) return false;
@@ -112,7 +112,7 @@ bool JobRun::run_controllers(Stage& stage, const JobSpec& spec) {
   }
 }
 
-void JobRun::begin(Stage& stage, const JobSpec& spec) {
+void JobRun::begin(Stage& stage) {
   if (const auto checkpoint = archive_->latest()) {
     committed_ = JobState::restore(*archive_, *checkpoint);
     log_.info("going on after round {}", checkpoint->sequence());
@@ -121,7 +121,7 @@ void JobRun::begin(Stage& stage, const JobSpec& spec) {
     return;
   }
   JobState initial;
-  if (spec.model) {
+  if (stage.spec.model) {
     TaskContext context(stage.run, {.state = &initial.components});
     initial.model.tensors = context.model().initial_weights(context);
   }
@@ -157,7 +157,7 @@ void JobRun::attempt_round(Stage& stage, Controller& controller) {
 
   const auto check = [&] { check_round(stage, info, policy, began); };
   std::optional<OpenRound> round;
-  round.emplace(RoundHost{stage.run, controller, exchange_, server_.roster, encoder_, *committed_, refused_,
+  round.emplace(RoundHost{stage.run, stage.spec, controller, exchange_, server_.roster, encoder_, *committed_, refused_,
                           server_.kit.identity.name, stop_, check,
                           [this](const std::string& reason) { set_waiting(reason); }, stage.overlays},
                 info, std::move(members));

@@ -48,6 +48,7 @@ class JobRun {
   /// The job as one bundle describes it. A retune replaces it.
   struct Stage {
     Run& run;
+    const JobSpec& spec;
     Membership membership;
     int overlays;
   };
@@ -55,8 +56,8 @@ class JobRun {
   void execute(const std::stop_token& stop);
   RunSetup setup(const LoadedJob& job);
   /// Returns false if a retune has come, and the job must go on with new components.
-  bool run_controllers(Stage& stage, const JobSpec& spec);
-  void begin(Stage& stage, const JobSpec& spec);
+  bool run_controllers(Stage& stage);
+  void begin(Stage& stage);
   /// Commits the attempt or records its failure, and throws if the job cannot go on.
   void attempt_round(Stage& stage, Controller& controller);
   /// Throws RoundFailed if the attempt must end.

@@ -5,6 +5,22 @@
 #include "core/safetensors.hpp"
 
 namespace muster {
+namespace {
+
+void add_member(StoredMembers& members, const std::string& site, const std::string& version) {
+  auto& member = *members.Add();
+  member.set_site(site);
+  member.set_state(version);
+}
+
+proto::BlobRef& file_at(proto::Checkpoint& checkpoint, const std::string& path) {
+  const auto old = std::ranges::find(*checkpoint.mutable_files(), path, &proto::Checkpoint::File::path);
+  auto& file = old == checkpoint.mutable_files()->end() ? *checkpoint.add_files() : *old;
+  file.set_path(path);
+  return *file.mutable_blob();
+}
+
+}  // namespace
 
 google::protobuf::RepeatedPtrField<proto::MetricGroup> encode_groups(const MetricGroups& groups) {
   google::protobuf::RepeatedPtrField<proto::MetricGroup> encoded;
@@ -14,6 +30,17 @@ google::protobuf::RepeatedPtrField<proto::MetricGroup> encode_groups(const Metri
     *group.mutable_metrics() = encode_metrics(metrics);
   }
   return encoded;
+}
+
+Metrics decode_group(const proto::MetricGroup& group) {
+  Metrics metrics;
+  for (const auto& metric : group.metrics()) metrics[metric.name()] = metric.value();
+  return metrics;
+}
+
+std::string state_of(const StoredMembers& members, const std::string& site) {
+  const auto found = std::ranges::lower_bound(members, site, {}, &proto::Checkpoint::Member::site);
+  return found != members.end() && found->site() == site ? found->state() : "";
 }
 
 Departures encode_departures(const std::map<std::string, std::string>& sentence_by_site) {
@@ -40,9 +67,20 @@ JobState JobState::restore(const JobArchive& archive, const proto::Checkpoint& c
   if (checkpoint.has_state())
     state.components = DurableState::decode(archive.blobs().open_verified(checkpoint.state()));
   for (const auto& member : checkpoint.members()) state.members.emplace(member.site(), member.state());
-  for (const auto& group : checkpoint.metrics())
-    for (const auto& metric : group.metrics()) state.metrics[group.name()][metric.name()] = metric.value();
+  for (const auto& group : checkpoint.metrics()) state.metrics[group.name()] = decode_group(group);
   return state;
+}
+
+void JobState::keep_best(const std::string& group, const Metrics& scores) {
+  const auto old =
+      std::ranges::find(*stored.mutable_best(), group, [](const auto& best) { return best.group().name(); });
+  auto& best = old == stored.mutable_best()->end() ? *stored.add_best() : *old;
+  best.Clear();
+  best.set_sequence(stored.sequence() + 1);
+  *best.mutable_group() = encode_groups({{group, scores}})[0];
+  for (const auto& [site, version] : members)
+    if (!version.empty()) add_member(*best.mutable_members(), site, version);
+  if (!model.tensors.empty()) sort_for_storage(new_models[best_path(group)] = model.tensors);
 }
 
 void JobState::commit(JobArchive& archive, TensorEncoder& encoder, const proto::RoundRecord* attempt,
@@ -57,18 +95,14 @@ void JobState::commit(JobArchive& archive, TensorEncoder& encoder, const proto::
     const Blob blob = components.encode();
     *stored.mutable_state() = blobs.put(blob, sha256(blob));
   }
-  for (const auto& [path, contents] : std::exchange(new_files, {})) {
-    const auto old = std::ranges::find(*stored.mutable_files(), path, &proto::Checkpoint::File::path);
-    auto& file = old == stored.mutable_files()->end() ? *stored.add_files() : *old;
-    file.set_path(path);
-    *file.mutable_blob() = blobs.put(contents, sha256(contents));
+  for (const auto& [path, contents] : std::exchange(new_files, {}))
+    file_at(stored, path) = blobs.put(contents, sha256(contents));
+  for (const auto& [path, kept] : std::exchange(new_models, {})) {
+    const EncodedTensors& best = encoder.encode(kept);
+    file_at(stored, path) = best.digest == stored.model().sha256() ? stored.model() : blobs.put(best.blob, best.digest);
   }
   stored.clear_members();
-  for (const auto& [site, version] : members) {
-    auto& member = *stored.add_members();
-    member.set_site(site);
-    member.set_state(version);
-  }
+  for (const auto& [site, version] : members) add_member(*stored.mutable_members(), site, version);
   *stored.mutable_metrics() = encode_groups(metrics);
   archive.commit(stored, attempt, policy);
 }

@@ -12,6 +12,13 @@ namespace muster {
 using MetricGroups = std::map<std::string, Metrics>;
 google::protobuf::RepeatedPtrField<proto::MetricGroup> encode_groups(const MetricGroups& groups);
 
+Metrics decode_group(const proto::MetricGroup& group);
+
+using StoredMembers = google::protobuf::RepeatedPtrField<proto::Checkpoint::Member>;
+/// The version of a site's state. `members` is in order of name.
+std::string state_of(const StoredMembers& members, const std::string& site);
+inline std::string best_path(const std::string& group) { return "best/" + group + ".safetensors"; }
+
 using Departures = google::protobuf::RepeatedPtrField<proto::Checkpoint::Departure>;
 Departures encode_departures(const std::map<std::string, std::string>& sentence_by_site);
 /// The first few, each once.
@@ -27,10 +34,14 @@ struct JobState {
   std::map<std::string, std::string> members;
   /// Files for the result folder that have yet to be stored.
   std::map<std::string, Bytes> new_files;
+  /// Likewise the best models, by path.
+  std::map<std::string, std::vector<Tensor>> new_models;
   MetricGroups metrics;
 
   /// Throws Error if a blob is damaged.
   static JobState restore(const JobArchive& archive, const proto::Checkpoint& checkpoint);
+  /// Notes the model and the sites' states, as they are now, as the best of `group`.
+  void keep_best(const std::string& group, const Metrics& scores);
   /// Stores the blobs that have changed, and then commits the checkpoint that names them.
   void commit(JobArchive& archive, TensorEncoder& encoder, const proto::RoundRecord* attempt,
               const RoundPolicy& policy);

@@ -22,6 +22,8 @@ LoadedJob::LoadedJob(const OpenedBundle& bundle, const std::filesystem::path& fo
     if (objection.empty()) throw;
     throw InputError(fmt::format("{}. The server has not loaded the job's plugins: {}", error.what(), objection));
   }
+  if (check.model_runs_job_code && !objection.empty())
+    throw InputError("the server must run the job's model to get its first weights, but " + objection);
 }
 
 }  // namespace muster

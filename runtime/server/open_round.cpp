@@ -18,12 +18,28 @@ Result failure(const std::string& site, Status status, std::string cause) {
   return {.site = site, .status = status, .cause = std::move(cause)};
 }
 
+/// A group's name becomes a file's.
+const std::string& checked(const std::string& group) {
+  if (!valid_name(group))
+    throw Error(fmt::format("a group of metrics cannot be named \"{}\": use letters, digits and - _ . @", group));
+  return group;
+}
+
+/// Sites name metrics, and must not be able to swell every record.
+Metrics bounded(Metrics metrics) {
+  std::size_t own = 0;
+  std::erase_if(metrics, [&](const auto& entry) {
+    return !known_metrics().contains(entry.first) && (entry.first.size() > 200 || ++own > 200);
+  });
+  return metrics;
+}
+
 }  // namespace
 
 OpenRound::OpenRound(RoundHost host, const TaskInfo& round, std::map<std::string, std::string> members)
     : host_(std::move(host)),
       state_(host_.committed),
-      context_(host_.run, {.task = round, .state = &state_.components}) {
+      context_(host_.run, {.task = round, .state = &state_.components, .notes = &notes_}) {
   state_.members = std::move(members);
   for (const auto& [site, version] : state_.members) sites_.push_back(site);
 }
@@ -162,6 +178,7 @@ void OpenRound::describe_in(proto::RoundRecord& record) {
   for (const auto& [name, seen] : seen_) {
     auto& site = *record.add_sites() = seen;
     site.set_name(name);
+    if (notes_.contains(name)) *site.mutable_notes() = encode_entries(notes_[name]);
     if (site.status().empty()) site.set_status("no_result");
   }
   *record.mutable_metrics() = encode_groups(metrics_);
@@ -188,6 +205,7 @@ std::map<std::string, Metadata> OpenRound::ask(const std::string& topic, const M
 void OpenRound::aggregate(Aggregator& aggregator, const std::vector<Result>& results) {
   if (results.empty()) throw RoundFailed("there is no result to aggregate");
   host_.run.fire(Event::before_aggregation, context_);
+  Metadata meta = state_.model.meta;
   if (std::ranges::is_sorted(results, {}, &Result::site)) {
     state_.model = aggregator.aggregate(state_.model, results, context_);
   } else {
@@ -195,17 +213,41 @@ void OpenRound::aggregate(Aggregator& aggregator, const std::vector<Result>& res
     std::ranges::stable_sort(sorted, {}, &Result::site);
     state_.model = aggregator.aggregate(state_.model, sorted, context_);
   }
+  state_.model.meta.merge(meta);
   context_.fire_with(Event::after_aggregation, state_.model);
 }
 
 void OpenRound::record(const std::string& group, const Metrics& metrics) {
-  if (!metrics.empty()) state_.metrics[group] = metrics_[group] = metrics;
+  if (!metrics.empty()) state_.metrics[checked(group)] = metrics_[group] = bounded(metrics);
+}
+
+void OpenRound::record_sites(const std::string& group, const std::vector<Result>& results) {
+  for (const Result& result : results) {
+    if (result.payload.metrics.empty()) continue;
+    auto& groups = *seen_[result.site].mutable_metrics();
+    const auto old = std::ranges::find(groups, group, &proto::MetricGroup::name);
+    auto& own = old == groups.end() ? *groups.Add() : *old;
+    own = encode_groups({{checked(group), bounded(result.payload.metrics)}})[0];
+    own.set_samples(result.payload.samples);
+  }
+}
+
+void OpenRound::keep_best(const std::string& group, const Metrics& metrics) {
+  state_.keep_best(checked(group), bounded(metrics));
+}
+
+std::optional<Metrics> OpenRound::best(const std::string& group) const {
+  for (const auto& best : state_.stored.best())
+    if (best.group().name() == group) return decode_group(best.group());
+  return std::nullopt;
 }
 
 void OpenRound::save_file(const std::string& path, Bytes contents) {
   const std::string normal = path_inside("", path).lexically_normal();
-  if (matches_any({".", "*/", "model.safetensors", "rounds.jsonl", "summary.json", "job.yml", "logs", "logs/*"},
-                  normal))
+  if (matches_any({".", "*/", "model.safetensors", "rounds.jsonl", "summary.json", "job.yml", "logs", "logs/*",
+                   "history", "history/*", "best", "best/*.safetensors"},
+                  normal) ||
+      (normal == "inference.json" && host_.spec.model))
     throw Error(fmt::format("a controller cannot save \"{}\": the result folder needs that name", path));
   state_.new_files.insert_or_assign(normal, std::move(contents));
 }

@@ -27,6 +27,9 @@ class OpenRound final : public Round {
 
   Context& context() override { return context_; }
   const std::vector<std::string>& sites() const override { return sites_; }
+  std::string dataset_of(const std::string& task, const std::string& site) const override {
+    return host_.spec.dataset_of(task, site);
+  }
   Payload& model() override { return state_.model; }
   OpenTask& start_broadcast(Task task, BroadcastOptions options) override;
   OpenTask& start_send(Task task, SendOptions options) override;
@@ -36,6 +39,9 @@ class OpenRound final : public Round {
   void wait(Duration time, const std::string& reason) override;
   void aggregate(Aggregator& aggregator, const std::vector<Result>& results) override;
   void record(const std::string& group, const Metrics& metrics) override;
+  void record_sites(const std::string& group, const std::vector<Result>& results) override;
+  void keep_best(const std::string& group, const Metrics& metrics) override;
+  std::optional<Metrics> best(const std::string& group) const override;
   void save_file(const std::string& path, Bytes contents) override;
   void finish_early() override { finishes_early_ = true; }
 
@@ -55,6 +61,7 @@ class OpenRound final : public Round {
 
   RoundHost host_;
   JobState state_;
+  std::map<std::string, Metadata> notes_;
   TaskContext context_;
   std::vector<std::string> sites_;
   std::deque<std::unique_ptr<RunningTask>> tasks_;

@@ -3,63 +3,12 @@
 #include <array>
 
 #include <fmt/chrono.h>
-#include <nlohmann/json.hpp>
 
-#include "core/file.hpp"
 #include "core/payload_codec.hpp"
+#include "server/record_json.hpp"
 
 namespace muster {
 namespace {
-
-using Json = nlohmann::json;
-
-constexpr int result_format = 1;
-
-/// Text from sites and users need not be valid UTF-8, and JSON must be.
-std::string dump(const Json& json, int indent = -1) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
-}
-
-Json metrics_json(const google::protobuf::RepeatedPtrField<proto::MetricGroup>& groups) {
-  Json json = Json::object();
-  for (const auto& group : groups)
-    for (const auto& metric : group.metrics()) json[group.name()][metric.name()] = metric.value();
-  return json;
-}
-
-Json requests_json(const proto::RoundRecord::Requests& requests) {
-  std::uint64_t refused = 0;
-  Json reasons = Json::object();
-  for (const auto& [reason, count] : requests.refused()) {
-    reasons[reason] = count;
-    refused += count;
-  }
-  return {{"total", requests.accepted() + refused},
-          {"accepted", requests.accepted()},
-          {"refused", refused},
-          {"reasons", reasons}};
-}
-
-Json attempt_json(const proto::RoundRecord& attempt) {
-  Json sites = Json::object();
-  for (const auto& site : attempt.sites()) {
-    Json& entry = sites[site.name()] = {{"status", site.status()}, {"samples", site.samples()}};
-    if (!site.cause().empty()) entry["cause"] = site.cause();
-  }
-  return {{"controller", attempt.controller()},
-          {"round", attempt.round()},
-          {"attempt", attempt.attempt()},
-          {"result", attempt.ok() ? "ok" : "failed"},
-          {"reason", attempt.reason()},
-          {"duration_ms", std::round(attempt.duration_ms() * 100) / 100},
-          {"bytes", {{"down", attempt.bytes_down()}, {"up", attempt.bytes_up()}}},
-          {"requests",
-           {{"join", requests_json(attempt.joins())},
-            {"fetch", requests_json(attempt.fetches())},
-            {"result", requests_json(attempt.results())}}},
-          {"sites", sites},
-          {"metrics", metrics_json(attempt.metrics())}};
-}
 
 Json status_json(const JobView& job) {
   const proto::JobRecord& record = job.record;
@@ -134,8 +83,7 @@ std::string stats_report(const std::map<std::string, proto::Report::Answer>& ans
     Json& entry = json[site] = Json::object();
     try {
       if (!answer.error().empty()) throw Error(answer.error());
-      for (const auto& [key, value] : decode_entries(answer.body()))
-        std::visit([&](const auto& held) { entry[key] = held; }, value);
+      entry = metadata_json(decode_entries(answer.body()));
     } catch (const Error& error) {
       entry["error"] = error.what();
     }
@@ -144,33 +92,5 @@ std::string stats_report(const std::map<std::string, proto::Report::Answer>& ans
 }
 
 std::string names_report(const std::vector<std::string>& names) { return dump(names); }
-
-FileSet result_folder(const JobView& job, std::optional<std::int64_t> round) {
-  JobArchive::Snapshot snapshot = job.archive->snapshot(round);
-  const proto::Checkpoint last = snapshot.checkpoint.value_or(proto::Checkpoint());
-  FileSet files = std::move(snapshot.files);
-
-  std::string lines;
-  for (const proto::RoundRecord& attempt : job.archive->attempts(0, snapshot.attempts))
-    lines += dump(attempt_json(attempt)) + "\n";
-  files.add("rounds.jsonl", Bytes::copy_of(lines));
-  std::vector<std::string> warnings = sentences_of(last.departures());
-  warnings.insert(warnings.end(), snapshot.damage.begin(), snapshot.damage.end());
-  const Json summary{{"format", result_format},
-                     {"id", job.record.id()},
-                     {"name", job.record.name()},
-                     {"state", state_name(job.record.state())},
-                     {"reason", job.record.reason()},
-                     {"rounds", last.sequence()},
-                     {"metrics", metrics_json(last.metrics())},
-                     {"warnings", warnings}};
-  files.add("summary.json", Bytes::copy_of(dump(summary, 2) + "\n"));
-  files.add("job.yml", Bytes::copy_of(job.record.resolved()));
-  if (std::filesystem::exists(job.archive->log_folder()))
-    for (const auto& entry : std::filesystem::recursive_directory_iterator(job.archive->log_folder()))
-      if (entry.is_regular_file())
-        files.add(entry.path().lexically_relative(job.archive->folder()), unopened_file_bytes(entry.path()));
-  return files;
-}
 
 }  // namespace muster

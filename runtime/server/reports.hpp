@@ -19,7 +19,4 @@ std::string sites_report(const std::vector<SiteStatus>& sites);
 std::string stats_report(const std::map<std::string, proto::Report::Answer>& answers);
 std::string names_report(const std::vector<std::string>& names);
 
-/// The result folder of a job in any state.
-FileSet result_folder(const JobView& job, std::optional<std::int64_t> round);
-
 }  // namespace muster

@@ -66,13 +66,16 @@ proto::HeartbeatReply Roster::heartbeat(const Identity& speaker, const proto::He
     on_arrival_();
     lock.lock();
   }
+  // A resumed job can leave a site with more than it runs at once. All sites have their jobs in one order and take the
+  // first, so that two jobs never each hold a site that the other waits for.
+  const auto due = [&] { return std::span(known.jobs).first(std::min(known.jobs.size(), known.max_jobs)); };
   known.news.wait_for(lock, stop, std::min(timeout_ / 3, hold_for(beat.hold_ms())), [&] {
     return beat.first() || beat.instance() != known.instance || !known.mail.empty() ||
-           !std::ranges::equal(known.jobs, beat.jobs());
+           !std::ranges::equal(due(), beat.jobs());
   });
   if (beat.instance() != known.instance) return {};
   proto::HeartbeatReply reply;
-  reply.mutable_jobs()->Assign(known.jobs.begin(), known.jobs.end());
+  for (const std::string& job : due()) reply.add_jobs(job);
   std::size_t bytes = 0;
   for (auto message = known.mail.begin(); message != known.mail.end() && bytes < max_metadata_bytes; ++message)
     bytes += (*reply.add_messages() = *message).ByteSizeLong();
@@ -95,7 +98,7 @@ bool Roster::lost(const std::string& site) const {
 double Roster::load(const std::string& site) const {
   const std::scoped_lock lock(mutex_);
   const auto found = speakers_.find(speaker_of(site));
-  return found == speakers_.end() ? 0 : found->second.machine.load();
+  return found == speakers_.end() || !found->second.online ? 0 : found->second.machine.load();
 }
 
 std::vector<SiteStatus> Roster::sites() const {

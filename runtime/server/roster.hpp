@@ -47,6 +47,7 @@ class Roster {
   void sweep();
   /// Offline, or unheard of for the time-out since the server started.
   bool lost(const std::string& site) const;
+  /// 0 for a site that is offline, which a round then treats as lost rather than as busy.
   double load(const std::string& site) const;
   /// Grows whenever someone comes or goes.
   std::uint64_t changes() const { return changes_; }

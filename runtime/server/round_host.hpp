@@ -17,6 +17,7 @@ struct RoundCancelled {};
 /// What a running job lends to one attempt at a round.
 struct RoundHost {
   Run& run;
+  const JobSpec& spec;
   Controller& controller;
   Exchange& exchange;
   Roster& roster;

@@ -6,6 +6,7 @@
 #include "core/file.hpp"
 #include "server/authorization.hpp"
 #include "server/reports.hpp"
+#include "server/result_folder.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
@@ -68,6 +69,9 @@ Outgoing result(const Call& call) {
   receipt.set_reason("its job is not running");
   return {receipt.SerializeAsString()};
 }
+
+Outgoing hello(const Call& /*call*/) { return {}; }
+Outgoing shared_result(const Call& call) { return share_result(call.job(), call.caller()); }
 
 void log_points(const Call& call, const proto::Report& report) {
   const auto archive = call.scheduler.view(report.job()).archive;
@@ -182,6 +186,8 @@ constexpr std::array routes{
     Route{route::heartbeat, Right::take_part, heartbeat},
     Route{route::report, Right::take_part, report},
     Route{route::bundle, Right::take_part, bundle},
+    Route{route::shared_result, Right::take_part, shared_result},
+    Route{route::hello, Right::take_part, hello},
     Route{route::sites, Right::view, sites},
     Route{route::jobs, Right::view, jobs},
     Route{route::status, Right::view, status},

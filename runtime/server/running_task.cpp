@@ -74,6 +74,9 @@ void OpenRound::RunningTask::post(const std::string& site, const Payload& data,
                         .state = round_.state_.members.at(site),
                         .committed_state = committed == host.committed.members.end() ? "" : committed->second,
                         .rerun = host.refused.contains(site)};
+  for (const auto& best : host.committed.stored.best())
+    if (std::string version = state_of(best.members(), site); !version.empty())
+      assignment.kept_states.push_back(std::move(version));
   std::string fault;
   try {
     assignment.task = prepare(site, changed ? *changed : data);

@@ -22,6 +22,9 @@ constexpr Duration tick(250);
 /// A job that the server keeps dying under may be the cause, and would otherwise take all other jobs with it.
 constexpr int max_crashes = 5;
 
+/// As in "the job has ...".
+std::string ending_of(Record::State state) { return state == Record::ABORTED ? "been aborted" : state_name(state); }
+
 /// The connected sites that a job allows.
 struct Candidates {
   /// The speakers that have room for another job, and their sites.
@@ -142,18 +145,24 @@ std::string Scheduler::submit(const Identity& submitter, const proto::Bundle& bu
 
 void Scheduler::abort(const std::string& id, const std::string& reason) {
   const std::scoped_lock lock(mutex_);
-  if (at(id).record.state() != Record::ABORTED) finish(unfinished(id), Record::ABORTED, reason);
+  if (at(id).record.state() == Record::ABORTED) return;
+  Job& job = unfinished(id);
+  // The admin must not hear of an abort that a restart would undo.
+  amend(job, [&](Record& record) {
+    record.set_state(Record::ABORTED);
+    record.set_reason(reason);
+  });
+  finish(job, Record::ABORTED, reason);
 }
 
 void Scheduler::pause(const std::string& id, const std::string& reason) {
   const std::scoped_lock lock(mutex_);
   Job& job = unfinished(id);
   if (job.record.state() == Record::PAUSED) return;
-  Record paused = job.record;
-  paused.set_state(Record::PAUSED);
-  paused.set_reason(reason);
-  store_.update_job(paused);
-  job.record = std::move(paused);
+  amend(job, [&](Record& record) {
+    record.set_state(Record::PAUSED);
+    record.set_reason(reason);
+  });
   job.archive->open_log(server_.quiet).info("the job is paused {}", reason);
   halt(job);
 }
@@ -163,11 +172,10 @@ void Scheduler::resume(const std::string& id) {
   changed_.wait_for(lock, std::chrono::seconds(2), [&] { return !is_stopping(id); });
   Job& job = unfinished(id);
   if (job.record.state() != Record::PAUSED) return;
-  Record queued = job.record;
-  queued.set_state(Record::QUEUED);
-  queued.clear_reason();
-  store_.update_job(queued);
-  job.record = std::move(queued);
+  amend(job, [](Record& record) {
+    record.set_state(Record::QUEUED);
+    record.clear_reason();
+  });
   schedule();
   changed_.notify_all();
 }
@@ -186,12 +194,11 @@ void Scheduler::retune(const std::string& id, const proto::Bundle& overlay, cons
 
   lock.lock();
   Job& job = unfinished(id);
-  Record retuned = job.record;
-  retuned.set_bundle(checked.bundle());
-  retuned.set_resolved(checked.resolved());
-  retuned.set_rounds(checked.rounds());
-  store_.update_job(retuned);
-  job.record = std::move(retuned);
+  amend(job, [&](Record& record) {
+    record.set_bundle(checked.bundle());
+    record.set_resolved(checked.resolved());
+    record.set_rounds(checked.rounds());
+  });
   if (job.run) job.run->retune(bundle);
   archive->open_log(server_.quiet)
       .info("retune {} by {}: {}", bundle.overlays_size(), caller,
@@ -285,9 +292,7 @@ void Scheduler::launch(Job& job, const std::vector<std::string>& speakers) {
 void Scheduler::finish(Job& job, Record::State state, const std::string& reason) {
   job.record.set_state(state);
   job.record.set_reason(reason);
-  const std::string ending =
-      fmt::format("the job has {}{}{}", state == Record::ABORTED ? "been aborted" : state_name(state),
-                  reason.empty() ? "" : ": ", reason);
+  const std::string ending = fmt::format("the job has {}{}{}", ending_of(state), reason.empty() ? "" : ": ", reason);
   if (job.run) {
     job.run->stop();
     job.run->log().write(state == Record::FAILED ? LogLevel::error : LogLevel::info, ending);
@@ -309,6 +314,13 @@ void Scheduler::halt(Job& job) {
   changed_.notify_all();
 }
 
+void Scheduler::amend(Job& job, const std::function<void(Record&)>& change) {
+  Record changed = job.record;
+  change(changed);
+  store_.update_job(changed);
+  job.record = std::move(changed);
+}
+
 void Scheduler::save(Job& job) {
   try {
     store_.update_job(job.record);
@@ -326,8 +338,7 @@ bool Scheduler::is_stopping(const std::string& id) const {
 Scheduler::Job& Scheduler::unfinished(const std::string& id) {
   Job& job = at(id);
   if (const auto state = job.record.state(); is_final(state))
-    throw Refusal(HttpStatus::conflict, fmt::format("job {} has already {}", id,
-                                                    state == Record::ABORTED ? "been aborted" : state_name(state)));
+    throw Refusal(HttpStatus::conflict, fmt::format("job {} has already {}", id, ending_of(state)));
   return job;
 }
 

@@ -67,6 +67,8 @@ class Scheduler {
   void launch(Job& job, const std::vector<std::string>& speakers);
   void finish(Job& job, proto::JobRecord::State state, const std::string& reason);
   void save(Job& job);
+  /// Leaves the job as it was if the store fails.
+  void amend(Job& job, const std::function<void(proto::JobRecord&)>& change);
   void recover(Job& job);
   void halt(Job& job);
   bool is_stopping(const std::string& id) const;

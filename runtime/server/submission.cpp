@@ -13,7 +13,7 @@ SiteNeeds describe_job(proto::JobRecord& record, const proto::Bundle& bundle, co
 }
 
 proto::Checkpoint carry_over(const JobArchive& from, std::int64_t round, const JobArchive& to) {
-  proto::Checkpoint checkpoint = from.snapshot(round).checkpoint.value();
+  proto::Checkpoint checkpoint = from.kept(round);
   const auto copy = [&](proto::BlobRef& blob) {
     blob = to.blobs().put(from.blobs().open_verified(blob), blob.sha256());
   };
@@ -23,8 +23,10 @@ proto::Checkpoint carry_over(const JobArchive& from, std::int64_t round, const J
   checkpoint.clear_departures();
   checkpoint.clear_skipped();
   // Sites keep their state of the last round alone.
-  if (round != from.latest()->sequence())
+  if (round != from.latest()->sequence()) {
     for (auto& member : *checkpoint.mutable_members()) member.clear_state();
+    for (auto& best : *checkpoint.mutable_best()) best.clear_members();
+  }
   return checkpoint;
 }
 

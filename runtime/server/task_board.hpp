@@ -24,12 +24,15 @@ struct Assignment {
   /// See proto::Task.
   std::string state;
   std::string committed_state;
+  std::vector<std::string> kept_states;
   bool rerun = false;
 
   bool fetched = false;
   /// Its task has ended, and collects late results.
   bool late = false;
   double progress = 0;
+  /// How many workers have been killed while at it.
+  int kills = 0;
 };
 
 struct Objection {

@@ -4,6 +4,7 @@
 
 #include "core/deadline.hpp"
 #include "core/digest.hpp"
+#include "site/collector.hpp"
 #include "site/machine.hpp"
 #include "site/supervisor.hpp"
 #include "wire/bundle.hpp"
@@ -36,6 +37,7 @@ class Agent {
     beat_.set_hold_ms(client_.hold().count());
     beat_.set_version(MUSTER_VERSION);
     beat_.set_first(true);
+    if (!setup.simulated) collector_.emplace(setup, config.stall_timeout, log_);
   }
 
   void run(const std::stop_token& stop) {
@@ -72,6 +74,7 @@ class Agent {
     for (const std::string& id : reply.jobs())
       if (is_job_id(id) && active(id) == nullptr) jobs_.emplace_back(setup_, id, slots_, log_);
     *beat_.mutable_jobs() = reply.jobs();
+    if (collector_) collector_->running({reply.jobs().begin(), reply.jobs().end()});
 
     const auto earlier = std::exchange(*beat_.mutable_received(), {});
     for (const proto::SideMessage& message : reply.messages()) {
@@ -107,6 +110,7 @@ class Agent {
   proto::Heartbeat beat_;
   JobSlots slots_;
   std::list<Supervisor> jobs_;
+  std::optional<Collector> collector_;
 };
 
 }  // namespace

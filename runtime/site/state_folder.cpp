@@ -12,10 +12,10 @@ std::string round_prefix(const proto::Task& task) { return fmt::format("{}-{}-",
 
 }  // namespace
 
-DurableState StateFolder::load(const proto::Task& task) const {
-  if (task.state().empty()) return {};
+DurableState StateFolder::load(const std::string& version) const {
+  if (version.empty()) return {};
   try {
-    return DurableState::decode(file_bytes(path_inside(folder_, task.state())));
+    return DurableState::decode(file_bytes(path_inside(folder_, version)));
   } catch (const Error& error) {
     throw Error(fmt::format("the site's saved state for this job is lost or damaged: {}", error.what()));
   }
@@ -31,7 +31,8 @@ void StateFolder::prune(const proto::Task& task) const {
   if (!std::filesystem::exists(folder_)) return;
   for (const auto& entry : std::filesystem::directory_iterator(folder_)) {
     const std::string version = entry.path().filename();
-    if (version != task.state() && version != task.committed_state() && !version.starts_with(round_prefix(task)))
+    if (version != task.state() && version != task.committed_state() && !version.starts_with(round_prefix(task)) &&
+        std::ranges::count(task.kept_states(), version) == 0)
       std::filesystem::remove(entry.path());
   }
 }

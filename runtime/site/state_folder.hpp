@@ -14,8 +14,8 @@ class StateFolder {
  public:
   explicit StateFolder(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
-  /// The state that `task` starts from. Throws Error if it is missing or damaged.
-  DurableState load(const proto::Task& task) const;
+  /// An empty version is no state. Throws Error if it is missing or damaged.
+  DurableState load(const std::string& version) const;
   /// Returns the new version, once it is on the disk.
   std::string save(const proto::Task& task, const DurableState& state) const;
   /// Removes what earlier rounds left and `task` does not name.

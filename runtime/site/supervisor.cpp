@@ -73,12 +73,12 @@ proto::WorkerSetup Supervisor::admit(std::optional<int> overlays, const std::sto
   std::filesystem::remove_all(folder / "job");
   unpack_files(bundle.files, contents, folder / "job");
 
-  if (const auto earlier = folder.parent_path() / bundle.origin.job / "state";
-      !bundle.origin.job.empty() && std::filesystem::exists(earlier) && !std::filesystem::exists(folder / "state")) {
+  // The site may have been away for the whole of the job that this one goes on from.
+  for (const std::string& origin : bundle.origin.line()) {
+    const auto earlier = folder.parent_path() / origin / "state";
+    if (!std::filesystem::exists(earlier) || std::filesystem::exists(folder / "state")) continue;
     const TemporaryFolder draft(folder);
-    for (const auto& entry : std::filesystem::recursive_directory_iterator(earlier))
-      if (entry.is_regular_file())
-        write_file(draft.path() / entry.path().lexically_relative(earlier), file_bytes(entry.path()), 0600);
+    copy_files(earlier, draft.path(), 0600);
     std::filesystem::rename(draft.path(), folder / "state");
   }
 
@@ -133,6 +133,7 @@ std::optional<std::string> Supervisor::keep_working(const std::stop_token& stop)
     proto::Report loss;
     loss.mutable_worker_lost()->set_cause(cause);
     loss.mutable_worker_lost()->set_aborted(shift.ignored_abort);
+    loss.mutable_worker_lost()->set_killed(!shift.ignored_abort && shift.exit.signal == SIGKILL);
     // The server must know before a new worker asks for the same task.
     report(loss, true, stop);
     AbortSignal(stop).wait_for(std::chrono::duration_cast<Duration>(began + Duration(200) - Clock::now()));

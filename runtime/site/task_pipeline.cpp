@@ -87,6 +87,9 @@ void TaskPipeline::process(const Fetched& fetched, const std::function<bool()>& 
   } catch (const FatalError& error) {
     retire(error.what());
     settled.result = {.status = step, .cause = error.what()};
+  } catch (const DataError& error) {
+    run_.log().error("{}: {}", site_, error.detail());
+    settled.result = {.status = step, .cause = fmt::format("{}; the site's own log says where", error.what())};
   } catch (...) {
     settled.result = {.status = step, .cause = current_error()};
   }
@@ -169,7 +172,7 @@ TaskPipeline::Settled TaskPipeline::run_steps(const Fetched& fetched, Payload& r
 
 TaskPipeline::Settled TaskPipeline::execute(const proto::Task& task, Executor& executor, TaskContext& context,
                                             Status& step) {
-  DurableState state = state_.load(task);
+  DurableState state = state_.load(task.state());
   context.scope.state = &state;
   Payload payload = *context.task_data();
   const auto filter = [&](FilterPoint point) {

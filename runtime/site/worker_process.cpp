@@ -100,7 +100,7 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
   for (const auto& site : setup.sites()) {
     if (!job.sites.allows(site.name())) continue;
     const SiteConfig& config = materials.config(site);
-    worker.add_site({.run = {.job = {setup.job(), job.name, job.folder},
+    worker.add_site({.run = {.job = job.info(setup.job()),
                              .seed = job.seed,
                              .site = site.name(),
                              .model = job.model,

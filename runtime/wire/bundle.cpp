@@ -68,7 +68,8 @@ bool is_output(const fs::path& folder) {
 
 bool is_code(const fs::path& path) {
   const fs::path top = *path.begin();
-  return top == "plugins" || top == "scripts" || path.extension() == ".so" || path.extension() == ".py";
+  return top == "plugins" || top == "scripts" || path.extension() == ".so" || path.extension() == ".py" ||
+         path.extension() == ".pt";
 }
 
 }  // namespace
@@ -113,11 +114,18 @@ JobCode code_in(const proto::FileList& files) {
   return code;
 }
 
+std::vector<std::string> Origin::line() const {
+  std::vector<std::string> jobs = earlier;
+  if (!job.empty()) jobs.insert(jobs.begin(), job);
+  return jobs;
+}
+
 proto::Bundle sign_bundle(const Kit& kit, const proto::FileList& files, const std::vector<std::string>& overrides,
                           const Origin& origin) {
   proto::Manifest manifest;
   manifest.set_continues_job(origin.job);
   manifest.set_continues_round(origin.round);
+  manifest.mutable_earlier_jobs()->Assign(origin.earlier.begin(), origin.earlier.end());
   manifest.set_format(manifest_format);
   manifest.set_nonce(random_name());
   *manifest.mutable_contents() = files;
@@ -137,14 +145,14 @@ proto::Bundle sign_overlay(const Kit& kit, const std::string& job, int number,
 void check_retune(const std::vector<std::string>& overrides) {
   const std::regex allowed(
       R"(server\.controllers\.\d+\.(rounds|cohort|quorum|grace|join_window|result_window|round_timeout))"
-      R"(|site\.executors\.\d+\.(epochs|batch_size|optimizer\.lr))");
+      R"(|site\.executors\.\d+\.(epochs|steps|batch_size|optimizer\.lr))");
   for (const std::string& assignment : overrides) {
     const std::string path = assignment.substr(0, std::min<std::size_t>(assignment.find('='), 100));
     if (!std::regex_match(path, allowed) || assignment.find_first_of("{[:\n") != std::string::npos)
       throw InputError(
           fmt::format("a retune cannot set {}; it takes a single value for a controller's rounds, cohort, quorum, "
                       "grace, join_window, "
-                      "result_window or round_timeout, or for an executor's epochs, batch_size or optimizer.lr",
+                      "result_window or round_timeout, or for an executor's epochs, steps, batch_size or optimizer.lr",
                       path));
   }
 }
@@ -162,12 +170,14 @@ OpenedBundle read_bundle(const proto::Bundle& bundle) {
     if (path_inside("", file.path()).lexically_normal().string() != file.path() || file.sha256().empty())
       throw InputError(fmt::format("the job's manifest has a malformed entry for \"{}\"", file.path()));
   }
-  if (!manifest.continues_job().empty() && !is_job_id(manifest.continues_job()))
-    throw InputError("the job's manifest continues what is no job");
   OpenedBundle opened{.id = sha256(bundle.manifest()).substr(0, id_length),
                       .files = manifest.contents(),
                       .overrides = {manifest.overrides().begin(), manifest.overrides().end()},
-                      .origin = {manifest.continues_job(), manifest.continues_round()}};
+                      .origin = {manifest.continues_job(),
+                                 manifest.continues_round(),
+                                 {manifest.earlier_jobs().begin(), manifest.earlier_jobs().end()}}};
+  if (!std::ranges::all_of(opened.origin.line(), is_job_id))
+    throw InputError("the job's manifest continues what is no job");
   for (const proto::Bundle& overlay : bundle.overlays()) apply_overlay(opened, overlay);
   return opened;
 }

@@ -22,6 +22,11 @@ JobCode code_in(const proto::FileList& files);
 struct Origin {
   std::string job;
   std::int64_t round = 0;
+  /// The jobs that it went on from itself, latest first.
+  std::vector<std::string> earlier;
+
+  /// All of them, from `job` back.
+  std::vector<std::string> line() const;
 };
 
 proto::Bundle sign_bundle(const Kit& kit, const proto::FileList& files, const std::vector<std::string>& overrides,

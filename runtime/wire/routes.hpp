@@ -24,6 +24,8 @@ inline constexpr std::string_view report = "/v1/site/report";
 inline constexpr std::string_view bundle = "/v1/site/bundle";
 inline constexpr std::string_view fetch = "/v1/site/fetch";
 inline constexpr std::string_view result = "/v1/site/result";
+inline constexpr std::string_view shared_result = "/v1/site/shared-result";
+inline constexpr std::string_view hello = "/v1/site/hello";
 
 inline constexpr std::string_view sites = "/v1/admin/sites";
 inline constexpr std::string_view jobs = "/v1/admin/jobs";

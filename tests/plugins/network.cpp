@@ -17,7 +17,9 @@ struct Network final : torch::nn::Module {
 
 class SignModel final : public TorchModel {
  public:
-  torch::nn::AnyModule build() const override { return torch::nn::AnyModule(std::make_shared<Network>()); }
+  torch::nn::AnyModule build(const DataSpec& /*data*/) const override {
+    return torch::nn::AnyModule(std::make_shared<Network>());
+  }
 };
 
 /// The numbers from -32 to 31, labelled by their sign.
@@ -43,7 +45,7 @@ class Numbers final : public Split {
 class Signs final : public Dataset {
  public:
   std::vector<std::string> splits() const override { return {"train", "test"}; }
-  const Split& open(const std::string& /*split*/) override { return numbers_; }
+  const Split& open(const std::string& /*split*/, const DataSpec& /*data*/) override { return numbers_; }
 
  private:
   Numbers numbers_;

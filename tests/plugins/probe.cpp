@@ -73,6 +73,23 @@ class Counter final : public Executor {
   int epochs_;
 };
 
+/// Reports a loss for each round from a list, and the model's first value as a metric of its own.
+class Scores final : public Executor {
+ public:
+  explicit Scores(Options& options) : losses_(options.required<std::vector<double>>("losses", "by round")) {
+    options.optional<std::string>("dataset", "is only a name");
+  }
+
+  Payload execute(const std::string& /*task*/, Payload data, Context& context, const AbortSignal& /*abort*/) override {
+    return {
+        .kind = PayloadKind::metrics,
+        .metrics = {{"loss", losses_.at(context.task().round - 1)}, {"first", data.tensors.at(0).values<float>()[0]}}};
+  }
+
+ private:
+  std::vector<double> losses_;
+};
+
 /// Appends a digit to each value, so that the model spells out which filters it passed, in order.
 class Digit final : public Filter {
  public:
@@ -147,6 +164,7 @@ class First final : public Aggregator {
 MUSTER_PLUGIN(registry) {
   registry.add<muster::test::Faulty>("probe.faulty");
   registry.add<muster::test::Counter>("probe.counter");
+  registry.add<muster::test::Scores>("probe.scores");
   registry.add<muster::test::Digit>("probe.digit");
   registry.add<muster::test::Notebook>("probe.notebook");
   registry.add<muster::test::Events>("probe.events");

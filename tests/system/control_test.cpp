@@ -29,6 +29,43 @@ TEST_CASE("a paused job holds through a restart, and resumes to the model of an 
     CHECK_HAS(federation.admin({"job", command, id}).err, "has already completed");
 }
 
+TEST_CASE("a resumed job and one that started meanwhile do not each hold a site that the other waits for") {
+  Federation federation({.sites = 2});
+  const auto start = [&] {
+    const std::string id = federation.submit(federation.job(simple_job("type: shift, delay: 50ms", 2, 1'000'000)));
+    federation.await(id, "a round commits", [](const Json& job) { return job["round"] >= 1; });
+    return id;
+  };
+  const std::string first = start();
+  federation.admin({"job", "pause", first});
+  start();
+  federation.admin({"job", "resume", first});
+  federation.stop("server");
+  federation.start("server");
+  federation.stop("site-1");
+  const int round = federation.status(first)["round"];
+  federation.start("site-1");
+  CHECK(federation.await(first, "it goes on", [&](const Json& job) { return job["round"] > round + 1; })["state"] ==
+        "running");
+}
+
+TEST_CASE("a site that was away for the whole of a clone has its state in the next") {
+  Federation federation({.sites = 2});
+  std::string id = federation.run_job(simple_job("type: probe.counter", 2, 2)).summary["id"];
+  const auto go_on = [&](int rounds, const std::string& quorum) {
+    const Ran ran = federation.admin({"job", "clone", id, "--from-round", "last", "--wait", "--set",
+                                      fmt::format("server.controllers.0.rounds={}", rounds), "--set",
+                                      "server.controllers.0.quorum=" + quorum});
+    REQUIRE_MESSAGE(ran.code == 0, ran.err);
+    id = ran.out.substr(0, 12);
+  };
+  federation.stop("site-2");
+  go_on(3, "1");
+  federation.start("site-2");
+  go_on(4, "all");
+  CHECK(values_of(federation.download(id).model().at("t0")).front() == 1 + 2 + 3 + ((4 + 3) / 2.0));
+}
+
 TEST_CASE("a retune is checked first, is recorded, and reaches the server and the sites from the next round") {
   Federation federation({.sites = 2});
   const std::string id =

@@ -17,8 +17,9 @@ struct ThroughProxy {
     write_file(file, kit.replace(kit.rfind("port:"), std::string::npos, fmt::format("port: {}\n", proxy.port())));
     federation.start("server");
     federation.start("site-1");
-    const Results results = federation.run_job(
-        simple_job("type: probe.counter, delay: " + delay, 1, 2, model_bytes / 4), {"server.controllers.0.rounds=1"});
+    const Results results =
+        federation.run_job(simple_job("type: probe.counter, delay: " + delay, 1, 2, model_bytes / 4),
+                           {"server.controllers.0.rounds=1", "share_result=false"});
     CHECK((values_of(results.model().at("t0")) == Numbers(model_bytes / 4, 1)));
     REQUIRE(results.rounds.size() == 1);
     round = results.rounds.front();

@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include <sys/resource.h>
 
 #include "support/chaos.hpp"
@@ -31,6 +33,43 @@ TEST_CASE("five crashes with no commit between them fail a job, and clean stops 
   federation.kill("server");
   federation.start("server");
   CHECK(federation.status(id)["state"] == "failed");
+}
+
+TEST_CASE("a worker that is killed from outside fails no attempt, until it is the third at one task") {
+  Federation federation({.sites = 1});
+  const std::string id = federation.submit(federation.job(simple_job("type: probe.counter, delay: 1h", 1)),
+                                           {"server.controllers.0.max_failed_rounds=1"});
+  std::vector<int> killed;
+  for (int turn = 0; turn < 3; ++turn) {
+    wait_until("a new worker is at the task", [&] {
+      const Ran stats = federation.admin({"job", "stats", id, "--json"});
+      return stats.out.find("running") != std::string::npos && children_of(federation.process("site-1").id()) != killed;
+    });
+    CHECK(federation.status(id)["state"] == "running");
+    killed = children_of(federation.process("site-1").id());
+    kill(killed.at(0), SIGKILL);
+  }
+  CHECK_HAS(federation.await_end(id)["reason"], "killed by signal 9");
+}
+
+TEST_CASE("a restart does not close a join window on a site that is still at the task") {
+  Federation federation({.sites = 1});
+  const std::string id = federation.submit(
+      federation.job(simple_job("type: shift, delay: 3s", 1)),
+      {"server.controllers.0={type: fedavg, rounds: 1, select: first_come, join_window: 500ms, max_failed_rounds: 1}"});
+  federation.await_running(id, 1);
+  federation.kill("server");
+  federation.start("server");
+  CHECK(federation.await_end(id)["state"] == "completed");
+}
+
+TEST_CASE("an abort that cannot be stored is refused") {
+  Federation federation({.sites = 0});
+  const std::string id = federation.submit(federation.job(simple_job("type: shift", 1)));
+  const rlimit limit{.rlim_cur = 1, .rlim_max = RLIM_INFINITY};
+  REQUIRE(prlimit(federation.process("server").id(), RLIMIT_FSIZE, &limit, nullptr) == 0);
+  CHECK(federation.admin({"job", "abort", id}).code == 1);
+  CHECK(federation.status(id)["state"] == "queued");
 }
 
 TEST_CASE("a disk that takes no more fails the job with the cause, and its last round stays downloadable") {

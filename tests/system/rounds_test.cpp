@@ -134,6 +134,18 @@ TEST_CASE("overloaded sites sit a round out, which goes ahead once more than hal
                    [](const Json& job) { return job["reason"] == "waiting for the load at site-3 to fall to 1000"; });
   report_load(1);
   federation.await(held, "site-3 is asked", [](const Json& job) { return job["tasks"].contains("site-3"); });
+  federation.admin({"job", "abort", held});
+
+  report_load(2000);
+  const std::string orphaned = start("{min: 2, only: [site-1, site-3]}");
+  federation.await(orphaned, "it waits",
+                   [](const Json& job) { return job["reason"].get<std::string>().find("load") != std::string::npos; });
+  proto::Heartbeat goodbye;
+  goodbye.set_last(true);
+  goodbye.mutable_machine()->set_load(2000);
+  busy.call(route::heartbeat, {goodbye.SerializeAsString()});
+  federation.await(orphaned, "site-3 counts as lost, not as busy",
+                   [](const Json& job) { return job["tasks"].contains("site-3"); });
   const Json site = Json::parse(federation.admin({"site", "list", "--json"}).out)[0];
   CHECK(site["free_memory"] > 0);
   CHECK_HAS(site["devices"][0], "cpu x");

@@ -22,7 +22,7 @@ struct Folder {
     TestKit kit({});
     const auto dataset = kit.make<Dataset>(
         fmt::format("{{format: idx, train: {{images: {:?}, labels: {:?}}}}}", images.string(), labels.string()));
-    const Split& split = dataset->open("train");
+    const Split& split = dataset->open(dataset->splits().front(), kit.context().job().data);
     std::vector<Numbers> found;
     for (std::int64_t row = 0; std::cmp_less(row, split.size()); ++row) {
       const Batch batch = split.read(std::span(&row, 1));

@@ -96,6 +96,46 @@ TEST_CASE_FIXTURE(Training, "a model that does not fit the data says how") {
             "a label outside the model's 3 classes");
 }
 
+TEST_CASE_FIXTURE(Training,
+                  "site check passes a sound site without disturbing its agent, and lists all that is wrong") {
+  const auto check = [&](Names more = {}) {
+    more.insert(more.begin(), {"site", "check", "--kit", federation.kit("site-1")});
+    return muster(more);
+  };
+  const Ran sound = check({"--job", federation.job(training_job)});
+  CHECK_MESSAGE(sound.code == 0, sound.out);
+  CHECK_HAS(sound.out, "ok      connection: server accepts this site");
+  CHECK_HAS(sound.out, "train  100      25  25  25  25");
+  CHECK_HAS(sound.out, "one batch has run for evaluate on test, train");
+  CHECK(federation.log("site-1").find("another agent") == std::string::npos);
+
+  const fs::path job = federation.job(training_job + std::string("data: {classes: [a, b, c, d, e]}"));
+  CHECK_HAS(check({"--job", job}).out, "the model has 4 outputs, but the job lists 5 classes");
+  write_file(job / "net.pt", std::string("code"));
+  CHECK_HAS(check({"--job", job}).out, "FAILED  policy: the job would be refused: it carries code (net.pt)");
+  CHECK_HAS(federation.admin({"job", "submit", job, "--set", "model={type: torch.script, file: net.pt}"}).err,
+            "under policy.job_code in server.yml");
+
+  federation.stop("server");
+  fs::remove(federation.kit("site-1") / "test-labels");
+  write_file(federation.kit("site-1") / "site.yml",
+             read_text(federation.kit("site-1") / "site.yml") + "device: cuda:99\n");
+  const Ran broken = check();
+  CHECK(broken.code == 1);
+  CHECK_HAS(broken.out, "the device cuda:99 is asked for");
+  CHECK_HAS(broken.out, "test-labels: No such file");
+  CHECK_HAS(broken.err, "connection, device, dataset squares");
+}
+
+TEST_CASE_FIXTURE(Training, "the name of a dataset's file stays in the site's own log") {
+  fs::remove(federation.kit("site-2") / "train-labels");
+  const Results results = federation.run_job(training_job, {"server.controllers.0.max_failed_rounds=1"});
+  CHECK_HAS(results.summary["reason"], "a file of the dataset cannot be read; the site's own log says where");
+  for (const auto& entry : fs::recursive_directory_iterator(results.folder))
+    if (entry.is_regular_file()) CHECK(read_text(entry.path()).find("train-labels") == std::string::npos);
+  CHECK_HAS(federation.log("site-2"), "train-labels: No such file");
+}
+
 TEST_CASE_FIXTURE(Training, "aborting a job stops its trainers mid-task, with no need to kill them") {
   const std::string id = federation.submit(federation.job(training_job), {"site.executors.0.epochs=100000000"});
   federation.await(id, "both train", [](const Json& job) {

@@ -2,7 +2,6 @@
 
 #include <muster/testing.hpp>
 
-#include "core/file.hpp"
 #include "support/check.hpp"
 
 namespace muster::test {
@@ -41,31 +40,6 @@ TEST_CASE("exclude withholds what matches, and fails on a pattern that matches n
   CHECK_FAILS(kit.filter("{type: exclude, tensors: [haed.w]}", model, model),
               "fits no tensor; did you mean \"head.w\"?");
   CHECK(kit.filter("{type: exclude, tensors: [haed.w], must_match: false}", model, model).tensors.size() == 3);
-}
-
-TEST_CASE("the IDX reader scales pixels, and names the file and the fault") {
-  const TemporaryFolder folder;
-  TestKit kit({});
-  const auto open = [&](const std::string& images, const std::string& labels) {
-    write_file(folder.path() / "x", images);
-    write_file(folder.path() / "y", labels);
-    const auto dataset = kit.make<Dataset>("{format: idx, train: {images: " + (folder.path() / "x").string() +
-                                           ", labels: " + (folder.path() / "y").string() + "}}");
-    return dataset->open("train").read(std::vector<std::int64_t>{1});
-  };
-  const std::string images = idx_bytes({2, 1, 2}, {1, 2, 0, '\xff'});
-  const std::string labels = idx_bytes({2}, {4, 9});
-  const Batch batch = open(images, labels);
-  CHECK(batch.inputs.shape() == Shape{1, 1, 1, 2});
-  CHECK(values_of(batch.inputs) == Numbers{0, 1});
-  CHECK(values_of(batch.labels) == Numbers{9});
-
-  CHECK_FAILS(open("label,pixel\n", labels), "/x is not an IDX file");
-  CHECK_FAILS(open(images.substr(0, images.size() - 1), labels), "/x is cut short");
-  CHECK_FAILS(open(images + "!", labels), "more values than its shape");
-  CHECK_FAILS(open(idx_bytes({2'000'000'000, 1000, 1000}, "abc"), labels), "/x is cut short");
-  CHECK_FAILS(open(images, idx_bytes({3}, "abc")), "has 2 images, but");
-  CHECK_FAILS(open(labels, images), "are they swapped?");
 }
 
 }  // namespace muster::test

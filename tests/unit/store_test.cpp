@@ -75,7 +75,7 @@ TEST_CASE_FIXTURE(OpenStore, "old checkpoints go with their blobs, and a snapsho
   }
   CHECK(store->checkpoints(job.id()).front().sequence() == 3);
   CHECK(std::distance(std::filesystem::directory_iterator(archive.folder() / "blobs"), {}) == 3);
-  CHECK((first->files.contents.joined().text() == std::string(100'000, 'a')));
+  CHECK((first->files.at("model.safetensors").bytes.text() == std::string(100'000, 'a')));
 
   const proto::BlobRef last = archive.latest()->model();
   write_file(archive.folder() / "blobs" / last.name(), std::string(100'000, 'X'));

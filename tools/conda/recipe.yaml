@@ -36,6 +36,10 @@ requirements:
     - libsqlite 3.54.*
     - libhwy 1.4.*
     - zlib 1.3.*
+    - libarrow 25.0.* *cpu
+    - libparquet 25.0.*
+    - libpng 1.6.*
+    - libjpeg-turbo 3.2.*
   run:
     - curl # for the demo's data
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -125,6 +126,8 @@ class Aggregator : public Component {
   virtual Payload aggregate(const Payload& model, const std::vector<Result>& results, Context& context) = 0;
   /// Unless this is true, results with a NaN or an infinity are refused before they get here.
   virtual bool accepts_non_finite() const { return false; }
+  /// A job whose quorum is smaller fails its check.
+  virtual std::size_t min_results() const { return 1; }
 };
 
 /// A job's `model` entry.
@@ -134,6 +137,17 @@ class Model : public Component {
 
   /// The weights before round 1. Any randomness must come from the context's seed.
   virtual std::vector<Tensor> initial_weights(Context& context) = 0;
+  /// The tensors that are statistics rather than trainable parameters, as names or globs.
+  virtual std::vector<std::string> buffers(Context& /*context*/) { return {"*running_mean", "*running_var"}; }
+  /// How many channels it takes images in. 0 if it takes any, or no images.
+  virtual int channels() const { return 0; }
+  /// Whether it runs code from the job's folder, which the server's `policy.job_code` must then allow.
+  virtual bool runs_job_code() const { return false; }
+
+  /// From a batch of inputs to the model's outputs: for classes, scores along dimension 1, before any softmax.
+  using Predictor = std::function<Tensor(const Tensor& inputs)>;
+  /// For `muster predict` and `muster site check`. Empty if the model is only tensors.
+  virtual Predictor predictor(const Payload& /*weights*/, Context& /*context*/) { return {}; }
 };
 
 }  // namespace muster

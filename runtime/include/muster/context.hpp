@@ -18,6 +18,9 @@ struct JobInfo {
   std::string name;
   /// This machine's copy of the job folder.
   std::filesystem::path folder;
+  DataSpec data;
+  /// The fewest sites that it runs with.
+  std::size_t min_sites = 1;
 };
 
 struct TaskInfo {
@@ -48,6 +51,10 @@ struct PropertyOptions {
   bool is_public = false;
   Lifetime lifetime = Lifetime::task;
 };
+
+/// Durable state under a key that begins like this holds a site's own values of some of the model's tensors. They
+/// replace the server's in the models that the site gets when the job has completed.
+inline constexpr std::string_view local_layers_key = "local layers ";
 
 /// What a component can know and do. It is valid during the call that it is passed to. Logging, reporting, properties
 /// and the fatal errors are safe from any thread; the rest belongs to the calling thread.
@@ -82,6 +89,9 @@ class Context {
   virtual void report_progress(double fraction) = 0;
   /// Adds an entry to what `muster job stats` shows for this site.
   virtual void report_stat(std::string_view name, Value value) = 0;
+
+  /// At the server, during a round, adds an entry to a site's record in rounds.jsonl.
+  virtual void annotate(const std::string& site, const std::string& name, Value value) = 0;
 
   /// Derived from the job's seed, the site, the controller, the round, the step and `purpose`. The server can derive
   /// it too, so keys and privacy noise must come from secure_random.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <muster/context.hpp>
+#include <muster/metrics.hpp>
 
 namespace muster {
 
@@ -20,6 +21,8 @@ struct Acceptance {
   /// No tensor holds a NaN or an infinity.
   bool finite = false;
   std::int64_t min_samples = 0;
+  /// Runs last, and throws Error to refuse the result.
+  std::function<void(const Payload& result)> check;
 };
 
 /// What a trained model must satisfy.
@@ -130,6 +133,8 @@ class Round {
   int number() { return context().task().round; }
   /// The sites of the job, in order of name.
   virtual const std::vector<std::string>& sites() const = 0;
+  /// The `dataset` of the executor that takes `task` at `site`. Empty if it names none.
+  virtual std::string dataset_of(const std::string& task, const std::string& site) const = 0;
   /// Starts as the committed model. Assign the next one to it.
   virtual Payload& model() = 0;
 
@@ -158,19 +163,21 @@ class Round {
   virtual void wait(Duration time, const std::string& reason) = 0;
 
   /// Runs the aggregator on the model and the results, between the two aggregation events, and keeps its model.
+  /// The model's metadata stays, unless the aggregator has changed it.
   virtual void aggregate(Aggregator& aggregator, const std::vector<Result>& results) = 0;
-  /// Records metrics for rounds.jsonl and summary.json, under `group`, such as "test".
+  /// Records metrics for rounds.jsonl, summary.json and history/GROUP.csv, under `group`, such as "test".
   virtual void record(const std::string& group, const Metrics& metrics) = 0;
+  /// Records each site's own metrics beside those.
+  virtual void record_sites(const std::string& group, const std::vector<Result>& results) = 0;
+  /// Keeps the model as it is now, as best/GROUP.safetensors.
+  virtual void keep_best(const std::string& group, const Metrics& metrics) = 0;
+  /// The metrics of the model that was last kept so.
+  virtual std::optional<Metrics> best(const std::string& group) const = 0;
   /// Adds a file to the result folder, or replaces one that an earlier round added.
   virtual void save_file(const std::string& path, Bytes contents) = 0;
   /// Makes this the controller's last round.
   virtual void finish_early() = 0;
 };
-
-/// Each metric's mean over the results that have it, weighted by their sample counts.
-Metrics pool_metrics(const std::vector<Result>& results);
-
-class Options;
 
 /// How the runtime treats a controller's rounds.
 struct RoundPolicy {
@@ -198,6 +205,8 @@ class Controller : public Component {
   virtual std::vector<std::string> tasks() const { return {}; }
   /// Whether a job with no `model` fails its check.
   virtual bool needs_model() const { return true; }
+  /// Throws InputError if it cannot run this job, which then fails its check.
+  virtual void check(const JobInfo& /*job*/) const {}
   virtual RoundPolicy policy() const { return {}; }
   /// Gets a filtered and checked result of a `collect_late` task that has ended. The context describes that task.
   virtual void on_late_result(const Result& /*result*/, Context& /*context*/) {}

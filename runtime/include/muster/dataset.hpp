@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,26 +12,78 @@
 
 namespace muster {
 
+class Options;
+
+/// A job's `data` entry: what all sites agree on, whatever their files look like.
+struct DataSpec {
+  enum class Use {
+    job,
+    /// With no job, as for `muster data split`. The classes are those that the files name.
+    survey,
+    /// The files need no labels.
+    prediction,
+  };
+
+  Use use = Use::job;
+  /// "classification", "regression" or "segmentation"; or "auto", for the first or the last as the labels suggest.
+  std::string problem = "auto";
+  std::vector<std::string> classes;
+  /// A label that counts in no loss and no metric.
+  std::optional<std::int64_t> ignore;
+
+  std::vector<std::string> columns;
+  std::map<std::string, std::vector<std::string>> categorical;
+  bool standardize = true;
+
+  /// Height and width, or empty.
+  Shape resize;
+  /// 0 leaves it to the model.
+  int channels = 0;
+  /// For each channel, or one for all. Empty for none.
+  std::vector<double> mean;
+  std::vector<double> deviation;
+
+  static DataSpec read(Options& options);
+  bool regression() const { return problem == "regression"; }
+  /// The columns that are not categorical, in order.
+  std::vector<std::string> numeric_columns() const;
+};
+
+/// What a label equal to DataSpec::ignore becomes.
+inline constexpr std::int64_t ignored_label = -1;
+
 /// Some samples. The first dimension of each tensor counts them.
 struct Batch {
+  /// f32. Images are [samples, channels, height, width], from 0 to 1. A table has a value for each column: NaN if it
+  /// is missing, and for a category its place in the job's list.
   Tensor inputs;
+  /// Classes are i64 from 0, as [samples] or for masks [samples, height, width]. For regression, f32 [samples,
+  /// targets].
   Tensor labels;
+  /// Empty if every sample weighs 1.
+  std::vector<float> weights;
 };
 
 /// The samples of one split, such as `train`. Its methods may be called from several threads at once.
 class Split {
  public:
+  /// A key of the split's entry in site.yml, with its file. The one key "" stands for an entry that is just a path.
+  using Files = std::map<std::string, std::filesystem::path>;
   virtual ~Split() = default;
 
   virtual std::size_t size() const = 0;
-  /// Inputs are f32, with images as [samples, channels, height, width] from 0 to 1. Class labels are i64, from 0.
   virtual Batch read(std::span<const std::int64_t> rows) const = 0;
-  /// The class of each sample.
+  /// The class of each sample, and for a mask its commonest class other than 0. Empty if the labels are not classes.
   virtual std::vector<std::int64_t> classes() const = 0;
-  /// For `muster data split`: writes `rows` in the dataset's own format, to files whose paths begin with `stem`.
-  /// Returns the split's keys for site.yml, each with its file.
-  virtual std::map<std::string, std::filesystem::path> write(std::span<const std::int64_t> /*rows*/,
-                                                             const std::filesystem::path& /*stem*/) const {
+  /// Empty if the classes have only numbers.
+  virtual std::vector<std::string> class_names() const { return {}; }
+  /// A table's input columns, in the order in which `read` gives them.
+  virtual std::vector<std::string> columns() const { return {}; }
+  virtual std::string id(std::int64_t row) const { return std::to_string(row + 1); }
+  /// Whether each sample is decoded from a file of its own. They are then read one by one, in the background.
+  virtual bool decodes() const { return false; }
+  /// For `muster data split`: writes `rows` in the dataset's own format, to paths that begin with `stem`.
+  virtual Files write(std::span<const std::int64_t> /*rows*/, const std::filesystem::path& /*stem*/) const {
     throw InputError("this dataset's format cannot be written, so it cannot be split");
   }
 };
@@ -41,8 +94,9 @@ class Dataset : public Component {
   static constexpr ComponentKind kind = ComponentKind::dataset;
 
   virtual std::vector<std::string> splits() const = 0;
-  /// Opens one of `splits()` on first use. Throws InputError, naming the file and the fault.
-  virtual const Split& open(const std::string& split) = 0;
+  /// Opens one of `splits()` on first use. `data` is the same in every call. Of what this and the split throw, only
+  /// the cause of a DataError leaves the site.
+  virtual const Split& open(const std::string& split, const DataSpec& data) = 0;
 };
 
 }  // namespace muster

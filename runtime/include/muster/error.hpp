@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stdexcept>
+#include <string>
 
 namespace muster {
 
@@ -14,6 +15,19 @@ class Error : public std::runtime_error {
 class InputError : public Error {
  public:
   using Error::Error;
+};
+
+/// A fault in a site's data. The message is the cause alone, which may go to the server, so it holds no cell's value
+/// and no file's name. Those are in the detail, which the site's own log and commands show.
+class DataError : public InputError {
+ public:
+  /// The detail reads "WHERE: CAUSE (MORE)".
+  DataError(const std::string& where, const std::string& cause, const std::string& more = {})
+      : InputError(cause), detail_(where + ": " + cause + (more.empty() ? "" : " (" + more + ")")) {}
+  const char* detail() const { return detail_.what(); }
+
+ private:
+  std::runtime_error detail_;
 };
 
 /// Thrown by a component at a site, ends that site's run. Any other exception fails only the current task.

@@ -95,6 +95,11 @@ class Options {
   virtual std::vector<std::pair<std::string, Options*>> named_sections(std::string_view name,
                                                                        std::string_view help) = 0;
 
+  /// Whether option `name` is given as a mapping, for one that can take two forms.
+  virtual bool is_mapping(std::string_view name) const = 0;
+  /// The keys that are given, for a mapping whose keys are the user's own.
+  virtual std::vector<std::string> keys() const = 0;
+
   /// Throws InputError at the line of option `name`, for a fault that no type or range expresses.
   [[noreturn]] void reject(std::string_view name, std::string_view message) const {
     throw InputError(locate(name) + ": " + std::string(message));

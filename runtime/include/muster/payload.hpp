@@ -58,6 +58,9 @@ struct Payload {
   std::map<std::string_view, const Tensor*> by_name() const;
 };
 
+/// Begins the name of a tensor that travels with the model's tensor of the rest of that name: its control variate.
+inline constexpr std::string_view control_prefix = "control/";
+
 /// How a task ended at a site. All but `ok` come with a cause and without tensors.
 enum class Status {
   ok,

@@ -13,6 +13,7 @@
 #include <muster/dataset.hpp>
 #include <muster/options.hpp>
 #include <muster/round_rules.hpp>
+#include <muster/samples.hpp>
 #include <muster/update.hpp>
 
 namespace muster {

@@ -15,8 +15,12 @@ class RoundRules {
 
   /// Gives the task to this round's cohort. Throws RoundFailed, naming the sites, unless the quorum is met in time.
   Outcome ask_cohort(Round& round, Task task) const;
-  /// The same for all sites that can run, as for an evaluation.
-  Outcome ask_all(Round& round, Task task) const;
+  /// The same for all sites that can run, or for those that `choose` picks from them, as for an evaluation. The quorum
+  /// is at most their number.
+  using Choice = std::function<std::vector<std::string>(std::vector<std::string> sites)>;
+  Outcome ask_all(Round& round, Task task, const Choice& choose = {}) const;
+  /// The fewest results that a round can end with, in a job with this many sites.
+  std::size_t least_results(std::size_t sites) const;
 
  private:
   std::size_t quorum_of(std::size_t cohort) const;

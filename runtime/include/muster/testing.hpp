@@ -24,6 +24,8 @@ class TestKit {
     /// YAML: the job's `model` entry, and the `datasets` mapping of site.yml.
     std::string model;
     std::string datasets;
+    /// YAML: the job's `data` entry.
+    std::string data;
   };
 
   explicit TestKit(const Setup& setup);

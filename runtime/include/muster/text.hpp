@@ -18,4 +18,9 @@ std::string suggest(std::string_view word, const std::vector<std::string>& candi
 /// As in "site-1, site-2 and 40 more".
 std::string list_names(const std::vector<std::string>& names, std::size_t most = 8);
 
+/// A CSV cell that a spreadsheet shows as this very text, and never runs as a formula.
+std::string csv_cell(std::string_view text);
+/// A CSV cell that is empty for NaN.
+std::string csv_cell(double number);
+
 }  // namespace muster

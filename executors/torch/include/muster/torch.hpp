@@ -9,9 +9,12 @@
 #include <vector>
 
 #include <ATen/Context.h>
+#include <ATen/Parallel.h>
+#include <torch/cuda.h>
 #include <torch/nn/modules/container/any.h>
 
 #include <muster/plugin.hpp>
+#include <muster/safetensors.hpp>
 
 namespace muster {
 
@@ -67,18 +70,133 @@ inline std::vector<Tensor> state_dict(const torch::nn::Module& module) {
   return tensors;
 }
 
+/// Calls `work`, and turns LibTorch's errors into ones without its backtrace.
+template <class Work>
+auto plainly(Work work) {
+  try {
+    return work();
+  } catch (const c10::Error& error) {
+    throw Error(error.what_without_backtrace());
+  }
+}
+
+/// The device that site.yml asks for.
+inline at::Device device_of(const Resources& resources) {
+  if (resources.device == "auto") return torch::cuda::is_available() ? at::kCUDA : at::kCPU;
+  const at::Device device(resources.device);
+  if (device.is_cuda() && std::max<int>(device.index(), 0) >= torch::cuda::device_count())
+    throw Error("the device " + resources.device + " is asked for, but this LibTorch sees " +
+                std::to_string(torch::cuda::device_count()) +
+                " CUDA devices; docs/installation.md says how to build with CUDA");
+  return device;
+}
+
 }  // namespace torch_bridge
 
 /// A job's `model`, as a torch::nn module.
 class TorchModel : public Model {
  public:
-  /// A new module, whose `forward` takes a batch of inputs and returns a score for each class.
-  virtual torch::nn::AnyModule build() const = 0;
+  TorchModel() = default;
+  /// Reads `weights`, for a pretrained start.
+  explicit TorchModel(Options& options)
+      : weights_(options.optional<std::filesystem::path>("weights", "a safetensors file to start from")) {
+    try {
+      if (weights_) load_safetensors(*weights_);
+    } catch (const InputError& error) {
+      options.reject("weights", error.what());
+    }
+  }
+
+  /// A new module, whose `forward` takes a batch of inputs. For classes it returns their scores along dimension 1.
+  virtual torch::nn::AnyModule build(const DataSpec& data) const = 0;
 
   std::vector<Tensor> initial_weights(Context& context) override {
-    const TorchSeed seed(context.seed("model"));
-    return torch_bridge::state_dict(*build().ptr());
+    const auto network = seeded(context);
+    if (weights_) load_pretrained(*network.ptr(), context);
+    return torch_bridge::state_dict(*network.ptr());
   }
+  std::vector<std::string> buffers(Context& context) override {
+    if (!buffers_) buffers_ = seeded(context).ptr()->named_buffers().keys();
+    return *buffers_;
+  }
+  Predictor predictor(const Payload& weights, Context& context) override;
+
+ private:
+  torch::nn::AnyModule seeded(Context& context) const {
+    const TorchSeed seed(context.seed("model"));
+    return torch_bridge::plainly([&] { return build(context.job().data); });
+  }
+
+  /// All must fit, but for the head: the last layer stays as it was drawn if the file's is for other classes.
+  void load_pretrained(torch::nn::Module& module, Context& context) const {
+    const Payload file{.tensors = load_safetensors(*weights_)};
+    const std::string shown = weights_->filename();
+    const std::string last = module.named_parameters().back().key();
+    const std::string head = last.substr(0, last.rfind('.') + 1);
+    const torch::NoGradGuard no_gradients;
+    auto unused = file.by_name();
+    for (const auto& [name, values] : torch_bridge::entries(module)) {
+      const auto given = unused.extract(name);
+      const Shape shape = given ? given.mapped()->shape() : Shape();
+      const bool other_classes =
+          !shape.empty() && values.dim() > 0 && values.sizes().slice(1) == at::IntArrayRef(shape).slice(1);
+      if (given && values.sizes() == shape)
+        values.copy_(torch_bridge::view(*given.mapped()));
+      else if (name.starts_with(head) && (!given || other_classes))
+        context.log(LogLevel::info, name + " starts afresh: " + shown + " has none for these classes");
+      else if (given || !name.ends_with("num_batches_tracked"))
+        throw Error(shown + " has no tensor \"" + name + "\" of shape " + to_string(values.sizes().vec()) +
+                    ", which the model needs");
+    }
+    if (!unused.empty())
+      throw Error(shown + " has the tensor \"" + std::string(unused.begin()->first) +
+                  "\", which the model has no place for");
+  }
+
+  std::optional<std::filesystem::path> weights_;
+  std::optional<std::vector<std::string>> buffers_;
 };
+
+/// The job's model, with a task's weights, on the site's device. Hold a TorchSeed while making or training one.
+class TorchNetwork {
+ public:
+  TorchNetwork(const Payload& weights, Context& context) : device_(torch_bridge::device_of(context.resources())) {
+    const auto* model = dynamic_cast<const TorchModel*>(&context.model());
+    if (model == nullptr) throw Error("the job's model is not a LibTorch one; give it a type such as torch.mlp");
+    at::set_num_threads(context.resources().threads);
+    context.report_stat("device", device_.str());
+    network_ = model->build(context.job().data);
+    module().to(device_);
+    const torch::NoGradGuard no_gradients;
+    const auto given = weights.by_name();
+    for (const auto& [name, values] : torch_bridge::entries(module())) {
+      const auto found = given.find(name);
+      if (found == given.end() && std::ranges::count(weights.withheld, name) > 0) continue;
+      if (found == given.end() || values.sizes() != found->second->shape())
+        throw Error("the weights have no tensor \"" + name + "\" of shape " + to_string(values.sizes().vec()) +
+                    ", which the model needs");
+      values.copy_(torch_bridge::view(*found->second));
+    }
+  }
+
+  torch::nn::Module& module() { return *network_.ptr(); }
+  at::Tensor on_device(const Tensor& tensor) const { return torch_bridge::view(tensor).to(device_); }
+  at::Tensor forward(const Tensor& inputs) { return network_.forward(on_device(inputs)); }
+
+ private:
+  at::Device device_;
+  torch::nn::AnyModule network_;
+};
+
+inline Model::Predictor TorchModel::predictor(const Payload& weights, Context& context) {
+  const TorchSeed seed(0);
+  const auto network = torch_bridge::plainly([&] { return std::make_shared<TorchNetwork>(weights, context); });
+  network->module().eval();
+  return [network](const Tensor& inputs) {
+    const torch::NoGradGuard no_gradients;
+    return torch_bridge::plainly(
+        [&] { return torch_bridge::copy("outputs", network->forward(inputs).to(at::kFloat)); });
+  };
+}
 
 }  // namespace muster

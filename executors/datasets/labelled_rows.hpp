@@ -1,0 +1,36 @@
+#pragma once
+
+#include "file_dataset.hpp"
+#include "table.hpp"
+
+namespace muster::datasets {
+
+/// The columns of a table that are not inputs. An empty name is no column.
+struct Roles {
+  std::string label;
+  std::string id;
+  std::string weight;
+  std::string group;
+};
+
+/// A split whose labels, ids, weights and groups are in memory.
+class LabelledRows : public StoredSplit {
+ public:
+  std::vector<std::int64_t> classes() const override { return classes_.of_row; }
+  std::vector<std::string> class_names() const final { return classes_.names; }
+  std::string id(std::int64_t row) const final { return ids_.empty() ? Split::id(row) : ids_.at(row); }
+  std::string group(std::int64_t row) const final { return groups_.empty() ? id(row) : groups_.at(row); }
+
+ protected:
+  void take_labels(const Table& table, const Roles& roles, const DataSpec& data);
+  /// `inputs`, with the labels and weights of `rows`.
+  Batch labelled(Tensor inputs, RowSpan rows) const;
+
+  Classes classes_;
+  std::vector<float> targets_;
+  std::vector<float> weights_;
+  std::vector<std::string> ids_;
+  std::vector<std::string> groups_;
+};
+
+}  // namespace muster::datasets

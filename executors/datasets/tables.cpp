@@ -1,0 +1,85 @@
+// The formats csv and parquet.
+
+#include <fmt/format.h>
+
+#include "labelled_rows.hpp"
+
+namespace muster::datasets {
+namespace {
+
+class TableSplit final : public LabelledRows {
+ public:
+  TableSplit(const fs::path& file, const Dialect& dialect, const Roles& roles, const DataSpec& data)
+      : extension_(file.extension()), columns_(data.columns) {
+    const bool has_labels = data.use != DataSpec::Use::prediction;
+    Table table(file, dialect, has_labels ? roles.label : (columns_.empty() ? "" : columns_.front()));
+    size_ = table.size();
+    if (has_labels && std::ranges::count(columns_, roles.label) > 0)
+      throw DataError(file,
+                      fmt::format("the job lists the label \"{}\" among the inputs in data.columns", roles.label));
+    take_labels(table, roles, data);
+    if (data.use == DataSpec::Use::survey) {
+      table_.emplace(std::move(table));
+      return;
+    }
+    for (const std::string& name : data.columns.empty() ? table.names() : std::vector<std::string>())
+      if (!name.empty() && name != roles.label && name != roles.id && name != roles.weight && name != roles.group)
+        columns_.push_back(name);
+    for (const std::string& name : columns_)
+      values_.push_back(data.categorical.contains(name) ? table.categories(name, data.categorical.at(name))
+                                                        : table.numbers(name));
+  }
+
+  std::size_t size() const override { return size_; }
+  std::vector<std::string> columns() const override { return columns_; }
+
+  Batch read(RowSpan rows) const override {
+    Tensor inputs = Tensor::allocate("inputs", DType::f32, {std::ssize(rows), std::ssize(values_)});
+    auto next = inputs.mutable_values<float>().begin();
+    for (const std::int64_t row : rows)
+      for (const std::vector<float>& column : values_) *next++ = column.at(row);
+    return labelled(std::move(inputs), rows);
+  }
+
+  Files write(RowSpan rows, const fs::path& stem) const override {
+    table_.value().cells().write(rows, stem.string() + extension_);
+    return {{"", stem.string() + extension_}};
+  }
+
+ private:
+  std::string extension_;
+  std::vector<std::string> columns_;
+  std::size_t size_;
+  /// By column.
+  std::vector<std::vector<float>> values_;
+  /// Only a survey keeps the cells.
+  std::optional<Table> table_;
+};
+
+template <bool parquet>
+class Tables final : public FileDataset {
+ public:
+  explicit Tables(Options& options) : FileDataset(options) {
+    const Roles roles{options.get<std::string>("label", "label", "the column to predict"),
+                      options.optional<std::string>("id", "a column that names each row").value_or(""),
+                      options.optional<std::string>("weight", "a column with each row's weight").value_or(""),
+                      group_column()};
+    const Dialect dialect = Dialect::read(options, parquet);
+    add_splits(options, [&](const std::string& split) -> Opener {
+      const auto file = options.optional<fs::path>(split, "this split's file");
+      if (!file) return {};
+      Roles own = roles;
+      if (split != "train") own.group.clear();
+      return [=](const DataSpec& data) { return std::make_unique<TableSplit>(*file, dialect, own, data); };
+    });
+  }
+};
+
+}  // namespace
+
+void add_tables(Registry& registry) {
+  registry.add<Tables<false>>("csv", "A table with a header, in UTF-8 text: CSV or TSV.");
+  registry.add<Tables<true>>("parquet", "A table in a Parquet file.");
+}
+
+}  // namespace muster::datasets

@@ -1,0 +1,161 @@
+#include "images/image_file.hpp"
+
+#include <cstring>
+#include <memory>
+
+#include <fmt/format.h>
+#include <png.h>
+#include <turbojpeg.h>
+
+#include <muster/error.hpp>
+#include <muster/files.hpp>
+
+namespace muster {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::int64_t max_pixels = 100'000'000;
+constexpr std::size_t max_file_bytes = std::size_t{1} << 30U;
+
+/// Channels side by side, in bytes or big-endian pairs of them.
+struct Pixels {
+  std::int64_t height = 0;
+  std::int64_t width = 0;
+  int channels = 0;
+  bool wide = false;
+  std::vector<unsigned char> bytes;
+
+  void allocate() {
+    if (height * width > max_pixels)
+      throw Error(fmt::format("it has {}x{} pixels; the limit is {} in all", width, height, max_pixels));
+    bytes.resize(height * row_bytes());
+  }
+  std::int64_t row_bytes() const { return width * channels * (wide ? 2 : 1); }
+  int at(std::int64_t pixel, int channel) const {
+    const std::int64_t index = (pixel * channels) + channel;
+    return wide ? (bytes[2 * index] * 256) + bytes[(2 * index) + 1] : bytes[index];
+  }
+};
+
+/// libpng wants its error handler never to return, and an exception does as well as its own longjmp.
+[[noreturn]] void throw_png(png_structp /*png*/, png_const_charp message) { throw Error(message); }
+void ignore_png(png_structp /*png*/, png_const_charp /*message*/) {}
+
+template <bool reads>
+struct Png {
+  Png() = default;
+  Png(const Png&) = delete;
+  Png& operator=(const Png&) = delete;
+  ~Png() { reads ? png_destroy_read_struct(&png, &info, nullptr) : png_destroy_write_struct(&png, &info); }
+
+  png_structp png =
+      (reads ? png_create_read_struct : png_create_write_struct)(PNG_LIBPNG_VER_STRING, nullptr, throw_png, ignore_png);
+  png_infop info = png_create_info_struct(png);
+};
+
+std::vector<png_bytep> rows_of(Pixels& pixels) {
+  std::vector<png_bytep> rows;
+  for (std::int64_t row = 0; row < pixels.height; ++row) rows.push_back(&pixels.bytes[row * pixels.row_bytes()]);
+  return rows;
+}
+
+Pixels decode_png(std::string_view contents, bool as_labels) {
+  const Png<true> reader;
+  const auto& [png, info] = reader;
+  png_set_read_fn(png, &contents, [](png_structp from, png_bytep out, std::size_t count) {
+    auto& rest = *static_cast<std::string_view*>(png_get_io_ptr(from));
+    if (count > rest.size()) throw Error("it is cut short");
+    std::memcpy(out, rest.data(), count);
+    rest.remove_prefix(count);
+  });
+  png_read_info(png, info);
+  as_labels ? png_set_packing(png) : png_set_expand(png);
+  png_set_strip_alpha(png);
+  png_set_interlace_handling(png);
+  png_read_update_info(png, info);
+  Pixels pixels{png_get_image_height(png, info), png_get_image_width(png, info), png_get_channels(png, info),
+                png_get_bit_depth(png, info) == 16};
+  pixels.allocate();
+  png_read_image(png, rows_of(pixels).data());
+  return pixels;
+}
+
+Pixels decode_jpeg(std::string_view contents) {
+  const std::unique_ptr<void, decltype(&tj3Destroy)> handle(tj3Init(TJINIT_DECOMPRESS), tj3Destroy);
+  const auto check = [&](int status) {
+    if (status != 0) throw Error(tj3GetErrorStr(handle.get()));
+  };
+  const auto* data = reinterpret_cast<const unsigned char*>(contents.data());
+  // A file that is cut short is only a warning to libjpeg, which would fill the rest with grey.
+  check(tj3Set(handle.get(), TJPARAM_STOPONWARNING, 1));
+  check(tj3DecompressHeader(handle.get(), data, contents.size()));
+  const bool grey = tj3Get(handle.get(), TJPARAM_COLORSPACE) == TJCS_GRAY;
+  Pixels pixels{tj3Get(handle.get(), TJPARAM_JPEGHEIGHT), tj3Get(handle.get(), TJPARAM_JPEGWIDTH), grey ? 1 : 3};
+  if (pixels.height < 1 || pixels.width < 1) throw Error("it holds no image");
+  pixels.allocate();
+  check(tj3Decompress8(handle.get(), data, contents.size(), pixels.bytes.data(), 0, grey ? TJPF_GRAY : TJPF_RGB));
+  return pixels;
+}
+
+Pixels decode(const fs::path& file, bool as_labels) {
+  const Bytes bytes = file_bytes(file);
+  if (bytes.size() > max_file_bytes) throw DataError(file, "an image file is larger than the limit of 1 GiB");
+  const std::string_view contents = bytes.text();
+  const bool is_png = contents.starts_with("\x89PNG");
+  if (!is_png && !contents.starts_with("\xff\xd8")) throw DataError(file, "a file is neither a PNG nor a JPEG image");
+  if (!is_png && as_labels) throw DataError(file, "a mask is a JPEG, which blurs labels; masks must be PNG");
+  try {
+    return is_png ? decode_png(contents, as_labels) : decode_jpeg(contents);
+  } catch (const Error& error) {
+    throw DataError(file, "an image cannot be decoded", error.what());
+  }
+}
+
+}  // namespace
+
+Tensor read_image(const fs::path& file) {
+  const Pixels pixels = decode(file, false);
+  Tensor image = Tensor::allocate("inputs", DType::f32, {1, pixels.channels, pixels.height, pixels.width});
+  const float white = pixels.wide ? 65535 : 255;
+  auto next = image.mutable_values<float>().begin();
+  for (int channel = 0; channel < pixels.channels; ++channel)
+    for (std::int64_t pixel = 0; pixel < pixels.height * pixels.width; ++pixel)
+      *next++ = static_cast<float>(pixels.at(pixel, channel)) / white;
+  return image;
+}
+
+Tensor read_mask(const fs::path& file) {
+  const Pixels pixels = decode(file, true);
+  Tensor mask = Tensor::allocate("labels", DType::i32, {1, pixels.height, pixels.width});
+  for (std::int64_t pixel = 0; std::int32_t& label : mask.mutable_values<std::int32_t>()) {
+    label = pixels.at(pixel, 0);
+    if (pixels.channels == 3 && (pixels.at(pixel, 1) != label || pixels.at(pixel, 2) != label))
+      throw DataError(file, "a mask is in colour; save it in grey or with a palette, with a value for each class");
+    ++pixel;
+  }
+  return mask;
+}
+
+void write_mask(const fs::path& file, const Tensor& mask, std::int64_t classes) {
+  Pixels pixels{mask.shape().end()[-2], mask.shape().back(), 1, classes > 256};
+  for (const std::int64_t label : mask.values<std::int64_t>()) {
+    if (pixels.wide) pixels.bytes.push_back(static_cast<unsigned char>(label / 256));
+    pixels.bytes.push_back(static_cast<unsigned char>(label % 256));
+  }
+  const Png<false> writer;
+  const auto& [png, info] = writer;
+  std::string contents;
+  const auto append = [](png_structp to, png_bytep bytes, std::size_t count) {
+    static_cast<std::string*>(png_get_io_ptr(to))->append(reinterpret_cast<const char*>(bytes), count);
+  };
+  png_set_write_fn(png, &contents, append, [](png_structp) {});
+  png_set_IHDR(png, info, pixels.width, pixels.height, pixels.wide ? 16 : 8, PNG_COLOR_TYPE_GRAY, PNG_INTERLACE_NONE,
+               PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+  png_write_info(png, info);
+  png_write_image(png, rows_of(pixels).data());
+  png_write_end(png, nullptr);
+  save_file(file, Bytes::copy_of(contents));
+}
+
+}  // namespace muster

@@ -1,0 +1,62 @@
+#include <muster/torch.hpp>
+
+#include "components.hpp"
+#include "loss.hpp"
+
+namespace muster::torch_module {
+namespace {
+
+void count(Tally& tally, const at::Tensor& outputs, const Batch& batch) {
+  if (batch.labels.dtype() == DType::f32)
+    return tally.add_values(torch_bridge::copy("", outputs.to(at::kFloat)).values<float>(),
+                            batch.labels.values<float>(), batch.weights);
+  const auto labels = batch.labels.values<std::int64_t>();
+  if (outputs.dim() == 2)
+    tally.add_probabilities(torch_bridge::copy("", outputs.softmax(1, at::kDouble)).values<double>(), labels,
+                            batch.weights);
+  else
+    tally.add_classes(outputs.size(1), torch_bridge::copy("", outputs.argmax(1)).values<std::int64_t>(), labels,
+                      batch.weights);
+}
+
+class Evaluator final : public Executor {
+ public:
+  explicit Evaluator(Options& options)
+      : dataset_(options.required<std::string>("dataset", "the name of a dataset in site.yml")),
+        batch_size_(options.get<std::size_t>("batch_size", 128, "samples in a batch", at_least(1))),
+        loss_(options) {}
+
+  Payload execute(const std::string& /*task*/, Payload data, Context& context, const AbortSignal& abort) override {
+    const Samples samples(context, dataset_,
+                          data.meta.contains("split") ? get<std::string>(data.meta, "split") : "test", data.meta);
+    const TorchSeed seed(context.seed("torch"));
+    Tally tally;
+    torch_bridge::plainly([&] {
+      TorchNetwork network(data, context);
+      network.module().eval();
+      const torch::NoGradGuard no_gradients;
+      samples.stream(batch_size_, [&](const Batch& batch, const Rows& rows) {
+        const at::Tensor outputs = network.forward(batch.inputs);
+        const auto [loss, weight] = loss_.of(outputs, batch, context.job().data);
+        tally.add_loss(loss.item<double>() * weight, weight);
+        count(tally, outputs, batch);
+        context.report_progress(static_cast<double>(rows.back() + 1) / static_cast<double>(samples.size()));
+        return !abort.triggered();
+      });
+    });
+    return tally.result(static_cast<std::int64_t>(samples.size()));
+  }
+
+ private:
+  std::string dataset_;
+  std::size_t batch_size_;
+  Loss loss_;
+};
+
+}  // namespace
+
+void add_evaluator(Registry& registry) {
+  registry.add<Evaluator>("torch.evaluator", "Scores the job's model, as counts and sums that the server pools.");
+}
+
+}  // namespace muster::torch_module

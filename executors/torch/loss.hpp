@@ -1,0 +1,33 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <muster/plugin.hpp>
+
+namespace muster::torch_module {
+
+/// The options `problem`, `loss`, `focal_gamma` and `class_weights`.
+class Loss {
+ public:
+  explicit Loss(Options& options);
+
+  struct Mean {
+    at::Tensor value;
+    /// Of the labels that it is a mean over.
+    double weight;
+  };
+  /// Throws Error if the outputs do not fit the labels or the job's classes.
+  Mean of(const at::Tensor& outputs, const Batch& batch, const DataSpec& data) const;
+
+ private:
+  Mean of_values(const at::Tensor& outputs, const at::Tensor& targets, const at::Tensor& weights) const;
+  Mean of_classes(const at::Tensor& scores, const at::Tensor& labels, const at::Tensor& sample_weights) const;
+  double share(const char* term) const { return terms_.contains(term) ? terms_.at(term) : 0; }
+
+  /// Empty for the problem's own.
+  std::map<std::string, double> terms_;
+  double gamma_;
+  std::vector<float> class_weights_;
+};
+
+}  // namespace muster::torch_module

@@ -1,0 +1,247 @@
+#include <numeric>
+#include <random>
+#include <set>
+
+#include <fmt/format.h>
+
+#include <muster/schedule.hpp>
+#include <muster/text.hpp>
+#include <muster/torch.hpp>
+
+#include "components.hpp"
+#include "loss.hpp"
+#include "optimizer.hpp"
+
+namespace muster::torch_module {
+namespace {
+
+using Names = std::vector<std::string>;
+using Parameters = std::vector<std::pair<std::string, at::Tensor>>;
+
+constexpr std::int64_t steps_between_reports = 50;
+
+/// Returns the parameters that are left to train, with tied ones once.
+Parameters freeze(torch::nn::Module& module, const Names& patterns) {
+  const auto all = module.named_parameters();
+  for (const std::string& pattern : patterns) {
+    bool fits = false;
+    for (const auto& parameter : all) {
+      if (!matches_any({pattern, pattern + ".*"}, parameter.key())) continue;
+      parameter.value().set_requires_grad(false);
+      fits = true;
+    }
+    if (!fits) throw Error(fmt::format("freeze: \"{}\" fits no parameter{}", pattern, suggest(pattern, all.keys())));
+  }
+  // A frozen BatchNorm keeps its statistics too.
+  for (const auto& layer : module.modules(false))
+    if (!layer->buffers(false).empty() && !layer->parameters().empty() &&
+        std::ranges::none_of(layer->parameters(), &at::Tensor::requires_grad))
+      layer->eval();
+  Parameters left;
+  std::set<const void*> seen;
+  for (const auto& [name, values] : all.pairs())
+    if (values.requires_grad() && seen.insert(values.unsafeGetTensorImpl()).second) left.emplace_back(name, values);
+  if (left.empty()) throw Error("the model has no parameter left to train");
+  return left;
+}
+
+/// Deals rows out in batches, epoch after epoch.
+class Deck {
+ public:
+  /// With `no_lone_row`, a last row joins the batch before it, since BatchNorm cannot train on one value.
+  Deck(std::size_t size, std::size_t batch_size, bool no_lone_row, std::optional<std::uint64_t> seed)
+      : rows_(size),
+        batch_size_(batch_size),
+        next_(size),
+        lone_(no_lone_row && size > batch_size && size % batch_size == 1) {
+    std::iota(rows_.begin(), rows_.end(), 0);
+    if (seed) order_.emplace(*seed);
+  }
+
+  std::int64_t batches_in_epoch() const {
+    return static_cast<std::int64_t>((rows_.size() + batch_size_ - 1) / batch_size_) - (lone_ ? 1 : 0);
+  }
+
+  Rows deal() {
+    if (next_ == rows_.size() && order_) std::ranges::shuffle(rows_, *order_);
+    const auto rest = std::span(rows_).subspan(next_ %= rows_.size());
+    const auto batch = rest.first(rest.size() <= batch_size_ + (lone_ ? 1 : 0) ? rest.size() : batch_size_);
+    next_ += batch.size();
+    return {batch.begin(), batch.end()};
+  }
+
+ private:
+  Rows rows_;
+  std::size_t batch_size_;
+  std::size_t next_;
+  bool lone_;
+  std::optional<std::mt19937_64> order_;
+};
+
+/// SCAFFOLD's half at a site, for the parameters whose control variate c the task carries.
+class Drift {
+ public:
+  Drift(const Parameters& parameters, const Payload& data, const TorchNetwork& network, Context& context) {
+    const Payload saved = context.load_state(state_key).value_or(Payload());
+    const auto given = data.by_name();
+    const auto own = saved.by_name();
+    for (const auto& [name, values] : parameters) {
+      const std::string key = std::string(control_prefix) + name;
+      if (!given.contains(key)) continue;
+      const at::Tensor shared = network.on_device(*given.at(key));
+      entries_.push_back({key, values.detach(), values.detach().clone(),
+                          own.contains(key) ? shared - network.on_device(*own.at(key)) : shared});
+    }
+  }
+
+  void correct(double rate) {
+    for (const Entry& entry : entries_) entry.values.sub_(entry.correction, rate);
+    rates_ += rate;
+  }
+
+  /// Saves this site's new variate, and returns c with that variate's change added.
+  Payload finish(Context& context) const {
+    Payload own;
+    Payload changed;
+    for (const Entry& entry : rates_ > 0 ? std::span(entries_) : std::span<const Entry>()) {
+      const at::Tensor slope = (entry.start - entry.values) / rates_;
+      own.tensors.push_back(torch_bridge::copy(entry.key, slope - entry.correction));
+      changed.tensors.push_back(torch_bridge::copy(entry.key, slope));
+    }
+    if (!own.tensors.empty()) context.save_state(state_key, std::move(own));
+    return changed;
+  }
+
+ private:
+  static constexpr const char* state_key = "scaffold";
+  struct Entry {
+    std::string key;
+    at::Tensor values;
+    at::Tensor start;
+    /// c less this site's own variate.
+    at::Tensor correction;
+  };
+  std::vector<Entry> entries_;
+  double rates_ = 0;
+};
+
+class Trainer final : public Executor {
+ public:
+  explicit Trainer(Options& options)
+      : dataset_(options.required<std::string>("dataset", "the name of a dataset in site.yml")),
+        epochs_(options.optional<int>("epochs", "passes over the train split in a round; by default 1", at_least(1))),
+        steps_(options.optional<std::int64_t>("steps", "batches in a round, in place of epochs", at_least(1))),
+        batch_size_(options.get<std::size_t>("batch_size", 64, "samples in a batch", {.min = 1, .max = 1e9})),
+        shuffle_(options.get("shuffle", true, "draws a new order for each epoch")),
+        loss_(options),
+        optimizer_(options.section("optimizer", "starts afresh in each round")),
+        schedule_(options),
+        augmentation_(Augmentation::read(options.section("augment", "random changes to training images"))),
+        frozen_(options.get<Names>("freeze", {}, "layers or parameters that are not trained, as names or globs")),
+        proximal_(options.get("fedprox", 0.0, "FedProx's mu, which pulls towards the global model", at_least(0))),
+        send_(options.choice("send", {"weights", "diff", "gradient"},
+                             "the new model, its change, or one batch's gradient for a server optimizer")) {
+    if (epochs_ && steps_) options.reject("steps", "give \"epochs\" or \"steps\", not both");
+    if (send_ == "gradient" && (epochs_ || steps_.value_or(1) != 1))
+      options.reject("send", "\"send: gradient\" takes one batch, so it goes with neither \"epochs\" nor \"steps\"");
+  }
+
+  Payload execute(const std::string& /*task*/, Payload data, Context& context, const AbortSignal& abort) override {
+    if (send_ == "gradient" && !data.meta.contains("server_optimizer"))
+      throw Error("\"send: gradient\" needs the controller to have a server_optimizer, which takes the step");
+    const Samples samples(context, dataset_, "train", data.meta);
+    if (samples.size() == 0) throw Error("the dataset's train split has no samples");
+    const TorchSeed seed(context.seed("torch"));
+    Payload result = torch_bridge::plainly([&] { return train(samples, data, context, abort); });
+    result.samples = static_cast<std::int64_t>(samples.size());
+    return result;
+  }
+
+ private:
+  Payload train(const Samples& samples, const Payload& data, Context& context, const AbortSignal& abort) const {
+    TorchNetwork network(data, context);
+    network.module().train();
+    const Parameters parameters = freeze(network.module(), frozen_);
+    std::vector<at::Tensor> trained;
+    std::vector<at::Tensor> anchors;
+    for (const auto& [name, values] : parameters) {
+      trained.push_back(values);
+      if (proximal_ > 0) anchors.push_back(values.detach().clone());
+    }
+    const double rate = schedule_.rate(optimizer_.rate(), context.task());
+    const auto step = optimizer_.make(trained, rate);
+    Drift drift(parameters, data, network, context);
+
+    const double loss = each_gradient(samples, network, trained, context, abort, [&] {
+      if (send_ == "gradient") return;
+      for (std::size_t i = 0; i < anchors.size(); ++i)
+        if (trained[i].grad().defined()) trained[i].grad().add_(trained[i].detach() - anchors[i], proximal_);
+      step();
+      drift.correct(rate);
+    });
+    Payload result = apply_update(apply_update(data, {.tensors = torch_bridge::state_dict(network.module())}),
+                                  drift.finish(context));
+    result = {.tensors = std::move(result.tensors), .metrics = {{"loss", loss}}};
+    if (send_ != "weights") result = to_difference(data, std::move(result));
+    if (send_ == "gradient") put_gradients(network.module(), result);
+    return result;
+  }
+
+  /// Calls `use` with each batch's gradients in place. Returns the mean loss of the last epoch's worth of batches.
+  double each_gradient(const Samples& samples, TorchNetwork& network, const std::vector<at::Tensor>& trained,
+                       Context& context, const AbortSignal& abort, const std::function<void()>& use) const {
+    Deck deck(samples.size(), batch_size_, !network.module().buffers().empty(),
+              shuffle_ ? std::optional(context.seed("order")) : std::nullopt);
+    const std::int64_t steps = send_ == "gradient" ? 1 : steps_.value_or(epochs_.value_or(1) * deck.batches_in_epoch());
+    Augmentation augmentation = augmentation_;
+    augmentation.seed = context.seed("augment");
+    Tally last_epoch;
+    Tally lately;
+    std::int64_t dealt = 0;
+    std::int64_t done = 0;
+    const auto learn = [&](const Batch& batch, const Rows& /*rows*/) {
+      const auto [loss, weight] = loss_.of(network.forward(batch.inputs), batch, context.job().data);
+      for (const at::Tensor& parameter : trained) parameter.mutable_grad().reset();
+      loss.backward();
+      use();
+      const double sum = loss.item<double>() * weight;
+      lately.add_loss(sum, weight);
+      if (++done > steps - deck.batches_in_epoch()) last_epoch.add_loss(sum, weight);
+      if (done % steps_between_reports == 0)
+        context.report_metric("loss", std::exchange(lately, {}).metrics()["loss"], done);
+      context.report_progress(static_cast<double>(done) / static_cast<double>(steps));
+      return !abort.triggered();
+    };
+    samples.stream([&] { return dealt++ < steps ? deck.deal() : Rows(); }, learn, augmentation);
+    return last_epoch.metrics()["loss"];
+  }
+
+  /// A server optimizer takes the negated update for its gradient.
+  static void put_gradients(const torch::nn::Module& module, Payload& difference) {
+    const auto parameters = module.named_parameters();
+    for (Tensor& tensor : difference.tensors)
+      if (const at::Tensor* values = parameters.find(tensor.name()); values != nullptr && values->grad().defined())
+        tensor = torch_bridge::copy(tensor.name(), -values->grad());
+  }
+
+  std::string dataset_;
+  std::optional<int> epochs_;
+  std::optional<std::int64_t> steps_;
+  std::size_t batch_size_;
+  bool shuffle_;
+  Loss loss_;
+  Optimizer optimizer_;
+  Schedule schedule_;
+  Augmentation augmentation_;
+  Names frozen_;
+  double proximal_;
+  std::string send_;
+};
+
+}  // namespace
+
+void add_trainer(Registry& registry) {
+  registry.add<Trainer>("torch.trainer", "Trains the job's model for classification, regression or segmentation.");
+}
+
+}  // namespace muster::torch_module

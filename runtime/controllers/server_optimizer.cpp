@@ -1,0 +1,97 @@
+#include "server_optimizer.hpp"
+
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include <muster/text.hpp>
+
+namespace muster::controllers {
+
+std::vector<const Tensor*> trainable(const Payload& model, Context& context) {
+  const std::vector<std::string> buffers = context.model().buffers(context);
+  std::vector<const Tensor*> tensors;
+  for (const Tensor& tensor : model.tensors)
+    if (is_floating(tensor.dtype()) && !matches_any(buffers, tensor.name())) tensors.push_back(&tensor);
+  return tensors;
+}
+
+ServerOptimizer::ServerOptimizer(Options& options) : schedule_(options) {
+  const std::vector<std::string> names{"sgd", "adam", "yogi", "adagrad", "adadelta", "rmsprop"};
+  const std::string name = options.choice(
+      "type", names,
+      "sgd takes `momentum`, adam and yogi `betas`, adadelta `rho`, rmsprop `alpha`, and all but sgd `eps`");
+  type_ = static_cast<Type>(std::ranges::find(names, name) - names.begin());
+  const bool unit_rate = type_ == Type::sgd || type_ == Type::adadelta;
+  rate_ =
+      options.get("lr", unit_rate ? 1.0 : 0.01, "the rate; by default 0.01 for all but sgd and adadelta", at_least(0));
+  constexpr Range share{.min = 0, .max = 0.999999};
+  if (type_ == Type::sgd) keep_first_ = options.get("momentum", 0.0, "for sgd", share);
+  if (type_ == Type::adadelta) keep_first_ = keep_second_ = options.get("rho", 0.9, "the decay of both means", share);
+  if (type_ == Type::rmsprop) keep_second_ = options.get("alpha", 0.99, "the decay of the mean square", share);
+  if (type_ == Type::adam || type_ == Type::yogi) {
+    const auto betas = options.get<std::vector<double>>("betas", {0.9, 0.99}, "the decay of the two moments", share);
+    if (betas.size() != 2) options.reject("betas", "\"betas\" must be two numbers");
+    keep_first_ = betas[0];
+    keep_second_ = betas[1];
+  }
+  if (type_ != Type::sgd)
+    epsilon_ = options.get("eps", type_ == Type::adadelta ? 1e-6 : 1e-3, "added to the divisor", above(0));
+}
+
+double ServerOptimizer::change(double gradient, double& first, double& second, const Corrections& corrections) const {
+  const double square = gradient * gradient;
+  if (type_ == Type::sgd) return -(first = (keep_first_ * first) + gradient);
+  if (type_ == Type::adagrad)
+    second += square;
+  else if (type_ == Type::yogi)
+    second -= second == square ? 0 : std::copysign((1 - keep_second_) * square, second - square);
+  else
+    second = std::lerp(square, second, keep_second_);
+  if (type_ == Type::adagrad || type_ == Type::rmsprop) return -gradient / (std::sqrt(second) + epsilon_);
+  if (type_ == Type::adadelta) {
+    const double step = gradient * std::sqrt(first + epsilon_) / std::sqrt(second + epsilon_);
+    first = std::lerp(step * step, first, keep_first_);
+    return -step;
+  }
+  first = std::lerp(gradient, first, keep_first_);
+  return -first / corrections.first / (std::sqrt(std::max(second, 0.0) / corrections.second) + epsilon_);
+}
+
+Payload ServerOptimizer::step(const Payload& model, Payload aggregate, Context& context) const {
+  const std::string key = fmt::format("server optimizer {}", context.task().controller);
+  const Payload before = context.load_state(key).value_or(Payload{.samples = 0});
+  const auto moments = before.by_name();
+  Payload after{.samples = before.samples + 1};
+  const Corrections corrections{1 - std::pow(keep_first_, after.samples), 1 - std::pow(keep_second_, after.samples)};
+  const double rate = schedule_.rate(rate_, context.task());
+  // Plain descent has no moments, and so nothing to store at each commit.
+  const bool remembers = type_ != Type::sgd || keep_first_ > 0;
+
+  const auto targets = aggregate.by_name();
+  Payload stepped;
+  for (const Tensor* tensor : trainable(model, context)) {
+    Tensor pairs = moments.contains(tensor->name())
+                       ? *moments.at(tensor->name())
+                       : Tensor::zeros(tensor->name(), DType::f32, {static_cast<std::int64_t>(tensor->size()), 2});
+    float* pair = pairs.mutable_values<float>().data();
+    stepped.tensors.push_back(
+        combine(*tensor, *targets.at(tensor->name()), [&](std::span<double> values, std::span<const double> target) {
+          for (std::size_t i = 0; i < values.size(); ++i) {
+            double first = pair[0];
+            double second = pair[1];
+            values[i] += rate * change(values[i] - target[i], first, second, corrections);
+            *pair++ = static_cast<float>(first);
+            *pair++ = static_cast<float>(second);
+          }
+        }));
+    if (!stepped.tensors.back().finite())
+      throw RoundFailed(
+          fmt::format("the server optimizer's step makes tensor \"{}\" infinite; lower its rate", tensor->name()));
+    if (remembers) after.tensors.push_back(std::move(pairs));
+  }
+  if (remembers) context.save_state(key, std::move(after));
+  return apply_update(aggregate, stepped);
+}
+
+}  // namespace muster::controllers

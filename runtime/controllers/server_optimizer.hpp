@@ -1,0 +1,38 @@
+#pragma once
+
+#include <muster/plugin.hpp>
+#include <muster/schedule.hpp>
+
+namespace muster::controllers {
+
+/// Takes the negated aggregate update as a gradient, and steps the trainable parameters by it.
+class ServerOptimizer {
+ public:
+  explicit ServerOptimizer(Options& options);
+
+  /// `aggregate`, with each trainable tensor replaced by the step from `model`.
+  Payload step(const Payload& model, Payload aggregate, Context& context) const;
+
+ private:
+  enum class Type { sgd, adam, yogi, adagrad, adadelta, rmsprop };
+  struct Corrections {
+    double first;
+    double second;
+  };
+
+  /// The change of one value at a rate of 1. It updates the value's two moments.
+  double change(double gradient, double& first, double& second, const Corrections& corrections) const;
+
+  Type type_;
+  double rate_;
+  /// How much of the first and of the second moment is kept from step to step.
+  double keep_first_ = 0;
+  double keep_second_ = 0;
+  double epsilon_ = 0;
+  Schedule schedule_;
+};
+
+/// The model's floating tensors that are not buffers.
+std::vector<const Tensor*> trainable(const Payload& model, Context& context);
+
+}  // namespace muster::controllers

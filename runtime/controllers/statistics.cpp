@@ -1,0 +1,82 @@
+// Both halves of the task "statistics". A result has a row for each numeric column: how many values the site has,
+// their mean, and the sum of their squared distances from it.
+
+#include "statistics.hpp"
+
+#include <cmath>
+
+#include "controllers.hpp"
+
+namespace muster::controllers {
+namespace {
+
+constexpr const char* moments_name = "moments";
+
+void merge(std::span<double> into, double count, double mean, double spread) {
+  if (count <= 0) return;
+  const double gap = mean - into[1];
+  const double share = count / (into[0] + count);
+  into[2] += spread + (gap * gap * into[0] * share);
+  into[1] += gap * share;
+  into[0] += count;
+}
+
+class Statistics final : public Executor {
+ public:
+  explicit Statistics(Options& options)
+      : dataset_(options.required<std::string>("dataset", "the name of a dataset in site.yml")) {}
+
+  Payload execute(const std::string& /*task*/, Payload /*data*/, Context& context, const AbortSignal& abort) override {
+    const DataSpec& data = context.job().data;
+    const std::string train = "train";
+    const Split& split = open_split(context, dataset_, train, data);
+    if (split.columns() != data.columns)
+      throw Error("the job lists data.columns, but the dataset \"" + dataset_ + "\" is not a table");
+    std::vector<std::size_t> numeric;
+    for (std::size_t column = 0; column < data.columns.size(); ++column)
+      if (!data.categorical.contains(data.columns[column])) numeric.push_back(column);
+    Tensor moments = Tensor::zeros(moments_name, DType::f64, {std::ssize(numeric), 3});
+    const auto sums = moments.mutable_values<double>();
+    for (std::int64_t row = 0; std::cmp_less(row, split.size()) && !abort.triggered(); ++row) {
+      const Tensor cells = split.read({&row, 1}).inputs;
+      const auto values = cells.values<float>();
+      for (std::size_t i = 0; i < numeric.size(); ++i)
+        if (!std::isnan(values[numeric[i]])) merge(sums.subspan(3 * i), 1, values[numeric[i]], 0);
+    }
+    return {.kind = PayloadKind::metrics, .tensors = {moments}, .samples = static_cast<std::int64_t>(split.size())};
+  }
+
+ private:
+  std::string dataset_;
+};
+
+}  // namespace
+
+void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask) {
+  const std::vector<std::string> columns = round.context().job().data.numeric_columns();
+  Metadata& meta = round.model().meta;
+  if (std::ranges::all_of(columns, [&](const std::string& column) { return meta.contains(mean_key(column)); })) return;
+  const auto check = [shape = Shape{std::ssize(columns), 3}](const Payload& result) {
+    const Tensor& moments = result.at(moments_name);
+    if (moments.shape() != shape || moments.dtype() != DType::f64) throw Error("its statistics are of other columns");
+  };
+  const Outcome outcome =
+      ask({.name = "statistics", .data = {.kind = PayloadKind::metrics}, .accept = {.finite = true, .check = check}});
+  outcome.require_ok();
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    std::array<double, 3> pooled{};
+    for (const Result& result : outcome.results) {
+      const auto own = result.payload.at(moments_name).values<double>().subspan(3 * i);
+      merge(pooled, own[0], own[1], own[2]);
+    }
+    meta[mean_key(columns[i])] = pooled[1];
+    meta[deviation_key(columns[i])] = pooled[2] > 0 ? std::sqrt(pooled[2] / pooled[0]) : 1.0;
+  }
+}
+
+void add_statistics(Registry& registry) {
+  registry.add<Statistics>("statistics",
+                           "Gives the count, mean and spread of a table's columns. Jobs get it by themselves.");
+}
+
+}  // namespace muster::controllers

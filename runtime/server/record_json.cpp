@@ -1,0 +1,61 @@
+#include "server/record_json.hpp"
+
+#include "core/payload_codec.hpp"
+#include "server/job_state.hpp"
+
+namespace muster {
+namespace {
+
+Json requests_json(const proto::RoundRecord::Requests& requests) {
+  std::uint64_t refused = 0;
+  Json reasons = Json::object();
+  for (const auto& [reason, count] : requests.refused()) {
+    reasons[reason] = count;
+    refused += count;
+  }
+  return {{"total", requests.accepted() + refused},
+          {"accepted", requests.accepted()},
+          {"refused", refused},
+          {"reasons", reasons}};
+}
+
+}  // namespace
+
+std::string dump(const Json& json, int indent) { return json.dump(indent, ' ', false, Json::error_handler_t::replace); }
+
+Json metadata_json(const Metadata& metadata) {
+  Json json = Json::object();
+  for (const auto& [key, value] : metadata) std::visit([&](const auto& held) { json[key] = held; }, value);
+  return json;
+}
+
+Json metrics_json(const google::protobuf::RepeatedPtrField<proto::MetricGroup>& groups) {
+  Json json = Json::object();
+  for (const auto& group : groups) json[group.name()] = decode_group(group);
+  return json;
+}
+
+Json attempt_json(const proto::RoundRecord& attempt) {
+  Json sites = Json::object();
+  for (const auto& site : attempt.sites()) {
+    Json& entry = sites[site.name()] = metadata_json(decode_entries(site.notes()));
+    entry.update({{"status", site.status()}, {"samples", site.samples()}});
+    if (site.metrics_size() > 0) entry["metrics"] = metrics_json(site.metrics());
+    if (!site.cause().empty()) entry["cause"] = site.cause();
+  }
+  return {{"controller", attempt.controller()},
+          {"round", attempt.round()},
+          {"attempt", attempt.attempt()},
+          {"result", attempt.ok() ? "ok" : "failed"},
+          {"reason", attempt.reason()},
+          {"duration_ms", std::round(attempt.duration_ms() * 100) / 100},
+          {"bytes", {{"down", attempt.bytes_down()}, {"up", attempt.bytes_up()}}},
+          {"requests",
+           {{"join", requests_json(attempt.joins())},
+            {"fetch", requests_json(attempt.fetches())},
+            {"result", requests_json(attempt.results())}}},
+          {"sites", sites},
+          {"metrics", metrics_json(attempt.metrics())}};
+}
+
+}  // namespace muster
