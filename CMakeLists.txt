@@ -19,7 +19,7 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 find_package(Threads REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 find_package(protobuf CONFIG REQUIRED) # before Torch, which would find it another way
-find_package(Poco REQUIRED COMPONENTS Net)
+find_package(Poco REQUIRED COMPONENTS Net Zip)
 find_package(yaml-cpp REQUIRED)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)

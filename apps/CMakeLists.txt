@@ -1,14 +1,25 @@
 add_executable(muster
-  admin.cpp aggregate_command.cpp census.cpp predict_command.cpp site_check_command.cpp
-  cli11.cpp components_command.cpp data_command.cpp data_split.cpp demo_command.cpp
-  fashion_mnist.cpp job_commands.cpp job_progress.cpp main.cpp provision_command.cpp scaffold_commands.cpp
-  server_commands.cpp simulate_command.cpp site_commands.cpp stop_signal.cpp table.cpp)
+  admin.cpp aggregate_command.cpp census.cpp cli11.cpp components_command.cpp curves.cpp data_command.cpp data_split.cpp
+  demo_command.cpp fashion_mnist.cpp job_commands.cpp job_progress.cpp main.cpp predict_command.cpp
+  provision_command.cpp scaffold_commands.cpp server_commands.cpp simulate_command.cpp site_check_command.cpp
+  site_commands.cpp status_line.cpp stop_signal.cpp sweep_command.cpp sweep_plan.cpp sweep_report.cpp table.cpp)
 set_target_properties(muster PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin INSTALL_RPATH $ORIGIN/../lib)
 target_compile_definitions(muster PRIVATE MUSTER_VERSION="${PROJECT_VERSION}" CLI11_COMPILE)
 target_link_libraries(muster PRIVATE
-  muster_server muster_site muster_provisioning muster_images CLI11::CLI11 nlohmann_json::nlohmann_json ZLIB::ZLIB)
+  muster_server muster_site muster_provisioning muster_images CLI11::CLI11 nlohmann_json::nlohmann_json ZLIB::ZLIB
+  Poco::Zip)
 add_dependencies(muster_product muster)
 
 install(TARGETS muster DESTINATION bin)
 
 muster_copy(plugin_template share/muster/plugin-template)
+
+get_directory_property(torch_version DIRECTORY ../executors DEFINITION Torch_VERSION)
+set(description ${PROJECT_BINARY_DIR}/share/muster/build.json)
+add_custom_target(muster_description
+  COMMAND ${CMAKE_COMMAND} -DOUT=${description} -DSOURCE=${PROJECT_SOURCE_DIR} -DVERSION=${PROJECT_VERSION}
+    "-DCOMPILER=${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}" -DTORCH=${torch_version} -DHIGHWAY=${hwy_VERSION}
+    -P ${PROJECT_SOURCE_DIR}/cmake/describe-build.cmake
+  VERBATIM)
+add_dependencies(muster muster_description)
+install(FILES ${description} DESTINATION share/muster)

@@ -1,11 +1,9 @@
 #include "job_progress.hpp"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <muster/metrics.hpp>
 #include <muster/text.hpp>
 
+#include "status_line.hpp"
 #include "wire/routes.hpp"
 
 namespace muster::cli {
@@ -32,38 +30,12 @@ std::string round_line(const Json& attempt, const Json& status) {
                      attempt["duration_ms"].get<double>() / 1000, metrics.empty() ? "" : "  " + metrics);
 }
 
-/// The last line of a terminal. Elsewhere, it says only what holds a job up.
-class StatusLine {
- public:
-  StatusLine() = default;
-  StatusLine(const StatusLine&) = delete;
-  StatusLine& operator=(const StatusLine&) = delete;
-  ~StatusLine() { clear(); }
-
-  void clear() const {
-    if (terminal_) std::fputs("\r\033[K", stderr);
-  }
-
-  void show(const Json& status) {
-    const std::string reason = printable(status["reason"].get<std::string>());
-    if (!terminal_) {
-      const bool held_up = status["state"] != "running" || reason.find("(lost)") != std::string::npos;
-      if (held_up && !reason.empty() && reason != std::exchange(said_, reason)) fmt::print(stderr, "{}\n", reason);
-      return;
-    }
-    constexpr int width = 20;
-    const int filled = std::clamp(
-        static_cast<int>(width * status["round"].get<double>() / std::max(status["rounds"].get<double>(), 1.0)), 0,
-        width);
-    winsize size{};
-    const int columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-    fmt::print(stderr, "{:.{}}", fmt::format("[{:<{}}] {}", std::string(filled, '#'), width, reason), columns - 1);
-  }
-
- private:
-  bool terminal_ = isatty(STDERR_FILENO) != 0;
-  std::string said_;
-};
+/// Without a terminal, it says only what holds a job up.
+void show(StatusLine& line, const Json& status) {
+  const std::string reason = status["reason"];
+  line.show(status["round"].get<double>() / std::max(status["rounds"].get<double>(), 1.0), reason,
+            status["state"] != "running" || reason.find("(lost)") != std::string::npos);
+}
 
 }  // namespace
 
@@ -93,7 +65,7 @@ Json follow_job(Admin& admin, const std::string& job, const FollowOptions& optio
     for (; warned < status["warnings"].size(); ++warned)
       fmt::print(stderr, "warning: {}\n", printable(status["warnings"][warned].get<std::string>()));
     if (is_over(status) && attempts.empty()) return status;
-    if (!is_over(status)) line.show(status);
+    if (!is_over(status)) show(line, status);
     request.set_after(request.after() + attempts.size());
     request.set_seen(status["state"].get<std::string>());
   }

@@ -50,6 +50,7 @@ int run(int count, char** words) {
   add_job_new(job);
   add_job_commands(job);
   add_simulate(app);
+  add_sweep(app);
   add_predict(app);
   add_data(app);
   add_aggregate(app);

@@ -4,6 +4,7 @@
 
 namespace muster::filters {
 
+void add_attacks(Registry& registry);
 void add_clip(Registry& registry);
 void add_exclude(Registry& registry);
 

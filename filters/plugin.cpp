@@ -1,6 +1,7 @@
 #include "filters.hpp"
 
 MUSTER_PLUGIN(registry) {
+  muster::filters::add_attacks(registry);
   muster::filters::add_clip(registry);
   muster::filters::add_exclude(registry);
 }

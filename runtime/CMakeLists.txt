@@ -42,9 +42,14 @@ target_compile_definitions(muster_site PRIVATE MUSTER_VERSION="${PROJECT_VERSION
 muster_module(controllers
   controllers/cross_site_eval.cpp controllers/cyclic.cpp controllers/evaluation.cpp controllers/fedavg.cpp
   controllers/plugin.cpp controllers/criterion.cpp controllers/scaffold.cpp controllers/server_optimizer.cpp
-  controllers/statistics.cpp)
+  controllers/collusion.cpp controllers/statistics.cpp)
 
-muster_module(aggregators aggregators/average.cpp aggregators/weighted_sum.cpp)
+muster_module(aggregators
+  aggregators/average.cpp aggregators/kernels.cpp aggregators/plugin.cpp aggregators/robust_rule.cpp
+  aggregators/robust_rules.cpp aggregators/updates.cpp)
+# Of the dozen targets on x86, these few are the ones that differ for floating-point sums and comparisons.
+target_compile_definitions(muster_aggregators PRIVATE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2)")
 target_include_directories(muster_aggregators PRIVATE aggregators)
 target_link_libraries(muster_aggregators PRIVATE hwy::hwy)
 

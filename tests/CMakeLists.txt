@@ -9,7 +9,8 @@ target_include_directories(muster_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR
 target_link_libraries(muster_test_support PUBLIC muster_provisioning nlohmann_json::nlohmann_json)
 add_dependencies(muster_test_support muster_product)
 
-add_executable(muster_bench bench/bare.cpp bench/main.cpp)
+add_executable(muster_bench bench/bare.cpp bench/figures.cpp bench/main.cpp bench/robust.cpp bench/training.cpp)
+set_property(SOURCE bench/figures.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_PEERS="${CMAKE_CURRENT_SOURCE_DIR}/bench/peers.py")
 target_link_libraries(muster_bench PRIVATE muster_test_support)
 add_dependencies(tests muster_bench)
 
@@ -34,7 +35,8 @@ function(muster_suite suite)
   endforeach()
 endfunction()
 
-muster_suite(unit muster_server muster_site rapidcheck)
+muster_suite(unit muster_server muster_site rapidcheck hwy::hwy)
+set_property(SOURCE unit/robust_test.cpp PROPERTY COMPILE_OPTIONS -O1) # its reference is cubic
 muster_suite(system)
 set_property(SOURCE system/install_test.cpp PROPERTY COMPILE_DEFINITIONS
   MUSTER_CMAKE="${CMAKE_COMMAND}" MUSTER_CXX="${CMAKE_CXX_COMPILER}" MUSTER_GENERATOR="${CMAKE_GENERATOR}")

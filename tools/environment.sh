@@ -70,3 +70,14 @@ environment() { # NAME FILE
   ) 9>"$cache/envs/.lock" || exit
   echo "$prefix"
 }
+
+# Prints a folder that holds one package from PyPI, without its dependencies, for the Python of an environment.
+python_package() { # PREFIX REQUIREMENT
+  local folder=$cache/python/$2
+  if [[ ! -e $folder ]]; then
+    rm -rf "$folder.part"
+    "$1/bin/python" -m pip install --quiet --no-deps --target "$folder.part" "$2" >&2 || fail "cannot install $2"
+    mv "$folder.part" "$folder"
+  fi
+  echo "$folder"
+}

@@ -99,8 +99,9 @@ class Cnn final : public TorchModel {
     std::int64_t from = input[0];
     for (const std::int64_t to : channels_) {
       stack->push_back(nn::Conv2d(nn::Conv2dOptions(std::exchange(from, to), to, kernel_).padding(kernel_ / 2)));
-      stack->push_back(nn::ReLU());
+      // The two commute, and in this order ReLU has a quarter of the values to do.
       stack->push_back(nn::MaxPool2d(2));
+      stack->push_back(nn::ReLU());
     }
     stack->push_back(nn::Flatten());
     if (dropout_ > 0) stack->push_back(nn::Dropout(dropout_));

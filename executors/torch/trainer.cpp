@@ -45,6 +45,37 @@ Parameters freeze(torch::nn::Module& module, const Names& patterns) {
   return left;
 }
 
+/// For experiments: the batch as the filters attack.label_flip and attack.corrupt_input ask for it.
+class Poison {
+ public:
+  explicit Poison(const Context& context)
+      : flips_(context.get("attack.label_flip").has_value()),
+        factor_(context.get("attack.corrupt_input")),
+        random_(context.seed("attack")) {}
+
+  Tensor inputs(const Batch& batch) const {
+    return factor_ ? torch_bridge::copy("inputs", torch_bridge::view(batch.inputs) * std::get<double>(*factor_))
+                   : batch.inputs;
+  }
+
+  Batch labels(Batch batch, const at::Tensor& outputs) {
+    if (!flips_ && !factor_) return batch;
+    at::Tensor labels = torch_bridge::view(batch.labels);
+    if (flips_ && labels.is_floating_point()) throw Error("attack.label_flip needs classes");
+    if (flips_) labels = labels.where(labels.lt(0), outputs.size(-labels.dim()) - 1 - labels);
+    Rows order(labels.size(0));
+    std::iota(order.begin(), order.end(), 0);
+    if (factor_) std::ranges::shuffle(order, random_);
+    batch.labels = torch_bridge::copy("labels", labels.index_select(0, torch_bridge::view(Tensor::of("", order))));
+    return batch;
+  }
+
+ private:
+  bool flips_;
+  std::optional<Value> factor_;
+  std::mt19937_64 random_;
+};
+
 /// Deals rows out in batches, epoch after epoch.
 class Deck {
  public:
@@ -195,12 +226,14 @@ class Trainer final : public Executor {
     const std::int64_t steps = send_ == "gradient" ? 1 : steps_.value_or(epochs_.value_or(1) * deck.batches_in_epoch());
     Augmentation augmentation = augmentation_;
     augmentation.seed = context.seed("augment");
+    Poison poison(context);
     Tally last_epoch;
     Tally lately;
     std::int64_t dealt = 0;
     std::int64_t done = 0;
     const auto learn = [&](const Batch& batch, const Rows& /*rows*/) {
-      const auto [loss, weight] = loss_.of(network.forward(batch.inputs), batch, context.job().data);
+      const at::Tensor outputs = network.forward(poison.inputs(batch));
+      const auto [loss, weight] = loss_.of(outputs, poison.labels(batch, outputs), context.job().data);
       for (const at::Tensor& parameter : trained) parameter.mutable_grad().reset();
       loss.backward();
       use();

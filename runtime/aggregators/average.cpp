@@ -1,15 +1,15 @@
 #include <fmt/format.h>
 
 #include <muster/parallel.hpp>
-#include <muster/plugin.hpp>
 
-#include "weighted_sum.hpp"
+#include "robust_rule.hpp"
+#include "value_reader.hpp"
 
 namespace muster::aggregators {
 namespace {
 
 /// Sums of this many values, and one site's block of them, stay in the processor's cache.
-constexpr std::size_t block_values = 32768;
+constexpr std::size_t block_values = 16384;
 /// How many values, over all sites, make a share of the work that is worth a thread.
 constexpr std::size_t share_values = std::size_t{4} << 20U;
 
@@ -18,6 +18,7 @@ struct Term {
   const Tensor* tensor;
   std::int64_t samples;
   bool is_difference;
+  std::size_t site;
 };
 
 /// One tensor of the model, and all that was sent for it.
@@ -27,7 +28,7 @@ struct Mean {
   Tensor* out;
 };
 
-struct Block {
+struct Span {
   const Mean* mean;
   std::size_t first;
   std::size_t count;
@@ -36,42 +37,38 @@ struct Block {
 /// Averages blocks, with buffers that it keeps from one to the next.
 class BlockAverager {
  public:
-  void average(const Block& block) {
-    if (is_floating(block.mean->base->dtype()))
-      average_floating(block);
+  /// Adds the squared norm of each site's update to `squares`.
+  void average(const Span& block, std::span<double> squares) {
+    if (block.mean->base->dtype() == DType::f32)
+      average_floating(block, squares, floats_);
+    else if (is_floating(block.mean->base->dtype()))
+      average_floating(block, squares, doubles_);
     else
       average_integers(block);
   }
 
  private:
-  void add(const Tensor& tensor, std::size_t first, double weight) {
-    if (tensor.dtype() == DType::f32) {
-      const auto bytes = tensor.bytes().read(first * sizeof(float), sums_.size() * sizeof(float), scratch_);
-      add_weighted(sums_, std::span(reinterpret_cast<const float*>(bytes.data()), sums_.size()), weight);
-    } else {
-      values_.resize(sums_.size());
-      tensor.read(first, values_);
-      add_weighted(sums_, values_, weight);
-    }
-  }
-
-  void average_floating(const Block& block) {
+  template <class T>
+  void average_floating(const Span& block, std::span<double> squares, std::array<ValueReader<T>, 2>& readers) {
     sums_.assign(block.count, 0);
+    const auto base = readers[0].read(*block.mean->base, block.first, block.count);
     double total = 0;
     double from_differences = 0;
     for (const Term& term : block.mean->terms) {
       const auto weight = static_cast<double>(term.samples);
-      add(*term.tensor, block.first, weight);
+      const auto values = readers[1].read(*term.tensor, block.first, block.count);
+      add_weighted(sums_, values, weight);
+      squares[term.site] += squared_distance(values, term.is_difference ? std::span<const T>() : base);
       total += weight;
       if (term.is_difference) from_differences += weight;
     }
-    if (from_differences > 0) add(*block.mean->base, block.first, from_differences);
+    if (from_differences > 0) add_weighted(sums_, base, from_differences);
     for (double& sum : sums_) sum /= total;
     block.mean->out->write(block.first, sums_);
   }
 
   /// Exact, since an i64 counter can be too large for a double to hold.
-  void average_integers(const Block& block) {
+  void average_integers(const Span& block) {
     __extension__ using Wide = __int128;
     std::vector<Wide> sums(block.count);
     std::vector<std::int64_t> values(block.count);
@@ -91,12 +88,13 @@ class BlockAverager {
   }
 
   std::vector<double> sums_;
-  std::vector<double> values_;
-  std::vector<std::byte> scratch_;
+  /// For the model, and for a result.
+  std::array<ValueReader<float>, 2> floats_;
+  std::array<ValueReader<double>, 2> doubles_;
 };
 
-std::vector<std::vector<Block>> share_out(const std::vector<Mean>& means) {
-  std::vector<std::vector<Block>> shares(1);
+std::vector<std::vector<Span>> share_out(const std::vector<Mean>& means) {
+  std::vector<std::vector<Span>> shares(1);
   std::size_t load = 0;
   for (const Mean& mean : means) {
     for (std::size_t first = 0; first < mean.base->size() && !mean.terms.empty(); first += block_values) {
@@ -113,7 +111,7 @@ std::vector<std::vector<Block>> share_out(const std::vector<Mean>& means) {
 
 class Average final : public Aggregator {
  public:
-  Payload aggregate(const Payload& model, const std::vector<Result>& results, Context& /*context*/) override {
+  Payload aggregate(const Payload& model, const std::vector<Result>& results, Context& context) override {
     Payload next = model;
     std::vector<Mean> means;
     std::map<std::string_view, std::size_t> place;
@@ -131,17 +129,22 @@ class Average final : public Aggregator {
         const auto found = place.find(tensor.name());
         if (found == place.end() || tensor.shape() != means[found->second].base->shape())
           throw RoundFailed(fmt::format("tensor \"{}\" of {} does not fit the model", tensor.name(), result.site));
-        means[found->second].terms.push_back({&tensor, payload.samples, payload.kind == PayloadKind::weight_diff});
+        means[found->second].terms.push_back({&tensor, payload.samples, payload.kind == PayloadKind::weight_diff,
+                                              static_cast<std::size_t>(&result - results.data())});
       }
     }
     for (const Mean& mean : means)
       if (!mean.terms.empty()) *mean.out = Tensor::allocate(mean.base->name(), mean.base->dtype(), mean.base->shape());
 
     const auto shares = share_out(means);
+    std::vector squares(shares.size(), std::vector<double>(results.size()));
     parallel_for(shares.size(), [&](std::size_t share) {
       BlockAverager averager;
-      for (const Block& block : shares[share]) averager.average(block);
+      for (const Span& block : shares[share]) averager.average(block, squares[share]);
     });
+    for (const auto& more : std::span(squares).subspan(1)) add_weighted<double>(squares[0], more, 1);
+    for (std::size_t i = 0; i < results.size(); ++i)
+      context.annotate(results[i].site, "norm", std::sqrt(squares[0][i]));
     for (const Mean& mean : means)
       if (!mean.terms.empty() && !mean.out->finite())
         throw RoundFailed(fmt::format("the average of tensor \"{}\" is not finite in {}", mean.out->name(),
@@ -151,9 +154,9 @@ class Average final : public Aggregator {
 };
 
 }  // namespace
-}  // namespace muster::aggregators
 
-MUSTER_PLUGIN(registry) {
-  registry.add<muster::aggregators::Average>("average",
-                                             "The mean of the sites' models, weighted by their sample counts.");
+void add_average(Registry& registry) {
+  registry.add<Average>("average", "The mean of the sites' models, weighted by their sample counts.");
 }
+
+}  // namespace muster::aggregators

@@ -28,6 +28,22 @@ Names draw(Round& round, Names sites, std::size_t count, const std::string& spli
   return drawn;
 }
 
+/// All sites score one model, so counts of other classes than most have are garbage, which must not fail the round.
+void drop_misfits(std::vector<Result>& results, Context& context) {
+  std::map<std::string, std::size_t> classes;
+  std::map<std::size_t, std::size_t> votes;
+  for (const Result& result : results)
+    if (const std::size_t count = Tally::of(result.payload).value_or(Tally()).by_class().size(); count > 0)
+      ++votes[classes[result.site] = count];
+  if (votes.size() < 2) return;
+  const std::size_t usual = std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; })->first;
+  std::erase_if(classes, [&](const auto& entry) { return entry.second == usual; });
+  for (const auto& [site, count] : classes)
+    context.log(LogLevel::warning,
+                fmt::format("the metrics of {} are left out: they are of {} classes, not {}", site, count, usual));
+  std::erase_if(results, [&](const Result& result) { return classes.contains(result.site); });
+}
+
 /// A row for each class, or with no classes a row for each metric.
 std::string table_of(const std::vector<Result>& results, const Metrics& metrics, const Names& classes) {
   const std::vector<Metrics> rows = Tally::pool(results).value_or(Tally()).by_class();
@@ -98,10 +114,11 @@ void Evaluation::run(Round& round, const Ask& ask) const {
 }
 
 Metrics Evaluation::score(Round& round, const Plan& plan, const Ask& ask) {
-  const Outcome outcome = ask(evaluation_task(round.model(), plan.split), [&](Names sites) {
+  Outcome outcome = ask(evaluation_task(round.model(), plan.split), [&](Names sites) {
     return plan.sites ? draw(round, std::move(sites), *plan.sites, plan.split) : std::move(sites);
   });
   outcome.require_ok();
+  drop_misfits(outcome.results, round.context());
   Metrics metrics = pool_metrics(outcome.results);
   plan.best.require(metrics, plan.split);
   round.record(plan.split, metrics);

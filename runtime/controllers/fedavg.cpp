@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "collusion.hpp"
 #include "controllers.hpp"
 #include "evaluation.hpp"
 #include "scaffold.hpp"
@@ -35,6 +36,8 @@ class FedAvg final : public Controller {
         policy_(RoundPolicy::read(options)) {
     if (Options* entry = options.optional_section("server_optimizer", "steps the model by the aggregate update"))
       optimizer_.emplace(*entry);
+    if (Options* entry = options.optional_section("attack", "for experiments: sites that collude"))
+      collusion_.emplace(*entry);
     if (scaffold_ && aggregator_->accepts_non_finite())
       options.reject("scaffold",
                      "scaffold cannot be combined with a robust rule: a hostile site could steer the control variates");
@@ -67,6 +70,7 @@ class FedAvg final : public Controller {
     Outcome outcome = rules_.ask_cohort(round, std::move(task));
 
     if (scaffold_) absorb_controls(round, outcome.results);
+    if (collusion_) collusion_->apply(round.model(), outcome.results);
     Stepping stepping(*aggregator_, optimizer_);
     round.aggregate(stepping, outcome.results);
     record_training(round, outcome.results);
@@ -76,6 +80,7 @@ class FedAvg final : public Controller {
   std::shared_ptr<Aggregator> aggregator_;
   bool scaffold_;
   std::optional<ServerOptimizer> optimizer_;
+  std::optional<Collusion> collusion_;
   Evaluation evaluation_;
   RoundRules rules_;
   RoundPolicy policy_;

@@ -3,24 +3,13 @@
 #include <set>
 #include <thread>
 
-#include "bench/bare.hpp"
+#include "bench/figures.hpp"
+#include "core/memory.hpp"
 
 namespace muster::bench {
 namespace {
 
 using test::Federation;
-
-int misses = 0;
-
-void show(const std::string& what, double value, const std::string& unit) {
-  fmt::print("  {:<58}{:>10.3f} {}\n", what, value, unit);
-}
-
-void hold(const std::string& what, double value, const std::string& unit, double target) {
-  fmt::print("  {:<58}{:>10.3f} {:<3} target {:g}: {}\n", what, value, unit, target,
-             value <= target ? "met" : "MISSED");
-  if (value > target) ++misses;
-}
 
 /// VmHWM counts in units of 1,024 bytes.
 double peak_mb(int process) { return static_cast<double>(test::process_status(process, "VmHWM")) * 1024 / 1e6; }
@@ -165,15 +154,17 @@ void simulation() {
 
 int main(int count, char** words) {
   namespace bench = muster::bench;
-  const std::vector<std::pair<std::string, void (*)()>> all{{"small", bench::small_round},
-                                                            {"large", bench::large_round},
-                                                            {"abort", bench::abort_training},
-                                                            {"simulate", bench::simulation}};
+  // As the command does, for the components that are timed in this process.
+  muster::reuse_freed_memory();
+  const std::vector<std::pair<std::string, void (*)()>> all{
+      {"small", bench::small_round},   {"large", bench::large_round}, {"abort", bench::abort_training},
+      {"simulate", bench::simulation}, {"training", bench::training}, {"robust", bench::robust_rules}};
   const std::set<std::string> chosen(words + 1, words + count);
   try {
     for (const std::string& name : chosen)
       if (std::ranges::none_of(all, [&](const auto& entry) { return entry.first == name; }))
-        throw muster::Error("there is no benchmark \"" + name + "\"; choose from small, large, abort, simulate");
+        throw muster::Error("there is no benchmark \"" + name +
+                            "\"; choose from small, large, abort, simulate, training, robust");
     for (const auto& [name, measure] : all) {
       if (!chosen.empty() && !chosen.contains(name)) continue;
       fmt::print("{}\n", name);
@@ -183,5 +174,5 @@ int main(int count, char** words) {
     fmt::print(stderr, "error: {}\n", error.what());
     return 2;
   }
-  return bench::misses == 0 ? 0 : 1;
+  return bench::all_met() ? 0 : 1;
 }

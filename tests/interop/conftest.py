@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import pathlib
+import re
 import subprocess
 import threading
 
@@ -85,3 +86,17 @@ def arrays(tmp_path):
         return {"format": "npy", "train": split, "test": split}
 
     return save
+
+
+@pytest.fixture(scope="session")
+def fashion(program, tmp_path_factory):
+    """The folder of Fashion-MNIST, which the demo has found or fetched by the time that it deals it out."""
+    scratch = tmp_path_factory.mktemp("fetch")
+    command, environment = [program, "demo", "--out", scratch / "out"], {**os.environ, "TMPDIR": str(scratch)}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, env=environment) as demo:
+        assert any(line.startswith(b"Dealing") for line in demo.stderr)
+        (config,) = scratch.glob("*/site.yml")
+        folder = re.search(r"images: (.*)/train-images", config.read_text())[1]
+        demo.terminate()
+        demo.communicate(timeout=60)
+    return pathlib.Path(folder)

@@ -24,11 +24,6 @@ def demo(muster, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def fashion(demo):
-    return pathlib.Path(re.search(r"images: (.*)/train-images", (demo[0] / "by-hand/site.yml").read_text())[1])
-
-
-@pytest.fixture(scope="module")
 def by_hand(demo):
     """The folder in which the commands that the demo prints have been run."""
     commands = demo[1].split("To do the same by hand:")[1]

@@ -76,18 +76,24 @@ class Counter final : public Executor {
 /// Reports a loss for each round from a list, and the model's first value as a metric of its own.
 class Scores final : public Executor {
  public:
-  explicit Scores(Options& options) : losses_(options.required<std::vector<double>>("losses", "by round")) {
+  explicit Scores(Options& options)
+      : losses_(options.required<std::vector<double>>("losses", "by round")),
+        classes_(options.get<std::size_t>("classes", 0, "of the empty tally that it sends")) {
     options.optional<std::string>("dataset", "is only a name");
   }
 
   Payload execute(const std::string& /*task*/, Payload data, Context& context, const AbortSignal& /*abort*/) override {
+    Tally tally;
+    tally.add_classes(classes_, {}, {});
     return {
         .kind = PayloadKind::metrics,
+        .tensors = tally.result(1).tensors,
         .metrics = {{"loss", losses_.at(context.task().round - 1)}, {"first", data.tensors.at(0).values<float>()[0]}}};
   }
 
  private:
   std::vector<double> losses_;
+  std::size_t classes_;
 };
 
 /// Appends a digit to each value, so that the model spells out which filters it passed, in order.

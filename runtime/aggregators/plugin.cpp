@@ -1,0 +1,6 @@
+#include "robust_rule.hpp"
+
+MUSTER_PLUGIN(registry) {
+  muster::aggregators::add_average(registry);
+  muster::aggregators::add_robust_rules(registry);
+}

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "bench/bare.hpp"
+
+namespace muster::bench {
+
+void show(const std::string& what, double value, const std::string& unit);
+/// Shows a figure that must be at most, or at least, its target.
+void hold(const std::string& what, double value, const std::string& unit, double most);
+void reach(const std::string& what, double value, const std::string& unit, double least);
+bool all_met();
+
+/// The shortest of several tries, in seconds.
+double fastest(int tries, const std::function<void()>& work);
+/// Runs a command of peers.py, and returns the JSON that it prints.
+test::Json ask_peer(std::vector<std::string> arguments);
+
+void training();
+void robust_rules();
+
+}  // namespace muster::bench

@@ -1,0 +1,62 @@
+"""The other side of the benchmarks' ratios. Each command prints JSON."""
+
+import importlib.util
+import json
+import pathlib
+import sys
+import timeit
+
+import numpy as np
+import torch
+
+sys.path.append(str(pathlib.Path(__file__).parents[1] / "interop"))
+import networks  # noqa: E402
+
+
+def fastest(work, tries):
+    return min(timeit.repeat(work, number=1, repeat=tries))
+
+
+def train(name, folder):
+    """Samples a second by layout, with the data in memory as floats."""
+    torch.set_num_threads(1)
+    x = torch.from_numpy(np.fromfile(f"{folder}/x", np.uint8, offset=16)) / 255
+    x = x.reshape(-1, 784) if name == "mlp" else x.reshape(-1, 1, 28, 28)
+    y = torch.from_numpy(np.fromfile(f"{folder}/y", np.uint8, offset=8)).long()
+
+    def epoch(layout):
+        network = (networks.mlp(784, 200, 10) if name == "mlp" else networks.cnn()).to(memory_format=layout)
+        optimizer = torch.optim.SGD(network.parameters(), 0.02, 0.9)
+        for rows in torch.randperm(len(y)).split(64):
+            loss = torch.nn.functional.cross_entropy(network(x[rows].to(memory_format=layout)), y[rows])
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            loss.item()
+
+    layouts = {"plain": torch.contiguous_format} | ({"channels last": torch.channels_last} if name == "cnn" else {})
+    return {title: len(y) / fastest(lambda layout=layout: epoch(layout), 3) for title, layout in layouts.items()}
+
+
+def byzfl(sites, hostile, values):
+    """Seconds by rule and back end."""
+    # The package's own start-up imports torchvision and plotting libraries, which its aggregators do not use.
+    sys.modules["byzfl"] = importlib.util.module_from_spec(importlib.util.find_spec("byzfl"))
+    from byzfl import aggregators
+
+    updates, f = torch.randn(int(sites), int(values)), int(hostile)
+    rules = {
+        "median": aggregators.Median(),
+        "trimmed_mean": aggregators.TrMean(f),
+        "averaged_median": aggregators.Meamed(f),
+        "multi_krum": aggregators.MultiKrum(f),
+    }
+    back_ends = {"NumPy": updates.numpy(), "PyTorch": updates}
+    return {
+        name: {title: fastest(lambda rule=rule, given=given: rule(given), 2) for title, given in back_ends.items()}
+        for name, rule in rules.items()
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
