@@ -34,7 +34,7 @@ struct Arguments {
 };
 
 /// The entry that site.yml would have for the input, as its `test` split.
-Setting dataset_entry(const Arguments& arguments) {
+Setting dataset_entry(const Arguments& arguments, const DataSpec& data) {
   if (!fs::exists(arguments.input)) throw InputError("there is no " + arguments.input.string());
   std::string name = arguments.input.filename();
   std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
@@ -46,14 +46,17 @@ Setting dataset_entry(const Arguments& arguments) {
       {{"*.bin"}, "cifar10", ""},
       {{"*ubyte*", "*images.gz", "*.idx*"}, "idx", "images"},
       {{"*"}, "images", ""}};
+  // LIBSVM files have no usual ending, but a model that was trained on them has their columns.
+  const bool libsvm = !data.columns.empty() && data.columns.front().starts_with('#') &&
+                      !matches_any({"*.csv", "*.tsv", "*.parquet"}, name);
   const auto& [patterns, format, key] =
       fs::is_directory(arguments.input)
           ? formats.back()
           : *std::ranges::find_if(formats, [&](const auto& one) { return matches_any(std::get<0>(one), name); });
   Setting entry{.key = "input", .where = "--input"};
-  entry.put("format", Setting::scalar(format));
-  Setting& split = entry.put("test", *key == 0 ? Setting::scalar(arguments.input) : Setting());
-  if (*key != 0) split.put(key, Setting::scalar(arguments.input));
+  entry.put("format", Setting::scalar(libsvm ? "libsvm" : format));
+  Setting& split = entry.put("test", *key == 0 || libsvm ? Setting::scalar(arguments.input) : Setting());
+  if (*key != 0 && !libsvm) split.put(key, Setting::scalar(arguments.input));
   if (!arguments.id.empty()) entry.put("id", Setting::scalar(arguments.id)).where = "--id";
   for (const std::string& assignment : arguments.overrides) apply_override(entry, assignment);
   return entry;
@@ -75,10 +78,14 @@ struct Inference {
                                           inference_format));
     data = DataSpec::read(reader.section("data", ""));
     data.use = DataSpec::Use::prediction;
-    Options& pooled = reader.section("statistics", "");
+    // With no statistics at all, as for trees, a missing number stays missing.
+    Options* pooled = reader.optional_section("statistics", "");
     for (const std::string& column : data.numeric_columns())
       for (const std::string& key : {mean_key(column), deviation_key(column)})
-        if (const auto value = pooled.optional<double>(key, "")) statistics[key] = *value;
+        if (const auto value = pooled != nullptr ? pooled->optional<double>(key, "") : NAN) statistics[key] = *value;
+    if (Options* best = reader.optional_section("best_iterations", ""))
+      for (const std::string& split : best->keys())
+        best_iterations[split] = best->required<int>(split, "", at_least(0));
     if (reader.take("model") == nullptr) reader.reject("model", "it names no model");
     model = ComponentEntry::of(ComponentKind::model, *root.find("model"), source);
   }
@@ -87,19 +94,25 @@ struct Inference {
   Setting root;
   DataSpec data;
   Metadata statistics;
+  /// For trees, by split.
+  std::map<std::string, std::int64_t> best_iterations;
   std::optional<ComponentEntry> model;
 };
 
-std::vector<Tensor> load_weights(const Arguments& arguments) {
-  if (arguments.best.empty()) return load_safetensors(arguments.result / "model.safetensors");
+Payload load_weights(const Arguments& arguments, const Inference& inference) {
+  if (inference.best_iterations.contains(arguments.best))
+    return {.meta = {{"iterations", inference.best_iterations.at(arguments.best) + 1}}};
+  if (arguments.best.empty() && inference.model->type() == "boosting.model") return {};
+  if (arguments.best.empty()) return {.tensors = load_safetensors(arguments.result / "model.safetensors")};
   std::vector<std::string> splits;
+  for (const auto& [split, iteration] : inference.best_iterations) splits.push_back(split);
   std::error_code absent;
   for (const auto& entry : fs::directory_iterator(arguments.result / "best", absent))
     if (entry.path().extension() == ".safetensors") splits.push_back(entry.path().stem());
   if (std::ranges::count(splits, arguments.best) == 0)
     throw InputError(fmt::format("{} has no best model for \"{}\"{}", arguments.result.string(), arguments.best,
                                  suggest(arguments.best, splits)));
-  return load_safetensors(arguments.result / "best" / (arguments.best + ".safetensors"));
+  return {.tensors = load_safetensors(arguments.result / "best" / (arguments.best + ".safetensors"))};
 }
 
 /// Collects a table, or writes a mask for each sample.
@@ -151,8 +164,16 @@ class Predictions {
     table_ += "\n";
   }
 
+  void name_masks() {
+    require_empty_folder(out_);
+    std::set<fs::path> taken;
+    for (std::int64_t row = 0; std::cmp_less(row, split_.size()); ++row)
+      if (!taken.insert(masks_.emplace_back(path_inside(out_, split_.id(row)).replace_extension(".png"))).second)
+        throw InputError(fmt::format("two images would both have the mask {}; rename one", masks_.back().string()));
+  }
+
   void write_mask_of(std::span<const float> scores, const Shape& shape, std::int64_t row) {
-    if (masks_.empty()) require_empty_folder(out_);
+    if (masks_.empty()) name_masks();
     Tensor mask = Tensor::zeros("mask", DType::i64, {shape[2], shape[3]});
     const auto labels = mask.mutable_values<std::int64_t>();
     for (std::int64_t one = 1; one < shape[1]; ++one)
@@ -163,22 +184,19 @@ class Predictions {
       const Shape own = split_.read({&row, 1}).inputs.shape();
       mask = resized(mask, own.end()[-2], own.back());
     }
-    const fs::path file = path_inside(out_, split_.id(row)).replace_extension(".png");
-    if (!masks_.insert(file).second)
-      throw InputError(fmt::format("two images would both have the mask {}; rename one", file.string()));
-    write_mask(file, mask, shape[1]);
+    write_mask(masks_[row], mask, shape[1]);
   }
 
   const DataSpec& data_;
   const Split& split_;
   fs::path out_;
   std::string table_;
-  std::set<fs::path> masks_;
+  std::vector<fs::path> masks_;
 };
 
 void run(const Arguments& arguments) {
   const Inference inference(arguments.result);
-  Setting entry = dataset_entry(arguments);
+  Setting entry = dataset_entry(arguments, inference.data);
   if (std::error_code absent;
       fs::is_regular_file(arguments.input) && fs::equivalent(arguments.input, arguments.out, absent))
     throw InputError("--out is the input file, which would be lost");
@@ -192,7 +210,7 @@ void run(const Arguments& arguments) {
             .log = Log("predict")},
            catalog);
   TaskContext context(lone);
-  const Model::Predictor predict = context.model().predictor({.tensors = load_weights(arguments)}, context);
+  const Model::Predictor predict = context.model().predictor(load_weights(arguments, inference), context);
   if (!predict) throw InputError(fmt::format("a model of the type {} cannot predict", inference.model->type()));
   const Samples samples(context, entry.key, "test", inference.statistics);
   if (samples.size() == 0) throw InputError(arguments.input.string() + " has no samples");

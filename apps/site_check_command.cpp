@@ -78,13 +78,21 @@ std::string describe_policy(const SiteConfig& config) {
                      filters.empty() ? "none" : list_names(filters));
 }
 
+JobInfo info_of(const std::optional<JobSpec>& job) {
+  if (!job) return {.data = {.use = DataSpec::Use::survey}};
+  JobInfo info = job->info("check");
+  // With neither a model nor classes, as in boosting, any number may be a label.
+  if (!job->model && info.data.classes.empty()) info.data.problem = "regression";
+  return info;
+}
+
 /// The site's components as a job would have them, with nothing connected to the server.
 class Rehearsal {
  public:
   Rehearsal(const Kit& kit, const SiteConfig& config, const std::optional<JobSpec>& job, Catalog& catalog)
       : site_(kit.identity.name),
         job_(job),
-        run_({.job = job ? job->info("check") : JobInfo{.data = {.use = DataSpec::Use::survey}},
+        run_({.job = info_of(job),
               .site = site_,
               .model = job ? job->model : std::nullopt,
               .components = config.around(job ? job->site : SideSpec()),

@@ -6,7 +6,7 @@ muster_layer(images STATIC image_file.cpp)
 set_target_properties(muster_images PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(muster_images PUBLIC muster::muster PRIVATE fmt::fmt PNG::PNG libjpeg-turbo::turbojpeg)
 
-set(readers array_split arrays csv_header file_dataset idx images labelled_rows labels npy plugin table tables)
+set(readers array_split arrays csv_header file_dataset idx images labelled_rows labels libsvm npy plugin table tables)
 list(TRANSFORM readers REPLACE .+ datasets/\\0.cpp)
 muster_module(datasets ${readers})
 target_link_libraries(muster_datasets PRIVATE muster_images ZLIB::ZLIB ${CMAKE_DL_LIBS})
@@ -15,6 +15,12 @@ find_package(Arrow REQUIRED)
 find_package(Parquet REQUIRED)
 muster_loadable(muster_arrow arrow lib/muster/support datasets/arrow_cells.cpp)
 target_link_libraries(muster_arrow PRIVATE fmt::fmt Arrow::arrow_shared Parquet::parquet_shared)
+
+set(boosting
+  agreement binned_rows controller executor forest grower model_json objective params protocol scores site_rows)
+list(TRANSFORM boosting REPLACE .+ boosting/\\0.cpp)
+muster_module(boosting ON_DEMAND ${boosting})
+target_link_libraries(muster_boosting PRIVATE hwy::hwy_contrib nlohmann_json::nlohmann_json)
 
 if(MUSTER_TORCH)
   find_package(Torch REQUIRED)

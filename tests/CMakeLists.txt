@@ -9,7 +9,7 @@ target_include_directories(muster_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR
 target_link_libraries(muster_test_support PUBLIC muster_provisioning nlohmann_json::nlohmann_json)
 add_dependencies(muster_test_support muster_product)
 
-add_executable(muster_bench bench/bare.cpp bench/figures.cpp bench/main.cpp bench/robust.cpp bench/training.cpp)
+add_executable(muster_bench bench/bare.cpp bench/boosting.cpp bench/figures.cpp bench/main.cpp bench/robust.cpp bench/training.cpp)
 set_property(SOURCE bench/figures.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_PEERS="${CMAKE_CURRENT_SOURCE_DIR}/bench/peers.py")
 target_link_libraries(muster_bench PRIVATE muster_test_support)
 add_dependencies(tests muster_bench)
@@ -41,6 +41,8 @@ muster_suite(system)
 set_property(SOURCE system/install_test.cpp PROPERTY COMPILE_DEFINITIONS
   MUSTER_CMAKE="${CMAKE_COMMAND}" MUSTER_CXX="${CMAKE_CXX_COMPILER}" MUSTER_GENERATOR="${CMAKE_GENERATOR}")
 
+set_property(SOURCE system/boosting_test.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
+
 add_executable(muster_soak soak/soak_test.cpp)
 target_link_libraries(muster_soak PRIVATE muster_test_main)
 target_compile_options(muster_soak PRIVATE -O2)
@@ -67,5 +69,5 @@ foreach(source IN LISTS interop)
   string(REGEX REPLACE "^test_" "" name ${stem})
   add_test(NAME interop.${name}
     COMMAND sh -c [["${MUSTER_TEST_PYTHON:-python3}" -B -m pytest -q -p no:cacheprovider "$0"]] ${source})
-  set_tests_properties(interop.${name} PROPERTIES TIMEOUT 600 ENVIRONMENT MUSTER=$<TARGET_FILE:muster>)
+  set_tests_properties(interop.${name} PROPERTIES TIMEOUT 900 ENVIRONMENT MUSTER=$<TARGET_FILE:muster>)
 endforeach()

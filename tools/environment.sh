@@ -76,7 +76,7 @@ python_package() { # PREFIX REQUIREMENT
   local folder=$cache/python/$2
   if [[ ! -e $folder ]]; then
     rm -rf "$folder.part"
-    "$1/bin/python" -m pip install --quiet --no-deps --target "$folder.part" "$2" >&2 || fail "cannot install $2"
+    "$1/bin/python" -m pip install --quiet --root-user-action ignore --no-deps --target "$folder.part" "$2" >&2 || fail "cannot install $2"
     mv "$folder.part" "$folder"
   fi
   echo "$folder"

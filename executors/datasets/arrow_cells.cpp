@@ -137,6 +137,7 @@ class CsvCells final : public Cells {
   std::string place(std::int64_t record, std::optional<std::int64_t> skipped = {}) const {
     std::int64_t line = source_.header_line + 1 + record +
                         skipped.value_or(std::ranges::upper_bound(skipped_, record) - skipped_.begin());
+    for (const std::string& name : names()) line += std::ranges::count(name, '\n');
     for (const auto& cells : columns_)
       for (std::int64_t earlier = 0; earlier < record; ++earlier)
         line += std::ranges::count(cells->GetView(earlier), '\n');

@@ -48,6 +48,7 @@ class FileDataset : public Dataset {
 void add_arrays(Registry& registry);
 void add_idx(Registry& registry);
 void add_images(Registry& registry);
+void add_libsvm(Registry& registry);
 void add_tables(Registry& registry);
 
 }  // namespace muster::datasets

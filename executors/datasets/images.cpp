@@ -112,11 +112,14 @@ class ListedImages final : public ImageSplit {
                const DataSpec& data)
       : ImageSplit(folder), extension_(labels.extension()), table_(labels, dialect, roles.id) {
     take_labels(table_, roles, data);
+    std::set<fs::path> seen;
     for (std::int64_t row = 0; row < table_.size(); ++row) {
       if (!fs::exists(path_of(row))) std::ranges::replace(ids_[row], '\\', '/');
       if (!fs::is_regular_file(path_of(row)))
         throw DataError(table_.cells().where(row), "the table of labels names an image that is missing", path_of(row));
       require_image(path_of(row));
+      if (!seen.insert(path_of(row).lexically_normal()).second)
+        throw DataError(table_.cells().where(row), "the table of labels names an image twice", path_of(row));
     }
   }
 

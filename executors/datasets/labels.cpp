@@ -84,12 +84,14 @@ std::int64_t NumberedClasses::class_of(double label, const std::function<std::st
   const double place = by_value_.all_numbers() ? static_cast<double>(by_value_.find(label).value_or(-1)) : label;
   if (place >= 0 && place == std::trunc(place) && place < (count_ > 0 ? static_cast<double>(count_) : largest_class))
     return static_cast<std::int64_t>(place);
-  throw DataError(where(),
-                  label != std::trunc(label)
-                      ? "a label is not a whole number; for measurements, set \"problem: regression\" in the job"
-                  : count_ > 0 ? fmt::format("a label stands for none of the job's {} classes", count_)
-                               : "a label stands for no class",
-                  fmt::format("it is {}", label));
+  throw DataError(
+      where(),
+      label != std::trunc(label)
+          ? "a label is not a whole number; for measurements, set \"problem: regression\" in the job"
+      : count_ > 0
+          ? fmt::format("a label stands for none of the job's {} classes", count_)
+          : "a label is negative or too large to be a class's number; list the labels under data.classes in the job",
+      fmt::format("it is {}", label));
 }
 
 Classes name_classes(std::int64_t rows, const RowText& label, const RowText& where, const DataSpec& data,

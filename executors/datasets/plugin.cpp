@@ -4,5 +4,6 @@ MUSTER_PLUGIN(registry) {
   muster::datasets::add_arrays(registry);
   muster::datasets::add_idx(registry);
   muster::datasets::add_images(registry);
+  muster::datasets::add_libsvm(registry);
   muster::datasets::add_tables(registry);
 }

@@ -49,7 +49,7 @@ Table::Table(const fs::path& file, Dialect dialect, const std::string& expected)
   const CellSource source = dialect_.parquet ? CellSource{file} : find_header(file, dialect_, expected);
   if (!dialect_.parquet) header_ += fmt::format(":{}", source.header_line);
   load_arrow()(source, cells_);
-  for (const std::string& name : cells_->names()) names_.emplace_back(trimmed(name));
+  for (const std::string& name : cells_->names()) names_.push_back(heading(name));
 }
 
 std::vector<Cell> Table::cells_of(const std::string& column) const {

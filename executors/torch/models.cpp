@@ -21,8 +21,11 @@ class Stack final : public nn::SequentialImpl {
     shape.insert(shape.begin(), inputs.size(0));
     if (c10::multiply_integers(shape) != inputs.numel() ||
         (shape.size() > 2 && inputs.dim() > 2 && inputs.sizes() != shape))
-      throw Error(fmt::format("the model takes samples of shape {}, but the dataset's have shape {}",
-                              to_string(sample_), to_string(inputs.sizes().slice(1).vec())));
+      throw Error(fmt::format("the model takes samples of shape {}, but the dataset's have shape {}; {}",
+                              to_string(sample_), to_string(inputs.sizes().slice(1).vec()),
+                              sample_.size() > 1 ? "set the model's \"input\", or data.resize"
+                                                 : fmt::format("begin the model's \"layers\" with {}",
+                                                               c10::multiply_integers(inputs.sizes().slice(1)))));
     const at::Tensor samples = inputs.reshape(shape);
     return SequentialImpl::forward(samples.dim() == 4 ? channels_last(samples) : samples);
   }

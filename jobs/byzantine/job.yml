@@ -8,7 +8,7 @@ server:
     - type: fedavg
       rounds: 20
       aggregator: {type: multi_krum, f: 2}
-      evaluate: {test: {every: 2}}
+      evaluate: {test: {every: 4}}
 site:
   executors:
     - {tasks: [train], type: torch.trainer, dataset: fashion, steps: 30, optimizer: {type: sgd, lr: 0.05, momentum: 0.9}}

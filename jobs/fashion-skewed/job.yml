@@ -5,7 +5,7 @@ sites: {min: 10}
 model: {type: torch.mlp, layers: [784, 100, 10]}
 server:
   controllers:
-    - {type: fedavg, rounds: 20, evaluate: {test: {every: 2}}}
+    - {type: fedavg, rounds: 20, evaluate: {test: {every: 4}}}
 site:
   executors:
     - {tasks: [train], type: torch.trainer, dataset: fashion, optimizer: {type: sgd, lr: 0.05}}

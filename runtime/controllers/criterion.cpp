@@ -42,8 +42,8 @@ void Criterion::require(const Metrics& metrics, const std::string& split) const 
   const auto reported = std::views::keys(metrics);
   for (const std::string& name : names_)
     if (named_ && !metrics.empty() && !metrics.contains(name))
-      throw Error(fmt::format("the sites report no metric \"{}\" for {}{}", name, split,
-                              suggest(name, {reported.begin(), reported.end()})));
+      throw RoundFailed(fmt::format("the sites report no metric \"{}\" for {}{}", name, split,
+                                    suggest(name, {reported.begin(), reported.end()})));
 }
 
 }  // namespace muster::controllers

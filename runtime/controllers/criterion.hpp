@@ -15,7 +15,7 @@ class Criterion {
 
   /// Higher is better. NaN if a metric is undefined or absent.
   double score(const Metrics& metrics) const;
-  /// Throws Error if the sites reported metrics, but not one that the job has named.
+  /// Throws RoundFailed if the sites reported metrics, but not one that the job has named.
   void require(const Metrics& metrics, const std::string& split) const;
 
  private:

@@ -33,8 +33,8 @@ void drop_misfits(std::vector<Result>& results, Context& context) {
   std::map<std::string, std::size_t> classes;
   std::map<std::size_t, std::size_t> votes;
   for (const Result& result : results)
-    if (const std::size_t count = Tally::of(result.payload).value_or(Tally()).by_class().size(); count > 0)
-      ++votes[classes[result.site] = count];
+    if (const auto tally = Tally::of(result.payload); tally && result.payload.samples > 0)
+      ++votes[classes[result.site] = tally->by_class().size()];
   if (votes.size() < 2) return;
   const std::size_t usual = std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; })->first;
   std::erase_if(classes, [&](const auto& entry) { return entry.second == usual; });

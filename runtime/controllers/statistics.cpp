@@ -59,6 +59,9 @@ void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask) {
   const auto check = [shape = Shape{std::ssize(columns), 3}](const Payload& result) {
     const Tensor& moments = result.at(moments_name);
     if (moments.shape() != shape || moments.dtype() != DType::f64) throw Error("its statistics are of other columns");
+    for (auto rest = moments.values<double>(); !rest.empty(); rest = rest.subspan(3))
+      if (rest[0] > 0x1p53 || std::abs(rest[1]) > 0x1p128 || rest[2] < 0 || rest[2] > rest[0] * 0x1p256)
+        throw Error("its statistics cannot be those of f32 values");
   };
   const Outcome outcome =
       ask({.name = "statistics", .data = {.kind = PayloadKind::metrics}, .accept = {.finite = true, .check = check}});
@@ -69,6 +72,8 @@ void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask) {
       const auto own = result.payload.at(moments_name).values<double>().subspan(3 * i);
       merge(pooled, own[0], own[1], own[2]);
     }
+    if (pooled[0] == 0)
+      throw Error("no site has a value in the column \"" + columns[i] + "\" to train on; take it out of data.columns");
     meta[mean_key(columns[i])] = pooled[1];
     meta[deviation_key(columns[i])] = pooled[2] > 0 ? std::sqrt(pooled[2] / pooled[0]) : 1.0;
   }

@@ -15,7 +15,7 @@ constexpr std::array class_metrics{"precision", "recall", "f1", "iou"};
 constexpr const char* sums_name = "tally/sums";
 constexpr const char* classes_name = "tally/classes";
 constexpr const char* scores_name = "tally/scores";
-constexpr std::int64_t max_classes = 1'000'000;
+constexpr std::int64_t max_classes = 65'536;
 constexpr double max_bin = 8192;
 
 double ratio(double part, double whole) { return whole > 0 ? part / whole : undefined; }

@@ -1,5 +1,6 @@
 #include <cmath>
 #include <random>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -83,8 +84,20 @@ Outcome RoundRules::ask(Round& round, Task task, BroadcastOptions options) const
 }
 
 Outcome RoundRules::ask_all(Round& round, Task task, const Choice& choose) const {
-  BroadcastOptions options{.sites = choose ? choose(able_sites(round)) : able_sites(round)};
-  options.min_responses = std::min(quorum_of(options.sites.size()), options.sites.size());
+  std::vector<std::string> able = able_sites(round);
+  BroadcastOptions options{.sites = choose ? choose(able) : able};
+  const std::size_t quorum = std::min(quorum_of(able.size()), able.size());
+  options.min_responses = std::min(quorum, options.sites.size());
+  // As many of those asked may fail as the quorum allows of all, so more are asked.
+  const std::size_t wanted = *options.min_responses + (able.size() - quorum);
+  if (options.sites.size() < wanted) {
+    std::erase_if(able, [chosen = std::set(options.sites.begin(), options.sites.end())](const std::string& site) {
+      return chosen.contains(site);
+    });
+    std::ranges::sample(able, std::back_inserter(options.sites),
+                        static_cast<std::ptrdiff_t>(wanted - options.sites.size()),
+                        std::mt19937_64(round.context().seed("spare sites")));
+  }
   return ask(round, std::move(task), std::move(options));
 }
 

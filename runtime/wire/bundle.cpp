@@ -60,9 +60,10 @@ class Limits {
   std::size_t bytes_ = 0;
 };
 
-/// A build folder or a result folder, which users leave inside their job's.
-bool is_output(const fs::path& folder) {
-  return fs::exists(folder / "CMakeCache.txt") ||
+/// A build folder, a result folder, or a sweep's folder or archive, which users leave inside their job's.
+bool is_output(fs::path folder) {
+  if (folder.extension() == ".zip") return fs::exists(folder.replace_extension() / "sweep.json");
+  return fs::exists(folder / "CMakeCache.txt") || fs::exists(folder / "sweep.json") ||
          (fs::exists(folder / "rounds.jsonl") && fs::exists(folder / "summary.json"));
 }
 
@@ -83,7 +84,7 @@ FileSet read_job_folder(const fs::path& folder) {
   Limits limits;
   for (auto entry = fs::recursive_directory_iterator(folder); entry != fs::recursive_directory_iterator(); ++entry) {
     const std::string name = entry->path().filename();
-    if (name.starts_with('.') || name == "__pycache__" || (entry->is_directory() && is_output(entry->path()))) {
+    if (name.starts_with('.') || name == "__pycache__" || is_output(entry->path())) {
       entry.disable_recursion_pending();
     } else if (entry->is_symlink() || !(entry->is_regular_file() || entry->is_directory())) {
       throw InputError(fmt::format("{} is a link or a special file; a job folder can hold only files and folders",

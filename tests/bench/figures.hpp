@@ -18,6 +18,7 @@ double fastest(int tries, const std::function<void()>& work);
 /// Runs a command of peers.py, and returns the JSON that it prints.
 test::Json ask_peer(std::vector<std::string> arguments);
 
+void boosting();
 void training();
 void robust_rules();
 

@@ -158,13 +158,14 @@ int main(int count, char** words) {
   muster::reuse_freed_memory();
   const std::vector<std::pair<std::string, void (*)()>> all{
       {"small", bench::small_round},   {"large", bench::large_round}, {"abort", bench::abort_training},
-      {"simulate", bench::simulation}, {"training", bench::training}, {"robust", bench::robust_rules}};
+      {"simulate", bench::simulation}, {"training", bench::training}, {"robust", bench::robust_rules},
+      {"boosting", bench::boosting}};
   const std::set<std::string> chosen(words + 1, words + count);
   try {
     for (const std::string& name : chosen)
       if (std::ranges::none_of(all, [&](const auto& entry) { return entry.first == name; }))
         throw muster::Error("there is no benchmark \"" + name +
-                            "\"; choose from small, large, abort, simulate, training, robust");
+                            "\"; choose from small, large, abort, simulate, training, robust, boosting");
     for (const auto& [name, measure] : all) {
       if (!chosen.empty() && !chosen.contains(name)) continue;
       fmt::print("{}\n", name);

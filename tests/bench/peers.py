@@ -2,12 +2,16 @@
 
 import importlib.util
 import json
+import os
 import pathlib
+import subprocess
 import sys
 import timeit
 
 import numpy as np
+import pyarrow as pa
 import torch
+from pyarrow import parquet
 
 sys.path.append(str(pathlib.Path(__file__).parents[1] / "interop"))
 import networks  # noqa: E402
@@ -56,6 +60,32 @@ def byzfl(sites, hostile, values):
         name: {title: fastest(lambda rule=rule, given=given: rule(given), 2) for title, given in back_ends.items()}
         for name, rule in rules.items()
     }
+
+
+def make_rows(folder):
+    """A million rows in four files, whose labels take deep trees to learn."""
+    random = np.random.default_rng(0)
+    x = random.standard_normal((28, 1_000_000), np.float32)
+    odds = x[0] * x[1] + np.sin(2 * x[2]) + (x[3] > 0.5) * x[4] + x[5:15].sum(0) / 4
+    table = pa.table({f"x{i}": x[i] for i in range(28)} | {"label": (odds > random.logistic(size=len(odds))) * 1})
+    for site in range(4):
+        parquet.write_table(table.slice(site * 250_000, 250_000), f"{folder}/{site + 1}.parquet", use_dictionary=False)
+
+
+def run_trees(*command, **environment):
+    script = [*command[:-2], sys.executable, pathlib.Path(__file__).with_name("peer_trees.py"), *command[-2:]]
+    printed = subprocess.run(script, env=os.environ | environment, stdout=subprocess.PIPE, check=True, timeout=900)
+    return json.loads(printed.stdout.splitlines()[-1])
+
+
+def pooled_trees(folder):
+    return run_trees("pooled", folder)
+
+
+def federated_trees(folder):
+    """Its server listens on every interface, so it gets a network of its own with only loopback."""
+    isolated = ["unshare", "--user", "--map-root-user", "--net"]
+    return run_trees(*isolated, "federated", folder, PYTHONPATH=os.environ["MUSTER_OLD_XGBOOST"])
 
 
 if __name__ == "__main__":

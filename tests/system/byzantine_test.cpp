@@ -73,7 +73,7 @@ TEST_CASE("garbage and silence, in training and in evaluation, do not stall a jo
   const Results results = federation.run_job(
       simple_job("type: probe.faulty, fault: shape, sites: site-1", 5),
       {"server.controllers.0={type: fedavg, rounds: 3, quorum: 3, grace: 200ms, aggregator: {type: median, f: 1}, "
-       "evaluate: {test: {}}}",
+       "evaluate: {test: {}, val: {sites: 2}}}",
        "site.executors.1={tasks: '*', type: shift, delay: 1h, sites: site-2}",
        "site.executors.2={tasks: train, type: shift}",
        "site.executors.3={tasks: evaluate, type: probe.scores, losses: [1, 1, 1], classes: 3, sites: site-1}",
@@ -84,6 +84,7 @@ TEST_CASE("garbage and silence, in training and in evaluation, do not stall a jo
 
 TEST_CASE_FIXTURE(Lab, "a sweep goes on after an interruption and past a failed cell, and refuses a changed job") {
   const fs::path job = folder.path() / "job";
+  out = job / "results";
   write_file(job / "job.yml",
              job_of(3, "evaluate: {test: {}}") + "    - {tasks: evaluate, type: probe.scores, losses: [1, 1]}\n");
   write_file(job / "sweep.yml", std::string(R"(job: .

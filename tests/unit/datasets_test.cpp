@@ -4,6 +4,7 @@
 #include <set>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <muster/testing.hpp>
 
@@ -121,6 +122,37 @@ TEST_CASE("a fault in a table names file, line and cause, and only the cause may
   CHECK_HAS(table("").fault(), "no header");
   CHECK_HAS(table(clean, "", "{classes: [no, yes], columns: [age, outcome]}").fault(), "among the inputs");
   CHECK_HAS(Site({}, "format: csv, train: @secret.csv", patients).fault(), "secret.csv: No such file");
+}
+
+TEST_CASE("a wrapped heading is one name, and an image can be listed only once") {
+  const std::string wrapped = "\"age\r\n(years)\",outcome\r\n";
+  const std::string data = "{classes: [no, yes], columns: ['age (years)'], categorical: {'age (years)': [1, 2]}}";
+  CHECK(values_of(table(wrapped + "2,no\n", "", data).all().inputs) == Numbers{0, 1});
+  CHECK_HAS(table(wrapped + "3,no\n", "", data).fault(), "t.csv:3:");
+  CHECK_HAS(Site({{"a.png", ""}, {"t.csv", "file,label\na.png,0\n./a.png,1\n"}},
+                 "format: images, train: {images: @, labels: @t.csv}", "")
+                .fault(),
+            "t.csv:3: the table of labels names an image twice");
+}
+
+TEST_CASE("in a LIBSVM file an absent entry is missing, and a fault names its line") {
+  const auto libsvm = [](const std::string& text) {
+    return Site({{"t", text}}, "format: libsvm, train: @t", "{classes: [-1, 1]}");
+  };
+  Site site = libsvm("\ufeff# notes\r\n+1:2 2:0.5\t0:0  # more\r\n\r\n-1:3 1:1e1 2:nan\r\n");
+  const std::string train = "train";
+  const std::string name = "d";
+  const Split& split = open_split(site.kit->context(), name, train, site.kit->context().job().data);
+  CHECK(split.columns() == Names{"#0", "#1", "#2"});
+  const Batch batch = split.read(Rows{0, 1});
+  CHECK(fmt::to_string(fmt::join(values_of(batch.inputs), " ")) == "0 nan 0.5 nan 10 nan");
+  CHECK(values_of(batch.labels) == Numbers{1, 0});
+  CHECK(batch.weights == std::vector<float>{2, 3});
+  CHECK_HAS(libsvm("1 1:1\n\n1 1:secret\n").fault(), "/t:3: an entry of a LIBSVM file is not INDEX:NUMBER");
+  CHECK_HAS(libsvm("1 1:1 1:2\n").fault(), "an index twice");
+  CHECK_HAS(libsvm("1 qid:1 1:2\n").fault(), "ranking is not supported");
+  CHECK_HAS(libsvm("1 4000000000:2\n").fault(), "above the limit");
+  CHECK_HAS(libsvm("1 1:1\n1:1 2:1\n").fault(), "/t:1: every row of a LIBSVM file must begin with LABEL:WEIGHT");
 }
 
 TEST_CASE("a holdout keeps each group together, whatever the order of the rows") {

@@ -1,0 +1,112 @@
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "agreement.hpp"
+#include "grower.hpp"
+#include "model_json.hpp"
+#include "scores.hpp"
+
+namespace muster::boosting {
+namespace {
+
+class Boosting final : public Controller {
+ public:
+  explicit Boosting(Options& options)
+      : rounds_(options.required<int>("rounds", "how many trees, or how many for each class", at_least(1))),
+        patience_(options.optional<int>(
+            "early_stopping_rounds", "ends the job after this many rounds with no better score on val", at_least(1))),
+        params_(options.section("params", "under XGBoost's names")),
+        policy_(RoundPolicy::read(options)) {}
+
+  int rounds() const override { return rounds_; }
+  bool needs_model() const override { return false; }
+  RoundPolicy policy() const override { return policy_; }
+  Names tasks() const override {
+    return {"boost.describe", "boost.values", "boost.ranks", "boost.histograms", "boost.evaluate"};
+  }
+  void check(const JobInfo& job) const override { params_.objective_for(job.data); }
+
+  void run_round(Round& round) override {
+    Context& context = round.context();
+    const DataSpec& data = context.job().data;
+    const Objective objective = params_.objective_for(data);
+    // A later controller, like a clone, adds to the same trees.
+    const std::string key = "boosting";
+    const std::string settings =
+        fmt::format("{} with {} output(s), scale_pos_weight {}, max_delta_step {} and last eval_metric {}",
+                    Objective::names().at(static_cast<std::size_t>(objective.kind)), objective.outputs,
+                    objective.positive_weight, objective.max_delta_step, params_.metrics.back());
+    const auto saved = context.load_state(key);
+    Forest forest = saved ? Forest::load(*saved) : Forest{.settings = settings, .sites = round.sites()};
+    if (forest.settings != settings)
+      throw Error(fmt::format("the trees so far are for {}, so they cannot go on for {}", forest.settings, settings));
+    const Sites sites(round, forest, objective);
+    if (!saved) {
+      agree(forest, sites, params_, objective, data);
+      add_trees(forest, sites, {});
+    }
+    const std::size_t fresh = forest.trees.size();
+    record(round, forest, add_trees(forest, sites, grow(forest, sites, params_, context.seed("boosting"))));
+    context.save_state(key, forest.save());
+    round.save_file("model.json", Bytes::copy_of(writer_.write(forest, fresh, objective, data, patience_.has_value())));
+    round.save_file("inference.json", Bytes::copy_of(describe_inference(forest, objective, data)));
+  }
+
+ private:
+  /// Returns the sites' scores with the trees added.
+  std::vector<Result> add_trees(Forest& forest, const Sites& sites, const std::vector<Tree>& trees) const {
+    Payload data;
+    pack(data, "growing", trees);
+    pack(data, "metrics", params_.metrics);
+    std::vector<Result> results = sites.ask_on_trees("boost.evaluate", data, {{"largest", {DType::f32, 2}}});
+    forest.trees.insert(forest.trees.end(), trees.begin(), trees.end());
+    forest.largest = {0, 0};
+    for (const Result& result : results) {
+      const Tensor& own = result.payload.at("largest");
+      if (!own.finite())
+        throw Error(
+            fmt::format("the gradients at {} are no longer finite; lower eta, or set max_delta_step", result.site));
+      for (const int half : {0, 1}) forest.largest[half] = std::max(forest.largest[half], own.values<float>()[half]);
+    }
+    return results;
+  }
+
+  void record(Round& round, Forest& forest, const std::vector<Result>& results) const {
+    Metrics val;
+    for (const std::string split : {"train", "val", "test"}) {
+      const std::vector<Result> scores = scores_of(results, split, params_.metrics);
+      const Metrics metrics = pooled(scores, params_.metrics);
+      round.record(split, metrics);
+      round.record_sites(split, scores);
+      if (split == "val") val = metrics;
+    }
+    if (val.empty() && patience_)
+      throw Error(
+          "early_stopping_rounds watches the split \"val\", which no site has; give its dataset one, or a holdout");
+    const std::string& metric = params_.metrics.back();
+    if (val.empty() || std::isnan(val.at(metric))) return;
+    const std::int64_t iteration = (std::ssize(forest.trees) / std::ssize(forest.base_scores)) - 1;
+    if (forest.best_iteration < 0 ||
+        (rises(metric) ? val.at(metric) > forest.best_score : val.at(metric) < forest.best_score)) {
+      forest.best_iteration = iteration;
+      forest.best_score = val.at(metric);
+      round.keep_best("val", val);
+    }
+    if (patience_ && iteration - forest.best_iteration >= *patience_) round.finish_early();
+  }
+
+  int rounds_;
+  std::optional<int> patience_;
+  Params params_;
+  RoundPolicy policy_;
+  ModelWriter writer_;
+};
+
+}  // namespace
+
+void add_controller(Registry& registry) {
+  registry.add<Boosting>("boosting", "Grows XGBoost's trees from the summed histograms of all sites' rows.");
+}
+
+}  // namespace muster::boosting

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "objective.hpp"
+
+namespace muster::boosting {
+
+/// The controller's `params`, under XGBoost's names and defaults.
+struct Params {
+  explicit Params(Options& options);
+  /// With the number of classes settled. Throws InputError if the job's data does not suit it.
+  Objective objective_for(const DataSpec& data) const;
+
+  Objective objective;
+  std::optional<std::size_t> classes;
+  double eta;
+  int max_depth;
+  double lambda;
+  double alpha;
+  double gamma;
+  double min_child_weight;
+  double subsample;
+  double colsample;
+  std::size_t max_bin;
+  std::optional<double> base_score;
+  Names metrics;
+};
+
+}  // namespace muster::boosting

@@ -1,0 +1,127 @@
+#include "scores.hpp"
+
+#include <cmath>
+
+namespace muster::boosting {
+namespace {
+
+/// A sum for each metric, and then the weight and the count of the rows.
+constexpr const char* sums_name = "sums";
+
+float surprise(float chance) { return -std::log(std::max(chance, 1e-16F)); }
+
+double sum_of(const std::string& metric, std::span<const float> predictions, const Labels& labels) {
+  const std::size_t rows = labels.values.size();
+  const auto sum = [&](auto loss) {
+    double total = 0;
+    for (std::size_t row = 0; row < rows; ++row)
+      total += static_cast<double>(loss(predictions[row], labels.values[row], row)) * labels.weight(row);
+    return total;
+  };
+  if (metric == "rmse")
+    return sum([](double value, double label, std::size_t) { return (value - label) * (value - label); });
+  if (metric == "mae") return sum([](double value, double label, std::size_t) { return std::abs(value - label); });
+  if (metric == "logloss")
+    return sum([](float chance, float label, std::size_t) {
+      return surprise((label * chance) + ((1 - label) * (1 - chance)));
+    });
+  if (metric == "error")
+    return sum([](float chance, float label, std::size_t) { return chance > 0.5F ? 1 - label : label; });
+  if (metric == "poisson-nloglik")
+    return sum([sign = 0](float rate, double label, std::size_t) mutable {
+      return lgamma_r(label + 1, &sign) + rate + (label * surprise(rate));
+    });
+  if (metric == "mlogloss")
+    return sum([&](float, float label, std::size_t row) {
+      return surprise(predictions[(static_cast<std::size_t>(label) * rows) + row]);
+    });
+  if (metric != "merror") return 0;
+  return sum([&](float, float label, std::size_t row) {
+    std::size_t top = row;
+    for (std::size_t at = row; at < predictions.size(); at += rows) top = predictions[at] > predictions[top] ? at : top;
+    return top / rows == static_cast<std::size_t>(label) ? 0 : 1;
+  });
+}
+
+Payload ranking_of(std::span<const float> predictions, const Labels& labels) {
+  const std::size_t rows = labels.values.size();
+  std::vector<double> chances;
+  for (std::size_t row = 0; row < rows; ++row) {
+    if (predictions.size() == rows) chances.push_back(1.0 - predictions[row]);
+    for (std::size_t at = row; at < predictions.size(); at += rows) chances.push_back(predictions[at]);
+  }
+  Tally tally;
+  tally.add_probabilities(chances, Rows(labels.values.begin(), labels.values.end()), labels.weights);
+  return tally.result(1);
+}
+
+/// Of the second class if there are two, and otherwise weighted by each class's share.
+double area(const std::vector<Result>& scores, const char* kind) {
+  const std::vector<Metrics> classes = Tally::pool(scores).value_or(Tally()).by_class();
+  if (classes.size() == 2) return classes[1].at(kind);
+  double sum = 0;
+  double total = 0;
+  for (const Metrics& one : classes) {
+    if (std::isnan(one.at(kind))) continue;
+    sum += one.at(kind) * one.at("support");
+    total += one.at("support");
+  }
+  return sum / total;
+}
+
+}  // namespace
+
+Names metrics_for(Objective::Kind kind) {
+  switch (kind) {
+    case Objective::Kind::logistic: return {"logloss", "error", "auc", "aucpr", "rmse", "mae"};
+    case Objective::Kind::softmax: return {"mlogloss", "merror", "auc", "aucpr"};
+    case Objective::Kind::poisson: return {"poisson-nloglik", "rmse", "mae"};
+    default: return {"rmse", "mae"};
+  }
+}
+
+void add_scores(Payload& result, const std::string& split, const Names& metrics, std::span<const float> predictions,
+                const Labels& labels) {
+  if (labels.values.empty()) return;
+  std::vector<double> sums;
+  for (const std::string& metric : metrics) sums.push_back(sum_of(metric, predictions, labels));
+  double weight = labels.weights.empty() ? static_cast<double>(labels.values.size()) : 0;
+  for (const float own : labels.weights) weight += own;
+  sums.insert(sums.end(), {weight, static_cast<double>(labels.values.size())});
+  Payload part = std::ranges::any_of(metrics, rises) ? ranking_of(predictions, labels) : Payload();
+  part.tensors.push_back(Tensor::of(sums_name, sums));
+  for (const Tensor& tensor : part.tensors) result.tensors.push_back(tensor.renamed(split + "/" + tensor.name()));
+}
+
+std::vector<Result> scores_of(const std::vector<Result>& results, const std::string& split, const Names& metrics) {
+  std::vector<Result> scores;
+  for (const Result& result : results) {
+    Result own{.site = result.site};
+    for (const Tensor& tensor : result.payload.tensors)
+      if (tensor.name().starts_with(split + "/"))
+        own.payload.tensors.push_back(tensor.renamed(tensor.name().substr(split.size() + 1)));
+    if (own.payload.tensors.empty()) continue;
+    const Tensor* sums = own.payload.find(sums_name);
+    if (sums == nullptr || sums->dtype() != DType::f64 || sums->size() != metrics.size() + 2)
+      throw RoundFailed(result.site + " sent sums for other metrics");
+    own.payload.samples = std::llround(sums->values<double>().back());
+    own.payload.metrics = pooled({own}, metrics);
+    scores.push_back(std::move(own));
+  }
+  return scores;
+}
+
+Metrics pooled(const std::vector<Result>& scores, const Names& metrics) {
+  std::vector<double> sums(metrics.size() + 1);
+  for (const Result& own : scores)
+    std::ranges::transform(sums, own.payload.at(sums_name).values<double>(), sums.begin(), std::plus());
+  Metrics values;
+  for (std::size_t i = 0; i < metrics.size() && !scores.empty(); ++i) {
+    const double mean = sums[i] / sums.back();
+    values[metrics[i]] = rises(metrics[i]) ? area(scores, metrics[i] == "auc" ? "auc" : "auprc")
+                                           : (metrics[i] == "rmse" ? std::sqrt(mean) : mean);
+  }
+  return values;
+}
+
+}  // namespace muster::boosting

@@ -1,0 +1,276 @@
+"""Boosted trees, against stock XGBoost on the pooled rows."""
+
+import csv
+import itertools
+import json
+import os
+import pathlib
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import xgboost
+from sklearn import datasets, metrics
+
+ROOT = pathlib.Path(__file__).parents[2]
+
+
+def write_csv(file, columns):
+    with open(file, "w", newline="") as text:
+        csv.writer(text).writerows([columns, *zip(*columns.values(), strict=True)])
+    return file
+
+
+def names_of(x):
+    return [f"x{column}" for column in range(x.shape[1])]
+
+
+def matrix(x, y, **more):
+    return xgboost.DMatrix(x, y, feature_names=names_of(x), nthread=1, **more)
+
+
+def history(out, split, metric):
+    with open(out / f"history/{split}.csv", newline="") as text:
+        return [float(row[metric]) for row in csv.DictReader(text) if row["site"] == "(pooled)"]
+
+
+def summary(out):
+    return json.loads((out / "summary.json").read_text())
+
+
+@pytest.fixture
+def boost(muster, tmp_path):
+    """Runs a job over a folder of sites, or over sites that are each {split: columns}."""
+    runs = itertools.count()
+
+    def run(sites, params, rounds=10, data=None, check=True, options=None, **controller):
+        folder = tmp_path / f"run-{next(runs)}"
+        (folder / "job").mkdir(parents=True)
+        for number, splits in enumerate(sites if isinstance(sites, list) else [], 1):
+            (site := folder / f"sites/site-{number}").mkdir(parents=True)
+            files = {split: str(write_csv(site / f"{split}.csv", columns)) for split, columns in splits.items()}
+            (site / "site.yml").write_text(
+                json.dumps({"datasets": {"d": {"format": "csv", **files, **(options or {})}}})
+            )
+        job = {
+            "name": "trees",
+            "data": data or {},
+            "server": {"controllers": [{"type": "boosting", "rounds": rounds, "params": params, **controller}]},
+            "site": {"executors": [{"tasks": "boost.*", "type": "boosting", "dataset": "d"}]},
+        }
+        (folder / "job/job.yml").write_text(json.dumps(job))
+        sites = folder / "sites" if isinstance(sites, list) else sites
+        ran = muster("simulate", folder / "job", "--sites", sites, "--out", folder / "out", check=check)
+        return folder / "out" if check else ran
+
+    return run
+
+
+def columns_of(x, y, rows, **more):
+    return {**dict(zip(names_of(x), x[rows].T, strict=True)), "label": y[rows]} | {k: v[rows] for k, v in more.items()}
+
+
+def skewed(x, y, train, val, **more):
+    """Three sites, by the order of the labels. The second has its columns the other way round."""
+    train, val = (np.array_split(rows[np.argsort(y[rows], kind="stable")], 3) for rows in (train, val))
+    sites = [
+        {"train": columns_of(x, y, a, **more), "val": columns_of(x, y, b, **more)}
+        for a, b in zip(train, val, strict=True)
+    ]
+    sites[1] = {split: dict(reversed(columns.items())) for split, columns in sites[1].items()}
+    return sites
+
+
+def made_up(objective, levels=None):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(900, 5)) if levels is None else random.integers(levels, size=(900, 5)) / levels * 4 - 2
+    signal = x[:, 0] * x[:, 1] + x[:, 2] + random.normal(0, 0.5, 900)
+    x[random.random(x.shape) < 0.15] = np.nan
+    labels = {
+        "binary:logistic": (signal > 0.5) * 1,
+        "multi:softprob": np.digitize(signal, [-1, 0.5]),
+        "count:poisson": random.poisson(np.exp(signal / 3)),
+        "reg:squarederror": signal * 1000,
+    }
+    return x.astype(np.float32), labels[objective], random.integers(1, 4, 900)
+
+
+OBJECTIVES = {
+    "binary:logistic": {"eval_metric": ["error", "auc", "rmse", "logloss"]},
+    "multi:softprob": {"num_class": 3, "eval_metric": ["merror", "auc", "mlogloss"]},
+    "count:poisson": {"eval_metric": ["mae", "poisson-nloglik"]},
+    "reg:squarederror": {"eval_metric": ["mae", "rmse"]},
+}
+TRAIN, VAL = np.arange(700), np.arange(700, 900)
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_stock_xgboost_loads_the_model_and_finds_the_reported_metrics(muster, boost, tmp_path, objective):
+    x, y, w = made_up(objective)
+    params = {"objective": objective, "subsample": 0.8, "colsample_bytree": 0.8, **OBJECTIVES[objective]}
+    out = boost(skewed(x, y, TRAIN, VAL, w=w), params, 200, options={"weight": "w"}, early_stopping_rounds=3)
+    booster = xgboost.Booster({"eval_metric": params["eval_metric"], "nthread": 1}, model_file=out / "model.json")
+    assert booster.feature_names == names_of(x)
+    for split, rows in [("train", TRAIN), ("val", VAL)]:
+        scores = booster.eval(matrix(x[rows], y[rows], weight=w[rows])).split("\t")[1:]
+        found = {name.removeprefix("eval-"): float(value) for name, value in (score.split(":") for score in scores)}
+        assert summary(out)["metrics"][split] == pytest.approx(found, rel=1e-5, abs=1e-5)
+
+    watched = history(out, "val", params["eval_metric"][-1])
+    assert booster.best_iteration == np.argmin(watched) == len(watched) - 4 == summary(out)["best"]["val"]["round"] - 1
+    new = write_csv(tmp_path / "new.csv", dict(zip(names_of(x), x[VAL].T, strict=True)))
+    for flags, end in [([], 0), (["--best", "val"], booster.best_iteration + 1)]:
+        muster("predict", out, "--input", new, "--out", tmp_path / "p.csv", *flags)
+        expected = booster.predict(matrix(x[VAL], None), iteration_range=(0, end)).reshape(len(VAL), -1)
+        predicted = np.loadtxt(tmp_path / "p.csv", delimiter=",", skiprows=1)[:, -expected.shape[1] :]
+        assert predicted == pytest.approx(expected, rel=1e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("objective", "params"),
+    [
+        *((objective, {}) for objective in OBJECTIVES),
+        ("binary:logistic", {"scale_pos_weight": 3, "learning_rate": 0.5, "reg_alpha": 1.5, "reg_lambda": 4}),
+        ("binary:logistic", {"max_delta_step": 0.5, "min_child_weight": 10, "base_score": 0.2, "alpha": 1}),
+        ("binary:logistic", {"min_split_loss": 3, "max_depth": 0, "tree_method": "hist"}),
+    ],
+)
+def test_with_a_bin_for_each_value_every_round_is_xgboosts(boost, objective, params):
+    x, y, w = made_up(objective, levels=20)
+    params = {"objective": objective, "max_depth": 3, **OBJECTIVES[objective], **params}
+    out = boost(skewed(x, y, TRAIN, VAL, w=w), params, options={"weight": "w"})
+    rows, scores = matrix(x[TRAIN], y[TRAIN], weight=w[TRAIN]), {}
+    xgboost.train(params | {"nthread": 1}, rows, 10, evals=[(rows, "train")], evals_result=scores, verbose_eval=False)
+    metric = params["eval_metric"][-1]
+    assert history(out, "train", metric) == pytest.approx(scores["train"][metric], rel=1e-5)
+
+
+def test_continuous_columns_give_one_model_however_their_rows_are_dealt(boost):
+    x, y, _ = made_up("reg:squarederror")
+    x[:, 3] = np.round(x[:, 3] * 0.4) * 1e30
+    whole = boost([{"train": columns_of(x, y, TRAIN)}], {"max_bin": 16})
+    assert (boost(skewed(x, y, TRAIN, VAL), {"max_bin": 16}) / "model.json").read_text() == (
+        whole / "model.json"
+    ).read_text()
+    trees = json.loads((whole / "model.json").read_text())["learner"]["gradient_booster"]["model"]["trees"]
+    present = np.sort(x[TRAIN, 0][~np.isnan(x[TRAIN, 0])])
+    used = {
+        np.float32(value)
+        for tree in trees
+        for left, column, value in zip(
+            tree["left_children"], tree["split_indices"], tree["split_conditions"], strict=True
+        )
+        if left > 0 and column == 0 and value < 1e38
+    }
+    assert used == set(present[np.arange(1, 16) * len(present) // 16])
+
+
+@pytest.fixture(scope="module")
+def mushrooms():
+    folder = ROOT.parent / "shared/data"
+    if not (folder / "agaricus.txt.train").exists() and "CI" not in os.environ:
+        pytest.skip("the mushroom files are not beside the checkout")
+    return folder / "agaricus.txt.train", folder / "agaricus.txt.test"
+
+
+def test_the_mushrooms_give_xgboosts_log_loss_in_every_round(muster, boost, mushrooms, tmp_path):
+    params = {"objective": "binary:logistic", "max_depth": 2, "eta": 1}
+    x, y, test_x, test_y = datasets.load_svmlight_files(mushrooms, zero_based=True)
+    scores, test = {}, xgboost.DMatrix(test_x, test_y)
+    xgboost.train(params, xgboost.DMatrix(x, y), 20, evals=[(test, "test")], evals_result=scores, verbose_eval=False)
+    dataset = {"format": "libsvm", "train": str(mushrooms[0]), "test": str(mushrooms[1])}
+    (tmp_path / "site.yml").write_text(json.dumps({"datasets": {"d": dataset}}))
+    models = set()
+    for count in (2, 3, 5):
+        sites = tmp_path / f"{count} sites"
+        muster(
+            "data",
+            "split",
+            tmp_path / "site.yml",
+            "--dataset",
+            "d",
+            "--sites",
+            count,
+            "--dirichlet",
+            0.5,
+            "--out",
+            sites,
+        )
+        out = boost(sites, params, 20)
+        assert history(out, "test", "logloss") == pytest.approx(scores["test"]["logloss"], abs=1e-4)
+        models.add((out / "model.json").read_text())
+    assert len(models) == 1
+    muster("predict", out, "--input", mushrooms[1], "--out", tmp_path / "p.csv")
+    predicted = np.loadtxt(tmp_path / "p.csv", delimiter=",", skiprows=1)[:, -1]
+    assert predicted == pytest.approx(xgboost.Booster(model_file=out / "model.json").predict(test), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("load", "params"),
+    [
+        (datasets.load_breast_cancer, {"objective": "binary:logistic"}),
+        (datasets.load_digits, {"objective": "multi:softprob", "num_class": 10}),
+        (datasets.load_diabetes, {"objective": "reg:squarederror"}),
+    ],
+)
+def test_on_real_data_with_missing_values_the_validation_loss_is_within_three_percent(boost, load, params):
+    x, y = load(return_X_y=True)
+    params, ours, theirs = params | {"max_depth": 4}, [], []
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        gappy = np.where(random.random(x.shape) < 0.1, np.nan, x).astype(np.float32)
+        train, val = np.split(random.permutation(len(y)), [len(y) * 7 // 10])
+        ours += summary(boost(skewed(gappy, y, train, val), params, 20))["metrics"]["val"].values()
+        booster = xgboost.train(params | {"nthread": 1}, matrix(gappy[train], y[train]), 20)
+        theirs.append(float(booster.eval(matrix(gappy[val], y[val])).split(":")[1]))
+    print(load.__name__, np.mean(ours), np.mean(theirs))
+    assert np.mean(ours) == pytest.approx(np.mean(theirs), rel=0.03)
+
+
+def test_categories_one_class_and_an_empty_column_train_and_an_absent_column_is_refused(muster, boost, tmp_path):
+    wards = ["A", "B", "C", ""] * 10
+    first = {
+        "ward": wards,
+        "age": [""] * 40,
+        "void": [""] * 40,
+        "label": ["ill" if w == "B" else "well" for w in wards],
+    }
+    second = {"age": range(40), "void": ["NA"] * 40, "ward": ["C"] * 40, "label": ["well"] * 40}
+    data = {"classes": ["well", "ill"], "categorical": {"ward": ["A", "B", "C"]}}
+    params = {"objective": "binary:logistic", "eval_metric": ["aucpr", "error"]}
+    out = boost([{"train": first}, {"train": second}], params, data=data)
+    assert xgboost.Booster(model_file=out / "model.json").feature_names == ["ward=A", "ward=B", "ward=C", "age", "void"]
+    muster("predict", out, "--input", write_csv(tmp_path / "new.csv", first), "--out", tmp_path / "p.csv")
+    with open(tmp_path / "p.csv", newline="") as text:
+        rows = list(csv.DictReader(text))
+    assert [row["class"] for row in rows] == first["label"]
+    ranked = metrics.average_precision_score([w == "B" for w in wards], [float(row["p_ill"]) for row in rows])
+    assert summary(out)["metrics"]["train"] == {"aucpr": ranked, "error": 0}
+
+    del second["age"]
+    ran = boost([{"train": first}, {"train": second}], params, data=data, check=False)
+    assert 'the column "age" is at site-1, but not at site-2' in ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"max_leaves": 8}, 'the parameter "max_leaves" is not supported; those that are: objective, num_class, eta'),
+        ({"eta": 1, "learning_rate": 1}, "another name"),
+        ({"objective": "multi:softprob"}, 'needs "num_class"'),
+        ({"eval_metric": "logloss"}, "choose from rmse, mae"),
+        ({"objective": "binary:logistic"}, "a label is not one of the objective's 2 classes"),
+    ],
+)
+def test_what_cannot_work_says_why(boost, params, message):
+    assert message in boost([{"train": {"x": [1, 2], "label": [0, 2]}}], params, check=False).stderr
+
+
+def test_the_example_runs_as_it_stands(muster, tmp_path):
+    subprocess.run([sys.executable, ROOT / "jobs/data/make_biopsies.py", tmp_path / "table"], check=True)
+    muster(
+        "data", "split", tmp_path / "table/site.yml", "--dataset", "biopsies", "--sites", 4, "--out", tmp_path / "data"
+    )
+    muster("simulate", ROOT / "jobs/boosted-trees", "--sites", tmp_path / "data", "--out", tmp_path / "out")
+    assert summary(tmp_path / "out")["metrics"]["test"]["auc"] > 0.98

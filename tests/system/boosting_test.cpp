@@ -1,0 +1,123 @@
+// Boosting over TLS. tests/interop holds the trees to XGBoost's.
+
+#include <csignal>
+#include <random>
+
+#include "support/check.hpp"
+#include "support/federation.hpp"
+
+namespace muster::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string trees_job(int sites, int rounds, const std::string& params) {
+  return fmt::format(R"(name: trees
+sites: {{min: {}}}
+server: {{controllers: [{{type: boosting, rounds: {}, params: {{objective: "binary:logistic", {}}}}}]}}
+site: {{executors: [{{tasks: "boost.*", type: boosting, dataset: d}}]}}
+)",
+                     sites, rounds, params);
+}
+
+void give_rows(Federation& federation, int site, int rows, const std::string& more = "") {
+  std::mt19937 random(site);
+  std::string text;
+  for (int row = 0; row < rows; ++row) {
+    const auto [a, b] = std::pair{random() % 1000, random() % 1000};
+    text += fmt::format("{:d} 0:{} {}:{}\n", a + b + (random() % 500) > 1250, a, 1 + (row % site), b);
+  }
+  const std::string name = fmt::format("site-{}", site);
+  write_file(federation.kit(name) / "rows", text);
+  federation.configure(name, "datasets: {d: {format: libsvm, train: rows}}\n" + more);
+}
+
+}  // namespace
+
+TEST_CASE("the trees are the same through kills, a pause, a lost site and a newcomer, and sites get them") {
+  Federation federation({.sites = 3, .server_yaml = "site_timeout: 1s", .start = false});
+  for (const int site : {1, 2, 3}) give_rows(federation, site, 300);
+  for (const char* name : {"server", "site-1", "site-2"}) federation.start(name);
+  const std::string job = trees_job(2, 150, "subsample: 0.7, max_depth: 4");
+  const std::string calm = read_text(federation.run_job(job).folder / "model.json");
+
+  const std::string id = federation.submit(federation.job(job));
+  const auto after_a_round = [&] {
+    const int round = federation.status(id)["round"];
+    REQUIRE(federation.await(id, "a round commits",
+                             [&](const Json& status) { return status["round"] > round; })["state"] == "running");
+  };
+  after_a_round();
+  kill(children_of(federation.process("site-1").id()).at(0), SIGKILL);
+  after_a_round();
+  federation.kill("site-2");
+  federation.await(id, "it waits", [](const Json& status) {
+    return status["reason"].get<std::string>().find("site-2 (lost)") != std::string::npos;
+  });
+  federation.admin({"job", "pause", id});
+  federation.start("site-3");
+  federation.start("site-2");
+  federation.admin({"job", "resume", id});
+  after_a_round();
+  federation.kill("server");
+  federation.start("server");
+  federation.await_end(id);
+  CHECK((read_text(federation.download(id).folder / "model.json") == calm));
+  federation.await_log("site-1", "the result of job " + id);
+  const fs::path shared = federation.kit("site-1") / "workspace" / "results" / id;
+  CHECK(
+      muster({"predict", shared, "--input", federation.kit("site-1") / "rows", "--out", federation.folder() / "p.csv"})
+          .code == 0);
+  CHECK_FALSE(fs::exists(federation.kit("site-1") / "workspace" / "jobs" / id / "state"));
+}
+
+TEST_CASE("a clone or a later controller adds to the same trees, but not under another objective") {
+  Federation federation({.sites = 1});
+  give_rows(federation, 1, 300);
+  const std::string whole = read_text(federation.run_job(trees_job(1, 4, "")).folder / "model.json");
+  const Results halves =
+      federation.run_job(trees_job(1, 2, ""),
+                         {"server.controllers.1={type: boosting, rounds: 2, params: {objective: 'binary:logistic'}}"});
+  CHECK((read_text(halves.folder / "model.json") == whole));
+  CHECK_HAS(federation
+                .admin({"job", "clone", halves.summary["id"], "--from-round", "last", "--wait", "--set",
+                        "server.controllers.1={type: boosting, rounds: 3}"})
+                .err,
+            "so they cannot go on for reg:squarederror");
+}
+
+TEST_CASE("a site's threads do not change the trees") {
+  Federation federation({.sites = 1});
+  std::vector<std::string> models;
+  for (const char* threads : {"threads: 1", "threads: 3"}) {
+    give_rows(federation, 1, 100'000, threads);
+    models.push_back(read_text(federation.run_job(trees_job(1, 1, "max_depth: 2")).folder / "model.json"));
+  }
+  CHECK((models[0] == models[1]));
+}
+
+TEST_CASE("over TLS, the mushrooms give XGBoost's reference values, and one model for 2, 3 and 5 sites" *
+          doctest::skip(!fs::exists(MUSTER_SHARED_DATA) && secure_getenv("CI") == nullptr)) {
+  Federation federation({.sites = 5});
+  write_file(
+      federation.folder() / "site.yml",
+      fmt::format("datasets: {{d: {{format: libsvm, train: '{0}/agaricus.txt.train', test: '{0}/agaricus.txt.test'}}}}",
+                  MUSTER_SHARED_DATA));
+  std::vector<std::string> models;
+  for (const int sites : {2, 3, 5}) {
+    const fs::path data = federation.folder() / fmt::format("data-{}", sites);
+    run_ok({.command = {program(), "data", "split", federation.folder() / "site.yml", "--dataset", "d", "--sites",
+                        std::to_string(sites), "--out", data}});
+    for (int site = 1; site <= sites; ++site)
+      copy_files(data / fmt::format("site-{}", site), federation.kit(fmt::format("site-{}", site)));
+    const Results results = federation.run_job(trees_job(sites, 20, "max_depth: 2, eta: 1"),
+                                               {fmt::format("sites.only='site-[1-{}]'", sites)});
+    for (const auto& [round, loss] :
+         std::map<int, double>{{1, 0.22646}, {2, 0.13776}, {3, 0.08036}, {10, 0.00691}, {20, 0.00106}})
+      CHECK(std::abs(results.rounds.at(round - 1)["metrics"]["test"]["logloss"].get<double>() - loss) < 1e-5);
+    models.push_back(read_text(results.folder / "model.json"));
+    CHECK((models.back() == models.front()));
+  }
+}
+
+}  // namespace muster::test
