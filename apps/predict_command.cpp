@@ -105,6 +105,7 @@ Payload load_weights(const Arguments& arguments, const Inference& inference) {
   if (arguments.best.empty() && inference.model->type() == "boosting.model") return {};
   if (arguments.best.empty()) return {.tensors = load_safetensors(arguments.result / "model.safetensors")};
   std::vector<std::string> splits;
+  splits.reserve(inference.best_iterations.size());
   for (const auto& [split, iteration] : inference.best_iterations) splits.push_back(split);
   std::error_code absent;
   for (const auto& entry : fs::directory_iterator(arguments.result / "best", absent))

@@ -16,6 +16,7 @@ constexpr float above_all = std::numeric_limits<float>::max();
 
 Names common_columns(const std::vector<Result>& results) {
   std::vector<Names> lists;
+  lists.reserve(results.size());
   for (const Result& result : results) lists.push_back(unpack<std::string>(result.payload, "columns"));
   if (std::ranges::all_of(lists, are_numbered)) return std::ranges::max(lists, {}, &Names::size);
   std::map<std::string, Names> holders;
@@ -67,8 +68,7 @@ void bisect(std::vector<std::vector<Search>>& searches, const Sites& sites, cons
     pack(data, "probes", probes);
     std::vector<std::uint64_t> below(count);
     for (const Result& result : sites.ask("boost.ranks", data, {{"ranks", {DType::i64, count}}}))
-      std::ranges::transform(below, result.payload.at("ranks").values<std::int64_t>(), below.begin(),
-                             std::plus<std::uint64_t>());
+      std::ranges::transform(below, result.payload.at("ranks").values<std::int64_t>(), below.begin(), std::plus());
     auto next = below.begin();
     for (std::vector<Search>& own : searches) {
       for (Search& one : own) {

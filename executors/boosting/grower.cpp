@@ -93,7 +93,7 @@ class Grower {
     for (const Result& result : results) {
       const auto* own = reinterpret_cast<const Sums*>(
           result.payload.at("histograms").bytes().read(index * size, size, scratch_).data());
-      std::transform(sums.begin(), sums.end(), own, sums.begin(), std::plus());
+      std::ranges::transform(sums, std::span(own, sums.size()), sums.begin(), std::plus());
     }
     return sums;
   }

@@ -64,6 +64,7 @@ template <class List>
 void pack(Payload& payload, const std::string& name, const std::vector<List>& lists) {
   std::string bytes;
   std::vector<std::int64_t> ends;
+  ends.reserve(lists.size());
   for (const List& list : lists)
     ends.push_back(std::ssize(bytes.append(reinterpret_cast<const char*>(list.data()), list.size() * sizeof(list[0]))));
   payload.tensors.emplace_back(name, DType::u8, Shape{std::ssize(bytes)}, Bytes::copy_of(bytes));

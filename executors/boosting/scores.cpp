@@ -84,6 +84,7 @@ void add_scores(Payload& result, const std::string& split, const Names& metrics,
                 const Labels& labels) {
   if (labels.values.empty()) return;
   std::vector<double> sums;
+  sums.reserve(metrics.size() + 2);
   for (const std::string& metric : metrics) sums.push_back(sum_of(metric, predictions, labels));
   double weight = labels.weights.empty() ? static_cast<double>(labels.values.size()) : 0;
   for (const float own : labels.weights) weight += own;

@@ -26,8 +26,8 @@ std::string_view take_record(std::string_view& text) {
 
 bool has_cell(std::string_view line, char delimiter, const std::string& name) {
   return std::ranges::any_of(std::views::split(line, delimiter), [&](const auto& part) {
-    const std::string cell = heading({part.begin(), part.end()});
-    return cell == name || cell == "\"" + name + "\"";
+    const std::string cell = lower(heading({part.begin(), part.end()}));
+    return cell == lower(name) || cell == "\"" + lower(name) + "\"";
   });
 }
 
@@ -49,6 +49,11 @@ std::string_view take_line(std::string_view& text) {
   text.remove_prefix(line.size());
   text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));
   return line;
+}
+
+std::string lower(std::string text) {
+  std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return text;
 }
 
 std::string heading(std::string_view cell) {

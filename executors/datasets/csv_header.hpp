@@ -11,6 +11,8 @@ std::string_view trimmed(std::string_view text);
 std::string_view take_line(std::string_view& text);
 /// A column's name: trimmed, and with a space for each line break.
 std::string heading(std::string_view cell);
+/// Of ASCII letters.
+std::string lower(std::string text);
 /// Without a byte-order mark. Throws DataError for UTF-16 and for what is not text.
 std::string_view utf8_text(const Bytes& contents, const std::filesystem::path& file);
 

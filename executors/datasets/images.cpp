@@ -7,6 +7,7 @@
 #include <muster/files.hpp>
 #include <muster/text.hpp>
 
+#include "csv_header.hpp"
 #include "images/image_file.hpp"
 #include "labelled_rows.hpp"
 
@@ -14,11 +15,6 @@ namespace muster::datasets {
 namespace {
 
 using Names = std::vector<std::string>;
-
-std::string lower(std::string text) {
-  std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return text;
-}
 
 bool is_dicom(const fs::path& file) {
   const Bytes bytes = file_bytes(file);
@@ -159,6 +155,7 @@ class MaskedImages final : public ImageSplit {
 
   std::vector<std::int64_t> classes() const override {
     std::vector<std::int64_t> classes;
+    classes.reserve(masks_.size());
     for (std::int64_t row = 0; row < std::ssize(masks_); ++row)
       classes.push_back(main_class(labels_of(row).values<std::int64_t>()));
     return classes;

@@ -32,6 +32,7 @@ std::vector<std::string> occurring(std::int64_t rows, const RowText& label, char
   const auto whole = [](double number) { return number == std::trunc(number); };
   if (words.empty() && (numbers.size() > most_numbered_classes || !std::ranges::all_of(numbers, whole))) return {};
   std::vector<std::string> names;
+  names.reserve(numbers.size() + words.size());
   for (const double number : numbers) names.push_back(fmt::to_string(number));
   names.insert(names.end(), words.begin(), words.end());
   return names;

@@ -52,8 +52,13 @@ Table::Table(const fs::path& file, Dialect dialect, const std::string& expected)
   for (const std::string& name : cells_->names()) names_.push_back(heading(name));
 }
 
+std::string Table::heading_of(const std::string& column) const {
+  if (std::ranges::count(names_, column) > 0 || std::ranges::count(names_, lower(column), lower) != 1) return column;
+  return *std::ranges::find(names_, lower(column), lower);
+}
+
 std::vector<Cell> Table::cells_of(const std::string& column) const {
-  const auto found = std::ranges::find(names_, column);
+  const auto found = std::ranges::find(names_, heading_of(column));
   if (found == names_.end())
     throw DataError(header_, fmt::format("a table has no column \"{}\"", column), suggest(column, names_).substr(2));
   if (std::ranges::count(names_, column) > 1)
@@ -64,7 +69,8 @@ std::vector<Cell> Table::cells_of(const std::string& column) const {
 void Table::reject_number(const std::string& column, std::int64_t row, std::string_view text) const {
   const char other = dialect_.decimal == '.' ? ',' : '.';
   std::string cause =
-      "what is not a number; list its categories under data.categorical in the job, or the mark of a missing cell "
+      "what is not a number; write numbers as in -1200.5, or list its categories under data.categorical in the job, or "
+      "the mark of a missing cell "
       "under \"na\" for the dataset";
   if (parse_number(text, other) && !parse_number(text, dialect_.decimal))
     cause = fmt::format(

@@ -29,6 +29,8 @@ class Table {
 
   std::int64_t size() const { return cells_->size(); }
   const std::vector<std::string>& names() const { return names_; }
+  /// The heading that `column` stands for: itself, or else the one that differs from it only in case.
+  std::string heading_of(const std::string& column) const;
   const Cells& cells() const { return *cells_; }
 
   /// NaN where a cell is missing.

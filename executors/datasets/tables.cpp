@@ -1,5 +1,7 @@
 // The formats csv and parquet.
 
+#include <set>
+
 #include <fmt/format.h>
 
 #include "labelled_rows.hpp"
@@ -14,7 +16,8 @@ class TableSplit final : public LabelledRows {
     const bool has_labels = data.use != DataSpec::Use::prediction;
     Table table(file, dialect, has_labels ? roles.label : (columns_.empty() ? "" : columns_.front()));
     size_ = table.size();
-    if (has_labels && std::ranges::count(columns_, roles.label) > 0)
+    const auto heading = [&](const std::string& column) { return table.heading_of(column); };
+    if (has_labels && std::ranges::count(columns_, heading(roles.label), heading) > 0)
       throw DataError(file,
                       fmt::format("the job lists the label \"{}\" among the inputs in data.columns", roles.label));
     take_labels(table, roles, data);
@@ -22,9 +25,10 @@ class TableSplit final : public LabelledRows {
       table_.emplace(std::move(table));
       return;
     }
+    const std::set<std::string> others{"", heading(roles.label), heading(roles.id), heading(roles.weight),
+                                       heading(roles.group)};
     for (const std::string& name : data.columns.empty() ? table.names() : std::vector<std::string>())
-      if (!name.empty() && name != roles.label && name != roles.id && name != roles.weight && name != roles.group)
-        columns_.push_back(name);
+      if (!others.contains(name)) columns_.push_back(name);
     for (const std::string& name : columns_)
       values_.push_back(data.categorical.contains(name) ? table.categories(name, data.categorical.at(name))
                                                         : table.numbers(name));

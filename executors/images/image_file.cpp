@@ -56,13 +56,15 @@ struct Png {
 
 std::vector<png_bytep> rows_of(Pixels& pixels) {
   std::vector<png_bytep> rows;
+  rows.reserve(pixels.height);
   for (std::int64_t row = 0; row < pixels.height; ++row) rows.push_back(&pixels.bytes[row * pixels.row_bytes()]);
   return rows;
 }
 
 Pixels decode_png(std::string_view contents, bool as_labels) {
   const Png<true> reader;
-  const auto& [png, info] = reader;
+  png_struct* png = reader.png;
+  png_info* info = reader.info;
   png_set_read_fn(png, &contents, [](png_structp from, png_bytep out, std::size_t count) {
     auto& rest = *static_cast<std::string_view*>(png_get_io_ptr(from));
     if (count > rest.size()) throw Error("it is cut short");
@@ -144,7 +146,8 @@ void write_mask(const fs::path& file, const Tensor& mask, std::int64_t classes) 
     pixels.bytes.push_back(static_cast<unsigned char>(label % 256));
   }
   const Png<false> writer;
-  const auto& [png, info] = writer;
+  png_struct* png = writer.png;
+  png_info* info = writer.info;
   std::string contents;
   const auto append = [](png_structp to, png_bytep bytes, std::size_t count) {
     static_cast<std::string*>(png_get_io_ptr(to))->append(reinterpret_cast<const char*>(bytes), count);

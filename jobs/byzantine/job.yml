@@ -11,7 +11,7 @@ server:
       evaluate: {test: {every: 4}}
 site:
   executors:
-    - {tasks: [train], type: torch.trainer, dataset: fashion, steps: 30, optimizer: {type: sgd, lr: 0.05, momentum: 0.9}}
+    - {tasks: [train], type: torch.trainer, dataset: fashion, steps: 30, optimizer: {type: sgd, lr: 0.02, momentum: 0.9}}
     - {tasks: [evaluate], type: torch.evaluator, dataset: fashion}
   task_result_filters:
     - {type: attack.sign_flip, scale: 10, sites: [site-1, site-2]}

@@ -67,6 +67,7 @@ class Scores {
   /// The mean of the remaining updates with the lowest scores.
   Blend select(std::size_t count) {
     std::vector<double> scores;
+    scores.reserve(remaining_.size());
     for (const std::size_t i : remaining_) scores.push_back(score(i));
     std::vector<std::size_t> chosen = ranking(scores);
     chosen.resize(count);

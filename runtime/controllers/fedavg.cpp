@@ -17,7 +17,7 @@ class Stepping final : public Aggregator {
 
   Payload aggregate(const Payload& model, const std::vector<Result>& results, Context& context) override {
     Payload next = rule_.aggregate(model, results, context);
-    return optimizer_ ? optimizer_->step(model, std::move(next), context) : next;
+    return optimizer_ ? optimizer_->step(model, next, context) : next;
   }
 
  private:

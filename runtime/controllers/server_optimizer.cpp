@@ -58,7 +58,7 @@ double ServerOptimizer::change(double gradient, double& first, double& second, c
   return -first / corrections.first / (std::sqrt(std::max(second, 0.0) / corrections.second) + epsilon_);
 }
 
-Payload ServerOptimizer::step(const Payload& model, Payload aggregate, Context& context) const {
+Payload ServerOptimizer::step(const Payload& model, const Payload& aggregate, Context& context) const {
   const std::string key = fmt::format("server optimizer {}", context.task().controller);
   const Payload before = context.load_state(key).value_or(Payload{.samples = 0});
   const auto moments = before.by_name();

@@ -11,7 +11,7 @@ class ServerOptimizer {
   explicit ServerOptimizer(Options& options);
 
   /// `aggregate`, with each trainable tensor replaced by the step from `model`.
-  Payload step(const Payload& model, Payload aggregate, Context& context) const;
+  Payload step(const Payload& model, const Payload& aggregate, Context& context) const;
 
  private:
   enum class Type { sgd, adam, yogi, adagrad, adadelta, rmsprop };

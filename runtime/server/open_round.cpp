@@ -19,7 +19,7 @@ Result failure(const std::string& site, Status status, std::string cause) {
 }
 
 /// A group's name becomes a file's.
-const std::string& checked(const std::string& group) {
+std::string checked(const std::string& group) {
   if (!valid_name(group))
     throw Error(fmt::format("a group of metrics cannot be named \"{}\": use letters, digits and - _ . @", group));
   return group;

@@ -72,8 +72,8 @@ TEST_CASE("garbage and silence, in training and in evaluation, do not stall a jo
   Federation federation({.sites = 5});
   const Results results = federation.run_job(
       simple_job("type: probe.faulty, fault: shape, sites: site-1", 5),
-      {"server.controllers.0={type: fedavg, rounds: 3, quorum: 3, grace: 200ms, aggregator: {type: median, f: 1}, "
-       "evaluate: {test: {}, val: {sites: 2}}}",
+      {"server.controllers.0={type: fedavg, rounds: 3, quorum: 3, grace: 200ms, aggregator: {type: median, f: 1}}",
+       "server.controllers.0.evaluate={test: {}, val: {sites: 2}}",
        "site.executors.1={tasks: '*', type: shift, delay: 1h, sites: site-2}",
        "site.executors.2={tasks: train, type: shift}",
        "site.executors.3={tasks: evaluate, type: probe.scores, losses: [1, 1, 1], classes: 3, sites: site-1}",

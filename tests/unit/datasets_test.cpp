@@ -73,7 +73,7 @@ TEST_CASE("a table as people save it gives the same samples as a clean one") {
   const Batch expected = table(clean).all();
   const std::vector<std::pair<std::string, std::string>> forms{
       {"\ufeffage,sex,dose,outcome\r\n30,F,1.5,no\r\n50,M,,yes\r\n,NA,-2,no\r\n70,,4,yes", ""},
-      {"age,sex,dose,outcome\r30,F,1.5,no\r50,M,,yes\r,NA,-2,no\r70,,4,yes\r", ""},
+      {"Age,SEX,dose,Outcome\r30,F,1.5,no\r50,M,,yes\r,NA,-2,no\r70,,4,yes\r", ""},
       {"age;sex;dose;outcome\n30;F;1.5;no\n50;M;NA;yes\n#N/A;NA;-2;no\n70;N/A;4;yes\n", ""},
       {"age\tsex\tdose\toutcome\n30\tF\t1.5\tno\n50\tM\t\tyes\n\tNA\t-2\tno\n70\t\t4\tyes\n", ""},
       {"\"age\",\"sex\",\"dose\",\"outcome\"\n\"30\",\"F\",\"1.5\",\"no\"\n\"50\",M,\"\",yes\n,NA,-2e0,no\n+70.0,,4,"
@@ -111,8 +111,8 @@ TEST_CASE("a fault in a table names file, line and cause, and only the cause may
             "may mark decimals or thousands");
   CHECK_HAS(table("secret study\n\n" + head).fault(),
             "t.csv:1: a table has a title above its header; set \"skip_rows: 2\"");
-  CHECK_HAS(table("Age,sex,dose,outcome\n1,F,1,no\n").fault(),
-            "t.csv:1: a table has no column \"age\" (did you mean \"Age\"?)");
+  CHECK_HAS(table("aeg,sex,dose,outcome\n1,F,1,no\n").fault(),
+            "t.csv:1: a table has no column \"age\" (did you mean \"aeg\"?)");
   CHECK_HAS(table("age,age,sex,dose,outcome\n1,2,F,1,no\n").fault(), "two columns \"age\"");
   CHECK_HAS(table(std::string("\xff\xfe"
                               "a\0g\0e\0",

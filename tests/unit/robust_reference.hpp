@@ -33,6 +33,7 @@ Numbers by_column(const Matrix& rows, Rule rule) {
   Numbers out;
   for (std::size_t at = 0; at < rows[0].size(); ++at) {
     Numbers column;
+    column.reserve(rows.size());
     for (const Numbers& row : rows) column.push_back(row[at]);
     out.push_back(rule(column));
   }
@@ -55,6 +56,7 @@ inline Numbers around_median(const Matrix& rows, std::size_t count) {
 
 inline Numbers distances_from(const Numbers& point, const Matrix& rows) {
   Numbers all;
+  all.reserve(rows.size());
   for (const Numbers& row : rows)
     all.push_back(key(std::inner_product(row.begin(), row.end(), point.begin(), 0.0, std::plus(),
                                          [](double a, double b) { return (a - b) * (a - b); })));
@@ -75,6 +77,7 @@ inline Matrix krum_means(const Matrix& rows, std::size_t f, std::size_t means, b
   Matrix out;
   for (Indices removed; out.size() < means;) {
     Numbers scores;
+    scores.reserve(kept.size());
     for (const Numbers& distances : kept) scores.push_back(std::accumulate(distances.begin(), distances.end(), 0.0));
     Indices lowest = order(scores);
     std::erase_if(lowest, [&](std::size_t i) { return std::ranges::count(removed, i) > 0; });

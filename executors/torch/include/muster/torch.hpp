@@ -70,6 +70,11 @@ inline std::vector<Tensor> state_dict(const torch::nn::Module& module) {
   return tensors;
 }
 
+inline Error lacking(const std::string& holder, const std::string& name, const at::Tensor& needed) {
+  return Error{holder + " has no tensor \"" + name + "\" of shape " + to_string(needed.sizes().vec()) +
+               ", which the model needs"};
+}
+
 /// Calls `work`, and turns LibTorch's errors into ones without its backtrace.
 template <class Work>
 auto plainly(Work work) {
@@ -143,10 +148,9 @@ class TorchModel : public Model {
       if (given && values.sizes() == shape)
         values.copy_(torch_bridge::view(*given.mapped()));
       else if (name.starts_with(head) && (!given || other_classes))
-        context.log(LogLevel::info, name + " starts afresh: " + shown + " has none for these classes");
+        context.log(LogLevel::info, name + " starts afresh: the pretrained weights have none for these classes");
       else if (given || !name.ends_with("num_batches_tracked"))
-        throw Error(shown + " has no tensor \"" + name + "\" of shape " + to_string(values.sizes().vec()) +
-                    ", which the model needs");
+        throw torch_bridge::lacking(shown, name, values);
     }
     if (!unused.empty())
       throw Error(shown + " has the tensor \"" + std::string(unused.begin()->first) +
@@ -173,8 +177,7 @@ class TorchNetwork {
       const auto found = given.find(name);
       if (found == given.end() && std::ranges::count(weights.withheld, name) > 0) continue;
       if (found == given.end() || values.sizes() != found->second->shape())
-        throw Error("the weights have no tensor \"" + name + "\" of shape " + to_string(values.sizes().vec()) +
-                    ", which the model needs");
+        throw torch_bridge::lacking("the set of weights", name, values);
       values.copy_(torch_bridge::view(*found->second));
     }
   }
