@@ -28,3 +28,4 @@ dependencies:
   - libparquet=25.0.*
   - libpng=1.6.*
   - libjpeg-turbo=3.2.*
+  - libpqxx=8.0.*

@@ -1,8 +1,8 @@
 add_executable(muster
-  admin.cpp aggregate_command.cpp census.cpp cli11.cpp components_command.cpp curves.cpp data_command.cpp data_split.cpp
+  admin.cpp aggregate_command.cpp census.cpp cert_commands.cpp cli11.cpp components_command.cpp curves.cpp data_command.cpp data_split.cpp
   demo_command.cpp fashion_mnist.cpp job_commands.cpp job_progress.cpp main.cpp predict_command.cpp
   provision_command.cpp scaffold_commands.cpp server_commands.cpp simulate_command.cpp site_check_command.cpp
-  site_commands.cpp status_line.cpp stop_signal.cpp sweep_command.cpp sweep_plan.cpp sweep_report.cpp table.cpp)
+  site_commands.cpp site_inspect_command.cpp status_line.cpp stop_signal.cpp sweep_command.cpp sweep_plan.cpp sweep_report.cpp table.cpp)
 set_target_properties(muster PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin INSTALL_RPATH $ORIGIN/../lib)
 target_compile_definitions(muster PRIVATE MUSTER_VERSION="${PROJECT_VERSION}" CLI11_COMPILE)
 target_link_libraries(muster PRIVATE

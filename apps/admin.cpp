@@ -10,6 +10,8 @@ namespace fs = std::filesystem;
 Kit admin_kit(const fs::path& folder) {
   Kit kit = Kit::load(folder);
   kit.require(is_admin(kit.identity.role), "an admin's");
+  if (const std::string warning = kit.identity.expiry(warn_ahead); !warning.empty() && kit.identity.expiry().empty())
+    fmt::print(stderr, "warning: {}\n", warning);
   return kit;
 }
 
@@ -40,6 +42,13 @@ proto::JobRequest Admin::request(const std::string& job) {
   return request;
 }
 
+Outgoing Admin::about_participant(const std::string& name) {
+  if (!valid_name(name)) throw InputError(fmt::format("\"{}\" is no participant's name", name));
+  proto::JobRequest request;
+  request.set_name(name);
+  return {request.SerializeAsString()};
+}
+
 Json Admin::call(std::string_view route, const Outgoing& request, const std::stop_token& stop) {
   return Json::parse(client_.call(route, request, stop));
 }
@@ -64,7 +73,7 @@ Json Admin::clone(const std::string& job, const std::vector<std::string>& overri
     // This admin is about to sign these files, so they must be the ones that the id stands for.
     bundle = read_bundle(reply.parse<proto::Bundle>());
     if (bundle.id != job) throw Error(fmt::format("the server sent job {} in the place of {}", bundle.id, job));
-    contents = reply.to_file(fs::temp_directory_path());
+    contents = receive_files(bundle, reply, fs::temp_directory_path());
   });
   bundle.overrides.insert(bundle.overrides.end(), overrides.begin(), overrides.end());
   return call(route::submit, {sign_bundle(client_.kit(), bundle.files, bundle.overrides,

@@ -14,6 +14,10 @@ namespace muster::cli {
 
 using Json = nlohmann::json;
 
+inline void print_json(const Json& json) {
+  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
 /// A job folder on this machine that has passed its check.
 struct LocalJob {
   /// Loads the job's own plugins, and `plugins`. Throws InputError.
@@ -35,6 +39,7 @@ class Admin {
   /// Throws InputError if `job` is no id.
   static proto::JobRequest request(const std::string& job);
   static Outgoing about(const std::string& job) { return {request(job).SerializeAsString()}; }
+  static Outgoing about_participant(const std::string& name);
   Json call(std::string_view route, const Outgoing& request = {}, const std::stop_token& stop = {});
 
   /// Returns the job's status.

@@ -11,6 +11,7 @@ namespace muster::cli {
 
 // Each adds commands to the program, or to one of its groups. A command fails by throwing.
 void add_aggregate(CLI::App& app);
+void add_cert(CLI::App& app);
 void add_components(CLI::App& app);
 void add_data(CLI::App& app);
 void add_demo(CLI::App& app);
@@ -23,6 +24,7 @@ void add_server(CLI::App& app);
 void add_simulate(CLI::App& app);
 void add_site(CLI::App& app);
 void add_site_check(CLI::App& site);
+void add_site_inspect(CLI::App& site);
 void add_sweep(CLI::App& app);
 
 inline CLI::App& add_group(CLI::App& app, const std::string& name, const std::string& help) {
@@ -82,6 +84,9 @@ struct StartArguments {
     return std::filesystem::exists(kit / config_name) ? kit / config_name : "";
   }
 };
+
+/// For a command that runs a whole federation on this machine. Call it before any thread starts.
+void bypass_proxy();
 
 /// This program's own file, as it was when the process started.
 const std::string& program_path();

@@ -1,8 +1,9 @@
 #include <csignal>
 #include <list>
 
+#include <muster/process.hpp>
+
 #include "commands.hpp"
-#include "core/process.hpp"
 #include "data_split.hpp"
 #include "fashion_mnist.hpp"
 #include "job_progress.hpp"
@@ -103,6 +104,7 @@ To do the same by hand:
 }
 
 void run(const Arguments& arguments) {
+  bypass_proxy();
   const StopSignal stop;
   const fs::path out = arguments.out.empty() ? unused_folder() : arguments.out;
   require_empty_folder(out);

@@ -5,10 +5,11 @@
 
 #include <zlib.h>
 
+#include <muster/process.hpp>
+
 #include "core/digest.hpp"
 #include "core/file.hpp"
 #include "core/log.hpp"
-#include "core/process.hpp"
 #include "core/setting.hpp"
 
 namespace muster::cli {

@@ -30,8 +30,6 @@ std::string shortened(const std::string& words) {
   return words.size() <= 100 ? words : fmt::format("{:.97}...", words);
 }
 
-void print_json(const Json& json) { fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace)); }
-
 std::string rounds_of(const Json& status) {
   return fmt::format("{}/{}", text(status["round"]), text(status["rounds"]));
 }

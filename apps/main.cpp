@@ -17,6 +17,12 @@ const std::string& program_path() {
   return path;
 }
 
+void bypass_proxy() {
+  const char* before = secure_getenv("no_proxy") != nullptr ? secure_getenv("no_proxy") : secure_getenv("NO_PROXY");
+  setenv("no_proxy", fmt::format("127.0.0.1,{}", before != nullptr ? before : "").c_str(),
+         1);  // NOLINT(concurrency-mt-unsafe)
+}
+
 namespace {
 
 /// Each site holds a few connections to the server, and the usual soft limit is 1,024 descriptors.
@@ -44,6 +50,7 @@ int run(int count, char** words) {
   app.require_subcommand(0, 1);
   add_demo(app);
   add_provision(app);
+  add_cert(app);
   add_server(app);
   add_site(app);
   CLI::App& job = add_group(app, "job", "Write, submit and follow jobs");

@@ -75,6 +75,7 @@ class LocalAgent {
 };
 
 void run(const Arguments& arguments) {
+  bypass_proxy();
   const StopSignal stop;
   require_empty_folder(arguments.out);
   const LocalJob job(arguments.job, arguments.overrides, arguments.plugins);

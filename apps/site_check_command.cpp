@@ -1,8 +1,6 @@
 #include <numeric>
 #include <set>
 
-#include <fmt/chrono.h>
-
 #include <muster/text.hpp>
 
 #include "census.hpp"
@@ -11,7 +9,6 @@
 #include "site/site_config.hpp"
 #include "wire/bundle.hpp"
 #include "wire/client.hpp"
-#include "wire/openssl.hpp"
 #include "wire/routes.hpp"
 
 namespace muster::cli {
@@ -47,9 +44,10 @@ class Checklist {
 
 std::string check_certificate(const Kit& kit) {
   kit.verify(read_text(kit.certificate_file()), "check", kit.sign("check"));
-  std::tm end{};
-  ASN1_TIME_to_tm(X509_get0_notAfter(openssl::load_certificate(kit.certificate_file()).get()), &end);
-  return fmt::format("{} in the project {}, valid until {:%F}", kit.identity.name, kit.project, end);
+  const std::string warning = kit.identity.expiry(warn_ahead);
+  return !warning.empty() ? warning
+                          : fmt::format("{} in the project {}, valid until {:.10}", kit.identity.name, kit.project,
+                                        format_time(kit.identity.expires));
 }
 
 std::string check_connection(const Kit& kit, const SiteConfig& config) {
@@ -163,7 +161,7 @@ std::set<std::string> datasets_to_read(const SiteConfig& config, const std::opti
                                        const std::string& site) {
   std::set<std::string> names;
   for (const ComponentEntry& entry : job ? job->site.actors : config.own.datasets) {
-    if (!job) names.insert(entry.id());
+    if (!job && matches_any(config.policy.datasets, entry.id())) names.insert(entry.id());
     if (job && matches_any(entry.sites, site) && entry.setting->find("dataset") != nullptr)
       names.insert(entry.setting->find("dataset")->text);
   }
@@ -191,6 +189,7 @@ void run(const Arguments& arguments) {
     if (const std::string objection = config.code.objection(code, "site.yml"); !objection.empty())
       throw Error("the job would be refused: " + objection);
     if (job && !job->sites.allows(kit.identity.name)) throw Error("the job's sites.only leaves this site out");
+    if (job) config.policy.check_job(*job, kit.identity.name);
     if (job) load_job_plugins(catalog, job->folder);
     rehearsal.emplace(kit, config, job, catalog);
     return describe_policy(config);

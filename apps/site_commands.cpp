@@ -24,11 +24,12 @@ void start(const StartArguments& arguments) {
 struct ListArguments {
   std::filesystem::path kit;
   bool json = false;
+  std::string name;
 };
 
 void list(const ListArguments& arguments) {
   const Json sites = Admin(arguments.kit).call(route::sites);
-  if (arguments.json) return fmt::print("{}\n", sites.dump(2));
+  if (arguments.json) return print_json(sites);
   std::vector<Row> rows{{"NAME", "ORG", "STATE", "HEARD", "LOAD", "FREE", "DEVICES", "VERSION", "JOBS"}};
   for (const Json& site : sites)
     rows.push_back({site["name"], site["org"], site["state"], site["last_heard_s"].dump() + "s ago",
@@ -38,17 +39,34 @@ void list(const ListArguments& arguments) {
   print_table(rows);
 }
 
+void switch_site(const ListArguments& arguments, std::string_view route) {
+  const Json site = Admin(arguments.kit).call(route, Admin::about_participant(arguments.name)).at(0);
+  if (arguments.json) return print_json(site);
+  fmt::print("{} is {}\n", arguments.name,
+             site["state"] == "valid" ? "enabled" : printable(site["state"].get<std::string>()));
+}
+void disable(const ListArguments& arguments) { switch_site(arguments, route::disable); }
+void enable(const ListArguments& arguments) { switch_site(arguments, route::enable); }
+
 }  // namespace
 
 void add_site(CLI::App& app) {
-  CLI::App& site = add_group(app, "site", "Run or check a site, or list the sites");
+  CLI::App& site = add_group(app, "site", "Run or check a site; list, disable or enable sites");
   const auto [starting, started] = add_command(site, "start", "Take part in jobs until SIGTERM or Ctrl-C", start);
   started.add_to(starting, "site.yml");
   add_site_check(site);
+  add_site_inspect(site);
   const auto [listing, listed] =
       add_command(site, "list", "List the sites that the server has heard from since it started", list);
   add_kit_option(listing, listed.kit);
   add_json_option(listing, listed.json);
+  const std::array switches{add_command(site, "disable", "Refuse a site's requests until it is enabled", disable),
+                            add_command(site, "enable", "Admit a disabled site again", enable)};
+  for (const auto& [command, arguments] : switches) {
+    command.add_option("name", arguments.name, "The site, or an edge")->required();
+    add_kit_option(command, arguments.kit);
+    add_json_option(command, arguments.json);
+  }
 }
 
 }  // namespace muster::cli

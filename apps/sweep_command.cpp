@@ -3,12 +3,13 @@
 #include <Poco/Zip/Compress.h>
 #include <fmt/ranges.h>
 
+#include <muster/process.hpp>
+
 #include "commands.hpp"
 #include "core/digest.hpp"
 #include "core/file.hpp"
 #include "core/job_spec.hpp"
 #include "core/log.hpp"
-#include "core/process.hpp"
 #include "status_line.hpp"
 #include "stop_signal.hpp"
 #include "sweep_report.hpp"

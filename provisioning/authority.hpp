@@ -8,27 +8,40 @@
 
 namespace muster {
 
-struct Credentials {
-  std::string certificate_pem;
-  std::string key_pem;
+/// ECDSA on P-256, as all keys are.
+openssl::Key new_key();
+/// Only its owner can read the file.
+void save_key(const std::filesystem::path& file, const openssl::Key& key);
+/// Fills an empty subject.
+void write_subject(X509_NAME& subject, const Identity& identity);
+
+/// Whom the authority certifies.
+struct Member {
+  Identity identity;
+  /// The names that a server or an edge serves under.
+  std::vector<std::string> hosts;
+  Duration valid_for{};
 };
 
-/// A project's certificate authority. All keys are ECDSA on P-256.
+/// A project's certificate authority, in a folder with ca.pem, ca-key.pem, and members/NAME.yml for each participant.
 class Authority {
  public:
-  static Authority create(const std::string& project);
-  /// From a folder that `save` wrote. Throws InputError.
-  static Authority load(const std::filesystem::path& folder);
-  void save(const std::filesystem::path& folder) const;
+  static void create(const std::string& project, const std::filesystem::path& folder);
+  /// Throws InputError.
+  explicit Authority(const std::filesystem::path& folder);
 
-  std::string certificate_pem() const;
-  /// A new key and its certificate. Only a server's can serve, under the names in `hosts`, and only others' can dial.
-  Credentials issue(const Identity& identity, const std::vector<std::string>& hosts, Duration valid_for) const;
+  std::string certificate_pem() const { return openssl::pem_of(*certificate_); }
+  /// Notes who a participant is, which is all that a later request can get a certificate for.
+  void enrol(const Member& member) const;
+  /// Throws InputError if there is none of that name.
+  Member member(const std::string& name) const;
+  /// Returns the certificate as PEM, and keeps a copy as members/NAME.pem.
+  std::string issue(const Member& member, EVP_PKEY& key) const;
+  /// The latest certificate of each member that has one, by name.
+  std::vector<Identity> issued() const;
 
  private:
-  Authority(openssl::Certificate certificate, openssl::Key key)
-      : certificate_(std::move(certificate)), key_(std::move(key)) {}
-
+  std::filesystem::path members_;
   openssl::Certificate certificate_;
   openssl::Key key_;
 };

@@ -6,6 +6,8 @@
 
 #include <fmt/format.h>
 
+#include <muster/text.hpp>
+
 #include "core/option_reader.hpp"
 #include "wire/socket.hpp"
 
@@ -37,6 +39,39 @@ void check_name(Options& entry, const std::string& name, std::set<std::string>& 
   if (!taken.insert(name).second) entry.reject("name", fmt::format("two participants are named \"{}\"", name));
 }
 
+void check_hosts(Options& entry, const ServerAddress& address) {
+  for (const std::string& host : address.hosts)
+    if (!is_ip_address(host) && !is_dns_name(host))
+      entry.reject(
+          "hosts",
+          fmt::format("\"{}\" is neither a host name nor an IP address; give it with no scheme and no port", host));
+}
+
+/// Each chain of `via` must end at the server.
+void check_via(Options& entry, const Identity& client, const Project& project) {
+  const auto names = std::views::transform(project.edges, &ServerAddress::name);
+  std::size_t hops = 0;
+  for (const Identity* at = &client; !at->via.empty();
+       at = &*std::ranges::find(project.clients, at->via, &Identity::name)) {
+    if (std::ranges::count(names, at->via) == 0)
+      entry.reject("via",
+                   fmt::format("there is no edge \"{}\"{}", at->via, suggest(at->via, {names.begin(), names.end()})));
+    if (++hops > project.edges.size()) entry.reject("via", "the edges' \"via\" go round in a circle");
+  }
+}
+
+Identity read_client(Options& entry, Role role) {
+  Identity client{.name = entry.required<std::string>("name", "the participant's name"),
+                  .org = entry.get<std::string>("org", "", "its organisation"),
+                  .role = role};
+  if (is_admin(role))
+    client.role =
+        *parse_role(entry.choice("role", {"project_admin", "org_admin", "lead", "member"}, "what the admin may do"));
+  else
+    client.via = entry.get<std::string>("via", "", "the edge that it dials");
+  return client;
+}
+
 }  // namespace
 
 Project Project::load(const std::filesystem::path& file) {
@@ -44,38 +79,34 @@ Project Project::load(const std::filesystem::path& file) {
   OptionSource source;
   OptionReader reader(root, "a project", source);
   Project project{.name = reader.required<std::string>("name", "the project's name")};
-  project.valid_for = reader.get("valid_for", project.valid_for, "how long certificates last", at_least(1000));
+  project.valid_for = reader.get("valid_for", project.valid_for, "how long certificates last", lifetimes);
+  const auto note_key = [&project](Options& entry, const std::string& name) {
+    if (entry.get("own_key", false, "gives it a kit without a key")) project.own_keys.insert(name);
+  };
   const auto servers = reader.sections("servers", "the servers");
-  auto clients = reader.sections("sites", "the sites");
-  const std::size_t sites = clients.size();
-  std::ranges::copy(reader.sections("admins", "the admins"), std::back_inserter(clients));
-
-  for (Options* entry : servers) project.servers.push_back(ServerAddress::read(*entry));
-  for (Options* entry : clients) {
-    Identity client{.name = entry->required<std::string>("name", "the participant's name"),
-                    .org = entry->get<std::string>("org", "", "its organisation")};
-    if (project.clients.size() >= sites)
-      client.role =
-          *parse_role(entry->choice("role", {"project_admin", "org_admin", "lead", "member"}, "what the admin may do"));
-    project.clients.push_back(std::move(client));
+  for (Options* entry : servers) note_key(*entry, project.servers.emplace_back(ServerAddress::read(*entry)).name);
+  std::vector<Options*> clients;
+  for (const auto& [key, role] : {std::pair("edges", Role::edge), {"sites", Role::site}, {"admins", Role::member}}) {
+    for (Options* entry : reader.sections(key, "the participants of this kind")) {
+      note_key(*clients.emplace_back(entry), project.clients.emplace_back(read_client(*entry, role)).name);
+      if (role == Role::edge) project.edges.push_back(ServerAddress::read(*entry));
+    }
   }
   reader.finish();
 
   check_label(reader, "name", project.name);
-  if (servers.size() != 1)
-    reader.reject("servers",
-                  fmt::format("a project needs exactly one entry under \"servers\", not {}", servers.size()));
+  if (servers.empty()) reader.reject("servers", "a project needs an entry under \"servers\"");
   std::set<std::string> taken;
-  check_name(*servers.front(), project.servers.front().name, taken);
-  for (const std::string& host : project.servers.front().hosts)
-    if (!is_ip_address(host) && !is_dns_name(host))
-      servers.front()->reject(
-          "hosts",
-          fmt::format("\"{}\" is neither a host name nor an IP address; give it with no scheme and no port", host));
+  for (std::size_t i = 0; i < servers.size(); ++i) {
+    check_name(*servers[i], project.servers[i].name, taken);
+    check_hosts(*servers[i], project.servers[i]);
+  }
   for (std::size_t i = 0; i < clients.size(); ++i) {
     check_name(*clients[i], project.clients[i].name, taken);
     check_label(*clients[i], "org", project.clients[i].org);
+    if (i < project.edges.size()) check_hosts(*clients[i], project.edges[i]);
   }
+  for (std::size_t i = 0; i < clients.size(); ++i) check_via(*clients[i], project.clients[i], project);
   return project;
 }
 

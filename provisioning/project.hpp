@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -9,13 +10,20 @@
 
 namespace muster {
 
+/// How long a certificate can last, in milliseconds.
+inline constexpr Range lifetimes{.min = 1000, .max = 20 * 365 * 864e5};
+
 /// project.yml: who takes part in a federation.
 struct Project {
   std::string name;
   std::vector<ServerAddress> servers;
-  /// Sites and admins.
+  /// Edges, sites and admins.
   std::vector<Identity> clients;
   Duration valid_for = std::chrono::days(365);
+  /// Where each edge among the clients listens.
+  std::vector<ServerAddress> edges;
+  /// Those that make their own keys.
+  std::set<std::string> own_keys;
 
   /// Throws InputError, with file and line.
   static Project load(const std::filesystem::path& file);

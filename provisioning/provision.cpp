@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "core/file.hpp"
-#include "core/setting.hpp"
 #include "provisioning/authority.hpp"
+#include "provisioning/kit_file.hpp"
 
 namespace muster {
 namespace {
@@ -24,21 +24,6 @@ policy:
   job_code: deny
 )";
 
-std::string kit_yaml(const std::string& project, const std::vector<ServerAddress>& servers) {
-  Setting kit;
-  kit.put("format", Setting::scalar(std::to_string(Kit::format)));
-  kit.put("project", Setting::scalar(project));
-  Setting& list = kit.put("servers", {});
-  for (const ServerAddress& server : servers) {
-    Setting& entry = list.add({});
-    entry.put("name", Setting::scalar(server.name));
-    Setting& hosts = entry.put("hosts", {});
-    for (const std::string& host : server.hosts) hosts.add(Setting::scalar(host));
-    entry.put("port", Setting::scalar(std::to_string(server.port)));
-  }
-  return to_yaml(kit);
-}
-
 /// Lets `fill` write a folder under another name, so that an interruption leaves no half of one.
 void make_folder(const fs::path& folder, const std::function<void(const fs::path&)>& fill) {
   const TemporaryFolder draft(folder.parent_path());
@@ -47,15 +32,43 @@ void make_folder(const fs::path& folder, const std::function<void(const fs::path
   sync_folder(folder.parent_path());
 }
 
-void require_unchanged(const fs::path& folder, const Identity& wanted, const Project& project,
-                       const Authority& authority) {
-  const Kit kit = Kit::load(folder);
+/// A kit as it should be, with whom it is for.
+struct Plan {
+  Member member;
+  Kit kit;
+  bool own_key = false;
+};
+
+std::vector<Plan> plans_of(const Project& project) {
+  std::vector<Plan> plans;
+  const auto add = [&](const Identity& identity, const std::vector<ServerAddress>& listeners) {
+    const auto own = std::ranges::find(listeners, identity.name, &ServerAddress::name);
+    Plan& plan = plans.emplace_back(Member{identity, {}, project.valid_for},
+                                    Kit{.project = project.name, .identity = identity, .servers = project.servers},
+                                    project.own_keys.contains(identity.name));
+    if (own != listeners.end()) plan.member.hosts = own->hosts;
+    if (identity.role == Role::edge) plan.kit.own = *own;
+    if (!identity.via.empty())
+      plan.kit.servers = {*std::ranges::find(project.edges, identity.via, &ServerAddress::name)};
+  };
+  for (const ServerAddress& server : project.servers) add({.name = server.name, .role = Role::server}, project.servers);
+  for (const Identity& client : project.clients) add(client, project.edges);
+  return plans;
+}
+
+void require_unchanged(const fs::path& folder, const Plan& plan, const Authority& authority) {
+  const Kit kit = Kit::load_unfinished(folder);
+  // A kit from before a server was added still works, with the servers that it knows.
+  Kit wanted = plan.kit;
+  std::erase_if(wanted.servers, [&](const ServerAddress& server) {
+    return std::ranges::count(kit.servers, server.name, &ServerAddress::name) == 0;
+  });
   const char* change = nullptr;
-  if (read_text(kit.authority_file()) != authority.certificate_pem())
+  if (openssl::pem_of(*openssl::load_certificate(kit.authority_file())) != authority.certificate_pem())
     change = "authority";
-  else if (kit.identity.role != wanted.role || kit.identity.org != wanted.org)
-    change = "role or organisation";
-  else if (kit_yaml(kit.project, kit.servers) != kit_yaml(project.name, project.servers))
+  else if (!kit.identity.same_as(wanted.identity))
+    change = "role, organisation or edge";
+  else if (kit_yaml(kit, false) != kit_yaml(wanted, false))
     change = "project name or server address";
   if (change != nullptr)
     throw InputError(
@@ -63,41 +76,43 @@ void require_unchanged(const fs::path& folder, const Identity& wanted, const Pro
                     folder.string(), change));
 }
 
+void write_kit(const fs::path& folder, const Plan& plan, const Authority& authority) {
+  const Kit files{.folder = folder};
+  if (!plan.own_key) {
+    const openssl::Key key = new_key();
+    save_key(files.key_file(), key);
+    write_file(files.certificate_file(), authority.issue(plan.member, *key));
+  }
+  write_file(files.authority_file(), authority.certificate_pem());
+  write_file(folder / "kit.yml", kit_yaml(plan.kit, plan.own_key));
+  if (plan.member.identity.role == Role::site) write_file(folder / "site.yml", std::string(site_template));
+}
+
 }  // namespace
 
 std::vector<std::string> provision(const Project& project, const fs::path& out) {
   const fs::path kits = fs::absolute(out);
-  std::vector<std::pair<Identity, std::vector<std::string>>> everyone;
-  everyone.reserve(project.servers.size() + project.clients.size());
-  for (const ServerAddress& server : project.servers)
-    everyone.emplace_back(Identity{.name = server.name, .role = Role::server}, server.hosts);
-  for (const Identity& client : project.clients) everyone.emplace_back(client, std::vector<std::string>());
-
   if (!fs::exists(kits / "ca")) {
     if (fs::is_directory(kits))
       for (const auto& entry : fs::directory_iterator(kits))
         if (fs::exists(entry.path() / "kit.yml"))
           throw InputError(
               fmt::format("{} has kits but no ca folder; restore it, or provision into an empty folder", out.string()));
-    make_folder(kits / "ca", [&](const fs::path& draft) { Authority::create(project.name).save(draft); });
+    make_folder(kits / "ca", [&](const fs::path& draft) { Authority::create(project.name, draft); });
   }
-  const Authority authority = Authority::load(kits / "ca");
-  for (const auto& [identity, hosts] : everyone)
-    if (fs::exists(kits / identity.name)) require_unchanged(kits / identity.name, identity, project, authority);
+  const Authority authority(kits / "ca");
+  const std::vector<Plan> plans = plans_of(project);
+  for (const Plan& plan : plans)
+    if (const fs::path folder = kits / plan.member.identity.name; fs::exists(folder))
+      require_unchanged(folder, plan, authority);
 
   std::vector<std::string> added;
-  for (const auto& [identity, hosts] : everyone) {
-    if (fs::exists(kits / identity.name)) continue;
-    make_folder(kits / identity.name, [&](const fs::path& draft) {
-      const Kit kit{.folder = draft};
-      const Credentials credentials = authority.issue(identity, hosts, project.valid_for);
-      write_file(kit.key_file(), credentials.key_pem, 0600);
-      write_file(kit.certificate_file(), credentials.certificate_pem);
-      write_file(kit.authority_file(), authority.certificate_pem());
-      write_file(draft / "kit.yml", kit_yaml(project.name, project.servers));
-      if (identity.role == Role::site) write_file(draft / "site.yml", std::string(site_template));
-    });
-    added.push_back(identity.name);
+  for (const Plan& plan : plans) {
+    const std::string& name = plan.member.identity.name;
+    authority.enrol(plan.member);
+    if (fs::exists(kits / name)) continue;
+    make_folder(kits / name, [&](const fs::path& draft) { write_kit(draft, plan, authority); });
+    added.push_back(name);
   }
   return added;
 }

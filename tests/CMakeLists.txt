@@ -14,6 +14,15 @@ set_property(SOURCE bench/figures.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_PEERS=
 target_link_libraries(muster_bench PRIVATE muster_test_support)
 add_dependencies(tests muster_bench)
 
+# `./dev fuzz` builds the program, with a compiler that has libFuzzer.
+add_library(muster_fuzz_targets STATIC fuzz/targets.cpp)
+target_include_directories(muster_fuzz_targets PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(muster_fuzz_targets PUBLIC muster_wire)
+add_executable(muster_fuzz EXCLUDE_FROM_ALL fuzz/entry.cpp)
+target_link_libraries(muster_fuzz PRIVATE muster_fuzz_targets -fsanitize=fuzzer)
+set_target_properties(muster_fuzz PROPERTIES ENABLE_EXPORTS ON)
+add_dependencies(muster_fuzz muster_aggregators muster_controllers muster_datasets muster_filters muster_models muster_shift)
+
 # From here on, compiling takes longer than running.
 add_compile_options(-O0)
 
@@ -35,9 +44,9 @@ function(muster_suite suite)
   endforeach()
 endfunction()
 
-muster_suite(unit muster_server muster_site rapidcheck hwy::hwy)
+muster_suite(unit muster_fuzz_targets muster_server muster_site rapidcheck hwy::hwy)
 set_property(SOURCE unit/robust_test.cpp PROPERTY COMPILE_OPTIONS -O1) # its reference is cubic
-muster_suite(system)
+muster_suite(system muster_server)
 set_property(SOURCE system/install_test.cpp PROPERTY COMPILE_DEFINITIONS
   MUSTER_CMAKE="${CMAKE_COMMAND}" MUSTER_CXX="${CMAKE_CXX_COMPILER}" MUSTER_GENERATOR="${CMAKE_GENERATOR}")
 

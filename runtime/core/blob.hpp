@@ -18,6 +18,7 @@ class Blob {
 
   void append(Bytes part);
   std::size_t size() const { return size_; }
+  const std::vector<Bytes>& parts() const { return parts_; }
   /// Passes on the bytes from `offset` on, in pieces small enough to stay in the processor's cache.
   void each_chunk(std::size_t offset, const std::function<void(std::span<const std::byte>)>& visit) const;
   /// A copy in one piece.

@@ -1,10 +1,14 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 
 namespace muster {
 
 using Clock = std::chrono::steady_clock;
 using Instant = Clock::time_point;
+
+/// The calendar's time, in seconds since 1970.
+inline std::int64_t unix_time() { return std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()); }
 
 }  // namespace muster

@@ -37,7 +37,7 @@ std::string ComponentEntry::type() const {
 
 std::shared_ptr<Component> ComponentEntry::build(Catalog& catalog,
                                                  std::vector<std::shared_ptr<Component>>& listeners) const {
-  OptionSource source{.folder = folder, .confined = confined, .catalog = &catalog};
+  OptionSource source{.folder = folder, .confined = confined, .catalog = &catalog, .types = types};
   OptionReader reader(*setting, subject_of(*this), source);
   ComponentEntry scope{.kind = kind};
   read_scope(reader, scope);

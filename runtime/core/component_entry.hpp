@@ -20,6 +20,8 @@ struct ComponentEntry {
   /// Patterns. Only executors and filters can narrow them.
   std::vector<std::string> tasks{"*"};
   std::vector<std::string> sites{"*"};
+  /// The types that a site's policy allows for it, and for any nested in it. Null for all.
+  const std::vector<std::string>* types = nullptr;
 
   static ComponentEntry of(ComponentKind kind, Setting& setting, const OptionSource& source);
 

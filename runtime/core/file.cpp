@@ -45,6 +45,11 @@ File File::open(const fs::path& path) {
 
 File File::create(const fs::path& path, unsigned mode) { return {path, O_RDWR | O_CREAT | O_EXCL, mode}; }
 
+File File::appending(const fs::path& path) {
+  fs::create_directories(fs::absolute(path).parent_path());
+  return {path, O_WRONLY | O_CREAT | O_APPEND, 0600};
+}
+
 File File::unnamed(const fs::path& folder) {
   fs::create_directories(folder);
   File file = create(folder / random_name(), 0600);
@@ -58,6 +63,14 @@ File File::lock(const fs::path& folder, std::string_view user) {
   if (flock(file.descriptor_.get(), LOCK_EX | LOCK_NB) == 0) return file;
   if (errno == EWOULDBLOCK) throw Error(fmt::format("another {} is using {}", user, folder.string()));
   throw_system_error("cannot lock " + folder.string());
+}
+
+File File::await_lock(const fs::path& folder) {
+  fs::create_directories(folder);
+  File file(folder / "lock", O_RDWR | O_CREAT, 0600);
+  if (TEMP_FAILURE_RETRY(flock(file.descriptor_.get(), LOCK_EX)) != 0)
+    throw_system_error("cannot lock " + folder.string());
+  return file;
 }
 
 std::size_t File::size() const {

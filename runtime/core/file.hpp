@@ -37,10 +37,15 @@ class File {
   /// Throws InputError unless it is a regular file that can be read.
   static File open(const std::filesystem::path& path);
   static File create(const std::filesystem::path& path, unsigned mode = 0644);
+  /// Made if need be. Every write goes to its end.
+  static File appending(const std::filesystem::path& path);
   /// A file in `folder` that has no name, so that not even a crash leaves it behind.
   static File unnamed(const std::filesystem::path& folder);
   /// Holds `folder` against other processes for as long as the file is open. `user` words the error.
   static File lock(const std::filesystem::path& folder, std::string_view user);
+
+  /// The same, but waits its turn.
+  static File await_lock(const std::filesystem::path& folder);
 
   std::size_t size() const;
   void read(std::size_t offset, std::span<std::byte> out) const;

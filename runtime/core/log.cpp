@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdlib>
 
+#include <fmt/chrono.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/basic_file_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
@@ -27,6 +28,8 @@ std::string printable(std::string_view text) {
   }
   return shown;
 }
+
+std::string format_time(std::int64_t unix_time) { return fmt::format("{:%FT%TZ}", fmt::gmtime(unix_time)); }
 
 Log::Log(const std::string& name, const std::filesystem::path& file, bool quiet)
     : logger_(std::make_shared<spdlog::logger>(name)) {

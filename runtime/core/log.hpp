@@ -18,6 +18,9 @@ namespace muster {
 /// `text` on one line, with control characters spelled out, so that a peer's words cannot steer a terminal.
 std::string printable(std::string_view text);
 
+/// As in "2027-03-01T12:00:00Z".
+std::string format_time(std::int64_t unix_time);
+
 /// Timestamped lines on stderr and, if given one, in a file. Copies share both. Safe from any thread.
 class Log {
  public:

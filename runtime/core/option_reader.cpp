@@ -66,9 +66,11 @@ Value OptionReader::convert(const OptionSpec& spec, const Setting& setting) cons
     if (spec.type != OptionType::path) return value;
     if (const char* home = secure_getenv("HOME");
         home != nullptr && !source_.confined && setting.text.starts_with("~/"))
-      return home + setting.text.substr(1);
+      return setting.path = home + setting.text.substr(1);
     try {
-      return (source_.confined ? path_inside(source_.folder, setting.text) : source_.folder / setting.text).string();
+      return setting.path =
+                 (source_.confined ? path_inside(source_.folder, setting.text) : source_.folder / setting.text)
+                     .string();
     } catch (const InputError&) {
       throw InputError(fmt::format("must be a path inside the job's folder, not \"{}\"", setting.text));
     }
@@ -188,6 +190,8 @@ std::shared_ptr<Component> OptionReader::construct(ComponentKind kind) {
         reject(entry.key, fmt::format("unknown option \"{}\" for {}; did you mean \"{}\"?", entry.key, subject_, key));
     reject(key, fmt::format("{} needs a \"{}\"", subject_, key));
   }
+  if (source_.types != nullptr && !matches_any(*source_.types, *type))
+    reject(key, fmt::format("the type {} is not in the site's policy.components", *type));
   const ComponentType* found = source_.catalog->find(kind, *type);
   if (found == nullptr && source_.catalog->plausibly_elsewhere(kind, *type))
     reject(key, fmt::format("unknown {} \"{}\": no plugin here has it; build its plugin into the job's plugins folder, "

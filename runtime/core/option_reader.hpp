@@ -33,6 +33,8 @@ struct OptionSource {
   /// Whether paths must stay inside that folder, as a job's must.
   bool confined = false;
   Catalog* catalog = nullptr;
+  /// The types that may be built, as patterns. Null for any.
+  const std::vector<std::string>* types = nullptr;
   /// Makes optional sections appear, so that their options are declared too.
   bool describing = false;
   /// Every component built, nested ones included, in order of completion.

@@ -1,5 +1,3 @@
-#include "core/process.hpp"
-
 #include <array>
 #include <csignal>
 #include <cstring>
@@ -10,6 +8,8 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include <muster/process.hpp>
 
 #include "core/file.hpp"
 

@@ -29,18 +29,20 @@ RoundPolicy RoundPolicy::read(Options& options) {
   return policy;
 }
 
-RoundRules::RoundRules(Options& options)
+RoundRules::RoundRules(Options& options, const std::optional<SecureAggregation>& secure)
     : cohort_(options.optional<std::size_t>("cohort", "sites in a round; by default, all", at_least(1))),
       first_come_(options.choice("select", {"random", "first_come"},
                                  "how a cohort is chosen: by the seed, or by who asks first") == "first_come"),
       join_window_(
           options.optional<Duration>("join_window", "for first_come, how long sites can be admitted", at_least(1))),
-      grace_(options.get("grace", Duration(0), "how long to wait for stragglers once the quorum is met")),
+      grace_(options.get("grace", secure ? std::chrono::hours(24) : Duration(0),
+                         "how long to wait for stragglers once the quorum is met")),
       result_window_(options.optional<Duration>("result_window", "how long to wait for a task's results", at_least(1))),
       max_load_(options.optional<double>("max_load", "sites with a higher load average per core sit the round out",
                                          above(0))) {
-  const auto quorum = options.get<std::string>(
-      "quorum", "all", "results needed: all, a count, or a percentage of the cohort such as 80%");
+  const auto quorum =
+      options.get<std::string>("quorum", secure ? std::to_string(secure->threshold) : "all",
+                               "results needed: all, a count, or a percentage of the cohort such as 80%");
   try {
     if (quorum.ends_with('%'))
       percent_ = std::get<double>(parse_option_value({.type = OptionType::number, .range = {0, 100, true}},

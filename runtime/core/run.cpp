@@ -139,6 +139,14 @@ Metadata Run::answer(const std::string& topic, const Metadata& message) {
   return handler(message);
 }
 
+std::vector<std::string> Run::datasets_used() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> names;
+  for (const auto& [entry, component] : built_once_)
+    if (entry->kind == ComponentKind::dataset) names.push_back(entry->id());
+  return names;
+}
+
 Metadata Run::stats() const {
   const std::scoped_lock lock(mutex_);
   return stats_;

@@ -23,6 +23,8 @@ struct RunHooks {
   std::function<std::string(std::string_view message)> sign;
   std::function<void(const TaskInfo& task, std::string_view name, double value, std::int64_t step)> metric;
   std::function<void(double fraction)> progress;
+  /// Gets what components write to the log.
+  std::function<void(std::string_view line)> log;
   std::function<void(const std::string& cause)> fatal_task_error;
   std::function<void(const std::string& cause)> fatal_system_error;
 };
@@ -68,6 +70,8 @@ class Run {
   /// Runs the handler that a component has subscribed to `topic`. Throws Error if there is none.
   Metadata answer(const std::string& topic, const Metadata& message);
   Metadata stats() const;
+  /// Those that components have asked for so far.
+  std::vector<std::string> datasets_used() const;
   const Log& log() const { return setup_.log; }
 
  private:

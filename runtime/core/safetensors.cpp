@@ -148,6 +148,12 @@ std::vector<Tensor> load_safetensors(const std::filesystem::path& file) {
   }
 }
 
+std::vector<Bytes> safetensors_parts(const std::vector<Tensor>& tensors) {
+  return encode_safetensors({.tensors = tensors}).parts();
+}
+
+std::vector<Tensor> parse_safetensors(const Bytes& bytes) { return decode_safetensors(bytes).tensors; }
+
 void save_safetensors(const std::filesystem::path& file, const std::vector<Tensor>& tensors) {
   write_file(file, encode_safetensors({.tensors = tensors}));
 }

@@ -18,6 +18,8 @@ struct Setting {
   std::list<Setting> items;
   /// As in "job.yml:12".
   std::string where;
+  /// Where it leads, once it has been read as a path.
+  mutable std::string path;
 
   static Setting scalar(std::string text) { return {.form = Form::scalar, .text = std::move(text)}; }
   Setting* find(std::string_view name);

@@ -3,6 +3,17 @@
 #include "core/digest.hpp"
 
 namespace muster {
+namespace {
+
+void flatten(const Setting& setting, const std::string& name, Metadata& entries) {
+  if (setting.form == Setting::Form::scalar) entries[name] = setting.path.empty() ? setting.text : setting.path;
+  for (int index = 0; const Setting& item : setting.items) {
+    const std::string key = setting.form == Setting::Form::map ? item.key : std::to_string(index++);
+    flatten(item, name.empty() ? key : fmt::format("{}.{}", name, key), entries);
+  }
+}
+
+}  // namespace
 
 TaskContext::TaskContext(const TaskContext& outer, CallScope initial) : TaskContext(outer.run_, std::move(initial)) {
   const std::scoped_lock lock(run_.mutex_);
@@ -29,6 +40,11 @@ Metadata TaskContext::public_properties() const {
   for (const auto& [key, property] : visible)
     if (property.is_public) published.emplace(key, property.value);
   return published;
+}
+
+void TaskContext::log(LogLevel level, std::string_view message) {
+  run_.log().write(level, message);
+  if (const auto& hook = run_.setup_.hooks.log; hook && level != LogLevel::debug) hook(message);
 }
 
 void TaskContext::report_metric(std::string_view name, double value, std::int64_t step) {
@@ -62,6 +78,13 @@ std::string TaskContext::sign(std::string_view message) const {
 
 Dataset& TaskContext::dataset(const std::string& name) {
   return static_cast<Dataset&>(run_.named(run_.setup_.components.datasets, name, "dataset in site.yml named"));
+}
+
+Metadata TaskContext::dataset_entry(const std::string& name) {
+  dataset(name);
+  Metadata entries;
+  flatten(*std::ranges::find(run_.setup_.components.datasets, name, &ComponentEntry::id)->setting, "", entries);
+  return entries;
 }
 
 Model& TaskContext::model() {

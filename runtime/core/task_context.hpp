@@ -44,7 +44,7 @@ class TaskContext final : public Context {
   const Result* result() const override { return scope.result; }
   const Metadata& peer() const override { return scope.peer; }
 
-  void log(LogLevel level, std::string_view message) override { run_.log().write(level, message); }
+  void log(LogLevel level, std::string_view message) override;
   void report_metric(std::string_view name, double value, std::int64_t step) override;
   void report_progress(double fraction) override;
   void report_stat(std::string_view name, Value value) override;
@@ -53,6 +53,7 @@ class TaskContext final : public Context {
   void secure_random(std::span<std::byte> out) const override;
   std::string sign(std::string_view message) const override;
   Dataset& dataset(const std::string& name) override;
+  Metadata dataset_entry(const std::string& name) override;
   Model& model() override;
   std::optional<Payload> load_state(const std::string& key) override;
   void save_state(const std::string& key, Payload state) override;

@@ -4,6 +4,7 @@
 
 #include "core/digest.hpp"
 #include "core/payload_codec.hpp"
+#include "core/safetensors.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
@@ -15,6 +16,11 @@ constexpr std::size_t max_cause = 2000;
 /// A worker that is killed from outside costs its task nothing: the next one fetches it. The bound is for a task that
 /// the system kills each time, for its memory.
 constexpr int max_kills = 2;
+
+std::size_t largest_result(const PostedTask& task, const ResultLimit& limit) {
+  const std::size_t extra = task.accept.same_tensors ? max_header_bytes : limit.extra_mb << 20U;
+  return static_cast<std::size_t>(limit.ratio * static_cast<double>(task.plain_bytes)) + extra;
+}
 
 proto::Task message_for(const Assignment& assignment) {
   proto::Task task = assignment.task->message;
@@ -29,8 +35,14 @@ proto::Task message_for(const Assignment& assignment) {
 
 }  // namespace
 
-Exchange::Exchange(std::string job, Roster& roster, const std::filesystem::path& spool_folder, Log log)
-    : job_(std::move(job)), roster_(roster), log_(std::move(log)), spool_(spool_folder), board_(random_id()) {}
+Exchange::Exchange(std::string job, Roster& roster, const std::filesystem::path& spool_folder, const ResultLimit& limit,
+                   Log log)
+    : job_(std::move(job)),
+      roster_(roster),
+      limit_(limit),
+      log_(std::move(log)),
+      spool_(spool_folder),
+      board_(random_id()) {}
 
 Outgoing Exchange::fetch(const std::string& speaker, const proto::Fetch& request, const Incoming& message,
                          const std::stop_token& stop) {
@@ -83,8 +95,14 @@ proto::Receipt Exchange::receive(const std::string& speaker, proto::Result resul
   const std::uint64_t id = result.assignment();
   std::unique_lock lock(mutex_);
   if (const Objection why = board_.objection(speaker, result); !why.kind.empty()) return refuse(speaker, result, why);
-  if (result.size() > Upload::max_size)
-    throw InputError(fmt::format("a result can have at most {} GiB", Upload::max_size >> 30U));
+  if (const std::size_t most = largest_result(*board_.find(id)->task, limit_); result.size() > most) {
+    const Objection why{
+        "too_large",
+        fmt::format("it has {} bytes, and the limit for its task is {} (limits.result_ratio and result_extra_mb)",
+                    result.size(), most)};
+    fail(id, Status::refused, why.text);
+    return refuse(speaker, result, why);
+  }
   std::shared_ptr<Upload>& current = uploads_[id];
   if (!current || !current->is(result.upload(), result.size()))
     current = std::make_shared<Upload>(result.upload(), result.size(), spool_);

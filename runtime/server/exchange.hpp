@@ -9,6 +9,7 @@
 #include <string>
 
 #include "server/roster.hpp"
+#include "server/server_config.hpp"
 #include "server/task_board.hpp"
 #include "server/upload.hpp"
 
@@ -51,7 +52,8 @@ struct SiteActivity {
 /// Where one job's controller thread meets the threads that serve its sites: a task board behind a lock.
 class Exchange {
  public:
-  Exchange(std::string job, Roster& roster, const std::filesystem::path& spool_folder, Log log);
+  Exchange(std::string job, Roster& roster, const std::filesystem::path& spool_folder, const ResultLimit& limit,
+           Log log);
 
   // For the sites' requests.
 
@@ -108,6 +110,7 @@ class Exchange {
 
   const std::string job_;
   Roster& roster_;
+  const ResultLimit limit_;
   Log log_;
   Spool spool_;
 

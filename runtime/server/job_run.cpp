@@ -18,7 +18,7 @@ JobRun::JobRun(const ServerParts& server, proto::JobRecord record, std::shared_p
       record_(std::move(record)),
       archive_(std::move(archive)),
       log_(archive_->open_log(server.quiet)),
-      exchange_(record_.id(), server.roster, server.spool_folder, log_),
+      exchange_(record_.id(), server.roster, server.spool_folder, server.config.results, log_),
       bundle_(bundle_of(record_)) {
   const proto::Checkpoint last = archive_->latest().value_or(proto::Checkpoint());
   for (const auto& departure : last.departures()) exchange_.dismiss(departure.site(), departure.sentence());
@@ -80,7 +80,7 @@ void JobRun::execute(const std::stop_token& stop) {
   archive_->unpack(current_bundle().files, record_.contents());
   for (bool done = false; !done;) {
     const OpenedBundle bundle = current_bundle();
-    LoadedJob job(bundle, archive_->job_folder(), server_.code);
+    LoadedJob job(bundle, archive_->job_folder(), server_.config.code);
     Run run(setup(job), job.catalog);
     Stage stage{run, job.spec, {run, job.spec.sites, exchange_, server_.roster}, bundle.overlays};
     try {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <thread>
 
+#include "server/auditor.hpp"
 #include "server/loaded_job.hpp"
 #include "server/membership.hpp"
 #include "server/open_round.hpp"
@@ -15,8 +16,9 @@ namespace muster {
 /// What all jobs of a server share.
 struct ServerParts {
   const Kit& kit;
-  const CodePolicy& code;
+  const ServerConfig& config;
   Roster& roster;
+  const Auditor& auditor;
   std::filesystem::path spool_folder;
   /// Keeps logs off stderr.
   bool quiet = false;

@@ -37,6 +37,7 @@ struct JobState {
   /// Likewise the best models, by path.
   std::map<std::string, std::vector<Tensor>> new_models;
   MetricGroups metrics;
+  std::map<std::string, std::vector<Tensor>> personal;
 
   /// Throws Error if a blob is damaged.
   static JobState restore(const JobArchive& archive, const proto::Checkpoint& checkpoint);

@@ -221,6 +221,12 @@ void OpenRound::record(const std::string& group, const Metrics& metrics) {
   if (!metrics.empty()) state_.metrics[checked(group)] = metrics_[group] = bounded(metrics);
 }
 
+void OpenRound::mark_averaged(const std::string& /*group*/) {}
+std::string OpenRound::participant_of(const std::string& site) const { return site; }
+void OpenRound::unmask(Outcome& /*outcome*/, std::size_t /*least*/, std::optional<Duration> /*step_timeout*/) {
+  throw Error("the task is not masked");
+}
+
 void OpenRound::record_sites(const std::string& group, const std::vector<Result>& results) {
   for (const Result& result : results) {
     if (result.payload.metrics.empty()) continue;

@@ -31,6 +31,9 @@ class OpenRound final : public Round {
     return host_.spec.dataset_of(task, site);
   }
   Payload& model() override { return state_.model; }
+  std::string participant_of(const std::string& site) const override;
+  std::map<std::string, std::vector<Tensor>>& personal() override { return state_.personal; }
+  void unmask(Outcome& outcome, std::size_t least, std::optional<Duration> step_timeout) override;
   OpenTask& start_broadcast(Task task, BroadcastOptions options) override;
   OpenTask& start_send(Task task, SendOptions options) override;
   OpenTask& start_relay(Task task, RelayOptions options) override;
@@ -39,6 +42,7 @@ class OpenRound final : public Round {
   void wait(Duration time, const std::string& reason) override;
   void aggregate(Aggregator& aggregator, const std::vector<Result>& results) override;
   void record(const std::string& group, const Metrics& metrics) override;
+  void mark_averaged(const std::string& group) override;
   void record_sites(const std::string& group, const std::vector<Result>& results) override;
   void keep_best(const std::string& group, const Metrics& metrics) override;
   std::optional<Metrics> best(const std::string& group) const override;

@@ -24,6 +24,7 @@ void PostedTask::encode(TensorEncoder& encoder, const std::string& job, const st
                         const Metadata& properties) {
   const EncodedTensors& encoded = encoder.encode(data.tensors);
   tensors = encoded.blob;
+  plain_bytes = tensors.size();
   message.set_name(info.name);
   message.set_controller(info.controller);
   message.set_round(info.round);

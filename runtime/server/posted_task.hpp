@@ -35,6 +35,8 @@ struct PostedTask {
   /// All of the message but what differs by site.
   proto::Task message;
   Blob tensors;
+  /// What the size of a result is held against.
+  std::size_t plain_bytes = 0;
 
   /// Fills in `message` and `tensors`, and with them the task's key.
   void encode(TensorEncoder& encoder, const std::string& job, const std::string& server, const Metadata& properties);

@@ -2,8 +2,6 @@
 
 #include <array>
 
-#include <fmt/chrono.h>
-
 #include "core/payload_codec.hpp"
 #include "server/record_json.hpp"
 
@@ -25,11 +23,16 @@ Json status_json(const JobView& job) {
           {"rounds", record.rounds()},
           {"reason", record.reason()},
           {"submitter", record.submitter()},
-          {"submitted", fmt::format("{:%FT%TZ}", fmt::gmtime(record.submitted_at()))},
+          {"submitted", format_time(record.submitted_at())},
           {"metrics", metrics_json(last.metrics())},
           {"tasks", tasks},
           {"retunes", bundle_of(record).overlays_size()},
           {"warnings", sentences_of(last.departures())}};
+}
+
+std::string absence(const proto::Participant& participant) {
+  const std::string state = standing_of(participant);
+  return state == "valid" || participant.role().empty() ? "lost" : state;
 }
 
 }  // namespace
@@ -62,18 +65,34 @@ std::string jobs_report(const std::vector<JobView>& jobs) {
   return dump(json);
 }
 
-std::string sites_report(const std::vector<SiteStatus>& sites) {
+std::string sites_report(const std::vector<SiteStatus>& sites, const Gate& gate) {
   Json json = Json::array();
-  for (const SiteStatus& site : sites)
+  std::vector<SiteStatus> all = sites;
+  // After a restart, a site that is barred is never heard from.
+  for (const proto::Participant& barred : gate.barred())
+    if (barred.role() == "site" && std::ranges::count(sites, barred.name(), &SiteStatus::name) == 0)
+      all.push_back({barred.name(), barred.org()});
+  for (const SiteStatus& site : all)
     json.push_back({{"name", site.name},
                     {"org", site.org},
-                    {"state", site.online ? "online" : "lost"},
+                    {"state", site.online ? "online" : absence(gate.find(site.name))},
                     {"version", site.version},
                     {"last_heard_s", site.silent_for.count() / 1000},
                     {"jobs", site.jobs},
                     {"load", site.machine.load()},
                     {"free_memory", site.machine.free_memory()},
                     {"devices", site.machine.devices()}});
+  return dump(json);
+}
+
+std::string certificates_report(const std::vector<proto::Participant>& participants) {
+  Json json = Json::array();
+  for (const proto::Participant& one : participants)
+    json.push_back({{"name", one.name()},
+                    {"role", one.role()},
+                    {"org", one.org()},
+                    {"expires", one.role().empty() ? "" : format_time(one.expires())},
+                    {"state", standing_of(one)}});
   return dump(json);
 }
 

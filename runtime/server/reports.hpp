@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "server/gate.hpp"
 #include "server/scheduler.hpp"
 
 namespace muster {
@@ -15,7 +16,8 @@ std::string status_report(const JobView& job);
 /// The status, with the next attempts at rounds after the first `seen` under "attempts".
 std::string watch_report(const JobView& job, std::size_t seen);
 std::string jobs_report(const std::vector<JobView>& jobs);
-std::string sites_report(const std::vector<SiteStatus>& sites);
+std::string sites_report(const std::vector<SiteStatus>& sites, const Gate& gate);
+std::string certificates_report(const std::vector<proto::Participant>& participants);
 std::string stats_report(const std::map<std::string, proto::Report::Answer>& answers);
 std::string names_report(const std::vector<std::string>& names);
 

@@ -70,7 +70,7 @@ proto::HeartbeatReply Roster::heartbeat(const Identity& speaker, const proto::He
   // first, so that two jobs never each hold a site that the other waits for.
   const auto due = [&] { return std::span(known.jobs).first(std::min(known.jobs.size(), known.max_jobs)); };
   known.news.wait_for(lock, stop, std::min(timeout_ / 3, hold_for(beat.hold_ms())), [&] {
-    return beat.first() || beat.instance() != known.instance || !known.mail.empty() ||
+    return beat.first() || !known.online || beat.instance() != known.instance || !known.mail.empty() ||
            !std::ranges::equal(due(), beat.jobs());
   });
   if (beat.instance() != known.instance) return {};
@@ -87,6 +87,14 @@ void Roster::sweep() {
   for (auto& [name, speaker] : speakers_)
     if (speaker.online && Clock::now() - *speaker.heard > timeout_)
       set_online(name, speaker, false, "is lost: no heartbeat for " + format_duration(timeout_));
+}
+
+void Roster::expel(const std::string& speaker, std::string_view how) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = speakers_.find(speaker);
+  if (found == speakers_.end()) return;
+  set_online(speaker, found->second, false, how);
+  found->second.news.notify_all();
 }
 
 bool Roster::lost(const std::string& site) const {

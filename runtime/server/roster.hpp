@@ -45,6 +45,8 @@ class Roster {
   proto::HeartbeatReply heartbeat(const Identity& speaker, const proto::Heartbeat& beat, const std::stop_token& stop);
   /// Takes offline whoever has been silent for the time-out.
   void sweep();
+  /// Takes a speaker offline at once, as when it has been barred.
+  void expel(const std::string& speaker, std::string_view how);
   /// Offline, or unheard of for the time-out since the server started.
   bool lost(const std::string& site) const;
   /// 0 for a site that is offline, which a round then treats as lost rather than as busy.

@@ -1,227 +1,156 @@
+// Who may do what. Every request goes through this table, and one that is not in it is refused.
+
 #include "server/routes.hpp"
 
 #include <array>
-#include <fstream>
+#include <ranges>
 
-#include "core/file.hpp"
-#include "server/authorization.hpp"
+#include <muster/text.hpp>
+
 #include "server/reports.hpp"
-#include "server/result_folder.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
 namespace {
 
-constexpr Duration status_hold(250);
-constexpr Duration stats_timeout = std::chrono::seconds(5);
-
-struct Call {
-  Scheduler& scheduler;
-  Roster& roster;
-  Request& request;
-
-  const std::string& caller() const { return request.peer.name; }
-  proto::JobRequest about() const { return request.message.parse<proto::JobRequest>(); }
-  JobView job() const { return scheduler.view(about().job()); }
-
-  std::shared_ptr<JobRun> run() const {
-    const JobView view = job();
-    if (!view.run)
-      throw Refusal(HttpStatus::conflict, fmt::format("job {} is not running: its state is {}", view.record.id(),
-                                                      state_name(view.record.state())));
-    return view.run;
-  }
-};
-
-Outgoing submission_of(const JobView& job) {
-  return {job.record.bundle(), job.archive->submission().open(job.record.contents())};
-}
-
-// ---- For sites ----
-
-Outgoing heartbeat(const Call& call) {
-  return {call.roster.heartbeat(call.request.peer, call.request.message.parse<proto::Heartbeat>(), call.request.stop)
-              .SerializeAsString()};
-}
-
-Outgoing bundle(const Call& call) {
-  const std::string id = call.about().job();
-  if (!call.roster.assigned(call.caller(), id))
-    throw Refusal(HttpStatus::forbidden, fmt::format("{} is not part of job {:.64}", call.caller(), id));
-  return submission_of(call.job());
-}
-
-Outgoing fetch(const Call& call) {
-  const auto request = call.request.message.parse<proto::Fetch>();
-  if (const auto run = call.scheduler.running(request.job()))
-    return run->exchange().fetch(call.caller(), request, call.request.message, call.request.stop);
-  proto::FetchReply reply;
-  reply.set_end_run("the job has ended");
-  return {reply.SerializeAsString()};
-}
-
-Outgoing result(const Call& call) {
-  auto message = call.request.message.parse<proto::Result>();
-  if (const auto run = call.scheduler.running(message.peer().job()))
-    return {run->exchange().receive(call.caller(), std::move(message), call.request.message).SerializeAsString()};
-  proto::Receipt receipt;
-  receipt.set_verdict(proto::Receipt::REFUSED);
-  receipt.set_reason("its job is not running");
-  return {receipt.SerializeAsString()};
-}
-
-Outgoing hello(const Call& /*call*/) { return {}; }
-Outgoing shared_result(const Call& call) { return share_result(call.job(), call.caller()); }
-
-void log_points(const Call& call, const proto::Report& report) {
-  const auto archive = call.scheduler.view(report.job()).archive;
-  std::map<std::string, std::string> lines;
-  for (const auto& point : report.points())
-    if (call.roster.speaker_of(point.site()) == call.caller())
-      lines[point.site()] += fmt::format("round {}, step {}: {:.200} = {}\n", point.round(), point.step(),
-                                         printable(point.name()), point.value());
-  for (const auto& [site, text] : lines) {
-    std::filesystem::create_directories(archive->site_log_file(site).parent_path());
-    std::ofstream(archive->site_log_file(site), std::ios::app) << text;
-  }
-}
-
-Outgoing report(const Call& call) {
-  const auto message = call.request.message.parse<proto::Report>();
-  call.roster.take_answers(call.caller(), message);
-  if (const auto run = call.scheduler.running(message.job())) run->exchange().report(call.caller(), message);
-  if (message.points_size() == 0) return {};
-  // A site's last points can arrive just after the job has ended.
-  const auto last = call.scheduler.view(message.job()).archive->latest().value_or(proto::Checkpoint());
-  if (std::ranges::any_of(last.members(),
-                          [&](const auto& member) { return member.site() == message.points(0).site(); }))
-    log_points(call, message);
-  return {};
-}
-
-// ---- For admins ----
-
-Outgoing sites(const Call& call) { return {sites_report(call.roster.sites())}; }
-Outgoing jobs(const Call& call) { return {jobs_report(call.scheduler.views())}; }
-Outgoing source(const Call& call) { return submission_of(call.job()); }
-
-Outgoing submit(const Call& call) {
-  const std::string id =
-      call.scheduler.submit(call.request.peer, call.request.message.parse<proto::Bundle>(), call.request.message);
-  return {status_report(call.scheduler.view(id))};
-}
-
-/// The job, after holding the request for a moment if its state is the one that the caller has seen.
-JobView job_with_news(const Call& call) {
-  const proto::JobRequest request = call.about();
-  const auto state = call.job().record.state();
-  if (request.seen() == state_name(state) && !is_final(state))
-    call.scheduler.await_change(request.job(), state, status_hold, call.request.stop);
-  return call.job();
-}
-
-Outgoing status(const Call& call) { return {status_report(job_with_news(call))}; }
-Outgoing watch(const Call& call) { return {watch_report(job_with_news(call), call.about().after())}; }
-
-Outgoing logs(const Call& call) {
-  const std::filesystem::path file = call.job().archive->log_file();
-  return {"", std::filesystem::exists(file) ? file_bytes(file) : Bytes()};
-}
-
-Outgoing stats(const Call& call) {
-  proto::SideMessage question;
-  question.set_job(call.run()->id());
-  question.set_topic(topic::get_stats);
-  return {stats_report(call.roster.ask(std::move(question), stats_timeout, call.request.stop))};
-}
-
-Outgoing abort_job(const Call& call) {
-  call.scheduler.abort(call.about().job(), "at the request of " + call.caller());
-  return {status_report(call.job())};
-}
-
-Outgoing pause_job(const Call& call) {
-  call.scheduler.pause(call.about().job(), "at the request of " + call.caller());
-  return {status_report(call.job())};
-}
-
-Outgoing resume_job(const Call& call) {
-  call.scheduler.resume(call.about().job());
-  return {status_report(call.job())};
-}
-
-Outgoing retune(const Call& call) {
-  call.scheduler.retune(call.about().job(), call.about().overlay(), call.caller());
-  return {status_report(call.job())};
-}
-
-Outgoing abort_task(const Call& call) {
-  const proto::JobRequest request = call.about();
-  const auto run = call.run();
-  run->log().info("{} aborts the running tasks", call.caller());
-  return {names_report(run->exchange().abort_tasks({request.tasks().begin(), request.tasks().end()}))};
-}
-
-Outgoing download(const Call& call) {
-  const proto::JobRequest request = call.about();
-  const FileSet files = result_folder(call.job(), request.has_round() ? std::optional(request.round()) : std::nullopt);
-  return {files.list.SerializeAsString(), files.contents};
-}
-
-Outgoing remove_job(const Call& call) {
-  std::string last = status_report(call.job());
-  call.scheduler.remove(call.about().job());
-  return {std::move(last)};
-}
+enum class Audit { refusals, always };
 
 struct Route {
   std::string_view path;
   Right right;
-  Outgoing (*answer)(const Call&);
+  answers::Answer* answer;
+  Audit audit = Audit::refusals;
+  std::size_t control_bytes = small_control_bytes;
 };
 
 constexpr std::array routes{
-    Route{route::fetch, Right::take_part, fetch},
-    Route{route::result, Right::take_part, result},
-    Route{route::heartbeat, Right::take_part, heartbeat},
-    Route{route::report, Right::take_part, report},
-    Route{route::bundle, Right::take_part, bundle},
-    Route{route::shared_result, Right::take_part, shared_result},
-    Route{route::hello, Right::take_part, hello},
-    Route{route::sites, Right::view, sites},
-    Route{route::jobs, Right::view, jobs},
-    Route{route::status, Right::view, status},
-    Route{route::watch, Right::view, watch},
-    Route{route::logs, Right::view, logs},
-    Route{route::stats, Right::view, stats},
-    Route{route::submit, Right::submit, submit},
-    Route{route::abort, Right::control, abort_job},
-    Route{route::abort_task, Right::control, abort_task},
-    Route{route::pause, Right::control, pause_job},
-    Route{route::resume, Right::control, resume_job},
-    Route{route::retune, Right::control, retune},
-    Route{route::download, Right::control, download},
-    Route{route::source, Right::control, source},
-    Route{route::remove, Right::control, remove_job},
+    Route{route::fetch, Right::take_part, answers::fetch},
+    Route{route::result, Right::take_part, answers::result, Audit::refusals, max_control_bytes},
+    Route{route::heartbeat, Right::take_part, answers::heartbeat},
+    Route{route::report, Right::take_part, answers::report, Audit::refusals, max_control_bytes},
+    Route{route::bundle, Right::take_part, answers::bundle, Audit::always},
+    Route{route::inspect, Right::take_part, answers::inspect, Audit::always},
+    Route{route::shared_result, Right::take_part, answers::shared_result},
+    Route{route::hello, Right::take_part, answers::hello},
+    Route{route::sites, Right::view, answers::sites},
+    Route{route::certificates, Right::view, answers::certificates},
+    Route{route::jobs, Right::view, answers::jobs},
+    Route{route::status, Right::view, answers::status},
+    Route{route::watch, Right::view, answers::watch},
+    Route{route::logs, Right::view, answers::logs},
+    Route{route::stats, Right::view, answers::stats},
+    Route{route::submit, Right::submit, answers::submit, Audit::always, max_control_bytes},
+    Route{route::abort, Right::control, answers::abort_job, Audit::always},
+    Route{route::abort_task, Right::control, answers::abort_task, Audit::always},
+    Route{route::pause, Right::control, answers::pause_job, Audit::always},
+    Route{route::resume, Right::control, answers::resume_job, Audit::always},
+    Route{route::retune, Right::control, answers::retune, Audit::always},
+    Route{route::download, Right::control, answers::download, Audit::always},
+    Route{route::source, Right::control, answers::source, Audit::always},
+    Route{route::remove, Right::control, answers::remove_job, Audit::always},
+    Route{route::disable, Right::manage_site, answers::disable, Audit::always},
+    Route{route::enable, Right::manage_site, answers::enable, Audit::always},
+    Route{route::revoke, Right::revoke, answers::revoke, Audit::always},
 };
+
+bool allowed(const Identity& caller, Right right, const Identity& owner) {
+  switch (right) {
+    case Right::take_part: return caller.role == Role::site;
+    case Right::view: return is_admin(caller.role);
+    case Right::submit: return caller.role == Role::project_admin || caller.role == Role::lead;
+    case Right::control: return may_control(caller, owner);
+    case Right::manage_site: return caller.role != Role::lead && may_control(caller, owner);
+    case Right::revoke: return caller.role == Role::project_admin;
+  }
+  return false;
+}
+
+void require_right(const Identity& caller, const std::string& path, Right right, const Identity& owner) {
+  if (allowed(caller, right, owner)) return;
+  const std::string object =
+      owner.name == caller.name ? "" : fmt::format(" on {}{}", right == Right::control ? "a job of " : "", owner.name);
+  throw Refusal(HttpStatus::forbidden, fmt::format("{}, whose role is {}, may not use {}{}", caller.name,
+                                                   to_string(caller.role), path, object));
+}
+
+Identity site_named(const Gate& gate, const std::string& name) {
+  std::vector<std::string> names;
+  for (const proto::Participant& one : gate.all()) {
+    if (one.role() != "site" && one.role() != "edge") continue;
+    if (one.name() == name) return {name, one.org()};
+    names.push_back(one.name());
+  }
+  throw Refusal(HttpStatus::not_found,
+                fmt::format("no site named \"{:.100}\" has ever connected{}", name, suggest(name, names)));
+}
+
+std::string action_of(std::string_view path) { return std::string(path.substr(path.find('/', 4) + 1)); }
 
 }  // namespace
 
-Outgoing route_request(Scheduler& scheduler, Roster& roster, Request& request) {
-  const auto* found = std::ranges::find(routes, request.route, &Route::path);
-  if (found == routes.end())
-    throw Refusal(HttpStatus::not_found, fmt::format("there is no route {:.200}", request.route));
-  const Call call{scheduler, roster, request};
-  Identity owner;
-  if (found->right == Right::control && is_admin(request.peer.role)) {
-    const proto::JobRecord record = call.job().record;
-    owner = {.name = record.submitter(), .org = record.org()};
+std::vector<std::string_view> route_paths() {
+  const auto paths = std::views::transform(routes, &Route::path);
+  return {paths.begin(), paths.end()};
+}
+
+void Call::require(Right right, const Identity& owner) const {
+  require_right(request.peer, request.route, right, owner);
+}
+
+std::shared_ptr<JobRun> Call::run() const {
+  const JobView view = job();
+  if (!view.run)
+    throw Refusal(HttpStatus::conflict, fmt::format("job {} is not running: its state is {}", view.record.id(),
+                                                    state_name(view.record.state())));
+  return view.run;
+}
+
+std::size_t Router::screen(const Identity& peer, const std::string& route) {
+  const auto* found = std::ranges::find(routes, route, &Route::path);
+  try {
+    gate_.admit(peer);
+    if (found == routes.end()) throw Refusal(HttpStatus::not_found, fmt::format("there is no route {:.200}", route));
+    // Whose job or site it is about lies in the body. Whoever may not even act on its own is refused before that is
+    // read.
+    require_right(peer, route, found->right, peer);
+    return found->control_bytes;
+  } catch (const Refusal&) {
+    audit_refusal(peer, found == routes.end() ? "unknown" : found->path, {});
+    throw;
   }
-  if (!allowed(request.peer, found->right, owner))
-    throw Refusal(HttpStatus::forbidden,
-                  fmt::format("{}, whose role is {}, may not use {}{}", call.caller(), to_string(request.peer.role),
-                              found->path, owner.name.empty() ? "" : " on a job of " + owner.name));
-  return found->answer(call);
+}
+
+Outgoing Router::answer(Request& request) {
+  const Route& route = *std::ranges::find(routes, request.route, &Route::path);
+  Metadata details;
+  const Call call{server_, scheduler_, server_.roster, gate_, request, details};
+  try {
+    if (route.audit == Audit::always && route.right != Right::submit) {
+      const proto::JobRequest about = call.about();
+      details[about.name().empty() ? "job" : "name"] =
+          (about.name().empty() ? about.job() : about.name()).substr(0, 100);
+    }
+    if (route.right == Right::control) call.require(route.right, owner_of(call.job()));
+    if (route.right == Right::manage_site) call.require(route.right, site_named(gate_, call.about().name()));
+    Outgoing reply = route.answer(call);
+    // A request that was held must not bring a task to a site that has been barred meanwhile.
+    if (route.right == Right::take_part) gate_.admit(request.peer);
+    if (route.audit == Audit::always) server_.auditor.record(call.caller(), action_of(route.path), "ok", details);
+    return reply;
+  } catch (const Error&) {
+    if (route.audit == Audit::always) audit_refusal(request.peer, route.path, std::move(details));
+    throw;
+  }
+}
+
+void Router::audit_refusal(const Identity& peer, std::string_view path, Metadata details) {
+  if (const std::scoped_lock lock(mutex_); !is_admin(peer.role) || !gate_.objection(peer).empty()) {
+    Instant& until = quiet_until_[{peer.name, path}];
+    if (Clock::now() < until) return;
+    until = Clock::now() + std::chrono::minutes(1);
+  }
+  details["reason"] = current_error().substr(0, 1000);
+  server_.auditor.record(peer.name, action_of(path), "refused", details);
 }
 
 }  // namespace muster

@@ -9,7 +9,6 @@
 #include "core/digest.hpp"
 #include "core/file.hpp"
 #include "core/memory.hpp"
-#include "server/authorization.hpp"
 #include "server/reports.hpp"
 #include "server/submission.hpp"
 
@@ -94,37 +93,27 @@ Scheduler::~Scheduler() {
   for (const auto& run : runs) run->stop();
 }
 
-std::string Scheduler::submit(const Identity& submitter, const proto::Bundle& bundle, Incoming& contents) {
-  const OpenedBundle opened = verify_bundle(server_.kit, bundle);
-  if (opened.signer.name != submitter.name)
-    throw Refusal(HttpStatus::forbidden,
-                  fmt::format("the job is signed by {}, not by {}", opened.signer.name, submitter.name));
-  std::size_t size = 0;
-  for (const auto& file : opened.files.files()) size += file.size();
-  if (size != contents.remaining())
-    throw InputError(fmt::format("the job's manifest lists {} bytes, but {} were sent", size, contents.remaining()));
-  const Bytes files = contents.to_file(server_.spool_folder);
+void Scheduler::submit(const proto::Bundle& bundle, const OpenedBundle& opened, Incoming& contents) {
+  const Identity& submitter = opened.signer;
+  const Bytes files = receive_files(opened, contents, server_.spool_folder);
 
   const std::scoped_lock one_at_a_time(submitting_);
-  if (const std::scoped_lock lock(mutex_); find(opened.id) != nullptr) return opened.id;
+  if (const std::scoped_lock lock(mutex_); find(opened.id) != nullptr) return;
   Job job{.archive = std::make_shared<JobArchive>(store_, workspace_, opened.id)};
   try {
     unpack_files(opened.files, files, job.archive->job_folder());
-    job.needs = describe_job(job.record, bundle, *job.archive, server_.code);
+    job.needs = describe_job(job.record, bundle, *job.archive, server_.config.code);
     job.record.set_id(opened.id);
 
     job.record.set_submitter(submitter.name);
     job.record.set_org(submitter.org);
-    job.record.set_submitted_at(std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()));
+    job.record.set_submitted_at(unix_time());
 
     *job.record.mutable_contents() = job.archive->submission().put(files, sha256(files));
     sync_folder(job.archive->folder().parent_path());
     std::optional<proto::Checkpoint> start;
     if (!opened.origin.job.empty()) {
       const JobView origin = view(opened.origin.job);
-      if (!allowed(submitter, Right::control, {origin.record.submitter(), origin.record.org()}))
-        throw Refusal(HttpStatus::forbidden,
-                      fmt::format("{} may not continue a job of {}", submitter.name, origin.record.submitter()));
       if (!is_final(origin.record.state()))
         throw Refusal(HttpStatus::conflict, fmt::format("job {} is {}; only a job that has ended can be continued",
                                                         opened.origin.job, state_name(origin.record.state())));
@@ -140,7 +129,6 @@ std::string Scheduler::submit(const Identity& submitter, const proto::Bundle& bu
   const std::scoped_lock lock(mutex_);
   jobs_.push_back(std::move(job));
   schedule();
-  return opened.id;
 }
 
 void Scheduler::abort(const std::string& id, const std::string& reason) {
@@ -189,8 +177,11 @@ void Scheduler::retune(const std::string& id, const proto::Bundle& overlay, cons
   proto::Bundle bundle = bundle_of(checked);
   const std::size_t known = read_bundle(bundle).overrides.size();
   *bundle.add_overlays() = overlay;
-  const std::vector<std::string> overrides = verify_bundle(server_.kit, bundle).overrides;
-  describe_job(checked, bundle, *archive, server_.code);
+  const OpenedBundle opened = verify_bundle(server_.kit, bundle, bundle.overlays_size());
+  if (opened.retuners.back().name != caller)
+    throw Refusal(HttpStatus::forbidden,
+                  fmt::format("the retune is signed by {}, not by {}", opened.retuners.back().name, caller));
+  describe_job(checked, bundle, *archive, server_.config.code);
 
   lock.lock();
   Job& job = unfinished(id);
@@ -202,7 +193,7 @@ void Scheduler::retune(const std::string& id, const proto::Bundle& overlay, cons
   if (job.run) job.run->retune(bundle);
   archive->open_log(server_.quiet)
       .info("retune {} by {}: {}", bundle.overlays_size(), caller,
-            fmt::join(std::span(overrides).subspan(known), ", "));
+            fmt::join(std::span(opened.overrides).subspan(known), ", "));
 }
 
 void Scheduler::remove(const std::string& id) {
@@ -293,6 +284,8 @@ void Scheduler::finish(Job& job, Record::State state, const std::string& reason)
   job.record.set_state(state);
   job.record.set_reason(reason);
   const std::string ending = fmt::format("the job has {}{}{}", ending_of(state), reason.empty() ? "" : ": ", reason);
+  server_.auditor.record(server_.kit.identity.name, "job/end", state_name(state),
+                         {{"job", job.record.id()}, {"reason", reason}});
   if (job.run) {
     job.run->stop();
     job.run->log().write(state == Record::FAILED ? LogLevel::error : LogLevel::info, ending);

@@ -30,8 +30,8 @@ class Scheduler {
   /// Stops the running jobs, and leaves them to go on at the next start.
   ~Scheduler();
 
-  /// Checks, stores and queues a job, and returns its id. The same bundle again is the same job. Throws InputError.
-  std::string submit(const Identity& submitter, const proto::Bundle& bundle, Incoming& contents);
+  /// Checks, stores and queues a job whose signature holds. The same bundle again is the same job. Throws InputError.
+  void submit(const proto::Bundle& bundle, const OpenedBundle& opened, Incoming& contents);
   void abort(const std::string& id, const std::string& reason);
   /// Drops the open round and holds the job. Like resume, it is safe to repeat.
   void pause(const std::string& id, const std::string& reason);

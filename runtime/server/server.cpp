@@ -19,11 +19,14 @@ struct Server::Parts {
         log(setup.kit.identity.name, setup.workspace / "server.log", setup.quiet),
         store(open_sqlite_store(setup.workspace / "muster.db")),
         roster(setup.delegations, setup.config.site_timeout, log, [this] { scheduler.wake(); }),
-        shared{setup.kit, setup.config.code, roster, setup.workspace / "spool", setup.quiet},
+        auditor(setup.workspace, log),
+        gate(
+            "", store->participants(), [this](const proto::Participant& changed) { store->put_participant(changed); },
+            auditor, log),
+        shared{setup.kit, setup.config, roster, auditor, setup.workspace / "spool", setup.quiet},
         scheduler(shared, *store, setup.workspace, setup.config.max_jobs, log),
-        https(
-            setup.kit, std::move(listener), setup.config.stall_timeout,
-            [this](Request& request) { return route_request(scheduler, roster, request); }, log) {
+        router(shared, scheduler, gate),
+        https(setup.kit, std::move(listener), setup.config.connections, router, log) {
     log.info("serving the project {} on port {}", setup.kit.project, https.port());
   }
 
@@ -32,8 +35,11 @@ struct Server::Parts {
   const Log log;
   const std::unique_ptr<Store> store;
   Roster roster;
+  const Auditor auditor;
+  Gate gate;
   const ServerParts shared;
   Scheduler scheduler;
+  Router router;
   HttpsServer https;
 };
 

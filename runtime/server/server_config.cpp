@@ -1,18 +1,34 @@
 #include "server/server_config.hpp"
 
 namespace muster {
+namespace {
+
+void read_limits(Options& limits, ConnectionLimits& peer, ResultLimit& result) {
+  peer.handshake = limits.get("handshake", peer.handshake, "the time to finish a handshake or headers", at_least(100));
+  peer.handshakes =
+      limits.get("handshakes", peer.handshakes, "connections that have shown no certificate yet", at_least(1));
+  peer.connections = limits.get("connections", peer.connections, "for each participant", at_least(4));
+  peer.requests_per_second =
+      limits.get("requests_per_second", peer.requests_per_second, "for each participant", at_least(1));
+  result.ratio = limits.get("result_ratio", result.ratio, "a result's bytes over its task's", {.min = 1, .max = 1e6});
+  result.extra_mb = limits.get("result_extra_mb", result.extra_mb, "MiB beyond that, for a result that is no model",
+                               {.min = 0, .max = 262'144});
+}
+
+}  // namespace
 
 ServerConfig ServerConfig::load(const std::filesystem::path& file) {
   Setting root = load_yaml(file);
   OptionSource source{.folder = std::filesystem::absolute(file).parent_path()};
   OptionReader reader(root, "a server", source);
   ServerConfig config;
-  config.stall_timeout =
-      reader.get("stall_timeout", config.stall_timeout, "how long a transfer may make no progress", at_least(100));
+  config.connections.stall_timeout =
+      reader.get("stall_timeout", default_stall_timeout, "how long a transfer may make no progress", at_least(100));
   config.max_jobs = reader.get("max_jobs", config.max_jobs, "how many jobs run at once", at_least(1));
   config.site_timeout =
       reader.get("site_timeout", config.site_timeout, "how long a site may be silent before it is lost", at_least(100));
   config.code = CodePolicy::read(reader, reader.section("policy", "what jobs may do here"));
+  read_limits(reader.section("limits", "what a peer may use"), config.connections, config.results);
   reader.finish();
   return config;
 }

@@ -4,14 +4,22 @@
 #include <filesystem>
 
 #include "core/code_policy.hpp"
-#include "wire/socket.hpp"
+#include "wire/https_server.hpp"
 
 namespace muster {
+
+/// A result can have `ratio` times its task's bytes, and 16 MiB more if it must be a model like the task's, or else
+/// `extra_mb` more.
+struct ResultLimit {
+  double ratio = 4;
+  std::size_t extra_mb = 1024;
+};
 
 /// server.yml.
 struct ServerConfig {
   std::size_t max_jobs = 4;
-  Duration stall_timeout = default_stall_timeout;
+  ConnectionLimits connections;
+  ResultLimit results;
   Duration site_timeout = std::chrono::seconds(30);
   CodePolicy code;
 

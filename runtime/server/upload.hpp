@@ -12,8 +12,6 @@ namespace muster {
 /// The tensors of one result, arriving over one request or several.
 class Upload {
  public:
-  static constexpr std::size_t max_size = std::size_t{256} << 30U;
-
   Upload(std::uint64_t id, std::size_t size, Spool& spool) : id_(id), size_(size), slot_(spool.reserve(size)) {}
 
   bool is(std::uint64_t id, std::size_t size) const { return id == id_ && size == size_; }

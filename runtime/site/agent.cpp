@@ -8,6 +8,7 @@
 #include "site/machine.hpp"
 #include "site/supervisor.hpp"
 #include "wire/bundle.hpp"
+#include "wire/keyring.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
@@ -29,6 +30,7 @@ class Agent {
   Agent(const AgentSetup& setup, const SiteConfig& config)
       : setup_(setup),
         log_(setup.kit.identity.name, setup.workspace / "site.log", setup.simulated),
+        audit_(setup.workspace),
         client_(setup.kit, config.stall_timeout),
         backoff_(log_, config.fetch_interval),
         slots_(config.max_jobs) {
@@ -42,6 +44,7 @@ class Agent {
 
   void run(const std::stop_token& stop) {
     while (!stop.stop_requested()) {
+      setup_.kit.keyring->warn_of_expiry(log_);
       *beat_.mutable_machine() = measure_machine();
       proto::HeartbeatReply reply;
       try {
@@ -50,7 +53,7 @@ class Agent {
             [&](Incoming& message) { reply = message.parse<proto::HeartbeatReply>(); }, stop);
       } catch (const Error& error) {
         if (const auto* refusal = dynamic_cast<const Refusal*>(&error);
-            refusal != nullptr && refusal->status == HttpStatus::conflict)
+            refusal != nullptr && (refusal->status == HttpStatus::conflict || refusal->status == HttpStatus::forbidden))
           follow({});
         beat_.set_first(true);
         backoff_.failed(error.what(), stop);
@@ -72,7 +75,7 @@ class Agent {
     for (Supervisor& job : jobs_)
       if (std::ranges::find(reply.jobs(), job.id()) == reply.jobs().end()) job.stop();
     for (const std::string& id : reply.jobs())
-      if (is_job_id(id) && active(id) == nullptr) jobs_.emplace_back(setup_, id, slots_, log_);
+      if (is_job_id(id) && active(id) == nullptr) jobs_.emplace_back(setup_, id, slots_, audit_, log_);
     *beat_.mutable_jobs() = reply.jobs();
     if (collector_) collector_->running({reply.jobs().begin(), reply.jobs().end()});
 
@@ -105,6 +108,7 @@ class Agent {
 
   const AgentSetup& setup_;
   Log log_;
+  const AuditLog audit_;
   Client client_;
   Backoff backoff_;
   proto::Heartbeat beat_;

@@ -6,6 +6,8 @@
 #include <muster/component.hpp>
 
 #include "core/blob.hpp"
+#include "core/log.hpp"
+#include "site/site_policy.hpp"
 #include "wire/messages.pb.h"
 
 namespace muster {
@@ -24,12 +26,24 @@ struct Answer {
 };
 
 /// Says that `site`, or with no name every site of the sender, takes no further task of the job.
-inline proto::Report retirement_report(const std::string& site, const std::string& cause) {
+inline proto::Report retirement_report(const std::string& site, const std::string& cause, bool by_policy = false) {
   proto::Report report;
   auto& retirement = *report.add_retirements();
   retirement.set_site(site);
   retirement.set_cause(cause.substr(0, 10'000));
+  retirement.set_by_policy(by_policy);
   return report;
+}
+
+/// The same, for the exception being handled.
+inline proto::Report retirement_for_error(const std::string& site) {
+  try {
+    throw;
+  } catch (const PolicyRefusal& refusal) {
+    return retirement_report(site, refusal.what(), true);
+  } catch (...) {
+    return retirement_report(site, current_error());
+  }
 }
 
 /// All that a worker has of the world outside it, the passing of time included.

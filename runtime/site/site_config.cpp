@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <muster/text.hpp>
+
 namespace muster {
 namespace {
 
@@ -32,6 +34,7 @@ SiteConfig SiteConfig::load(const std::filesystem::path& file) {
   config.max_jobs = reader.get("max_jobs", config.max_jobs, "how many jobs run at once", {.min = 1, .max = 1024});
   OptionReader& policy = reader.section("policy", "what jobs may do here");
   config.code = CodePolicy::read(reader, policy);
+  config.policy = SitePolicy::read(policy);
   config.own.data_filters = read_entries(policy, "task_data_filters", ComponentKind::filter, source);
   config.own.result_filters = read_entries(policy, "task_result_filters", ComponentKind::filter, source);
   reader.finish();
@@ -52,8 +55,18 @@ void SiteConfig::check() const {
   }
 }
 
+void SiteConfig::check_origin(const Identity& signer, const JobCode& job_code) const {
+  policy.check_signer(signer);
+  if (const std::string objection = code.objection(job_code, "site.yml"); !objection.empty())
+    throw PolicyRefusal(objection);
+}
+
 SideSpec SiteConfig::around(SideSpec job) const {
+  for (auto* entries : {&job.actors, &job.data_filters, &job.result_filters, &job.handlers, &job.shared})
+    for (ComponentEntry& entry : *entries) entry.types = &policy.components;
   job.datasets = own.datasets;
+  std::erase_if(job.datasets,
+                [this](const ComponentEntry& entry) { return !matches_any(policy.datasets, entry.id()); });
   job.handlers.insert(job.handlers.begin(), own.handlers.begin(), own.handlers.end());
   job.data_filters.insert(job.data_filters.begin(), own.data_filters.begin(), own.data_filters.end());
   job.result_filters.insert(job.result_filters.end(), own.result_filters.begin(), own.result_filters.end());

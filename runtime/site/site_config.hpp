@@ -6,6 +6,7 @@
 
 #include "core/code_policy.hpp"
 #include "core/job_spec.hpp"
+#include "site/site_policy.hpp"
 #include "wire/socket.hpp"
 
 namespace muster {
@@ -19,6 +20,7 @@ struct SiteConfig {
   Duration abort_grace = std::chrono::seconds(10);
   std::size_t max_jobs = 1;
   CodePolicy code;
+  SitePolicy policy;
   /// The site's own datasets, handlers and policy filters.
   SideSpec own;
 
@@ -26,8 +28,11 @@ struct SiteConfig {
   static SiteConfig load(const std::filesystem::path& file);
   /// Checks the options of its built-in components, without loading a plugin or reading a dataset.
   void check() const;
-  /// The job's site components together with the site's own, whose filters sit nearest the wire.
+  /// The job's site components together with the site's own, whose filters sit nearest the wire, and with the
+  /// datasets that the policy allows. They point into this object.
   SideSpec around(SideSpec job) const;
+  /// Throws PolicyRefusal unless the site takes a job from this signer, with this code.
+  void check_origin(const Identity& signer, const JobCode& job_code) const;
 };
 
 }  // namespace muster

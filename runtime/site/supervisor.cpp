@@ -4,9 +4,9 @@
 
 #include "core/clock.hpp"
 #include "core/deadline.hpp"
+#include "core/digest.hpp"
 #include "core/option_value.hpp"
 #include "site/channel.hpp"
-#include "wire/bundle.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
@@ -17,10 +17,23 @@ constexpr int max_failed_starts = 3;
 /// How long a worker that has overrun its grace gets to fire its end events.
 constexpr Duration last_words = std::chrono::seconds(1);
 
+/// A signature that does not hold is the site's own reason to refuse.
+OpenedBundle holding(const std::function<OpenedBundle()>& verify) {
+  try {
+    return verify();
+  } catch (const Error& error) {
+    throw PolicyRefusal(error.what());
+  }
+}
+
 }  // namespace
 
-Supervisor::Supervisor(const AgentSetup& agent, std::string job, JobSlots& slots, Log log)
-    : agent_(agent), job_(std::move(job)), log_(std::move(log)), thread_([this, &slots](const std::stop_token& stop) {
+Supervisor::Supervisor(const AgentSetup& agent, std::string job, JobSlots& slots, const AuditLog& audit, Log log)
+    : agent_(agent),
+      job_(std::move(job)),
+      audit_(audit),
+      log_(std::move(log)),
+      thread_([this, &slots](const std::stop_token& stop) {
         if (slots.acquire(job_, stop)) {
           supervise(stop);
           slots.release(job_);
@@ -29,33 +42,37 @@ Supervisor::Supervisor(const AgentSetup& agent, std::string job, JobSlots& slots
       }) {}
 
 void Supervisor::supervise(const std::stop_token& stop) {
-  std::optional<std::string> cause;
+  std::optional<proto::Report> refusal;
   try {
     client_.emplace(agent_.kit);
-    cause = keep_working(stop);
+    refusal = keep_working(stop);
   } catch (...) {
-    cause = current_error();
+    refusal = retirement_for_error("");
   }
-  if (!cause || stop.stop_requested()) return log_.info("job {} has ended here", job_);
-  log_.error("cannot run job {}: {}", job_, *cause);
-  const proto::Report refusal = retirement_report("", *cause);
+  if (!refusal || stop.stop_requested()) return log_.info("job {} has ended here", job_);
+  log_.error("cannot run job {}: {}", job_, refusal->retirements(0).cause());
+  refusal->mutable_retirements(0)->clear_site();
   // The server takes the job away once it has heard. It may forget in a restart, so say it until then.
-  do report(refusal, true, stop);
+  do report(*refusal, true, stop);
   while (!AbortSignal(stop).wait_for(fetch_interval_));
 }
 
-proto::WorkerSetup Supervisor::admit(std::optional<int> overlays, const std::stop_token& stop) {
-  const std::filesystem::path folder = std::filesystem::absolute(agent_.workspace) / "jobs" / job_;
+OpenedBundle Supervisor::fetch_job(const SiteConfig& config, std::optional<int> overlays,
+                                   const std::filesystem::path& folder, const std::stop_token& stop) {
   proto::JobRequest request;
   request.set_job(job_);
+  // How many of the job's signatures have been checked here, so that a certificate's expiry does not end the job.
+  const std::filesystem::path checked = folder / "signatures";
+  const int known = std::filesystem::exists(checked) ? std::stoi(read_text(checked)) : 0;
   OpenedBundle bundle;
   Bytes contents;
   const auto read = [&](Incoming& reply) {
     auto sent = reply.parse<proto::Bundle>();
     while (overlays && sent.overlays_size() > std::max(*overlays, 0)) sent.mutable_overlays()->RemoveLast();
-    bundle = verify_bundle(agent_.kit, sent);
-    if (bundle.id != job_) throw Error(fmt::format("the server sent job {} in its place", bundle.id));
-    contents = reply.to_file(folder);
+    bundle = holding([&] { return verify_bundle(agent_.kit, sent, known); });
+    if (bundle.id != job_) throw PolicyRefusal(fmt::format("the server sent job {} in its place", bundle.id));
+    if (!agent_.simulated) config.check_origin(bundle.signer, code_in(bundle.files));
+    contents = receive_files(bundle, reply, folder);
   };
   for (Backoff backoff(log_, fetch_interval_);;) {
     try {
@@ -65,13 +82,30 @@ proto::WorkerSetup Supervisor::admit(std::optional<int> overlays, const std::sto
       if (stop.stop_requested()) throw;
       backoff.failed(error.what(), stop);
     } catch (const Refusal& refusal) {
-      // The job was paused or the server restarted, and the next heartbeat settles whether it is still ours.
-      if (stop.stop_requested() || refusal.status != HttpStatus::forbidden) throw;
+      // The job was paused, or the server restarted or is busy, and the next heartbeat settles whether it is still
+      // ours.
+      if (stop.stop_requested() || refusal.status == HttpStatus::server_error) throw;
       backoff.failed(refusal.what(), stop);
     }
   }
   std::filesystem::remove_all(folder / "job");
   unpack_files(bundle.files, contents, folder / "job");
+  if (bundle.overlays >= known && !agent_.simulated) write_file(checked, std::to_string(bundle.overlays + 1));
+  audit_.record(bundle.signer.name, "job", "received",
+                {{"job", job_},
+                 {"org", bundle.signer.org},
+                 {"retunes", bundle.overlays},
+                 {"code", code_in(bundle.files).digest}});
+  return bundle;
+}
+
+proto::WorkerSetup Supervisor::admit(std::optional<int> overlays, const std::stop_token& stop) {
+  const SiteConfig config = SiteConfig::load(agent_.sites.front().config);
+  grace_ = config.abort_grace;
+  fetch_interval_ = config.fetch_interval;
+  policy_ = config.policy;
+  const std::filesystem::path folder = std::filesystem::absolute(agent_.workspace) / "jobs" / job_;
+  const OpenedBundle bundle = fetch_job(config, overlays, folder, stop);
 
   // The site may have been away for the whole of the job that this one goes on from.
   for (const std::string& origin : bundle.origin.line()) {
@@ -82,15 +116,9 @@ proto::WorkerSetup Supervisor::admit(std::optional<int> overlays, const std::sto
     std::filesystem::rename(draft.path(), folder / "state");
   }
 
-  const SiteConfig config = SiteConfig::load(agent_.sites.front().config);
-  grace_ = config.abort_grace;
-  fetch_interval_ = config.fetch_interval;
-  if (const std::string objection = config.code.objection(code_in(bundle.files), "site.yml");
-      !objection.empty() && !agent_.simulated)
-    throw Error(objection);
-
   proto::WorkerSetup setup;
   setup.set_kit(agent_.kit.folder.string());
+  setup.set_workspace(std::filesystem::absolute(agent_.workspace).string());
   setup.set_job(job_);
   setup.set_overlays(bundle.overlays);
   setup.set_job_folder((folder / "job").string());
@@ -107,7 +135,7 @@ proto::WorkerSetup Supervisor::admit(std::optional<int> overlays, const std::sto
   return setup;
 }
 
-std::optional<std::string> Supervisor::keep_working(const std::stop_token& stop) {
+std::optional<proto::Report> Supervisor::keep_working(const std::stop_token& stop) {
   proto::WorkerSetup setup = admit(std::nullopt, stop);
   log_.info("starting job {}", job_);
   int failed_starts = 0;
@@ -129,7 +157,7 @@ std::optional<std::string> Supervisor::keep_working(const std::stop_token& stop)
     log_.warning("job {}: {}", job_, cause);
     // SIGKILL comes from outside, and says nothing about the job.
     failed_starts = shift.ready ? 0 : failed_starts + (shift.exit.signal == SIGKILL ? 0 : 1);
-    if (failed_starts == max_failed_starts) return cause + " while it was starting";
+    if (failed_starts == max_failed_starts) return retirement_report("", cause + " while it was starting");
     proto::Report loss;
     loss.mutable_worker_lost()->set_cause(cause);
     loss.mutable_worker_lost()->set_aborted(shift.ignored_abort);
@@ -175,17 +203,42 @@ Supervisor::Shift Supervisor::run_worker(const proto::WorkerSetup& setup, const 
     if (news.has_worker_lost()) kill_at = Clock::now() + last_words;
     const bool retires = news.retirements_size() > 0;
     if (retires && (news.retirements(0).site().empty() || agent_.sites.size() == 1))
-      shift.retirement = news.retirements(0).cause();
-    if (open && !news.ready() && !news.has_worker_lost()) report(std::move(news), retires, stop);
+      shift.retirement = news;
+    else if (open && !news.ready() && !news.has_worker_lost())
+      report(std::move(news), retires, stop);
   }
   if (!worker.wait_for(Clock::now() < kill_at ? last_words : Duration())) worker.signal(SIGKILL);
   shift.exit = worker.wait();
   return shift;
 }
 
+bool Supervisor::clear_to_leave(proto::Report& report) const {
+  for (auto& retirement : *report.mutable_retirements())
+    if (!retirement.by_policy()) retirement.set_cause(policy_.shared(retirement.cause()));
+  for (auto& answer : *report.mutable_answers())
+    if (!answer.error().empty()) answer.set_error(policy_.shared(answer.error()));
+  if (agent_.simulated ||
+      (report.retirements().empty() && report.answers().empty() && report.points().empty() && report.lines().empty()))
+    return true;
+  const std::string bytes = report.SerializeAsString();
+  Metadata details{{"job", job_}, {"bytes", std::ssize(bytes)}, {"sha256", sha256(bytes)}};
+  for (const auto& [key, count] :
+       {std::pair("points", report.points_size()), {"lines", report.lines_size()}, {"answers", report.answers_size()}})
+    if (count > 0) details[key] = count;
+  const bool refuses = !report.retirements().empty();
+  if (refuses) details["reason"] = report.retirements(0).cause();
+  try {
+    audit_.record(agent_.kit.identity.name, refuses ? "job" : "report", refuses ? "refused" : "ok", details);
+    return true;
+  } catch (const Error& error) {
+    log_.error("{}", error.what());
+    return refuses;
+  }
+}
+
 void Supervisor::report(proto::Report report, bool insist, const std::stop_token& stop) {
-  if (!client_) return;
   report.set_job(job_);
+  if (!client_ || !clear_to_leave(report)) return;
   // A worker's last points come after the stop, and get a moment of their own.
   const Deadline moment(stop, last_words);
   for (Backoff backoff(log_, fetch_interval_); !insist || !stop.stop_requested();) {

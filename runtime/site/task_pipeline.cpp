@@ -1,5 +1,6 @@
 #include "site/task_pipeline.hpp"
 
+#include "core/digest.hpp"
 #include "core/payload_codec.hpp"
 #include "wire/routes.hpp"
 
@@ -36,6 +37,8 @@ TaskPipeline::TaskPipeline(PipelineSetup setup, Catalog& catalog, Channel& chann
       channel_(channel),
       state_(std::move(setup.state_folder)),
       simulated_(setup.simulated),
+      policy_(std::move(setup.policy)),
+      audit_(setup.audit),
       run_(with_hooks(std::move(setup.run)), catalog) {}
 
 RunSetup TaskPipeline::with_hooks(RunSetup setup) {
@@ -43,6 +46,15 @@ RunSetup TaskPipeline::with_hooks(RunSetup setup) {
   setup.hooks.progress = [this](double fraction) { report_progress(fraction); };
   setup.hooks.fatal_task_error = [this](const std::string& cause) { fatal_task_error(cause); };
   setup.hooks.fatal_system_error = [this](const std::string& cause) { fatal_system_error(cause); };
+  if (policy_.share_logs)
+    setup.hooks.log = [this](std::string_view text) {
+      proto::Report report;
+      auto& line = *report.add_lines();
+      line.set_site(site_);
+      line.set_text(text.substr(0, 1000));
+      channel_.report(report);
+    };
+  if (!policy_.share_metrics) return setup;
   setup.hooks.metric = [this](const TaskInfo& task, std::string_view name, double value, std::int64_t step) {
     proto::Report report;
     auto& point = *report.add_points();
@@ -84,41 +96,26 @@ void TaskPipeline::process(const Fetched& fetched, const std::function<bool()>& 
   Status step = Status::bad_task_data;
   try {
     settled = run_steps(fetched, received, context, step);
-  } catch (const FatalError& error) {
-    retire(error.what());
-    settled.result = {.status = step, .cause = error.what()};
-  } catch (const DataError& error) {
-    run_.log().error("{}: {}", site_, error.detail());
-    settled.result = {.status = step, .cause = fmt::format("{}; the site's own log says where", error.what())};
   } catch (...) {
-    settled.result = {.status = step, .cause = current_error()};
+    settled.result = {.status = step, .cause = cause_of_failure()};
+    if (!stop.stop_requested() && !aborted_since())
+      run_.log().warning("task \"{}\" of round {} failed at {} ({}): {}", task.name(), task.round(), site_,
+                         to_string(step), current_error_in_detail());
   }
-  if (const auto cause = seal()) settled = {.result = {.status = Status::task_aborted, .cause = *cause}};
+  if (const auto cause = seal()) {
+    run_.log().info("task \"{}\" of round {} ended at {}: {}", task.name(), task.round(), site_, *cause);
+    settled = {.result = {.status = Status::task_aborted, .cause = policy_.shared(*cause)}};
+  }
   if (!simulated_ && settled.result.ok()) cache_[{task.key(), task.state()}] = settled;
-
-  Result& result = settled.result;
-  result.site = site_;
-  result.payload.cookies = received.cookies;
-  if (!result.ok()) result.properties = context.public_properties();
-  proto::Result& message = settled.answer.message;
-  message.set_assignment(task.assignment());
-  message.set_round(task.round());
-  message.set_site(site_);
-  message.add_contributors(site_);
-  message.set_status(static_cast<std::uint32_t>(result.status));
-  message.set_cause(result.cause.substr(0, 10'000));
-  message.set_ends_run(retirement().has_value());
-  message.mutable_peer()->set_job(job_);
-  message.mutable_peer()->set_sender(site_);
-  if (!result.ok()) *message.mutable_peer()->mutable_properties() = encode_entries(result.properties);
-  if (message.peer().ByteSizeLong() > 2 * max_metadata_bytes) message.mutable_peer()->clear_properties();
-  *message.mutable_head()->mutable_cookies() = task.head().cookies();
 
   // A site that is stopping says nothing, so that the round waits for it to come back rather than failing.
   if (!stop.stop_requested()) {
-    if (!result.ok())
-      run_.log().warning("task \"{}\" of round {} failed at {} ({}): {}", task.name(), task.round(), site_,
-                         to_string(result.status), result.cause);
+    audit(settled, task);
+    Result& result = settled.result;
+    result.site = site_;
+    result.payload.cookies = received.cookies;
+    if (!result.ok()) result.properties = context.public_properties();
+    address(settled, task);
     context.scope.state = nullptr;
     context.scope.result = &result;
     run_.announce(Event::before_send_task_result, context);
@@ -135,6 +132,59 @@ void TaskPipeline::process(const Fetched& fetched, const std::function<bool()>& 
     ++tasks_done_;
   }
   report_retirement();
+}
+
+std::string TaskPipeline::cause_of_failure() {
+  try {
+    throw;
+  } catch (const PolicyRefusal& refusal) {
+    retire(refusal.what(), true);
+    return refusal.what();
+  } catch (const FatalError& error) {
+    retire(error.what());
+  } catch (const DataError& error) {
+    if (policy_.share_errors == ErrorSharing::full) return error.detail();
+    return policy_.shared(fmt::format("{}; the site's own log says where", error.what()));
+  } catch (...) {
+    return policy_.shared(current_error());
+  }
+  return policy_.shared(current_error());
+}
+
+void TaskPipeline::address(Settled& settled, const proto::Task& task) const {
+  const Result& result = settled.result;
+  proto::Result& message = settled.answer.message;
+  message.set_assignment(task.assignment());
+  message.set_round(task.round());
+  message.set_site(site_);
+  message.add_contributors(site_);
+  message.set_status(static_cast<std::uint32_t>(result.status));
+  message.set_cause(result.cause.substr(0, 10'000));
+  message.set_ends_run(retirement().has_value());
+  message.mutable_peer()->set_job(job_);
+  message.mutable_peer()->set_sender(site_);
+  if (!result.ok()) *message.mutable_peer()->mutable_properties() = encode_entries(result.properties);
+  if (message.peer().ByteSizeLong() > 2 * max_metadata_bytes) message.mutable_peer()->clear_properties();
+  *message.mutable_head()->mutable_cookies() = task.head().cookies();
+}
+
+void TaskPipeline::audit(Settled& settled, const proto::Task& task) const {
+  if (audit_ == nullptr) return;
+  const Answer& answer = settled.answer;
+  Metadata details{{"job", job_},
+                   {"task", task.name().substr(0, 200)},
+                   {"round", task.round()},
+                   {"bytes", static_cast<std::int64_t>(answer.tensors.size())},
+                   {"sha256", sha256(answer.tensors)}};
+  if (!settled.result.ok()) details["cause"] = settled.result.cause.substr(0, 10'000);
+  if (settled.result.ok()) details["samples"] = answer.message.head().samples();
+  for (const auto& metric : answer.message.head().metrics()) details["metric " + metric.name()] = metric.value();
+  try {
+    audit_->record(site_, "result", std::string(to_string(settled.result.status)), details);
+  } catch (const Error& error) {
+    run_.log().error("{}", error.what());
+    settled = {.result = {.status = Status::task_result_filter_error, .cause = "the site cannot write its audit log"}};
+  }
 }
 
 TaskPipeline::Settled TaskPipeline::run_steps(const Fetched& fetched, Payload& received, TaskContext& context,
@@ -157,6 +207,7 @@ TaskPipeline::Settled TaskPipeline::run_steps(const Fetched& fetched, Payload& r
     throw Error(fmt::format("the task belongs to job {}, not to job {}", task.peer().job(), job_));
 
   step = Status::task_unknown;
+  policy_.check_task(task.name());
   Executor* executor = run_.executor(task.name());
   if (executor == nullptr) throw Error(fmt::format("no executor takes the task \"{}\" at {}", task.name(), site_));
 
@@ -245,11 +296,11 @@ void TaskPipeline::fatal_task_error(const std::string& cause) {
   raising = false;
 }
 
-bool TaskPipeline::retire(const std::string& cause) {
+bool TaskPipeline::retire(const std::string& cause, bool by_policy) {
   if (const std::scoped_lock lock(mutex_); retirement_)
     return false;
   else
-    retirement_ = cause;
+    std::tie(retirement_, retired_by_policy_) = std::pair(cause, by_policy);
   TaskContext context(run_, {.task = current_task()});
   run_.log().error("fatal system error at {}: {}", site_, cause);
   run_.announce(Event::fatal_system_error, context);
@@ -267,7 +318,7 @@ void TaskPipeline::report_retirement() {
   std::unique_lock lock(mutex_);
   // During a task, its result goes first.
   if (!retirement_ || current_) return;
-  const proto::Report report = retirement_report(site_, *retirement_);
+  const proto::Report report = retirement_report(site_, *retirement_, retired_by_policy_);
   lock.unlock();
   channel_.report(report);
 }

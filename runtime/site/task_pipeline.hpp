@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "core/audit.hpp"
 #include "core/clock.hpp"
 #include "core/task_context.hpp"
 #include "site/channel.hpp"
@@ -19,6 +20,9 @@ struct PipelineSetup {
   std::filesystem::path state_folder;
   /// A simulated site, one of thousands, neither logs each task nor keeps results to answer a repeated one.
   bool simulated = false;
+  SitePolicy policy;
+  /// Lists each result before it leaves.
+  const AuditLog* audit = nullptr;
 };
 
 /// One site's run of one job: takes each task through its filters and its executor, and sends the result.
@@ -67,6 +71,12 @@ class TaskPipeline {
 
   RunSetup with_hooks(RunSetup setup);
   void open(const proto::Task& task);
+  /// What the server is told of the exception being handled.
+  std::string cause_of_failure();
+  /// Puts in what the server needs to place the result.
+  void address(Settled& settled, const proto::Task& task) const;
+  /// A result that cannot be listed becomes a failure.
+  void audit(Settled& settled, const proto::Task& task) const;
   /// Runs the steps of a task, setting `step` to the status that a failure of each one gets.
   Settled run_steps(const Fetched& fetched, Payload& received, TaskContext& context, Status& step);
   Settled execute(const proto::Task& task, Executor& executor, TaskContext& context, Status& step);
@@ -75,7 +85,7 @@ class TaskPipeline {
   void throw_if_aborted() const;
   void fatal_task_error(const std::string& cause);
   /// Returns false if the site has retired already.
-  bool retire(const std::string& cause);
+  bool retire(const std::string& cause, bool by_policy = false);
   void fatal_system_error(const std::string& cause);
   void report_retirement();
   void report_progress(double fraction);
@@ -86,6 +96,8 @@ class TaskPipeline {
   Channel& channel_;
   const StateFolder state_;
   const bool simulated_;
+  const SitePolicy policy_;
+  const AuditLog* audit_;
   std::stop_source run_abort_;
 
   /// Held while `abort_task` fires, so that the task's result waits for it. A listener may raise a fatal error.
@@ -93,6 +105,7 @@ class TaskPipeline {
   mutable std::mutex mutex_;
   std::optional<Current> current_;
   std::optional<std::string> retirement_;
+  bool retired_by_policy_ = false;
   std::int64_t tasks_done_ = 0;
 
   Instant next_log_line_;

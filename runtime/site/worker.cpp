@@ -13,7 +13,7 @@ void Worker::add_site(PipelineSetup setup, Catalog& catalog) {
     sites_.emplace(site, std::make_unique<TaskPipeline>(std::move(setup), catalog, channel_));
   } catch (...) {
     log_.error("{} cannot build its components: {}", site, current_error());
-    channel_.report(retirement_report(site, current_error()));
+    channel_.report(retirement_for_error(site));
   }
 }
 

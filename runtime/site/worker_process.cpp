@@ -18,15 +18,18 @@ namespace {
 
 constexpr Duration tick(100);
 
-/// Passes reports to the agent. Progress and points wait for flush(), so that a training loop can report freely.
+/// Passes reports to the agent. Progress, points and lines wait for flush(), so that a training loop can report freely.
 class Reporter {
  public:
   explicit Reporter(Link& agent) : agent_(agent) {}
 
   void report(const proto::Report& report) {
-    if (!report.has_progress() && report.points_size() == 0) return agent_.send(report.SerializeAsString());
+    if (!report.has_progress() && report.points().empty() && report.lines().empty())
+      return agent_.send(report.SerializeAsString());
     const std::scoped_lock lock(mutex_);
-    if (pending_.points_size() < max_points || report.has_progress()) pending_.MergeFrom(report);
+    if (report.has_progress() ||
+        (report.lines().empty() ? pending_.points_size() < max_points : pending_.lines_size() < max_lines))
+      pending_.MergeFrom(report);
   }
 
   void flush() {
@@ -38,6 +41,7 @@ class Reporter {
 
  private:
   static constexpr int max_points = 10'000;
+  static constexpr int max_lines = 5000;
   Link& agent_;
   std::mutex mutex_;
   proto::Report pending_;
@@ -96,10 +100,17 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
   const SiteConfig& first = materials.config(setup.sites(0));
   ServerChannel channel(Client(kit, first.stall_timeout), setup.job(), first.fetch_interval, log,
                         [&](const proto::Report& report) { reporter.report(report); });
+  const AuditLog audit(setup.workspace());
   Worker worker(channel, first.fetch_interval, log, setup.overlays());
   for (const auto& site : setup.sites()) {
     if (!job.sites.allows(site.name())) continue;
     const SiteConfig& config = materials.config(site);
+    try {
+      config.policy.check_job(job, site.name());
+    } catch (const PolicyRefusal&) {
+      reporter.report(retirement_for_error(site.name()));
+      continue;
+    }
     worker.add_site({.run = {.job = job.info(setup.job()),
                              .seed = job.seed,
                              .site = site.name(),
@@ -109,7 +120,9 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
                              .log = log,
                              .hooks = {.sign = [&kit](std::string_view message) { return kit.sign(message); }}},
                      .state_folder = site.state_folder(),
-                     .simulated = setup.simulated()},
+                     .simulated = setup.simulated(),
+                     .policy = config.policy,
+                     .audit = setup.simulated() ? nullptr : &audit},
                     materials.catalog(config));
   }
 
@@ -148,7 +161,7 @@ void run_worker_process() {
   try {
     work(setup, agent, reporter);
   } catch (...) {
-    reporter.report(retirement_report("", current_error()));
+    reporter.report(retirement_for_error(""));
   }
   reporter.flush();
 }

@@ -19,6 +19,7 @@ constexpr const char* schema = R"(
   CREATE TABLE jobs (position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, final INTEGER NOT NULL, record BLOB NOT NULL);
   CREATE TABLE checkpoints (job TEXT NOT NULL, sequence INTEGER NOT NULL, record BLOB NOT NULL, PRIMARY KEY (job, sequence));
   CREATE TABLE attempts (job TEXT NOT NULL, position INTEGER NOT NULL, record BLOB NOT NULL, PRIMARY KEY (job, position));
+  CREATE TABLE participants (name TEXT PRIMARY KEY, record BLOB NOT NULL);
 )";
 
 class SqliteStore final : public Store {
@@ -96,6 +97,14 @@ class SqliteStore final : public Store {
   std::size_t count_attempts(const std::string& job) override {
     const std::scoped_lock lock(mutex_);
     return next_position(job);
+  }
+
+  void put_participant(const proto::Participant& participant) override {
+    write([&] { run("REPLACE INTO participants VALUES (?, ?)", {participant.name(), &participant}); });
+  }
+
+  std::vector<proto::Participant> participants() override {
+    return records<proto::Participant>("SELECT record FROM participants", {});
   }
 
  private:

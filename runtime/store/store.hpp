@@ -38,6 +38,10 @@ class Store {
   /// Oldest first: at most `limit`, after the first `skip`.
   virtual std::vector<proto::RoundRecord> attempts(const std::string& job, std::size_t skip, std::size_t limit) = 0;
   virtual std::size_t count_attempts(const std::string& job) = 0;
+
+  /// Adds it, or replaces the one of that name.
+  virtual void put_participant(const proto::Participant& participant) = 0;
+  virtual std::vector<proto::Participant> participants() = 0;
 };
 
 /// Makes the file if need be. Throws Error if it was written by a later version of Muster.

@@ -6,6 +6,7 @@
 
 #include "core/digest.hpp"
 #include "core/file.hpp"
+#include "wire/keyring.hpp"
 
 namespace muster {
 namespace {
@@ -15,6 +16,7 @@ namespace fs = std::filesystem;
 constexpr unsigned manifest_format = 1;
 constexpr std::size_t id_length = 12;
 constexpr std::size_t max_files = 10'000;
+constexpr int max_overlays = 1000;
 constexpr std::size_t max_bytes = std::size_t{64} << 30U;
 
 // What a signature is for comes before the signed bytes, so that it can stand for nothing else.
@@ -25,15 +27,16 @@ proto::Bundle sign(const Kit& kit, const char* purpose, const std::string& manif
   proto::Bundle bundle;
   bundle.set_manifest(manifest);
   bundle.set_signature(kit.sign(purpose + manifest));
-  bundle.set_certificate(read_text(kit.certificate_file()));
+  bundle.set_certificate(kit.keyring->own()->pem);
   return bundle;
 }
 
-Identity verify(const Kit& kit, const char* purpose, const proto::Bundle& bundle) {
-  Identity signer = kit.verify(bundle.certificate(), purpose + bundle.manifest(), bundle.signature());
-  if (!is_admin(signer.role) || signer.role == Role::member)
-    throw Error(fmt::format("the job is signed by {}, who may not submit jobs", signer.name));
-  return signer;
+Identity verify(const Kit& kit, const char* purpose, const proto::Bundle& bundle, bool known) {
+  try {
+    return kit.verify(bundle.certificate(), purpose + bundle.manifest(), bundle.signature(), known);
+  } catch (const Error& error) {
+    throw InputError(error.what());
+  }
 }
 
 void apply_overlay(OpenedBundle& opened, const proto::Bundle& signed_overlay) {
@@ -144,12 +147,12 @@ proto::Bundle sign_overlay(const Kit& kit, const std::string& job, int number,
 }
 
 void check_retune(const std::vector<std::string>& overrides) {
-  const std::regex allowed(
+  static const std::regex allowed(
       R"(server\.controllers\.\d+\.(rounds|cohort|quorum|grace|join_window|result_window|round_timeout))"
       R"(|site\.executors\.\d+\.(epochs|steps|batch_size|optimizer\.lr))");
   for (const std::string& assignment : overrides) {
     const std::string path = assignment.substr(0, std::min<std::size_t>(assignment.find('='), 100));
-    if (!std::regex_match(path, allowed) || assignment.find_first_of("{[:\n") != std::string::npos)
+    if (!std::regex_match(path, allowed) || assignment.find_first_of("{[:?\r\n") != std::string::npos)
       throw InputError(
           fmt::format("a retune cannot set {}; it takes a single value for a controller's rounds, cohort, quorum, "
                       "grace, join_window, "
@@ -164,11 +167,14 @@ OpenedBundle read_bundle(const proto::Bundle& bundle) {
   if (manifest.format() != manifest_format)
     throw InputError(fmt::format("the job's manifest has format {}, and this Muster reads format {}", manifest.format(),
                                  manifest_format));
+  if (bundle.overlays_size() > max_overlays)
+    throw InputError(fmt::format("a job can have at most {} retunes", max_overlays));
   Limits limits;
   for (const proto::FileEntry& file : manifest.contents().files()) {
     limits.add(file.size());
     // Only one spelling of a path is allowed, or "./plugins/x" would pass for something other than code.
-    if (path_inside("", file.path()).lexically_normal().string() != file.path() || file.sha256().empty())
+    if (path_inside("", file.path()).lexically_normal().string() != file.path() || file.sha256().empty() ||
+        file.path() == "." || file.path().ends_with('/'))
       throw InputError(fmt::format("the job's manifest has a malformed entry for \"{}\"", file.path()));
   }
   OpenedBundle opened{.id = sha256(bundle.manifest()).substr(0, id_length),
@@ -183,12 +189,27 @@ OpenedBundle read_bundle(const proto::Bundle& bundle) {
   return opened;
 }
 
-OpenedBundle verify_bundle(const Kit& kit, const proto::Bundle& bundle) {
-  const Identity signer = verify(kit, for_job, bundle);
-  for (const proto::Bundle& overlay : bundle.overlays()) verify(kit, for_overlay, overlay);
+OpenedBundle verify_bundle(const Kit& kit, const proto::Bundle& bundle, int known) {
+  const Identity signer = verify(kit, for_job, bundle, known > 0);
+  if (signer.role != Role::project_admin && signer.role != Role::lead)
+    throw InputError(fmt::format("the job is signed by {}, who may not submit jobs", signer.name));
   OpenedBundle opened = read_bundle(bundle);
   opened.signer = signer;
+  for (const proto::Bundle& overlay : bundle.overlays()) {
+    const Identity& retuner = opened.retuners.emplace_back(verify(kit, for_overlay, overlay, --known > 0));
+    if (!may_control(retuner, signer))
+      throw InputError(
+          fmt::format("a retune is signed by {}, who may not control a job of {}", retuner.name, signer.name));
+  }
   return opened;
+}
+
+Bytes receive_files(const OpenedBundle& bundle, Incoming& message, const fs::path& folder) {
+  std::size_t size = 0;
+  for (const auto& file : bundle.files.files()) size += file.size();
+  if (size != message.remaining())
+    throw InputError(fmt::format("the job's manifest lists {} bytes, but {} were sent", size, message.remaining()));
+  return message.to_file(folder);
 }
 
 bool is_job_id(const std::string& text) {

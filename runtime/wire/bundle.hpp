@@ -9,7 +9,7 @@
 
 #include "core/code_policy.hpp"
 #include "wire/file_set.hpp"
-#include "wire/kit.hpp"
+#include "wire/http.hpp"
 
 namespace muster {
 
@@ -45,12 +45,17 @@ struct OpenedBundle {
   std::vector<std::string> overrides;
   int overlays = 0;
   Origin origin;
+  /// Who signed each overlay.
+  std::vector<Identity> retuners;
 };
 
 /// Checks the manifest's form, but not the signature, and leaves `signer` empty. Throws InputError.
 OpenedBundle read_bundle(const proto::Bundle& bundle);
-/// Also checks that an admin of the kit's project signed it. Throws Error.
-OpenedBundle verify_bundle(const Kit& kit, const proto::Bundle& bundle);
+/// Also checks that admins of the kit's project signed it, with the right to. The first `known` signatures have been
+/// checked before, and hold even if their certificates have expired since. Throws InputError.
+OpenedBundle verify_bundle(const Kit& kit, const proto::Bundle& bundle, int known = 0);
+/// The bundle's files, end to end, in a nameless file in `folder`. Throws InputError unless their sizes add up.
+Bytes receive_files(const OpenedBundle& bundle, Incoming& message, const std::filesystem::path& folder);
 
 /// Whether `text` has the form of a job's id, and so is safe in a path.
 bool is_job_id(const std::string& text);

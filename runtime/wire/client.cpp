@@ -1,21 +1,27 @@
 #include "wire/client.hpp"
 
+#include "wire/keyring.hpp"
+#include "wire/proxy.hpp"
+
 namespace muster {
 
 Client::Client(Kit kit, Duration stall_timeout) : kit_(std::move(kit)), stall_timeout_(stall_timeout), tls_(kit_) {}
 
 void Client::connect(const std::stop_token& stop) {
+  if (const std::string ended = kit_.keyring->own()->identity.expiry(); !ended.empty()) throw NetworkError(ended);
   std::string faults;
   for (const ServerAddress& server : kit_.servers) {
     for (const std::string& host : server.hosts) {
       const Endpoint endpoint{host, server.port};
       try {
-        TlsStream stream(tls_, dial(endpoint, stop));
+        TlsStream stream(tls_, dial_server(endpoint, stop));
         set_stall_timeout(stream.socket(), stall_timeout_);
         {
           const std::stop_callback interrupt(stop, [&] { stream.interrupt(); });
-          server_name_ = stream.connect(host).name;
+          if (const std::string name = stream.connect(host).name; name != server.name)
+            throw NetworkError(fmt::format("the peer is {}, not {}", name, server.name));
         }
+        server_name_ = server.name;
         address_ = endpoint.text();
         stream_.emplace(std::move(stream));
         return;
@@ -39,7 +45,7 @@ HttpResponse Client::exchange(std::string_view route, const Outgoing& request) {
 
 void Client::call(std::string_view route, const Outgoing& request, const std::function<void(Incoming&)>& read,
                   const std::stop_token& stop) {
-  if (stream_ && stream_->closed_by_peer()) stream_.reset();
+  if (tls_.refresh() || (stream_ && stream_->closed_by_peer())) stream_.reset();
   if (!stream_) connect(stop);
   try {
     const std::stop_callback interrupt(stop, [this] { stream_->interrupt(); });

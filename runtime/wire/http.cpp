@@ -55,7 +55,7 @@ std::string read_header(TlsStream& stream) {
 
 /// Parses `header` into `head`, and reads the control message.
 Incoming receive(TlsStream& stream, const std::string& header, HTTPMessage& head, std::string_view us,
-                 std::string_view them) {
+                 std::string_view them, const std::function<std::size_t()>& control_limit) {
   std::size_t length = 0;
   std::size_t control_size = 0;
   try {
@@ -72,11 +72,15 @@ Incoming receive(TlsStream& stream, const std::string& header, HTTPMessage& head
         fmt::format("the {} speaks protocol version {}, but the {} speaks version {}; upgrade the older one", them,
                     head.get(protocol_header), us, ours));
   if (head.getChunkedTransferEncoding()) throw InputError("a message needs a Content-Length, not chunks");
-  if (control_size > std::min(length, max_control_bytes))
-    throw InputError(fmt::format("a control message of {} bytes is more than its body or the limit of {}", control_size,
-                                 max_control_bytes));
-  std::string control(control_size, '\0');
-  stream.read(std::as_writable_bytes(std::span(control)));
+  if (const std::size_t limit = control_limit(); control_size > std::min(length, limit))
+    throw InputError(
+        fmt::format("a control message of {} bytes is more than its body or the limit of {}", control_size, limit));
+  // Memory grows with what arrives, not with what is announced.
+  std::string control;
+  while (control.size() < control_size) {
+    const std::size_t count = std::min(control_size - control.size(), std::size_t{64} << 10U);
+    stream.read(std::as_writable_bytes(std::span(control.append(count, '\0')).last(count)));
+  }
   return {stream, std::move(control), length - control_size};
 }
 
@@ -117,21 +121,20 @@ void send_response(TlsStream& stream, HttpStatus status, const Outgoing& message
   send(stream, head, message);
 }
 
-std::optional<HttpRequest> receive_request(TlsStream& stream) {
+HttpRequest receive_request(TlsStream& stream, const Screen& screen) {
   const std::string header = read_header(stream);
-  if (header.empty()) return std::nullopt;
   Poco::Net::HTTPRequest head;
-  Incoming message = receive(stream, header, head, "server", "client");
+  Incoming message = receive(stream, header, head, "server", "client", [&] { return screen(head.getURI()); });
   if (head.getMethod() != Poco::Net::HTTPRequest::HTTP_POST)
     throw InputError("every route takes POST, not " + head.getMethod());
-  return HttpRequest{head.getURI(), std::move(message)};
+  return {head.getURI(), std::move(message)};
 }
 
 HttpResponse receive_response(TlsStream& stream) {
   const std::string header = read_header(stream);
   if (header.empty()) throw NetworkError("the server closed the connection");
   Poco::Net::HTTPResponse head;
-  Incoming message = receive(stream, header, head, "client", "server");
+  Incoming message = receive(stream, header, head, "client", "server", [] { return max_control_bytes; });
   return {static_cast<HttpStatus>(head.getStatus()), std::move(message)};
 }
 

@@ -13,6 +13,8 @@
 namespace muster {
 
 inline constexpr std::size_t max_control_bytes = std::size_t{16} << 20U;
+/// For a request that carries no manifest, result or report.
+inline constexpr std::size_t small_control_bytes = std::size_t{64} << 10U;
 
 enum class HttpStatus {
   ok = 200,
@@ -20,7 +22,10 @@ enum class HttpStatus {
   forbidden = 403,
   not_found = 404,
   conflict = 409,
-  server_error = 500
+  too_many_requests = 429,
+  server_error = 500,
+  /// Another server, or this one later, may answer.
+  unavailable = 503
 };
 
 /// The server understood a request and said no.
@@ -54,6 +59,7 @@ class Incoming {
 
   /// Whether the sender has hung up since, so that a reply would be lost.
   bool abandoned() const { return stream_->closed_by_peer(); }
+  std::string peer_certificate() const { return stream_->peer_certificate(); }
   std::size_t remaining() const { return remaining_; }
   /// Reads the next bytes of the blob.
   void read(std::span<std::byte> out);
@@ -79,8 +85,11 @@ struct HttpResponse {
 
 void send_request(TlsStream& stream, const std::string& host, std::string_view route, const Outgoing& message);
 void send_response(TlsStream& stream, HttpStatus status, const Outgoing& message);
-/// Nothing if the peer has closed the connection. Throws InputError for what is not Muster's protocol.
-std::optional<HttpRequest> receive_request(TlsStream& stream);
+/// Sees a request's route before its body is read. It returns the most bytes that the control message may have, or
+/// throws.
+using Screen = std::function<std::size_t(const std::string& route)>;
+/// Throws InputError for what is not Muster's protocol.
+HttpRequest receive_request(TlsStream& stream, const Screen& screen);
 HttpResponse receive_response(TlsStream& stream);
 
 }  // namespace muster

@@ -1,65 +1,130 @@
 #include "wire/https_server.hpp"
 
+#include <array>
 #include <system_error>
+
+#include "wire/keyring.hpp"
 
 namespace muster {
 
-HttpsServer::HttpsServer(const Kit& kit, Listener listener, Duration stall_timeout, RequestHandler handler, Log log)
-    : tls_(kit),
+bool HttpsServer::Allowance::take(double per_second) {
+  const Instant now = Clock::now();
+  left = std::min(per_second,
+                  left + (std::chrono::duration<double>(now - std::exchange(filled, now)).count() * per_second));
+  if (left < 1) return false;
+  left -= 1;
+  return true;
+}
+
+HttpsServer::HttpsServer(const Kit& kit, Listener listener, const ConnectionLimits& limits, Service& service, Log log)
+    : keyring_(kit.keyring),
+      tls_(kit),
       listener_(std::move(listener)),
-      stall_timeout_(stall_timeout),
-      handler_(std::move(handler)),
+      limits_(limits),
+      service_(service),
       log_(std::move(log)),
+      reaper_([this](const std::stop_token& stop) { reap(stop); }),
       acceptor_([this](const std::stop_token& stop) { accept_connections(stop); }) {}
 
 void HttpsServer::accept_connections(const std::stop_token& stop) {
-  std::list<Connection> connections;
   while (auto accepted = listener_.accept(stop)) {
-    connections.remove_if([](const Connection& connection) { return connection.finished.load(); });
-    Connection& connection = connections.emplace_back();
+    const std::scoped_lock lock(connections_mutex_);
+    if (std::cmp_greater_equal(std::ranges::count_if(connections_, &Connection::anonymous), limits_.handshakes)) {
+      const auto oldest = std::ranges::find_if(connections_, &Connection::anonymous);
+      if (oldest != connections_.end() && oldest->anonymous.exchange(false)) oldest->thread.request_stop();
+    }
+    Connection& connection = connections_.emplace_back();
+    connection.deadline = Clock::now() + limits_.handshake;
     try {
-      connection.thread = std::jthread([this, &connection, &stop, accepted = std::move(*accepted)]() mutable {
-        serve(std::move(accepted), stop);
-        connection.finished = true;
-      });
+      connection.thread =
+          std::jthread([this, &connection, accepted = std::move(*accepted)](const std::stop_token& cut) mutable {
+            serve(std::move(accepted), connection, cut);
+            connection.anonymous = false;
+            connection.finished = true;
+          });
     } catch (const std::system_error& error) {
-      connections.pop_back();
-      log_.error("dropped a connection for want of a thread: {}", error.what());
+      connections_.pop_back();
+      complain(fmt::format("dropped a connection for want of a thread: {}", error.what()));
     }
   }
+  const std::scoped_lock lock(connections_mutex_);
+  for (Connection& connection : connections_) connection.thread.request_stop();
 }
 
-void HttpsServer::serve(Listener::Accepted accepted, const std::stop_token& stop) {
+void HttpsServer::reap(const std::stop_token& stop) {
+  do {
+    keyring_->warn_of_expiry(log_);
+    const Instant now = Clock::now();
+    const std::scoped_lock lock(connections_mutex_);
+    connections_.remove_if([](const Connection& connection) { return connection.finished.load(); });
+    for (Connection& connection : connections_)
+      if (connection.deadline.load() < now) connection.thread.request_stop();
+  } while (!AbortSignal(stop).wait_for(Duration(200)));
+}
+
+void HttpsServer::complain(const std::string& text) {
+  const std::scoped_lock lock(usage_mutex_);
+  if (complaints_.take(10)) log_.warning("{}", text);
+}
+
+void HttpsServer::serve(Listener::Accepted accepted, Connection& connection, const std::stop_token& stop) {
+  Usage* usage = nullptr;
   try {
+    if (tls_.refresh()) log_.info("serving with the certificate that has been installed");
     TlsStream stream(tls_, std::move(accepted.socket));
     const std::stop_callback interrupt(stop, [&] { stream.interrupt(); });
     Identity peer;
     try {
-      set_stall_timeout(stream.socket(), std::min<Duration>(stall_timeout_, std::chrono::seconds(10)));
       peer = stream.accept();
     } catch (const NetworkError& error) {
-      if (!stop.stop_requested()) log_.warning("refused a connection from {}: {}", accepted.peer, error.what());
+      if (!stop.stop_requested())
+        complain(fmt::format("refused a connection from {}: {}", accepted.peer, error.what()));
       return stream.linger();
     }
-    set_stall_timeout(stream.socket(), stall_timeout_);
-    while (answer(stream, peer, stop)) {
+    connection.anonymous = false;
+    std::unique_lock lock(usage_mutex_);
+    usage = &usage_[peer.name];
+    const bool surplus = ++usage->connections > limits_.connections;
+    lock.unlock();
+    // One past the limit stays among those that a newer connection may cut, and under the handshake's deadline.
+    connection.anonymous = surplus;
+    if (!surplus) connection.deadline = Instant::max();
+    set_stall_timeout(stream.socket(), limits_.stall_timeout);
+    while (answer(stream, peer, connection, surplus, stop)) {
     }
   } catch (const NetworkError& error) {
     log_.write(LogLevel::debug, fmt::format("the connection from {} ended: {}", accepted.peer, error.what()));
   } catch (...) {
     log_.error("the connection from {} failed: {}", accepted.peer, current_error());
   }
+  const std::scoped_lock lock(usage_mutex_);
+  if (usage != nullptr) --usage->connections;
 }
 
-bool HttpsServer::answer(TlsStream& stream, const Identity& peer, const std::stop_token& stop) {
+bool HttpsServer::answer(TlsStream& stream, const Identity& peer, Connection& connection, bool surplus,
+                         const std::stop_token& stop) {
+  if (std::array<std::byte, 1> first{}; stream.read_some(first, true) == 0) return false;
+  connection.deadline = Clock::now() + limits_.handshake;
+  const auto screen = [&](const std::string& route) {
+    if (surplus)
+      throw Refusal(
+          HttpStatus::too_many_requests,
+          fmt::format("{} has more than {} connections open (limits.connections)", peer.name, limits_.connections));
+    if (const std::scoped_lock lock(usage_mutex_); !usage_[peer.name].requests.take(limits_.requests_per_second))
+      throw Refusal(HttpStatus::too_many_requests,
+                    fmt::format("{} makes more than {} requests a second (limits.requests_per_second)", peer.name,
+                                limits_.requests_per_second));
+    const std::size_t limit = service_.screen(peer, route);
+    connection.deadline = Instant::max();
+    return limit;
+  };
   Outgoing reply;
   HttpStatus status = HttpStatus::ok;
   try {
-    auto received = receive_request(stream);
-    if (!received) return false;
-    Request request{peer, received->route, received->message, stop};
-    reply = handler_(request);
-    received->message.each_chunk([](std::span<const std::byte>) {});
+    HttpRequest received = receive_request(stream, screen);
+    Request request{peer, received.route, received.message, stop};
+    reply = service_.answer(request);
+    received.message.each_chunk([](std::span<const std::byte>) {});
   } catch (const NetworkError&) {
     throw;
   } catch (const Refusal& refusal) {
@@ -72,8 +137,8 @@ bool HttpsServer::answer(TlsStream& stream, const Identity& peer, const std::sto
     status = HttpStatus::server_error;
     reply = {"the server failed: " + current_error()};
   }
-  if (status == HttpStatus::forbidden || status == HttpStatus::server_error)
-    log_.warning("refused a request of {}: {}", peer.name, reply.control);
+  if (status == HttpStatus::forbidden || status == HttpStatus::too_many_requests || status == HttpStatus::server_error)
+    complain(fmt::format("refused a request of {}: {}", peer.name, reply.control));
   send_response(stream, status, reply);
   if (status != HttpStatus::ok) stream.linger();
   return status == HttpStatus::ok;

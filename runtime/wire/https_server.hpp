@@ -3,9 +3,12 @@
 #include <atomic>
 #include <functional>
 #include <list>
+#include <map>
+#include <mutex>
 #include <stop_token>
 #include <thread>
 
+#include "core/clock.hpp"
 #include "core/log.hpp"
 #include "wire/http.hpp"
 
@@ -20,32 +23,75 @@ struct Request {
   std::stop_token stop;
 };
 
+/// What a server does with requests, from many threads. A Refusal or an InputError goes to the client as such, and any
+/// other exception as the server's own fault.
+class Service {
+ public:
+  virtual ~Service() = default;
+  /// See Screen.
+  virtual std::size_t screen(const Identity& peer, const std::string& route) = 0;
+  virtual Outgoing answer(Request& request) = 0;
+};
+
+struct ConnectionLimits {
+  Duration stall_timeout = default_stall_timeout;
+  /// To finish a handshake, or a request's headers.
+  Duration handshake = std::chrono::seconds(10);
+  /// Connections that have shown no certificate yet. One more cuts the oldest.
+  std::size_t handshakes = 1024;
+  /// For each participant.
+  std::size_t connections = 128;
+  double requests_per_second = 20'000;
+};
+
 /// Serves mutual TLS with a thread for each connection, from construction until destruction.
 class HttpsServer {
  public:
-  /// Called from many threads. A Refusal or an InputError goes to the client as such, and any other exception as
-  /// the server's own fault.
-  using RequestHandler = std::function<Outgoing(Request&)>;
-
-  HttpsServer(const Kit& kit, Listener listener, Duration stall_timeout, RequestHandler handler, Log log);
+  HttpsServer(const Kit& kit, Listener listener, const ConnectionLimits& limits, Service& service, Log log);
   std::uint16_t port() const { return listener_.port(); }
 
  private:
   struct Connection {
     std::atomic<bool> finished = false;
+    std::atomic<bool> anonymous = true;
+    std::atomic<Instant> deadline = Instant::max();
     std::jthread thread;
+  };
+  /// A bucket that holds a second's worth.
+  struct Allowance {
+    double left = 0;
+    Instant filled;
+
+    bool take(double per_second);
+  };
+  struct Usage {
+    std::size_t connections = 0;
+    Allowance requests;
   };
 
   void accept_connections(const std::stop_token& stop);
-  void serve(Listener::Accepted accepted, const std::stop_token& stop);
-  /// Returns whether the connection can carry another request.
-  bool answer(TlsStream& stream, const Identity& peer, const std::stop_token& stop);
+  /// Cuts the connections that are past their deadlines, and joins those that have finished.
+  void reap(const std::stop_token& stop);
+  void serve(Listener::Accepted accepted, Connection& connection, const std::stop_token& stop);
+  /// Returns whether the connection can carry another request. One that is `surplus` carries only a refusal.
+  bool answer(TlsStream& stream, const Identity& peer, Connection& connection, bool surplus,
+              const std::stop_token& stop);
+  /// Peers must not be able to fill the log.
+  void complain(const std::string& text);
 
+  std::shared_ptr<Keyring> keyring_;
   TlsContext tls_;
   Listener listener_;
-  Duration stall_timeout_;
-  RequestHandler handler_;
+  const ConnectionLimits limits_;
+  Service& service_;
   Log log_;
+
+  std::mutex usage_mutex_;
+  std::map<std::string, Usage> usage_;
+  Allowance complaints_;
+  std::mutex connections_mutex_;
+  std::list<Connection> connections_;
+  std::jthread reaper_;
   std::jthread acceptor_;
 };
 

@@ -4,13 +4,15 @@
 
 #include <fmt/format.h>
 
+#include "core/clock.hpp"
 #include "core/option_reader.hpp"
-#include "wire/openssl.hpp"
+#include "wire/keyring.hpp"
 
 namespace muster {
 namespace {
 
-constexpr std::array<std::string_view, 6> role_names{"server", "site", "project_admin", "org_admin", "lead", "member"};
+constexpr std::array<std::string_view, 7> role_names{"server",    "edge", "site",  "project_admin",
+                                                     "org_admin", "lead", "member"};
 
 using Digest = openssl::Owned<EVP_MD_CTX, EVP_MD_CTX_free>;
 
@@ -38,7 +40,26 @@ ServerAddress ServerAddress::read(Options& entry) {
           .port = entry.get<std::uint16_t>("port", 8443, "the port that they dial", at_least(1))};
 }
 
-Kit Kit::load(const std::filesystem::path& folder) {
+std::string Identity::expiry(std::chrono::seconds ahead) const {
+  const std::int64_t left = expires - unix_time();
+  if (left >= ahead.count()) return "";
+  return fmt::format("the certificate of {} {} on {}; renew it with `muster cert request`, `sign` and `install`", name,
+                     left < 0 ? "expired" : "expires", format_time(expires));
+}
+
+bool may_control(const Identity& admin, const Identity& owner) {
+  return admin.role == Role::project_admin || (admin.role == Role::lead && admin.name == owner.name) ||
+         (admin.role == Role::org_admin && !admin.org.empty() && admin.org == owner.org);
+}
+
+Identity read_identity(Options& entry) {
+  return {.name = entry.required<std::string>("name", "the participant's name"),
+          .org = entry.get<std::string>("org", "", "its organisation"),
+          .role = *parse_role(entry.choice("role", {role_names.begin(), role_names.end()}, "its role")),
+          .via = entry.get<std::string>("via", "", "the edge that it dials")};
+}
+
+Kit Kit::load_unfinished(const std::filesystem::path& folder) {
   if (!std::filesystem::exists(folder)) throw InputError("there is no folder " + folder.string());
   if (!std::filesystem::exists(folder / "kit.yml"))
     throw InputError(fmt::format(
@@ -51,11 +72,24 @@ Kit Kit::load(const std::filesystem::path& folder) {
     reader.reject("format",
                   fmt::format("the kit has format {}, and this Muster reads up to {}; upgrade Muster", found, format));
   kit.project = reader.required<std::string>("project", "the project's name");
+  if (Options* entry = reader.optional_section("holder", "whose certificate to ask for"))
+    kit.identity = read_identity(*entry);
+  if (Options* entry = reader.optional_section("listens", "where an edge is")) kit.own = ServerAddress::read(*entry);
   for (Options* entry : reader.sections("servers", "where the servers are"))
     kit.servers.push_back(ServerAddress::read(*entry));
   reader.finish();
   if (kit.servers.empty()) reader.reject("servers", "the kit lists no server");
-  kit.identity = openssl::identity_of(*openssl::load_certificate(kit.certificate_file()));
+  if (kit.identity.name.empty() || std::filesystem::exists(kit.certificate_file()))
+    kit.identity = openssl::identity_of(*openssl::load_certificate(kit.certificate_file()));
+  kit.keyring = std::make_shared<Keyring>(kit);
+  return kit;
+}
+
+Kit Kit::load(const std::filesystem::path& folder) {
+  Kit kit = load_unfinished(folder);
+  if (kit.identity.expires == 0)
+    throw InputError(
+        fmt::format("the kit {} has no certificate yet; ask for one with `muster cert request`", folder.string()));
   return kit;
 }
 
@@ -66,7 +100,8 @@ void Kit::require(bool fits, std::string_view holder) const {
 }
 
 std::string Kit::sign(std::string_view message) const {
-  const openssl::Key key = openssl::load_key(key_file());
+  const auto credentials = keyring->own();
+  const openssl::Key& key = credentials->key;
   const Digest digest(EVP_MD_CTX_new());
   std::string signature(EVP_PKEY_get_size(key.get()), '\0');
   std::size_t size = signature.size();
@@ -78,23 +113,18 @@ std::string Kit::sign(std::string_view message) const {
   return signature;
 }
 
-Identity Kit::verify(const std::string& certificate_pem, std::string_view message, std::string_view signature) const {
-  const openssl::Certificate certificate = openssl::parse_certificate(certificate_pem, "the signer's certificate");
-  const openssl::Owned<X509_STORE, X509_STORE_free> trusted(X509_STORE_new());
-  const openssl::Owned<X509_STORE_CTX, X509_STORE_CTX_free> chain(X509_STORE_CTX_new());
-  openssl::check(X509_STORE_add_cert(trusted.get(), openssl::load_certificate(authority_file()).get()) == 1 &&
-                     X509_STORE_CTX_init(chain.get(), trusted.get(), certificate.get(), nullptr) == 1,
-                 "check a certificate");
-  if (X509_verify_cert(chain.get()) != 1)
-    throw Error(fmt::format("the signer's certificate is not valid for this project: {}",
-                            X509_verify_cert_error_string(X509_STORE_CTX_get_error(chain.get()))));
+Identity Kit::verify(const std::string& certificate_pem, std::string_view message, std::string_view signature,
+                     bool even_if_expired) const {
+  const auto signer = keyring->vouch_for(certificate_pem);
+  if (const std::string ended = signer->identity.expiry(); !ended.empty() && !even_if_expired) throw Error(ended);
   const Digest digest(EVP_MD_CTX_new());
-  if (EVP_DigestVerifyInit(digest.get(), nullptr, EVP_sha256(), nullptr, X509_get0_pubkey(certificate.get())) != 1 ||
+  if (EVP_DigestVerifyInit(digest.get(), nullptr, EVP_sha256(), nullptr, X509_get0_pubkey(signer->certificate.get())) !=
+          1 ||
       EVP_DigestVerify(digest.get(), bytes_of(signature), signature.size(), bytes_of(message), message.size()) != 1) {
     openssl::take_error();
     throw Error("the signature does not match what was signed");
   }
-  return openssl::identity_of(*certificate);
+  return signer->identity;
 }
 
 }  // namespace muster

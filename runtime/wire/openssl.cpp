@@ -11,10 +11,12 @@
 namespace muster::openssl {
 namespace {
 
-Bio reader(const std::string& text) { return Bio(BIO_new_mem_buf(text.data(), static_cast<int>(text.size()))); }
+std::int64_t seconds_of(const ASN1_TIME* time) {
+  std::tm parts{};
+  return ASN1_TIME_to_tm(time, &parts) == 1 ? timegm(&parts) : 0;
+}
 
-std::string subject_field(const X509& certificate, int field) {
-  const X509_NAME* subject = X509_get_subject_name(&certificate);
+std::string subject_field(const X509_NAME* subject, int field) {
   const int index = X509_NAME_get_index_by_NID(subject, field, -1);
   if (index < 0) return "";
   const ASN1_STRING* text = X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, index));
@@ -52,13 +54,41 @@ Key load_key(const std::filesystem::path& file) {
   return key;
 }
 
-Identity identity_of(const X509& certificate) {
-  Identity identity{.name = subject_field(certificate, NID_commonName),
-                    .org = subject_field(certificate, NID_organizationName)};
-  const auto role = parse_role(subject_field(certificate, NID_organizationalUnitName));
+std::string pem(const std::function<int(BIO*)>& write) {
+  const Bio out(BIO_new(BIO_s_mem()));
+  check(out && write(out.get()) == 1, "write PEM");
+  char* text = nullptr;
+  const long size = BIO_get_mem_data(out.get(), &text);
+  return {text, static_cast<std::size_t>(size)};
+}
+
+std::string pem_of(const X509& certificate) {
+  return pem([&](BIO* out) { return PEM_write_bio_X509(out, &certificate); });
+}
+
+Bio reader(const std::string& text) { return Bio(BIO_new_mem_buf(text.data(), static_cast<int>(text.size()))); }
+
+std::string common_name(const X509& certificate) {
+  return subject_field(X509_get_subject_name(&certificate), NID_commonName);
+}
+
+std::int64_t end_of(const X509& certificate) { return seconds_of(X509_get0_notAfter(&certificate)); }
+
+Identity identity_of(const X509_NAME& subject) {
+  Identity identity{.name = subject_field(&subject, NID_commonName),
+                    .org = subject_field(&subject, NID_organizationName),
+                    .via = subject_field(&subject, NID_localityName)};
+  const auto role = parse_role(subject_field(&subject, NID_organizationalUnitName));
   if (!role || !valid_name(identity.name))
     throw Error(fmt::format("the certificate of \"{}\" is not a Muster participant's", identity.name));
   identity.role = *role;
+  return identity;
+}
+
+Identity identity_of(const X509& certificate) {
+  Identity identity = identity_of(*X509_get_subject_name(&certificate));
+  identity.issued = seconds_of(X509_get0_notBefore(&certificate)) + clock_slack.count();
+  identity.expires = end_of(certificate);
   return identity;
 }
 

@@ -3,6 +3,7 @@
 // Ownership and errors for OpenSSL's C API.
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -38,6 +39,19 @@ Certificate parse_certificate(const std::string& pem, const std::string& origin)
 Certificate load_certificate(const std::filesystem::path& file);
 Key load_key(const std::filesystem::path& file);
 
+/// Certificates start this long before they are issued, so that a machine whose clock is behind accepts them.
+inline constexpr std::chrono::seconds clock_slack = std::chrono::days(1);
+
+/// What `write`, one of OpenSSL's PEM_write_bio functions with its object, writes.
+std::string pem(const std::function<int(BIO*)>& write);
+std::string pem_of(const X509& certificate);
+Bio reader(const std::string& text);
+
+/// The subject's CN. Any certificate has one here.
+std::string common_name(const X509& certificate);
+std::int64_t end_of(const X509& certificate);
+/// Throws Error if it is not the subject of one of Muster's participants.
+Identity identity_of(const X509_NAME& subject);
 /// Who a certificate's subject says that its holder is. Throws Error if it is not one of Muster's.
 Identity identity_of(const X509& certificate);
 

@@ -26,8 +26,13 @@ inline constexpr std::string_view fetch = "/v1/site/fetch";
 inline constexpr std::string_view result = "/v1/site/result";
 inline constexpr std::string_view shared_result = "/v1/site/shared-result";
 inline constexpr std::string_view hello = "/v1/site/hello";
+inline constexpr std::string_view inspect = "/v1/site/inspect";
 
 inline constexpr std::string_view sites = "/v1/admin/sites";
+inline constexpr std::string_view disable = "/v1/admin/site/disable";
+inline constexpr std::string_view enable = "/v1/admin/site/enable";
+inline constexpr std::string_view certificates = "/v1/admin/certificates";
+inline constexpr std::string_view revoke = "/v1/admin/certificate/revoke";
 inline constexpr std::string_view jobs = "/v1/admin/jobs";
 inline constexpr std::string_view submit = "/v1/admin/job/submit";
 inline constexpr std::string_view status = "/v1/admin/job/status";

@@ -15,7 +15,7 @@
 
 #include <muster/text.hpp>
 
-#include "wire/openssl.hpp"
+#include "wire/keyring.hpp"
 
 namespace muster {
 namespace {
@@ -43,11 +43,17 @@ std::vector<std::string> host_names(const X509* certificate) {
   return names;
 }
 
-/// Keeps the names in a certificate that fails the name check, since OpenSSL discards the certificate itself.
-int note_names(int ok, X509_STORE_CTX* chain) {
+/// What a message needs of a certificate that fails its check, since OpenSSL discards the certificate itself.
+struct Rejected {
+  std::vector<std::string> hosts;
+  Identity holder;
+};
+
+int note_rejection(int ok, X509_STORE_CTX* chain) {
   const auto* ssl = static_cast<SSL*>(X509_STORE_CTX_get_ex_data(chain, SSL_get_ex_data_X509_STORE_CTX_idx()));
-  auto* names = static_cast<std::vector<std::string>*>(SSL_get_app_data(ssl));
-  if (ok == 0 && names != nullptr) *names = host_names(X509_STORE_CTX_get0_cert(chain));
+  auto* rejected = static_cast<Rejected*>(SSL_get_app_data(ssl));
+  if (const X509* faulty = X509_STORE_CTX_get_current_cert(chain); ok == 0 && rejected != nullptr && faulty != nullptr)
+    *rejected = {host_names(faulty), {.name = openssl::common_name(*faulty), .expires = openssl::end_of(*faulty)}};
   return ok;
 }
 
@@ -60,33 +66,56 @@ std::string describe_protocol_error() {
   return "TLS failed: " + text;
 }
 
-}  // namespace
-
-TlsContext::TlsContext(const Kit& kit) : context_(SSL_CTX_new(TLS_method()), SSL_CTX_free) {
-  // OpenSSL writes to sockets without MSG_NOSIGNAL.
-  std::signal(SIGPIPE, SIG_IGN);
-  SSL_CTX* context = context_.get();
+std::shared_ptr<SSL_CTX> make_context(const Keyring& keyring, const Credentials& own) {
+  std::shared_ptr<SSL_CTX> made(SSL_CTX_new(TLS_method()), SSL_CTX_free);
+  SSL_CTX* context = made.get();
   openssl::check(context != nullptr && SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) == 1 &&
                      SSL_CTX_set_ciphersuites(
                          context, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256") == 1 &&
-                     X509_STORE_add_cert(SSL_CTX_get_cert_store(context),
-                                         openssl::load_certificate(kit.authority_file()).get()) == 1 &&
-                     SSL_CTX_use_certificate(context, openssl::load_certificate(kit.certificate_file()).get()) == 1,
+                     X509_STORE_add_cert(SSL_CTX_get_cert_store(context), keyring.authority().get()) == 1 &&
+                     SSL_CTX_use_certificate(context, own.certificate.get()) == 1 &&
+                     SSL_CTX_use_PrivateKey(context, own.key.get()) == 1,
                  "set up TLS");
-  if (SSL_CTX_use_PrivateKey(context, openssl::load_key(kit.key_file()).get()) != 1 ||
-      SSL_CTX_check_private_key(context) != 1)
-    throw InputError(fmt::format("{} is not the key of {}: {}", kit.key_file().string(),
-                                 kit.certificate_file().string(), openssl::take_error()));
-  SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, note_names);
+  SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, note_rejection);
   // Without resumption, every connection checks certificates afresh. Messages carry lengths, so a cut is noticed.
   SSL_CTX_set_num_tickets(context, 0);
   SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
   SSL_CTX_set_read_ahead(context, 1);
   SSL_CTX_set_default_read_buffer_len(context, buffer_bytes);
+  return made;
+}
+
+}  // namespace
+
+struct TlsContext::State {
+  std::shared_ptr<Keyring> keyring;
+  std::mutex mutex;
+  std::shared_ptr<const Credentials> own;
+  std::shared_ptr<SSL_CTX> context;
+
+  SSL* new_connection() {
+    const std::scoped_lock lock(mutex);
+    return SSL_new(context.get());
+  }
+};
+
+TlsContext::TlsContext(const Kit& kit) : state_(std::make_shared<State>(kit.keyring)) {
+  // OpenSSL writes to sockets without MSG_NOSIGNAL.
+  std::signal(SIGPIPE, SIG_IGN);
+  refresh();
+}
+
+bool TlsContext::refresh() {
+  const std::scoped_lock lock(state_->mutex);
+  auto own = state_->keyring->own();
+  if (own == state_->own) return false;
+  state_->context = make_context(*state_->keyring, *own);
+  state_->own = std::move(own);
+  return true;
 }
 
 TlsStream::TlsStream(const TlsContext& context, Descriptor socket)
-    : socket_(std::move(socket)), ssl_(SSL_new(context.context_.get()), SSL_free) {
+    : socket_(std::move(socket)), ssl_(context.state_->new_connection(), SSL_free) {
   openssl::Bio in(BIO_new_socket(socket_.get(), BIO_NOCLOSE));
   openssl::Bio out(BIO_push(BIO_new(BIO_f_buffer()), BIO_new_socket(socket_.get(), BIO_NOCLOSE)));
   openssl::check(ssl_ && in && out && BIO_set_write_buffer_size(out.get(), buffer_bytes) == 1,
@@ -119,8 +148,8 @@ bool TlsStream::attempt(Call call) {
 }
 
 Identity TlsStream::handshake(int (*step)(SSL*), const std::string& host) {
-  std::vector<std::string> names;
-  SSL_set_app_data(ssl_.get(), &names);
+  Rejected rejected;
+  SSL_set_app_data(ssl_.get(), &rejected);
   try {
     if (!attempt([&] { return step(ssl_.get()); })) throw NetworkError("the peer hung up during the TLS handshake");
     SSL_set_app_data(ssl_.get(), nullptr);
@@ -130,7 +159,8 @@ Identity TlsStream::handshake(int (*step)(SSL*), const std::string& host) {
     if (verdict == X509_V_OK) throw NetworkError(error.what());
     if (verdict == X509_V_ERR_HOSTNAME_MISMATCH || verdict == X509_V_ERR_IP_ADDRESS_MISMATCH)
       throw NetworkError(
-          fmt::format("the server's certificate is not for {}; it is for {}", host, list_names(names, 20)));
+          fmt::format("the server's certificate is not for {}; it is for {}", host, list_names(rejected.hosts, 100)));
+    if (verdict == X509_V_ERR_CERT_HAS_EXPIRED) throw NetworkError(rejected.holder.expiry(std::chrono::seconds(1)));
     if (verdict == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN || verdict == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY)
       throw NetworkError(
           "the peer's certificate is not valid for this project: the two kits come from different authorities");
@@ -150,10 +180,12 @@ Identity TlsStream::connect(const std::string& host) {
                            SSL_set_tlsext_host_name(ssl_.get(), host.c_str()) == 1,
                  "ask for the host " + host);
   Identity server = handshake(SSL_connect, host);
-  if (server.role != Role::server)
+  if (server.role != Role::server && server.role != Role::edge)
     throw NetworkError(fmt::format("the peer is {}, which is not a server", server.name));
   return server;
 }
+
+std::string TlsStream::peer_certificate() const { return openssl::pem_of(*SSL_get0_peer_certificate(ssl_.get())); }
 
 std::size_t TlsStream::read_some(std::span<std::byte> out, bool peek) {
   std::size_t count = 0;

@@ -11,15 +11,19 @@
 
 namespace muster {
 
-/// TLS 1.3 with a kit's certificate, trusting its project's authority alone. Copies share one context.
+/// TLS 1.3 with a kit's certificate, trusting its project's authority alone. Safe from any thread.
 class TlsContext {
  public:
   /// Throws InputError if the kit's files do not fit together.
   explicit TlsContext(const Kit& kit);
 
+  /// Takes up a certificate that has been installed since, for later connections. Returns whether there was one.
+  bool refresh();
+
  private:
   friend class TlsStream;
-  std::shared_ptr<SSL_CTX> context_;
+  struct State;
+  std::shared_ptr<State> state_;
 };
 
 /// One connection, for one thread at a time. Every failure is a NetworkError that says why.
@@ -31,6 +35,8 @@ class TlsStream {
   Identity accept();
   /// The server's certificate must name `host`.
   Identity connect(const std::string& host);
+
+  std::string peer_certificate() const;
 
   /// Waits for at least one byte. Returns 0 if the peer has closed the connection. `peek` leaves the bytes unread.
   std::size_t read_some(std::span<std::byte> out, bool peek = false);

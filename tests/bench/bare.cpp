@@ -43,8 +43,12 @@ double median(std::vector<double> values) {
 }
 
 double bare_request(const test::Federation& kits) {
-  const HttpsServer server(Kit::load(kits.kit("server")), Listener({"127.0.0.1"}, 0), default_stall_timeout,
-                           [](Request&) { return Outgoing(); }, {});
+  struct : Service {
+    std::size_t screen(const Identity& /*peer*/, const std::string& /*route*/) override { return 0; }
+    Outgoing answer(Request& /*request*/) override { return {}; }
+  } silent;
+  const HttpsServer server(Kit::load(kits.kit("server")), Listener({"127.0.0.1"}, 0), {.requests_per_second = 1e9},
+                           silent, {});
   Kit kit = Kit::load(kits.kit("site-1"));
   kit.servers.at(0).port = server.port();
   Client client(kit);

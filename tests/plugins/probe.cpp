@@ -14,7 +14,8 @@ namespace {
 class Faulty final : public Executor {
  public:
   explicit Faulty(Options& options)
-      : fault_(options.choice("fault", {"none", "shape", "missing", "nan", "throw", "fatal", "segfault", "loop"},
+      : fault_(options.choice("fault",
+                              {"none", "shape", "missing", "nan", "throw", "fatal", "segfault", "loop", "huge"},
                               "what goes wrong")),
         from_(options.get("from", 1, "the first round in which it does")),
         attempts_(options.get("attempts", 1000, "in how many attempts at a round")) {}
@@ -25,6 +26,7 @@ class Faulty final : public Executor {
     if (context.task().round < from_ || context.task().attempt > attempts_) return data;
     if (fault_ == "shape")
       last = Tensor::zeros(last.name(), DType::f32, {2, static_cast<std::int64_t>(last.size() / 2)});
+    if (fault_ == "huge") last = Tensor::zeros(last.name(), DType::f32, {5'000'000});
     if (fault_ == "nan") last.mutable_values<float>().back() = std::numeric_limits<float>::quiet_NaN();
     if (fault_ == "missing") data.tensors.pop_back();
     if (fault_ == "throw") throw std::runtime_error("the disk is on fire \033[31m");
@@ -60,6 +62,7 @@ class Counter final : public Executor {
   Payload execute(const std::string& /*task*/, Payload data, Context& context, const AbortSignal& abort) override {
     const std::int64_t count = context.load_state("count").value_or(Payload{.samples = 0}).samples + 1;
     context.save_state("count", {.samples = count});
+    context.log(LogLevel::info, "counting \033[31m");
     context.report_metric("count", static_cast<double>(count), 7);
     context.report_progress(0.5);
     abort.wait_for(delay_);
@@ -71,6 +74,25 @@ class Counter final : public Executor {
  private:
   Duration delay_;
   int epochs_;
+};
+
+/// Adds the size of a dataset to the model, whatever the task, or sends it as another kind of payload.
+class Reader final : public Executor {
+ public:
+  explicit Reader(Options& options)
+      : dataset_(options.required<std::string>("source", "a dataset, under a key that the runtime does not look at")),
+        kind_(options.choice("kind", {"weights", "metrics", "custom"}, "of the result")) {}
+
+  Payload execute(const std::string& /*task*/, Payload data, Context& context, const AbortSignal& /*abort*/) override {
+    const std::size_t size = open_split(context, dataset_, "train", context.job().data).size();
+    for (float& value : data.tensors.at(0).mutable_values<float>()) value += static_cast<float>(size);
+    if (kind_ != "weights") data.kind = kind_ == "metrics" ? PayloadKind::metrics : PayloadKind::custom;
+    return data;
+  }
+
+ private:
+  std::string dataset_;
+  std::string kind_;
 };
 
 /// Reports a loss for each round from a list, and the model's first value as a metric of its own.
@@ -170,6 +192,7 @@ class First final : public Aggregator {
 MUSTER_PLUGIN(registry) {
   registry.add<muster::test::Faulty>("probe.faulty");
   registry.add<muster::test::Counter>("probe.counter");
+  registry.add<muster::test::Reader>("probe.reader");
   registry.add<muster::test::Scores>("probe.scores");
   registry.add<muster::test::Digit>("probe.digit");
   registry.add<muster::test::Notebook>("probe.notebook");

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/process.hpp"
+#include <muster/process.hpp>
 
 namespace muster::test {
 

@@ -10,14 +10,25 @@
 namespace muster::test {
 
 FaultyProxy::FaultyProxy(std::uint16_t server_port, Faults faults)
-    : faults_(faults), acceptor_([this, server_port](const std::stop_token& stop) {
+    : faults_(std::move(faults)), acceptor_([this, server_port](const std::stop_token& stop) {
         std::list<std::jthread> relays;
         while (auto accepted = listener_.accept(stop))
           relays.emplace_back([this, &stop, server_port, site = std::move(accepted->socket)]() mutable {
             const Descriptor own = std::move(site);
-            relay(own, dial({"127.0.0.1", server_port}), stop);
+            if (faults_.tunnel_for.empty() || open_tunnel(own, server_port))
+              relay(own, dial({"127.0.0.1", server_port}), stop);
           });
       }) {}
+
+bool FaultyProxy::open_tunnel(const Descriptor& site, std::uint16_t server_port) const {
+  std::string request;
+  for (char letter = 0; !request.ends_with("\r\n\r\n") && recv(site.get(), &letter, 1, 0) == 1;) request += letter;
+  const bool admitted = request.starts_with("CONNECT 127.0.0.1:" + std::to_string(server_port) + " HTTP/1.1\r\n") &&
+                        request.find("Proxy-Authorization: " + faults_.tunnel_for + "\r\n") != std::string::npos;
+  const std::string_view reply =
+      admitted ? "HTTP/1.1 200 OK\r\n\r\n" : "HTTP/1.1 407 Proxy Authentication Required\r\n\r\n";
+  return send(site.get(), reply.data(), reply.size(), MSG_NOSIGNAL) > 0 && admitted;
+}
 
 void FaultyProxy::relay(const Descriptor& site, const Descriptor& server, const std::stop_token& stop) {
   // With a small buffer, a slow link is slow for the sender too, as a real one is.

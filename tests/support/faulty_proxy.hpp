@@ -18,6 +18,8 @@ class FaultyProxy {
     std::size_t cut_download_after = 0;
     std::size_t lose_reply_after_upload_of = 0;
     Duration drop_idle_after{0};
+    /// Makes it an HTTP proxy, which wants these credentials with a CONNECT to the server.
+    std::string tunnel_for;
   };
 
   FaultyProxy(std::uint16_t server_port, Faults faults);
@@ -28,6 +30,7 @@ class FaultyProxy {
   std::atomic<int> connections_broken = 0;
 
  private:
+  bool open_tunnel(const Descriptor& site, std::uint16_t server_port) const;
   void relay(const Descriptor& site, const Descriptor& server, const std::stop_token& stop);
 
   Faults faults_;

@@ -11,26 +11,32 @@
 
 namespace muster::test {
 
-Results::Results(std::filesystem::path from)
-    : folder(std::move(from)), summary(Json::parse(read_text(folder / "summary.json"))) {
-  const std::string lines = read_text(folder / "rounds.jsonl", -1);
+std::vector<Json> read_lines(const std::filesystem::path& file) {
+  const std::string lines = read_text(file, -1);
+  std::vector<Json> entries;
   for (const auto line : std::views::split(lines, '\n'))
-    if (!line.empty()) rounds.push_back(Json::parse(line.begin(), line.end()));
+    if (!line.empty()) entries.push_back(Json::parse(line.begin(), line.end()));
+  return entries;
 }
+
+Results::Results(std::filesystem::path from)
+    : folder(std::move(from)),
+      summary(Json::parse(read_text(folder / "summary.json"))),
+      rounds(read_lines(folder / "rounds.jsonl")) {}
 
 Payload Results::model() const { return {.tensors = load_safetensors(folder / "model.safetensors")}; }
 
 Federation::Federation(Setup setup) : setup_(std::move(setup)), port_(Listener({"127.0.0.1"}, 0).port()) {
-  Project project{.name = "test",
-                  .servers = {{"server", {"127.0.0.1", "localhost"}, port_}},
-                  .clients = {{"admin", "north", Role::project_admin},
-                              {"lead", "south", Role::lead},
-                              {"org_admin", "south", Role::org_admin},
-                              {"member", "south", Role::member}}};
+  project_ = {.name = "test",
+              .servers = {{"server", {"127.0.0.1", "localhost"}, port_}},
+              .clients = {{"admin", "north", Role::project_admin},
+                          {"lead", "south", Role::lead},
+                          {"org_admin", "south", Role::org_admin},
+                          {"member", "south", Role::member}}};
   Names sites;
   for (int site = 1; site <= setup_.sites; ++site)
-    project.clients.push_back({sites.emplace_back(fmt::format("site-{}", site)), "north"});
-  provision(project, folder() / "kits");
+    project_.clients.push_back({sites.emplace_back(fmt::format("site-{}", site)), "north"});
+  provision(project_, folder() / "kits");
   configure("server", setup_.server_yaml);
   for (const std::string& site : sites) configure(site, setup_.site_yaml);
   client_.emplace(Kit::load(kit("admin")));
@@ -41,6 +47,16 @@ Federation::Federation(Setup setup) : setup_(std::move(setup)), port_(Listener({
 }
 
 Federation::~Federation() = default;
+
+void Federation::add(const std::vector<Identity>& clients, const std::set<std::string>& own_keys) {
+  project_.clients.insert(project_.clients.end(), clients.begin(), clients.end());
+  project_.own_keys = own_keys;
+  provision(project_, folder() / "kits");
+}
+
+std::vector<Json> Federation::audit(const std::string& name) const {
+  return read_lines(kit(name) / "workspace" / "audit.jsonl");
+}
 
 void Federation::configure(const std::string& name, const std::string& yaml) const {
   std::string plugins;

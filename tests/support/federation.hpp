@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/file.hpp"
+#include "provisioning/project.hpp"
 #include "support/command.hpp"
 #include "support/samples.hpp"
 #include "wire/client.hpp"
@@ -14,6 +15,8 @@
 namespace muster::test {
 
 using Json = nlohmann::json;
+
+std::vector<Json> read_lines(const std::filesystem::path& file);
 
 /// A result folder, read.
 struct Results {
@@ -49,6 +52,10 @@ class Federation {
   std::uint16_t port() const { return port_; }
   void configure(const std::string& name, const std::string& yaml) const;
 
+  /// Provisions more participants.
+  void add(const std::vector<Identity>& clients, const std::set<std::string>& own_keys = {});
+  std::vector<Json> audit(const std::string& name) const;
+
   /// Starts the server or a site. The server is listening when this returns.
   void start(const std::string& name);
   Process& process(const std::string& name) { return processes_.at(name); }
@@ -79,6 +86,7 @@ class Federation {
   Setup setup_;
   TemporaryFolder folder_;
   std::uint16_t port_;
+  Project project_;
   std::map<std::string, Process> processes_;
   std::optional<Client> client_;
   int folders_ = 0;

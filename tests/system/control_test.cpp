@@ -105,7 +105,7 @@ TEST_CASE("a signed overlay cannot touch more than a retune may, or serve anothe
   };
   CHECK_FAILS(send(sign_overlay(admin.kit(), id, 1, {"site.executors.0.type=probe.faulty"})), "a retune cannot set");
   CHECK_FAILS(send(sign_overlay(admin.kit(), "000000000000", 1, {})), "not the next one of this job");
-  CHECK_FAILS(send(sign_overlay(Kit::load(federation.kit("server")), id, 1, {})), "may not submit");
+  CHECK_FAILS(send(sign_overlay(Kit::load(federation.kit("server")), id, 1, {})), "may not control");
 }
 
 TEST_CASE("retune --restart begins a new job with the changes, and aborts the old one") {

@@ -9,7 +9,8 @@ constexpr std::size_t model_bytes = 4'000'000;
 
 /// One round of a 4 MB model at one site that reaches the server through a faulty proxy. It must succeed at once.
 struct ThroughProxy {
-  explicit ThroughProxy(FaultyProxy::Faults faults, const std::string& yaml = "", const std::string& delay = "0s")
+  explicit ThroughProxy(const FaultyProxy::Faults& faults, const std::string& yaml = "",
+                        const std::string& delay = "0s")
       : federation({.sites = 1, .site_yaml = yaml, .server_yaml = yaml, .start = false}),
         proxy(federation.port(), faults) {
     const std::filesystem::path file = federation.kit("site-1") / "kit.yml";

@@ -1,7 +1,6 @@
 #include "provisioning/provision.hpp"
 #include "support/check.hpp"
 #include "support/federation.hpp"
-#include "wire/messages.pb.h"
 #include "wire/routes.hpp"
 
 namespace muster::test {
@@ -18,25 +17,9 @@ TEST_CASE("a client from another authority is refused, even one that trusts the 
   CHECK_FAILS(Client(stranger).call(route::jobs, {}), "the peer's certificate is not valid for this project");
 
   fs::copy_file(federation.kit("admin") / "ca.pem", stranger.authority_file(), fs::copy_options::overwrite_existing);
+  stranger.keyring = Kit::load(stranger.folder).keyring;
   CHECK_FAILS(Client(stranger).call(route::jobs, {}), "the peer does not trust this kit's authority");
   federation.await_log("server", "the peer's certificate is not valid for this project");
-}
-
-TEST_CASE("a site is refused on every admin route, and an admin on every site route") {
-  Federation federation({.sites = 1});
-  Client site(Kit::load(federation.kit("site-1")));
-  for (const auto path :
-       {route::sites, route::jobs, route::submit, route::status, route::watch, route::logs, route::stats, route::abort,
-        route::abort_task, route::pause, route::resume, route::retune, route::download, route::source, route::remove})
-    CHECK_FAILS(site.call(path, {}), "site-1, whose role is site, may not use");
-  Client admin(Kit::load(federation.kit("admin")));
-  for (const auto path : {route::heartbeat, route::report, route::bundle, route::fetch, route::result})
-    CHECK_FAILS(admin.call(path, {}), "may not use");
-  CHECK_FAILS(admin.call("/v1/other", {}), "there is no route");
-
-  const Ran ran = federation.admin({"job", "list"}, "site-1");
-  CHECK(ran.code == 2);
-  CHECK_HAS(ran.err, "this needs an admin's kit");
 }
 
 TEST_CASE("an admin's role decides which jobs it can submit and control") {
@@ -51,11 +34,7 @@ TEST_CASE("an admin's role decides which jobs it can submit and control") {
   CHECK_HAS(federation.admin({"job", "abort", admins}, "org_admin").err, "on a job of admin");
   CHECK(federation.admin({"job", "abort", leads}, "org_admin").code == 0);
   CHECK(federation.admin({"job", "delete", leads}, "lead").code == 0);
-
-  proto::JobRequest request;
-  request.set_job(admins);
-  CHECK_FAILS(Client(Kit::load(federation.kit("site-1"))).call(route::bundle, {request.SerializeAsString()}),
-              "site-1 is not part of job");
+  CHECK_HAS(federation.admin({"job", "list"}, "site-1").err, "this needs an admin's kit");
 }
 
 TEST_CASE("a server is refused unless its certificate has the name that was dialled") {

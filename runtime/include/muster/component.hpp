@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -88,9 +89,19 @@ class Executor : public Component {
   /// Owes a prompt return once `abort` triggers; what it returns then is dropped. One that takes longer than the
   /// site's `abort_grace` loses its process.
   virtual Payload execute(const std::string& task, Payload data, Context& context, const AbortSignal& abort) = 0;
+  /// Whether the task's result is a summary that cannot be summed, and so leaves unmasked under secure aggregation.
+  virtual bool summarizes(const std::string& /*task*/) const { return false; }
 };
 
 enum class FilterPoint { data_leaving_server, data_reaching_site, result_leaving_site, result_reaching_server };
+
+/// A release under the Gaussian mechanism.
+struct GaussianNoise {
+  /// The update's largest L2 norm, over the noise's deviation.
+  double mu = 0;
+  /// The delta at which to state epsilon, where no budget gives one.
+  double delta = 0;
+};
 
 /// Changes a payload on its way.
 class Filter : public Component {
@@ -102,6 +113,8 @@ class Filter : public Component {
   virtual bool works_at(FilterPoint /*point*/) const { return true; }
   /// Task data leaving the server is filtered once for all sites, with no site in the context, unless this is true.
   virtual bool per_site() const { return false; }
+  /// Set if it clips all floating tensors of a model's update and adds fresh noise, which the site's ledger charges.
+  virtual std::optional<GaussianNoise> noise() const { return std::nullopt; }
 };
 
 /// One site's answer to a task.
@@ -128,6 +141,14 @@ class Aggregator : public Component {
   virtual bool accepts_non_finite() const { return false; }
   /// A job whose quorum is smaller fails its check.
   virtual std::size_t min_results() const { return 1; }
+  /// Whether it needs only the mean by sample count. Edges and secure aggregation can then replace the tensors of
+  /// several results by their mean.
+  virtual bool needs_only_mean() const { return false; }
+
+  /// Whether each participant, an edge or a site that has none, gets a model of its own.
+  virtual bool is_personal() const { return false; }
+  /// Turns what `aggregate` has made of each participant's results, with their sample count, into its next model.
+  virtual void personalize(std::vector<Result>& /*participants*/, Context& /*context*/) {}
 };
 
 /// A job's `model` entry.
@@ -143,6 +164,8 @@ class Model : public Component {
   virtual int channels() const { return 0; }
   /// Whether it runs code from the job's folder, which the server's `policy.job_code` must then allow.
   virtual bool runs_job_code() const { return false; }
+  /// The site whose answer to the task "submit_model" is the first model, in place of `initial_weights`.
+  virtual std::string from_site() const { return {}; }
 
   /// From a batch of inputs to the model's outputs: for classes, scores along dimension 1, before any softmax.
   using Predictor = std::function<Tensor(const Tensor& inputs)>;

@@ -41,6 +41,8 @@ struct TaskInfo {
 struct Resources {
   std::string device = "auto";
   int threads = 1;
+  /// The interpreter for scripts.
+  std::string python = "python3";
 };
 
 enum class LogLevel { debug, info, warning, error };
@@ -81,7 +83,7 @@ class Context {
   /// During the two send events, the result as it is sent. Null at other times.
   virtual const Result* result() const = 0;
 
-  /// Writes to the job's log on this machine.
+  /// Writes to the job's log on this machine, and from a site with `share_logs` to the server's too.
   virtual void log(LogLevel level, std::string_view message) = 0;
   /// Sends a point of a curve to the server, outside any result and its filters.
   virtual void report_metric(std::string_view name, double value, std::int64_t step) = 0;
@@ -100,8 +102,10 @@ class Context {
   /// Signs with this participant's key. The signature is valid for no other job and no other use of the key.
   virtual std::string sign(std::string_view message) const = 0;
 
-  /// A dataset of site.yml. This and the next two throw Error, saying what there is, when there is no such thing.
+  /// A dataset of site.yml. This and the next three throw Error, saying what there is, when there is no such thing.
   virtual Dataset& dataset(const std::string& name) = 0;
+  /// Its entry there, by dotted keys such as "train.images", with absolute paths.
+  virtual Metadata dataset_entry(const std::string& name) = 0;
   /// The job's `model` entry.
   virtual Model& model() = 0;
   /// An entry of this side's `components`.

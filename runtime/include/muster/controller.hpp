@@ -64,6 +64,15 @@ struct Outcome {
   }
 };
 
+/// What an edge does with a task's results.
+enum class AtEdges {
+  forward,
+  /// Their tensors arrive as their mean by sample count.
+  average,
+  /// The same, after the controller's `edge_rounds` among the edge's own sites. One that took no part has 0 samples.
+  train,
+};
+
 /// Callbacks run on the controller's own thread, from the call that starts the task or while it waits for any task.
 struct Task {
   std::string name;
@@ -71,6 +80,11 @@ struct Task {
   Acceptance accept;
   /// Sites still at work when the task ends are aborted. With this they go on, to Controller::on_late_result.
   bool collect_late = false;
+  /// The results come without their tensors, for Round::unmask. It needs the controller's `secure_aggregation`.
+  bool masked = false;
+  /// A site whose participant has a model in Round::personal gets that one's tensors.
+  bool personal = false;
+  AtEdges at_edges = AtEdges::forward;
   /// May change the data for one site, which then gets an encoding of its own.
   std::function<void(const std::string& site, Payload& data)> before_send;
   /// Sees each result, good or failed, in order of arrival.
@@ -137,6 +151,10 @@ class Round {
   virtual std::string dataset_of(const std::string& task, const std::string& site) const = 0;
   /// Starts as the committed model. Assign the next one to it.
   virtual Payload& model() = 0;
+  /// The edge that `site` dials, or with none the site itself.
+  virtual std::string participant_of(const std::string& site) const = 0;
+  /// The participants' own models, as committed. They go into the result folder as personal/NAME.safetensors.
+  virtual std::map<std::string, std::vector<Tensor>>& personal() = 0;
 
   /// To many sites at once.
   virtual OpenTask& start_broadcast(Task task, BroadcastOptions options) = 0;
@@ -154,6 +172,11 @@ class Round {
     return std::move(start_relay(std::move(task), std::move(options)).wait());
   }
 
+  /// Completes the results of a `masked` task by secure aggregation, and drops those of sites that fall away. Each
+  /// then holds the mean of all updates, by sample count but for control variates. Of `custom` results, the first holds
+  /// the sum. Throws RoundFailed if fewer remain than the threshold or than `least`.
+  virtual void unmask(Outcome& outcome, std::size_t least, std::optional<Duration> step_timeout) = 0;
+
   /// Sends a side message to all sites, busy or not, and returns the answers that came in time, by site.
   virtual std::map<std::string, Metadata> ask(const std::string& topic, const Metadata& message, Duration timeout) = 0;
 
@@ -167,6 +190,8 @@ class Round {
   virtual void aggregate(Aggregator& aggregator, const std::vector<Result>& results) = 0;
   /// Records metrics for rounds.jsonl, summary.json and history/GROUP.csv, under `group`, such as "test".
   virtual void record(const std::string& group, const Metrics& metrics) = 0;
+  /// Labels them as means of the sites' values, rather than as those of the pooled samples.
+  virtual void mark_averaged(const std::string& group) = 0;
   /// Records each site's own metrics beside those.
   virtual void record_sites(const std::string& group, const std::vector<Result>& results) = 0;
   /// Keeps the model as it is now, as best/GROUP.safetensors.
@@ -191,6 +216,21 @@ struct RoundPolicy {
 
   /// Reads `round_timeout`, `on_failed_round`, `max_failed_rounds`, `wait_for_sites` and `checkpoints`.
   static RoundPolicy read(Options& options);
+};
+
+/// A controller's `secure_aggregation`. Sites read it from the signed job, so the server cannot weaken it.
+struct SecureAggregation {
+  static constexpr std::size_t max_sites = 1000;
+
+  std::size_t threshold = 0;
+  /// The width of a masked value of an update, and the largest magnitude that it can hold.
+  int bits = 32;
+  double range = 256;
+
+  /// Nothing if the controller has no such option.
+  static std::optional<SecureAggregation> read(Options& controller);
+  /// Throws InputError unless the threshold suits a cohort of this size.
+  void check(std::size_t cohort) const;
 };
 
 /// Leads a job's rounds at the server. The runtime owns the loop: it may cancel a round, run it again, or go on in a

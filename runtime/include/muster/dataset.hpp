@@ -34,6 +34,8 @@ struct DataSpec {
   std::vector<std::string> columns;
   std::map<std::string, std::vector<std::string>> categorical;
   bool standardize = true;
+  /// The mean and deviation of numeric columns, where the job gives them. The sites are asked for the rest.
+  std::map<std::string, std::pair<double, double>> statistics;
 
   /// Height and width, or empty.
   Shape resize;

@@ -43,4 +43,10 @@ class RoundFailed : public Error {
   using Error::Error;
 };
 
+/// The same, but the round is used up, since no other attempt at it can succeed.
+class RoundSkipped : public RoundFailed {
+ public:
+  using RoundFailed::RoundFailed;
+};
+
 }  // namespace muster

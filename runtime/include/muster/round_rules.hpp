@@ -11,9 +11,11 @@ namespace muster {
 class RoundRules {
  public:
   /// Reads `cohort`, `select`, `join_window`, `quorum`, `grace`, `result_window` and `max_load`.
-  explicit RoundRules(Options& options);
+  /// Under secure aggregation, the quorum is by default its threshold, and stragglers are waited for.
+  explicit RoundRules(Options& options, const std::optional<SecureAggregation>& secure = {});
 
   /// Gives the task to this round's cohort. Throws RoundFailed, naming the sites, unless the quorum is met in time.
+  /// A `masked` task is unmasked too.
   Outcome ask_cohort(Round& round, Task task) const;
   /// The same for all sites that can run, or for those that `choose` picks from them, as for an evaluation. The quorum
   /// is at most their number.
@@ -21,6 +23,7 @@ class RoundRules {
   Outcome ask_all(Round& round, Task task, const Choice& choose = {}) const;
   /// The fewest results that a round can end with, in a job with this many sites.
   std::size_t least_results(std::size_t sites) const;
+  std::size_t cohort_of(std::size_t sites) const { return std::min(cohort_.value_or(sites), sites); }
 
  private:
   std::size_t quorum_of(std::size_t cohort) const;

@@ -14,4 +14,9 @@ std::vector<Tensor> load_safetensors(const std::filesystem::path& file);
 /// Writes the file whole or not at all.
 void save_safetensors(const std::filesystem::path& file, const std::vector<Tensor>& tensors);
 
+/// The bytes of such a file, in parts that share the tensors' own.
+std::vector<Bytes> safetensors_parts(const std::vector<Tensor>& tensors);
+/// The tensors of such a file's bytes, as slices of them. Throws Error, naming the fault.
+std::vector<Tensor> parse_safetensors(const Bytes& bytes);
+
 }  // namespace muster

@@ -1,0 +1,60 @@
+#include "site/site_policy.hpp"
+
+#include <fmt/format.h>
+
+#include <muster/text.hpp>
+
+namespace muster {
+namespace {
+
+void require(const SitePolicy::Names& allowed, const std::string& name, const char* what, const char* key) {
+  if (!matches_any(allowed, name))
+    throw PolicyRefusal(fmt::format("{} \"{:.200}\" is not in policy.{} of site.yml", what, name, key));
+}
+
+}  // namespace
+
+SitePolicy SitePolicy::read(Options& policy) {
+  SitePolicy read;
+  read.submitters = policy.get("submitters", read.submitters, "the admins whose jobs run here");
+  read.orgs = policy.get("orgs", read.orgs, "the organisations that those must belong to");
+  read.components = policy.get("components", read.components, "the types that a job may use here");
+  read.tasks = policy.get("tasks", read.tasks, "the tasks that the site takes");
+  read.datasets = policy.get("datasets", read.datasets, "the datasets that jobs may read");
+  const Names levels{"cause", "none", "full"};
+  read.share_errors = static_cast<ErrorSharing>(
+      std::ranges::find(levels, policy.choice("share_errors", levels, "what the server is told of a failure")) -
+      levels.begin());
+  read.share_logs = policy.get("share_logs", read.share_logs, "sends what components and scripts write to the log");
+  read.share_metrics =
+      policy.get("share_metrics", read.share_metrics, "sends the points that they report as they train");
+  return read;
+}
+
+void SitePolicy::check_signer(const Identity& signer) const {
+  require(submitters, signer.name, "its submitter", "submitters");
+  require(orgs, signer.org, "its submitter's organisation", "orgs");
+}
+
+void SitePolicy::check_job(const JobSpec& job, const std::string& site) const {
+  if (job.model) require(components, job.model->type(), "the type", "components");
+  for (const auto* entries :
+       {&job.site.actors, &job.site.data_filters, &job.site.result_filters, &job.site.handlers, &job.site.shared}) {
+    for (const ComponentEntry& entry : *entries) {
+      if (!matches_any(entry.sites, site)) continue;
+      require(components, entry.type(), "the type", "components");
+      if (const Setting* dataset = entry.setting->find("dataset"))
+        require(datasets, dataset->text, "the dataset", "datasets");
+      for (const std::string& task : entry.tasks)
+        if (entry.kind == ComponentKind::executor && task.find_first_of("*?[") == std::string::npos) check_task(task);
+    }
+  }
+}
+
+void SitePolicy::check_task(const std::string& task) const { require(tasks, task, "the task", "tasks"); }
+
+std::string SitePolicy::shared(const std::string& cause) const {
+  return share_errors == ErrorSharing::none ? "the cause is in the site's own log (policy.share_errors)" : cause;
+}
+
+}  // namespace muster

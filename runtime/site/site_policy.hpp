@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/job_spec.hpp"
+#include "wire/kit.hpp"
+
+namespace muster {
+
+/// The site's policy forbids something. The reason reaches the submitter, whatever `share_errors` says.
+class PolicyRefusal : public FatalError {
+ public:
+  using FatalError::FatalError;
+};
+
+enum class ErrorSharing { cause, none, full };
+
+/// What `policy` in site.yml allows, apart from code and filters. The lists hold names or globs.
+struct SitePolicy {
+  using Names = std::vector<std::string>;
+
+  Names submitters{"*"};
+  Names orgs{"*"};
+  Names components{"*"};
+  Names tasks{"*"};
+  Names datasets{"*"};
+  ErrorSharing share_errors = ErrorSharing::cause;
+  bool share_logs = false;
+  bool share_metrics = true;
+
+  static SitePolicy read(Options& policy);
+
+  // These throw PolicyRefusal.
+  void check_signer(const Identity& signer) const;
+  /// What can be told from job.yml. The rest is checked as the job runs.
+  void check_job(const JobSpec& job, const std::string& site) const;
+  void check_task(const std::string& task) const;
+
+  /// What the server may be told of a failure.
+  std::string shared(const std::string& cause) const;
+};
+
+}  // namespace muster

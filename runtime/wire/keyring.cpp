@@ -1,0 +1,77 @@
+#include "wire/keyring.hpp"
+
+#include "core/file.hpp"
+
+namespace muster {
+namespace {
+
+constexpr std::size_t max_vouched = 4096;
+
+std::shared_ptr<Credentials> parse(const std::string& pem, const std::string& origin) {
+  auto parsed = std::make_shared<Credentials>(pem, openssl::parse_certificate(pem, origin));
+  parsed->identity = openssl::identity_of(*parsed->certificate);
+  return parsed;
+}
+
+}  // namespace
+
+Keyring::Keyring(const Kit& kit)
+    : files_{.folder = kit.folder}, authority_(openssl::load_certificate(kit.authority_file())) {}
+
+std::shared_ptr<const Credentials> Keyring::read_own() const {
+  const auto own = parse(read_text(files_.certificate_file()), files_.certificate_file());
+  // An installation replaces the certificate first, and may have been cut short before the key.
+  for (const std::filesystem::path& file : {files_.next_key_file(), files_.key_file()}) {
+    if (file != files_.key_file() && !std::filesystem::exists(file)) continue;
+    own->key = openssl::load_key(file);
+    if (X509_check_private_key(own->certificate.get(), own->key.get()) == 1) return own;
+    openssl::take_error();
+  }
+  throw InputError(
+      fmt::format("{} is not the key of {}", files_.key_file().string(), files_.certificate_file().string()));
+}
+
+std::shared_ptr<const Credentials> Keyring::own() {
+  const std::scoped_lock lock(mutex_);
+  std::error_code absent;
+  const auto written = std::filesystem::last_write_time(files_.certificate_file(), absent);
+  if (own_ && written == read_at_) return own_;
+  try {
+    own_ = read_own();
+    read_at_ = written;
+  } catch (const Error&) {
+    // Someone is replacing the files, and the old ones serve until they have.
+    if (!own_) throw;
+  }
+  return own_;
+}
+
+std::shared_ptr<const Credentials> Keyring::vouch_for(const std::string& certificate_pem) {
+  if (const std::scoped_lock lock(mutex_); vouched_.contains(certificate_pem)) return vouched_[certificate_pem];
+  if (certificate_pem.size() > 65536) throw Error("a certificate is too large to be this project's");
+  const auto other = parse(certificate_pem, "the certificate");
+  const openssl::Owned<X509_STORE, X509_STORE_free> trusted(X509_STORE_new());
+  const openssl::Owned<X509_STORE_CTX, X509_STORE_CTX_free> chain(X509_STORE_CTX_new());
+  openssl::check(X509_STORE_add_cert(trusted.get(), authority_.get()) == 1 &&
+                     X509_STORE_set_flags(trusted.get(), X509_V_FLAG_NO_CHECK_TIME) == 1 &&
+                     X509_STORE_CTX_init(chain.get(), trusted.get(), other->certificate.get(), nullptr) == 1,
+                 "check a certificate");
+  if (X509_verify_cert(chain.get()) != 1) {
+    openssl::take_error();
+    throw Error(fmt::format("the certificate of {} is not valid for this project: {}", other->identity.name,
+                            X509_verify_cert_error_string(X509_STORE_CTX_get_error(chain.get()))));
+  }
+  const std::scoped_lock lock(mutex_);
+  if (vouched_.size() == max_vouched) vouched_.clear();
+  return vouched_[certificate_pem] = other;
+}
+
+void Keyring::warn_of_expiry(const Log& log) {
+  const std::string warning = own()->identity.expiry(warn_ahead);
+  const std::scoped_lock lock(mutex_);
+  if (warning.empty() || Clock::now() < next_warning_) return;
+  next_warning_ = Clock::now() + std::chrono::days(1);
+  log.warning("{}", warning);
+}
+
+}  // namespace muster
