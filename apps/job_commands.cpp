@@ -26,6 +26,8 @@ struct Arguments {
 
 std::string text(const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); }
 
+double number(const Json& value) { return value.is_number() ? value.get<double>() : NAN; }
+
 std::string shortened(const std::string& words) {
   return words.size() <= 100 ? words : fmt::format("{:.97}...", words);
 }
@@ -43,6 +45,15 @@ void print_status(const Json& status, bool json) {
                         {"submitted", fmt::format("{} by {}", text(status["submitted"]), text(status["submitter"]))},
                         {"metrics", format_metrics(status["metrics"])},
                         {"reason", status["reason"]}};
+  for (const auto& [site, spent] : status["privacy"].items()) {
+    std::string line = fmt::format("{} has spent epsilon {:.4g} at delta {:g}", site, number(spent["epsilon"]),
+                                   number(spent["delta"]));
+    for (const auto& [dataset, total] : spent["datasets"].items())
+      if (!total["budget"].is_null())
+        line += fmt::format("; with other jobs {:.4g} of {:g} on {}", number(total["epsilon"]), number(total["budget"]),
+                            dataset);
+    rows.push_back({"privacy", line});
+  }
   for (const Json& warning : status["warnings"]) rows.push_back({"warning", warning});
   std::erase_if(rows, [](const Row& row) { return row[1].empty(); });
   print_table(rows);

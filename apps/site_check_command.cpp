@@ -6,6 +6,8 @@
 #include "census.hpp"
 #include "commands.hpp"
 #include "core/task_context.hpp"
+#include "site/privacy_guard.hpp"
+#include "site/privacy_ledger.hpp"
 #include "site/site_config.hpp"
 #include "wire/bundle.hpp"
 #include "wire/client.hpp"
@@ -99,6 +101,7 @@ class Rehearsal {
         context_(run_, {.task = {.round = 1, .rounds = 1, .attempt = 1}, .state = &state_}) {
     for (const std::string& column : context_.job().data.numeric_columns())
       model_.meta.insert({{mean_key(column), 0.0}, {deviation_key(column), 1.0}});
+    if (job) PrivacyGuard(config.policy, job->terms, run_, site_).check_job();
   }
 
   /// Reads every sample, and returns the table of class counts.
@@ -195,6 +198,11 @@ void run(const Arguments& arguments) {
     return describe_policy(config);
   });
   if (!allowed) return list.finish();
+  const PrivacyLedger ledger(arguments.site.workspace_folder() / "privacy" / kit.identity.name, "", "");
+  for (const auto& [name, budget] : config.policy.privacy_budget)
+    list.check("budget of " + name, [&] {
+      return fmt::format("epsilon {:.4g} of {:g} is spent", ledger.epsilon_spent(name, budget.delta), budget.epsilon);
+    });
   bool readable = true;
   for (const std::string& name : datasets_to_read(config, job, kit.identity.name)) {
     std::vector<Row> table;
@@ -213,9 +221,7 @@ void run(const Arguments& arguments) {
 void add_site_check(CLI::App& site) {
   const auto [command, arguments] =
       add_command(site, "check", "Test the kit, the connection, the device and the data; sends no data", run);
-  add_kit_option(command, arguments.site.kit);
-  command.add_option("--config", arguments.site.config, "The settings (default: KIT/site.yml, if there is one)")
-      ->type_name("FILE");
+  arguments.site.add_to(command, "site.yml");
   command.add_option("--job", arguments.job, "A job folder to hold the policy and the data against")->type_name("DIR");
 }
 

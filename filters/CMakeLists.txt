@@ -1,1 +1,1 @@
-muster_module(filters attacks.cpp clip.cpp exclude.cpp plugin.cpp)
+muster_module(filters attacks.cpp clip.cpp exclude.cpp plugin.cpp privacy.cpp)

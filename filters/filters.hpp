@@ -7,6 +7,7 @@ namespace muster::filters {
 void add_attacks(Registry& registry);
 void add_clip(Registry& registry);
 void add_exclude(Registry& registry);
+void add_privacy(Registry& registry);
 
 inline bool holds_model(const Payload& payload) {
   return payload.kind == PayloadKind::weights || payload.kind == PayloadKind::weight_diff;

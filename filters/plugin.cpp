@@ -4,4 +4,5 @@ MUSTER_PLUGIN(registry) {
   muster::filters::add_attacks(registry);
   muster::filters::add_clip(registry);
   muster::filters::add_exclude(registry);
+  muster::filters::add_privacy(registry);
 }

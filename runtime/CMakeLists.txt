@@ -1,5 +1,5 @@
 muster_layer(core SHARED
-  abort_signal.cpp acceptance.cpp audit.cpp participant.proto blob.cpp bytes.cpp catalog.cpp code_policy.cpp component_entry.cpp data_spec.cpp digest.cpp image_transforms.cpp metrics.cpp samples.cpp
+  abort_signal.cpp acceptance.cpp audit.cpp participant.proto blob.cpp bytes.cpp catalog.cpp code_policy.cpp component_entry.cpp compression.cpp expansion.cpp job_terms.cpp privacy.cpp data_spec.cpp digest.cpp image_transforms.cpp metrics.cpp samples.cpp
   schedule.cpp
   durable_state.cpp file.cpp job_spec.cpp log.cpp memory.cpp names.cpp option_reader.cpp option_value.cpp parallel.cpp
   payload.cpp payload.proto payload_codec.cpp process.cpp round_rules.cpp run.cpp safetensors.cpp setting.cpp task_context.cpp
@@ -24,6 +24,9 @@ muster_layer(wire STATIC
   bundle.cpp client.cpp file_set.cpp http.cpp https_server.cpp keyring.cpp kit.cpp messages.proto proxy.cpp openssl.cpp socket.cpp tls.cpp)
 target_link_libraries(muster_wire PUBLIC muster_core OpenSSL::SSL PRIVATE Poco::Net)
 
+muster_layer(secure STATIC fixed_point.cpp masker.cpp primitives.cpp protocol.cpp secure.proto shamir.cpp unmasker.cpp)
+target_link_libraries(muster_secure PUBLIC muster_wire)
+
 muster_layer(store STATIC blob_folder.cpp records.proto sqlite_store.cpp)
 target_link_libraries(muster_store PUBLIC muster_core PRIVATE SQLite3::SQLite3)
 
@@ -31,12 +34,12 @@ muster_layer(server STATIC
   admin_routes.cpp site_routes.cpp gate.cpp dispatch.cpp exchange.cpp job_archive.cpp job_run.cpp job_state.cpp loaded_job.cpp open_round.cpp posted_task.cpp
   reports.cpp roster.cpp routes.cpp running_task.cpp scheduler.cpp server.cpp server_config.cpp spool.cpp
   membership.cpp record_json.cpp result_folder.cpp submission.cpp task_board.cpp upload.cpp)
-target_link_libraries(muster_server PUBLIC muster_wire muster_store PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(muster_server PUBLIC muster_secure muster_store PRIVATE nlohmann_json::nlohmann_json)
 
 muster_layer(site STATIC
-  agent.cpp collector.cpp link.cpp machine.cpp server_channel.cpp site_config.cpp site_policy.cpp state_folder.cpp supervisor.cpp task_pipeline.cpp worker.cpp
+  agent.cpp collector.cpp link.cpp machine.cpp outlet.cpp privacy_guard.cpp privacy_ledger.cpp server_channel.cpp site_config.cpp site_policy.cpp state_folder.cpp supervisor.cpp task_pipeline.cpp worker.cpp
   worker_process.cpp)
-target_link_libraries(muster_site PUBLIC muster_wire)
+target_link_libraries(muster_site PUBLIC muster_secure PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(muster_site PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")
 
 muster_module(controllers

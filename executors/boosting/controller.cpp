@@ -17,6 +17,7 @@ class Boosting final : public Controller {
         patience_(options.optional<int>(
             "early_stopping_rounds", "ends the job after this many rounds with no better score on val", at_least(1))),
         params_(options.section("params", "under XGBoost's names")),
+        secure_(SecureAggregation::read(options)),
         policy_(RoundPolicy::read(options)) {}
 
   int rounds() const override { return rounds_; }
@@ -25,7 +26,10 @@ class Boosting final : public Controller {
   Names tasks() const override {
     return {"boost.describe", "boost.values", "boost.ranks", "boost.histograms", "boost.evaluate"};
   }
-  void check(const JobInfo& job) const override { params_.objective_for(job.data); }
+  void check(const JobInfo& job) const override {
+    params_.objective_for(job.data);
+    if (secure_) secure_->check(job.min_sites);
+  }
 
   void run_round(Round& round) override {
     Context& context = round.context();
@@ -41,7 +45,8 @@ class Boosting final : public Controller {
     Forest forest = saved ? Forest::load(*saved) : Forest{.settings = settings, .sites = round.sites()};
     if (forest.settings != settings)
       throw Error(fmt::format("the trees so far are for {}, so they cannot go on for {}", forest.settings, settings));
-    const Sites sites(round, forest, objective);
+    if (secure_) secure_->check(forest.sites.size());
+    const Sites sites(round, forest, objective, secure_.has_value());
     if (!saved) {
       agree(forest, sites, params_, objective, data);
       add_trees(forest, sites, {});
@@ -99,6 +104,7 @@ class Boosting final : public Controller {
   int rounds_;
   std::optional<int> patience_;
   Params params_;
+  std::optional<SecureAggregation> secure_;
   RoundPolicy policy_;
   ModelWriter writer_;
 };

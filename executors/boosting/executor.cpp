@@ -49,6 +49,8 @@ class Booster final : public Executor {
   explicit Booster(Options& options)
       : dataset_(options.required<std::string>("dataset", "the name of a table in site.yml")) {}
 
+  bool summarizes(const std::string& task) const override { return task != "boost.histograms"; }
+
   Payload execute(const std::string& task, Payload data, Context& context, const AbortSignal& abort) override {
     // The labels were checked for the objective that they were read under.
     if (const Objective before = std::exchange(objective_, Objective::read(data.meta));

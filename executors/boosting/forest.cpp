@@ -30,8 +30,8 @@ Forest Forest::load(const Payload& saved) {
           get<double>(saved.meta, "best_score")};
 }
 
-Sites::Sites(Round& round, const Forest& forest, const Objective& objective)
-    : round_(round), forest_(forest), objective_(objective) {
+Sites::Sites(Round& round, const Forest& forest, const Objective& objective, bool secure)
+    : round_(round), forest_(forest), objective_(objective), secure_(secure) {
   for (const std::string& site : forest.sites)
     if (!std::ranges::binary_search(round.sites(), site))
       throw Error(fmt::format("{} has left the job, and going on without its rows would change the model", site));
@@ -47,10 +47,17 @@ std::vector<Result> Sites::ask(const Names& sites, const std::string& task, Payl
       if (std::pair(result.at(name).dtype(), result.at(name).size()) != form)
         throw Error(fmt::format("tensor \"{}\" has another size or dtype than expected", name));
   };
-  Outcome outcome = round_.broadcast(
-      {.name = task, .data = std::move(data), .accept = {.kinds = {PayloadKind::custom}, .check = check}},
-      {.sites = sites});
+  Outcome outcome = round_.broadcast({.name = task,
+                                      .data = std::move(data),
+                                      .accept = {.kinds = {PayloadKind::custom}, .check = check},
+                                      .masked = masks(task)},
+                                     {.sites = sites});
   outcome.require_ok();
+  const auto is_behind = [](const Result& result) { return result.payload.meta.contains("behind"); };
+  if (masks(task) && !(may_be_behind && std::ranges::any_of(outcome.results, is_behind))) {
+    round_.unmask(outcome, sites.size(), {});
+    outcome.results.resize(1);
+  }
   return std::move(outcome.results);
 }
 
@@ -79,6 +86,8 @@ std::vector<Result> Sites::ask_on_trees(const std::string& task, Payload data, c
   pack(data, "columns", forest_.columns);
   pack(data, "edges", forest_.edges);
   pack(data, "model", forest_.trees);
+  // Masks cancel only among sites that have had the same task.
+  if (masks(task)) return ask(forest_.sites, task, std::move(data), expected, false);
   for (Result& result : ask(behind, task, std::move(data), expected, false))
     *std::ranges::find(results, result.site, &Result::site) = std::move(result);
   return results;

@@ -28,21 +28,24 @@ struct Forest {
 class Sites {
  public:
   /// Throws Error if one has left the job.
-  Sites(Round& round, const Forest& forest, const Objective& objective);
+  Sites(Round& round, const Forest& forest, const Objective& objective, bool secure);
 
   /// `expected` gives the dtype and the number of values of tensors that each result must have.
   using Expected = std::map<std::string, std::pair<DType, std::size_t>>;
   std::vector<Result> ask(const std::string& task, Payload data, const Expected& expected) const;
   /// The same for a task that builds on the forest's trees, which a site that is behind then gets with it.
+  /// Masked histograms come as one result, their sum.
   std::vector<Result> ask_on_trees(const std::string& task, Payload data, const Expected& expected) const;
 
  private:
   std::vector<Result> ask(const Names& sites, const std::string& task, Payload data, const Expected& expected,
                           bool may_be_behind) const;
+  bool masks(const std::string& task) const { return secure_ && task == "boost.histograms"; }
 
   Round& round_;
   const Forest& forest_;
   const Objective& objective_;
+  bool secure_;
 };
 
 }  // namespace muster::boosting

@@ -109,8 +109,18 @@ std::vector<std::vector<Span>> share_out(const std::vector<Mean>& means) {
   return shares;
 }
 
-class Average final : public Aggregator {
+/// Results in a row whose tensors are one mean, from an edge or from secure aggregation, are read once.
+bool share_tensors(const Payload& a, const Payload& b) {
+  return !a.tensors.empty() && a.kind == b.kind &&
+         std::ranges::equal(a.tensors, b.tensors, [](const Tensor& x, const Tensor& y) {
+           return x.bytes().same_as(y.bytes()) && x.name() == y.name();
+         });
+}
+
+class Average : public Aggregator {
  public:
+  bool needs_only_mean() const override { return true; }
+
   Payload aggregate(const Payload& model, const std::vector<Result>& results, Context& context) override {
     Payload next = model;
     std::vector<Mean> means;
@@ -120,8 +130,12 @@ class Average final : public Aggregator {
       place.emplace(model.tensors[i].name(), i);
     }
     std::int64_t samples = 0;
+    std::vector<bool> alone(results.size(), true);
     for (const Result& result : results) {
       const Payload& payload = result.payload;
+      const auto site = static_cast<std::size_t>(&result - results.data());
+      const bool repeats = site > 0 && share_tensors(payload, results[site - 1].payload);
+      if (repeats) alone[site] = alone[site - 1] = false;
       if (payload.samples < 1 || __builtin_add_overflow(samples, payload.samples, &samples))
         throw RoundFailed(
             fmt::format("{} claims {} samples, which cannot weigh its result", result.site, payload.samples));
@@ -129,8 +143,11 @@ class Average final : public Aggregator {
         const auto found = place.find(tensor.name());
         if (found == place.end() || tensor.shape() != means[found->second].base->shape())
           throw RoundFailed(fmt::format("tensor \"{}\" of {} does not fit the model", tensor.name(), result.site));
-        means[found->second].terms.push_back({&tensor, payload.samples, payload.kind == PayloadKind::weight_diff,
-                                              static_cast<std::size_t>(&result - results.data())});
+        std::vector<Term>& terms = means[found->second].terms;
+        if (repeats)
+          terms.back().samples += payload.samples;
+        else
+          terms.push_back({&tensor, payload.samples, payload.kind == PayloadKind::weight_diff, site});
       }
     }
     for (const Mean& mean : means)
@@ -144,7 +161,7 @@ class Average final : public Aggregator {
     });
     for (const auto& more : std::span(squares).subspan(1)) add_weighted<double>(squares[0], more, 1);
     for (std::size_t i = 0; i < results.size(); ++i)
-      context.annotate(results[i].site, "norm", std::sqrt(squares[0][i]));
+      if (alone[i]) context.annotate(results[i].site, "norm", std::sqrt(squares[0][i]));
     for (const Mean& mean : means)
       if (!mean.terms.empty() && !mean.out->finite())
         throw RoundFailed(fmt::format("the average of tensor \"{}\" is not finite in {}", mean.out->name(),

@@ -32,7 +32,9 @@ class FedAvg final : public Controller {
         aggregator_(options.component<Aggregator>("aggregator", "average", "how results become the next model")),
         scaffold_(options.get("scaffold", false, "corrects each site's drift with control variates")),
         evaluation_(options),
-        rules_(options),
+        secure_(SecureAggregation::read(options)),
+        has_cohort_(std::ranges::count(options.keys(), "cohort") > 0),
+        rules_(options, secure_),
         policy_(RoundPolicy::read(options)) {
     if (Options* entry = options.optional_section("server_optimizer", "steps the model by the aggregate update"))
       optimizer_.emplace(*entry);
@@ -41,6 +43,11 @@ class FedAvg final : public Controller {
     if (scaffold_ && aggregator_->accepts_non_finite())
       options.reject("scaffold",
                      "scaffold cannot be combined with a robust rule: a hostile site could steer the control variates");
+    if (secure_ && (!aggregator_->needs_only_mean() || aggregator_->is_personal() || collusion_))
+      options.reject(
+          "secure_aggregation",
+          fmt::format("secure aggregation gives the server only the mean of the results, and the {} needs each one",
+                      collusion_ ? "attack" : "aggregator"));
   }
 
   int rounds() const override { return rounds_; }
@@ -48,6 +55,13 @@ class FedAvg final : public Controller {
   std::vector<std::string> tasks() const override { return evaluation_.with_task({"train"}); }
 
   void check(const JobInfo& job) const override {
+    if (secure_) {
+      secure_->check(job.min_sites < secure_->threshold ? job.min_sites
+                     : has_cohort_                      ? rules_.cohort_of(SecureAggregation::max_sites + 1)
+                                                        : job.min_sites);
+      if (const std::size_t least = rules_.least_results(job.min_sites); least < secure_->threshold)
+        secure_->check(least);
+    }
     if (const std::size_t least = rules_.least_results(job.min_sites); least < aggregator_->min_results())
       throw InputError(fmt::format(
           "the aggregator needs {} results, but a round could end with {}; raise sites.min, cohort or quorum",
@@ -66,6 +80,7 @@ class FedAvg final : public Controller {
   void train(Round& round) {
     Task task{.name = "train", .data = scaffold_ ? with_controls(round) : round.model(), .accept = model_update()};
     task.accept.finite = !aggregator_->accepts_non_finite();
+    task.masked = secure_.has_value();
     if (optimizer_) task.data.meta["server_optimizer"] = true;
     Outcome outcome = rules_.ask_cohort(round, std::move(task));
 
@@ -82,6 +97,8 @@ class FedAvg final : public Controller {
   std::optional<ServerOptimizer> optimizer_;
   std::optional<Collusion> collusion_;
   Evaluation evaluation_;
+  std::optional<SecureAggregation> secure_;
+  bool has_cohort_;
   RoundRules rules_;
   RoundPolicy policy_;
 };

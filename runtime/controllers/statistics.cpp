@@ -55,6 +55,8 @@ class Statistics final : public Executor {
 void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask) {
   const std::vector<std::string> columns = round.context().job().data.numeric_columns();
   Metadata& meta = round.model().meta;
+  for (const auto& [column, given] : round.context().job().data.statistics)
+    meta.insert({{mean_key(column), given.first}, {deviation_key(column), given.second}});
   if (std::ranges::all_of(columns, [&](const std::string& column) { return meta.contains(mean_key(column)); })) return;
   const auto check = [shape = Shape{std::ssize(columns), 3}](const Payload& result) {
     const Tensor& moments = result.at(moments_name);
@@ -67,6 +69,7 @@ void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask) {
       ask({.name = "statistics", .data = {.kind = PayloadKind::metrics}, .accept = {.finite = true, .check = check}});
   outcome.require_ok();
   for (std::size_t i = 0; i < columns.size(); ++i) {
+    if (meta.contains(mean_key(columns[i]))) continue;
     std::array<double, 3> pooled{};
     for (const Result& result : outcome.results) {
       const auto own = result.payload.at(moments_name).values<double>().subspan(3 * i);

@@ -23,6 +23,8 @@ class Blob {
   void each_chunk(std::size_t offset, const std::function<void(std::span<const std::byte>)>& visit) const;
   /// A copy in one piece.
   Bytes joined() const;
+  /// In one piece that is read from the parts on demand.
+  Bytes lazily_joined() const;
 
  private:
   std::vector<Bytes> parts_;

@@ -29,6 +29,18 @@ void read_table(Options& options, DataSpec& data) {
                           fmt::format("\"{}\" is not in data.columns{}", column, suggest(column, data.columns)));
     data.categorical[column] = distinct(*categorical, column, categorical->required<Names>(column, "its categories"));
   }
+  Options* statistics = options.optional_section(
+      "statistics", "[mean, deviation] of numeric columns, which the sites are then not asked for");
+  const Names numeric = data.numeric_columns();
+  for (const std::string& column : statistics != nullptr ? statistics->keys() : Names()) {
+    const auto pair = statistics->required<std::vector<double>>(column, "its mean and deviation");
+    if (std::ranges::count(numeric, column) == 0)
+      statistics->reject(
+          column, fmt::format("\"{}\" is no numeric column of data.columns{}", column, suggest(column, numeric)));
+    if (pair.size() != 2 || pair[1] <= 0)
+      statistics->reject(column, fmt::format("\"{}\" needs [mean, deviation], with a deviation above 0", column));
+    data.statistics[column] = {pair[0], pair[1]};
+  }
 }
 
 void read_images(Options& options, DataSpec& data) {

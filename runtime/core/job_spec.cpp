@@ -55,7 +55,9 @@ void share_problem(Setting& root, const std::vector<ComponentEntry>& executors) 
 void add_statistics(JobSpec& job, const OptionSource& source) {
   const std::vector<ComponentEntry> executors = job.site.actors;
   const auto has_own = [](const ComponentEntry& entry) { return std::ranges::count(entry.tasks, "statistics") > 0; };
-  if (job.data.numeric_columns().empty() || std::ranges::any_of(executors, has_own)) return;
+  job.terms.pools_statistics = job.model && job.data.numeric_columns().size() > job.data.statistics.size();
+  if (job.data.numeric_columns().size() == job.data.statistics.size() || std::ranges::any_of(executors, has_own))
+    return;
   for (const ComponentEntry& trainer : executors) {
     if (!matches_any(trainer.tasks, "train") || trainer.setting->find("dataset") == nullptr) continue;
     Setting& entry = job.root->find("site")->find("executors")->add({.where = trainer.setting->where});
@@ -63,6 +65,38 @@ void add_statistics(JobSpec& job, const OptionSource& source) {
     for (const char* key : {"sites", "dataset"}) entry.put(key, *trainer.setting->find(key));
     job.site.actors.push_back(ComponentEntry::of(ComponentKind::executor, entry, source));
   }
+}
+
+void read_terms(JobSpec& job, Options& reader) {
+  if (Options* compression = reader.optional_section("compression", "how tensors travel")) {
+    if (Options* entry = compression->optional_section("task_data", "to the sites"))
+      job.terms.task_data = Compression::read(*entry, false);
+    if (Options* entry = compression->optional_section("results", "to the server"))
+      job.terms.results = Compression::read(*entry, true);
+  }
+  for (const ComponentEntry& entry : job.server.actors) {
+    OptionSource source;
+    OptionReader controller(*entry.setting, entry.type(), source);
+    job.terms.controllers.push_back({entry.type(), SecureAggregation::read(controller)});
+  }
+}
+
+/// The server gets nothing but the sum of masked results.
+void check_masking(const JobSpec& job, const ComponentEntry& entry, const Names& tasks) {
+  const auto& results = job.terms.results;
+  if (results && (results->choice != proto::Packed::RANDOM || results->bits != 0))
+    throw InputError(fmt::format(
+        "{}: secure aggregation cannot sum results that each site {}; of compression.results, it takes only sparsify "
+        "with \"select: random\" and no bits",
+        entry.setting->where,
+        results->choice == proto::Packed::LARGEST ? "sparsifies by its own largest values" : "rounds in its own way"));
+  for (const ComponentEntry& filter : job.server.result_filters)
+    if (std::ranges::any_of(
+            tasks, [&](const std::string& task) { return task != "evaluate" && matches_any(filter.tasks, task); }))
+      throw InputError(
+          fmt::format("{}: under secure aggregation the server sees no single result to filter; move {} to "
+                      "site.task_result_filters",
+                      filter.setting->where, filter.type()));
 }
 
 class JobChecker {
@@ -172,6 +206,7 @@ JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
   share_problem(*job.root, job.site.actors);
   if (Options* data = reader.optional_section("data", "what all sites agree on")) job.data = DataSpec::read(*data);
   add_statistics(job, source);
+  read_terms(job, reader);
   reader.finish();
   if (job.server.actors.empty())
     server.reject("controllers", "a job needs at least one entry under server.controllers");
@@ -193,6 +228,7 @@ JobCheck check_job(const JobSpec& job, Catalog& catalog, bool at_server) {
     if (controller.needs_model() && !job.model)
       throw InputError(fmt::format("{}: {} needs the job to have a \"model\"", entry.setting->where, entry.type()));
     for (const std::string& task : controller.tasks()) require_executor(job, entry, task);
+    if (job.terms.controllers[i].secure) check_masking(job, entry, controller.tasks());
     try {
       controller.check(job.info(""));
     } catch (const InputError& error) {

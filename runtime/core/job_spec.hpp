@@ -9,6 +9,7 @@
 #include <muster/context.hpp>
 
 #include "core/component_entry.hpp"
+#include "core/job_terms.hpp"
 
 namespace muster {
 
@@ -44,6 +45,7 @@ struct JobSpec {
   SiteNeeds sites;
   std::optional<ComponentEntry> model;
   DataSpec data;
+  JobTerms terms;
   /// Whether sites get the final and best models.
   bool share_result = true;
   SideSpec server;

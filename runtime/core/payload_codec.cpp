@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/compression.hpp"
 #include "core/safetensors.hpp"
 
 namespace muster {
@@ -82,6 +83,7 @@ Payload decode_payload(const proto::PayloadHead& head, const Bytes& tensors) {
   } catch (const Error& error) {
     throw Error(fmt::format("the tensors are not valid safetensors: {}", error.what()));
   }
+  payload.tensors = expand(payload.tensors, head.packed());
   return payload;
 }
 

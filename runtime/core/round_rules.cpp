@@ -53,6 +53,8 @@ RoundRules::RoundRules(Options& options, const std::optional<SecureAggregation>&
     options.reject("quorum",
                    fmt::format("\"quorum\" must be all, a count, or a percentage such as 80%, not \"{}\"", quorum));
   }
+  // More sites than the threshold allows in one sum take turns.
+  if (secure && !cohort_) cohort_ = std::min((2 * secure->threshold) - 1, SecureAggregation::max_sites);
   if (cohort_ && quorum_ > *cohort_)
     options.reject("quorum", fmt::format("a quorum of {} cannot be met by a cohort of {}", quorum_, *cohort_));
   if (join_window_ && !first_come_) options.reject("join_window", "\"join_window\" needs \"select: first_come\"");
@@ -80,8 +82,11 @@ std::vector<std::string> RoundRules::able_sites(Round& round) const {
 Outcome RoundRules::ask(Round& round, Task task, BroadcastOptions options) const {
   options.grace = grace_;
   options.timeout = result_window_;
+  const bool masked = task.masked;
+  const std::size_t least = options.min_responses.value_or(0);
   Outcome outcome = round.broadcast(std::move(task), std::move(options));
   outcome.require_ok();
+  if (masked) round.unmask(outcome, least, result_window_);
   return outcome;
 }
 

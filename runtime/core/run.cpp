@@ -144,6 +144,10 @@ std::vector<std::string> Run::datasets_used() const {
   std::vector<std::string> names;
   for (const auto& [entry, component] : built_once_)
     if (entry->kind == ComponentKind::dataset) names.push_back(entry->id());
+  for (const Built& actor : actors_)
+    if (const Setting* named = actor.entry->setting->find("dataset");
+        named != nullptr && std::ranges::count(names, named->text) == 0)
+      names.push_back(named->text);
   return names;
 }
 

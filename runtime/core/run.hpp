@@ -70,7 +70,7 @@ class Run {
   /// Runs the handler that a component has subscribed to `topic`. Throws Error if there is none.
   Metadata answer(const std::string& topic, const Metadata& message);
   Metadata stats() const;
-  /// Those that components have asked for so far.
+  /// Those that its executors name, and any other that a component has asked for so far.
   std::vector<std::string> datasets_used() const;
   const Log& log() const { return setup_.log; }
 

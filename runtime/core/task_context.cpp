@@ -64,9 +64,9 @@ void TaskContext::annotate(const std::string& site, const std::string& name, Val
   if (scope.notes != nullptr) (*scope.notes)[site].insert_or_assign(name, std::move(value));
 }
 
-std::uint64_t TaskContext::seed(std::string_view purpose) const {
+std::uint64_t TaskContext::seed_at(const std::string& site, std::string_view purpose) const {
   const TaskInfo& at = scope.task;
-  return seed_of({fmt::format("{} {} {} {}", run_.setup_.seed, at.controller, at.round, at.step), site(), purpose});
+  return seed_of({fmt::format("{} {} {} {}", run_.setup_.seed, at.controller, at.round, at.step), site, purpose});
 }
 
 void TaskContext::secure_random(std::span<std::byte> out) const { random_bytes(out); }

@@ -32,6 +32,8 @@ class TaskContext final : public Context {
   /// Fires `event` with `payload` open to its listeners.
   void fire_with(Event event, Payload& payload);
   Metadata public_properties() const;
+  /// Like seed(), but the same at every site.
+  std::uint64_t round_seed(std::string_view purpose) const { return seed_at("", purpose); }
 
   const JobInfo& job() const override { return run_.setup_.job; }
   const TaskInfo& task() const override { return scope.task; }
@@ -49,7 +51,7 @@ class TaskContext final : public Context {
   void report_progress(double fraction) override;
   void report_stat(std::string_view name, Value value) override;
   void annotate(const std::string& site, const std::string& name, Value value) override;
-  std::uint64_t seed(std::string_view purpose) const override;
+  std::uint64_t seed(std::string_view purpose) const override { return seed_at(site(), purpose); }
   void secure_random(std::span<std::byte> out) const override;
   std::string sign(std::string_view message) const override;
   Dataset& dataset(const std::string& name) override;
@@ -67,6 +69,7 @@ class TaskContext final : public Context {
  private:
   Component& shared_component(const std::string& id) override;
   DurableState& state() const;
+  std::uint64_t seed_at(const std::string& site, std::string_view purpose) const;
 
   Run& run_;
   Payload* payload_ = nullptr;

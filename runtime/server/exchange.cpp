@@ -77,6 +77,7 @@ Outgoing Exchange::fetch(const std::string& speaker, const proto::Fetch& request
       request.have_digest() == reply.task().digest() ? std::min(request.have_bytes(), tensors.size()) : 0;
   ++traffic_.fetches;
   traffic_.bytes_down += tensors.size() - offset;
+  if (offset == 0) traffic_.saved_down += assignment->task->saved_bytes;
   return {reply.SerializeAsString(), tensors, offset};
 }
 

@@ -26,6 +26,7 @@ struct Arrival {
 struct Traffic {
   std::uint64_t bytes_down = 0;
   std::uint64_t bytes_up = 0;
+  std::int64_t saved_down = 0;
   std::uint64_t joins = 0;
 
   std::uint64_t fetches = 0;

@@ -54,6 +54,19 @@ void JobArchive::commit(const proto::Checkpoint& checkpoint, const proto::RoundR
   blobs_.keep_only(named);
 }
 
+std::map<std::string, proto::Spending> JobArchive::privacy(bool ended) const {
+  const proto::Checkpoint last = latest().value_or(proto::Checkpoint());
+  std::map<std::string, proto::Spending> spent(last.privacy().begin(), last.privacy().end());
+  for (std::size_t position = ended ? store_.count_attempts(id_) : 0; position-- > 0;) {
+    const std::vector<proto::RoundRecord> attempt = attempts(position, 1);
+    if (attempt.empty() || attempt[0].sequence() <= last.sequence()) break;
+    for (const auto& site : attempt[0].sites())
+      if (site.has_privacy() && site.privacy().releases() > spent[site.name()].releases())
+        spent[site.name()] = site.privacy();
+  }
+  return spent;
+}
+
 proto::Checkpoint JobArchive::kept(std::int64_t round) const {
   const std::scoped_lock lock(mutex_);
   std::vector<std::string> rounds;

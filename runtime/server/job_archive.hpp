@@ -48,6 +48,9 @@ class JobArchive {
     return store_.attempts(id_, skip, limit);
   }
 
+  /// What each site has last said that it has spent. `ended` also looks at the attempts since the last commit.
+  std::map<std::string, proto::Spending> privacy(bool ended) const;
+
   struct VerifiedBlob {
     Bytes bytes;
     std::string sha256;

@@ -143,7 +143,7 @@ Members JobRun::gather(Stage& stage) {
 void JobRun::attempt_round(Stage& stage, Controller& controller) {
   Members members = gather(stage);
   const Instant began = Clock::now();
-  const RoundPolicy policy = controller.policy();
+  RoundPolicy policy = controller.policy();
   const proto::Checkpoint& last = committed_->stored;
   const TaskInfo info{.controller = last.controller(),
                       .round = last.round() + 1,
@@ -170,6 +170,7 @@ void JobRun::attempt_round(Stage& stage, Controller& controller) {
     record.set_ok(true);
   } catch (const RoundFailed& failure) {
     record.set_reason(failure.what());
+    if (dynamic_cast<const RoundSkipped*>(&failure) != nullptr) policy.skip_failed = true;
   } catch (const RoundCancelled&) {
     throw;
   } catch (...) {
@@ -187,6 +188,8 @@ void JobRun::attempt_round(Stage& stage, Controller& controller) {
     return log_.info("round {} of {} is committed", info.round, info.rounds);
   }
   exchange_.drop_attempt(info);
+  // What has left a site is spent, whether it counted or not.
+  *committed_->stored.mutable_privacy() = next.stored.privacy();
   if (!fatal) return handle_failure(stage, record, policy);
   archive_->record_failure(record);
   throw Error(record.reason());

@@ -6,6 +6,7 @@
 #include "core/file.hpp"
 #include "core/option_value.hpp"
 #include "core/payload_codec.hpp"
+#include "secure/unmasker.hpp"
 #include "server/running_task.hpp"
 
 namespace muster {
@@ -32,6 +33,11 @@ Metrics bounded(Metrics metrics) {
     return !known_metrics().contains(entry.first) && (entry.first.size() > 200 || ++own > 200);
   });
   return metrics;
+}
+
+/// A few bytes can claim to stand for any number of zeros.
+void check_expansion(const Payload& result, const PostedTask& task) {
+  if (bytes_in(result.tensors) > task.plain_bytes) throw Error("its compressed tensors stand for more than the task's");
 }
 
 }  // namespace
@@ -106,6 +112,53 @@ void OpenRound::wait(Duration time, const std::string& reason) {
   host_.set_waiting("");
 }
 
+Payload OpenRound::decode(const Arrival& arrival) {
+  const std::shared_ptr<const PostedTask>& task = arrival.assignment.task;
+  proto::PayloadHead head = arrival.message.head();
+  if (task->masked)
+    held_[arrival.assignment.site] = {task, std::exchange(*head.mutable_packed(), {}), arrival.assignment.state};
+  Payload payload = decode_payload(head, arrival.tensors);
+  if (head.packed().empty()) return payload;
+  check_expansion(payload, *task);
+  saved_up_ += static_cast<std::int64_t>(encode_tensors(payload.tensors).size() - arrival.tensors.size());
+  return payload;
+}
+
+void OpenRound::unmask(Outcome& outcome, std::size_t least, std::optional<Duration> step_timeout) {
+  const auto terms = host_.spec.terms.secure_for(context_.task().controller);
+  const auto is_held = [this](const Result& result) { return held_.contains(result.site); };
+  if (!terms || outcome.results.empty() || !std::ranges::all_of(outcome.results, is_held))
+    throw Error("only the results of a masked task can be unmasked, by a controller with secure_aggregation");
+  const secure::Sum sum =
+      secure::unmask(outcome.results, *terms, [&](Task task, const std::vector<std::string>& sites) {
+        // The masks are no reason to go on without a site, so each is waited for until it is lost.
+        return broadcast(std::move(task), {.sites = sites,
+                                           .min_responses = std::max(least, terms->threshold),
+                                           .grace = std::chrono::days(365),
+                                           .timeout = step_timeout});
+      });
+  std::erase_if(outcome.results, [&](const Result& result) {
+    if (std::ranges::binary_search(sum.survivors, result.site)) return false;
+    state_.members.at(result.site) = held_.at(result.site).state;
+    if (seen_[result.site].status() == to_string(Status::ok)) seen_[result.site].clear_status();
+    return true;
+  });
+  Payload& first = outcome.results.front().payload;
+  try {
+    const Held& held = held_.at(sum.survivors.front());
+    first.tensors = expand(sum.tensors, held.packed);
+    if (!held.packed.empty()) check_expansion(first, *held.task);
+    check_contents(first, held.task->data, held.task->accept);
+  } catch (const Error& error) {
+    throw RoundFailed(fmt::format("the sum of the masked results is refused: {}", error.what()));
+  }
+  for (Result& other : std::span(outcome.results).subspan(1)) {
+    other.payload.kind = first.kind;
+    other.payload.tensors = first.kind == PayloadKind::custom ? std::vector<Tensor>() : first.tensors;
+  }
+  held_.clear();
+}
+
 Result OpenRound::examine(const Arrival& arrival, TaskContext& context) {
   const proto::Result& message = arrival.message;
   const PostedTask& task = *arrival.assignment.task;
@@ -118,12 +171,17 @@ Result OpenRound::examine(const Arrival& arrival, TaskContext& context) {
     result.properties = context.scope.peer = decode_entries(message.peer().properties());
     if (result.ok()) {
       if (message.state().size() > 64) throw Error("its state version is malformed");
-      result.payload = decode_payload(message.head(), arrival.tensors);
+      result.payload = decode(arrival);
       if_it_fails = Status::task_result_filter_error;
       constexpr auto point = FilterPoint::result_reaching_server;
-      host_.run.filter(point, host_.run.filters(point, task.info.name, site), result.payload, context);
+      if (!secure::is_step(task.info.name))
+        host_.run.filter(point, host_.run.filters(point, task.info.name, site), result.payload, context);
       if_it_fails = Status::refused;
-      check_contents(result.payload, task.data, task.accept);
+      // Of a masked result, only the head can be checked until the sum is known.
+      const Acceptance advert{.kinds = task.accept.kinds,
+                              .min_samples = task.accept.min_samples,
+                              .check = secure::unwrap<proto::SignedAdvert>};
+      check_contents(result.payload, task.data, task.masked ? advert : task.accept);
     }
   } catch (const FatalError&) {
     throw;
@@ -149,16 +207,19 @@ void OpenRound::deliver(const Arrival& arrival) {
   if (!result.ok()) host_.run.log().warning("{}", describe_failure(result, describe(task.info)));
   if (!owner) return host_.controller.on_late_result(result, context);
 
-  note(result);
+  note(result, arrival.message);
   // Of two tasks open at a site at once, one that saved nothing must not undo what the other saved.
   if (result.ok() && arrival.message.state() != arrival.assignment.state)
     state_.members.at(result.site) = arrival.message.state();
   owner.mapped()->take(std::move(result));
 }
 
-void OpenRound::note(const Result& result) {
+void OpenRound::note(const Result& result, const proto::Result& message) {
   if (result.ok()) ++accepted_;
   proto::RoundRecord::Site& site = seen_[result.site];
+  site.set_finished_ms(std::chrono::duration<double, std::milli>(Clock::now() - began_).count());
+  if (message.has_privacy() && message.privacy().ByteSizeLong() < 10'000)
+    (*state_.stored.mutable_privacy())[result.site] = *site.mutable_privacy() = message.privacy();
   if (result.ok() && !site.status().empty()) return;
   site.set_status(to_string(result.status));
   site.set_cause(result.cause);
@@ -169,6 +230,9 @@ void OpenRound::describe_in(proto::RoundRecord& record) {
   Traffic traffic = host_.exchange.take_traffic();
   record.set_bytes_down(traffic.bytes_down);
   record.set_bytes_up(traffic.bytes_up);
+  record.set_saved_down(traffic.saved_down);
+  record.set_saved_up(saved_up_);
+  record.set_ended_at(std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count());
   record.mutable_joins()->set_accepted(traffic.joins);
   record.mutable_joins()->mutable_refused()->insert(traffic.refused_joins.begin(), traffic.refused_joins.end());
   record.mutable_fetches()->set_accepted(traffic.fetches);
@@ -223,9 +287,6 @@ void OpenRound::record(const std::string& group, const Metrics& metrics) {
 
 void OpenRound::mark_averaged(const std::string& /*group*/) {}
 std::string OpenRound::participant_of(const std::string& site) const { return site; }
-void OpenRound::unmask(Outcome& /*outcome*/, std::size_t /*least*/, std::optional<Duration> /*step_timeout*/) {
-  throw Error("the task is not masked");
-}
 
 void OpenRound::record_sites(const std::string& group, const std::vector<Result>& results) {
   for (const Result& result : results) {
@@ -250,8 +311,8 @@ std::optional<Metrics> OpenRound::best(const std::string& group) const {
 
 void OpenRound::save_file(const std::string& path, Bytes contents) {
   const std::string normal = path_inside("", path).lexically_normal();
-  if (matches_any({".", "*/", "model.safetensors", "rounds.jsonl", "summary.json", "job.yml", "logs", "logs/*",
-                   "history", "history/*", "best", "best/*.safetensors"},
+  if (matches_any({".", "*/", "model.safetensors", "rounds.jsonl", "summary.json", "privacy.json", "job.yml", "logs",
+                   "logs/*", "history", "history/*", "best", "best/*.safetensors"},
                   normal) ||
       (normal == "inference.json" && host_.spec.model))
     throw Error(fmt::format("a controller cannot save \"{}\": the result folder needs that name", path));

@@ -61,7 +61,8 @@ class OpenRound final : public Round {
   void deliver(const Arrival& arrival);
   /// Decodes, filters and checks an answer.
   Result examine(const Arrival& arrival, TaskContext& context);
-  void note(const Result& result);
+  void note(const Result& result, const proto::Result& message);
+  Payload decode(const Arrival& arrival);
 
   RoundHost host_;
   JobState state_;
@@ -72,6 +73,16 @@ class OpenRound final : public Round {
   /// The task that each open offer belongs to, by assignment.
   std::map<std::uint64_t, RunningTask*> owners_;
   std::map<std::string, proto::RoundRecord::Site> seen_;
+  /// A masked result, until it is unmasked.
+  struct Held {
+    std::shared_ptr<const PostedTask> task;
+    PackedList packed;
+    /// The site's state before it, which stands if the site falls away.
+    std::string state;
+  };
+  std::map<std::string, Held> held_;
+  const Instant began_ = Clock::now();
+  std::int64_t saved_up_ = 0;
   std::uint64_t accepted_ = 0;
   std::uint64_t refused_ = 0;
   Instant next_look_ = Clock::now();

@@ -21,10 +21,14 @@ const EncodedTensors& TensorEncoder::encode(const std::vector<Tensor>& tensors) 
 }
 
 void PostedTask::encode(TensorEncoder& encoder, const std::string& job, const std::string& server,
-                        const Metadata& properties) {
-  const EncodedTensors& encoded = encoder.encode(data.tensors);
+                        const Metadata& properties, const std::optional<Compression>& compression) {
+  *message.mutable_head() = encode_head(data);
+  const bool compresses = compression && data.kind == PayloadKind::weights;
+  const EncodedTensors& encoded = encoder.encode(
+      compresses ? compress(data.tensors, *compression, 0, *message.mutable_head()->mutable_packed()) : data.tensors);
   tensors = encoded.blob;
-  plain_bytes = tensors.size();
+  plain_bytes = compresses ? encode_tensors(data.tensors).size() : tensors.size();
+  saved_bytes = static_cast<std::int64_t>(plain_bytes - tensors.size());
   message.set_name(info.name);
   message.set_controller(info.controller);
   message.set_round(info.round);
@@ -32,7 +36,6 @@ void PostedTask::encode(TensorEncoder& encoder, const std::string& job, const st
   message.set_step(info.step);
   message.set_digest(encoded.digest);
   message.set_size(tensors.size());
-  *message.mutable_head() = encode_head(data);
   message.mutable_peer()->set_job(job);
   *message.mutable_peer()->mutable_properties() = encode_entries(properties);
   if (const std::size_t size = message.ByteSizeLong(); size > max_metadata_bytes)

@@ -7,6 +7,7 @@
 #include <muster/controller.hpp>
 
 #include "core/blob.hpp"
+#include "core/compression.hpp"
 #include "wire/messages.pb.h"
 
 namespace muster {
@@ -32,14 +33,18 @@ struct PostedTask {
   Payload data;
   Acceptance accept;
   bool collect_late = false;
+  bool masked = false;
   /// All of the message but what differs by site.
   proto::Task message;
   Blob tensors;
   /// What the size of a result is held against.
   std::size_t plain_bytes = 0;
+  /// What compression spares each fetch.
+  std::int64_t saved_bytes = 0;
 
   /// Fills in `message` and `tensors`, and with them the task's key.
-  void encode(TensorEncoder& encoder, const std::string& job, const std::string& server, const Metadata& properties);
+  void encode(TensorEncoder& encoder, const std::string& job, const std::string& server, const Metadata& properties,
+              const std::optional<Compression>& compression = {});
 };
 
 /// As in: task "train" in round 3.

@@ -35,12 +35,23 @@ Json metrics_json(const google::protobuf::RepeatedPtrField<proto::MetricGroup>& 
   return json;
 }
 
+Json spending_json(const proto::Spending& spent) {
+  Json datasets = Json::object();
+  for (const auto& dataset : spent.datasets())
+    datasets[dataset.name()] = {{"epsilon", dataset.epsilon()},
+                                {"delta", dataset.delta()},
+                                {"budget", dataset.has_budget() ? Json(dataset.budget()) : Json()}};
+  return {
+      {"epsilon", spent.epsilon()}, {"delta", spent.delta()}, {"releases", spent.releases()}, {"datasets", datasets}};
+}
+
 Json attempt_json(const proto::RoundRecord& attempt) {
   Json sites = Json::object();
   for (const auto& site : attempt.sites()) {
     Json& entry = sites[site.name()] = metadata_json(decode_entries(site.notes()));
     entry.update({{"status", site.status()}, {"samples", site.samples()}});
     if (site.metrics_size() > 0) entry["metrics"] = metrics_json(site.metrics());
+    if (site.has_privacy()) entry["epsilon"] = site.privacy().epsilon();
     if (!site.cause().empty()) entry["cause"] = site.cause();
   }
   return {{"controller", attempt.controller()},
@@ -48,8 +59,12 @@ Json attempt_json(const proto::RoundRecord& attempt) {
           {"attempt", attempt.attempt()},
           {"result", attempt.ok() ? "ok" : "failed"},
           {"reason", attempt.reason()},
+          {"ended", attempt.ended_at()},
           {"duration_ms", std::round(attempt.duration_ms() * 100) / 100},
-          {"bytes", {{"down", attempt.bytes_down()}, {"up", attempt.bytes_up()}}},
+          {"bytes",
+           {{"down", attempt.bytes_down()},
+            {"up", attempt.bytes_up()},
+            {"saved", {{"down", attempt.saved_down()}, {"up", attempt.saved_up()}}}}},
           {"requests",
            {{"join", requests_json(attempt.joins())},
             {"fetch", requests_json(attempt.fetches())},

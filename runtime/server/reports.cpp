@@ -26,6 +26,7 @@ Json status_json(const JobView& job) {
           {"submitted", format_time(record.submitted_at())},
           {"metrics", metrics_json(last.metrics())},
           {"tasks", tasks},
+          {"privacy", privacy_json(job)},
           {"retunes", bundle_of(record).overlays_size()},
           {"warnings", sentences_of(last.departures())}};
 }
@@ -36,6 +37,14 @@ std::string absence(const proto::Participant& participant) {
 }
 
 }  // namespace
+
+Json privacy_json(const JobView& job) {
+  Json sites = Json::object();
+  for (const auto& [site, spent] :
+       job.archive->privacy(is_final(job.record.state()) && job.record.state() != proto::JobRecord::COMPLETED))
+    sites[site] = spending_json(spent);
+  return sites;
+}
 
 std::string state_name(proto::JobRecord::State state) {
   constexpr std::array names{"queued", "running", "paused", "completed", "failed", "aborted"};

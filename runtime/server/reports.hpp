@@ -6,11 +6,15 @@
 #include <vector>
 
 #include "server/gate.hpp"
+#include "server/record_json.hpp"
 #include "server/scheduler.hpp"
 
 namespace muster {
 
 std::string state_name(proto::JobRecord::State state);
+
+/// By site.
+Json privacy_json(const JobView& job);
 
 std::string status_report(const JobView& job);
 /// The status, with the next attempts at rounds after the first `seen` under "attempts".

@@ -118,6 +118,8 @@ FileSet result_folder(const JobView& job, std::optional<std::int64_t> round) {
   files.add("rounds.jsonl", Bytes::copy_of(lines));
   add_histories(files, attempts);
   files.add("summary.json", Bytes::copy_of(dump(summary_of(job, last, snapshot.damage), 2) + "\n"));
+  if (const Json spent = privacy_json(job); !spent.empty())
+    files.add("privacy.json", Bytes::copy_of(dump({{"format", result_format}, {"sites", spent}}, 2) + "\n"));
   files.add("job.yml", Bytes::copy_of(job.record.resolved()));
   if (std::filesystem::exists(job.archive->log_folder()))
     for (const auto& entry : std::filesystem::recursive_directory_iterator(job.archive->log_folder()))

@@ -1,5 +1,7 @@
 #include "server/running_task.hpp"
 
+#include "secure/protocol.hpp"
+
 namespace muster {
 
 void OpenRound::RunningTask::take(Result result) {
@@ -39,16 +41,22 @@ void OpenRound::RunningTask::cancel() {
 
 std::shared_ptr<const PostedTask> OpenRound::RunningTask::prepare(const std::string& site, const Payload& data) {
   RoundHost& host = round_.host_;
-  const auto chain = host.run.filters(FilterPoint::data_leaving_server, info_.name, site);
+  const bool is_step = secure::is_step(info_.name);
+  const auto chain =
+      is_step ? std::vector<Filter*>() : host.run.filters(FilterPoint::data_leaving_server, info_.name, site);
   const bool own = task_.before_send || std::ranges::any_of(chain, &Filter::per_site);
   if (!own && shared_.contains(chain)) return shared_[chain];
 
-  auto posted = std::make_shared<PostedTask>(
-      PostedTask{.info = info_, .data = data, .accept = task_.accept, .collect_late = task_.collect_late});
+  auto posted = std::make_shared<PostedTask>(PostedTask{
+      .info = info_, .data = data, .accept = task_.accept, .collect_late = task_.collect_late, .masked = task_.masked});
   TaskContext context(round_.context_, {.task = info_, .site = own ? site : "", .state = &round_.state_.components});
-  host.run.filter(FilterPoint::data_leaving_server, chain, posted->data, context);
+  if (!is_step) host.run.filter(FilterPoint::data_leaving_server, chain, posted->data, context);
   posted->message.set_overlays(host.overlays);
-  posted->encode(host.encoder, context.job().id, host.server, context.public_properties());
+  // A step's few bytes must not push the model out of the job's encoder.
+  TensorEncoder passing;
+  posted->encode(is_step ? passing : host.encoder, context.job().id, host.server, context.public_properties(),
+                 host.spec.terms.task_data);
+  if (is_step && !round_.held_.empty()) posted->plain_bytes += 2 * round_.held_.begin()->second.task->plain_bytes;
   if (!own) shared_[chain] = posted;
   return posted;
 }

@@ -22,6 +22,7 @@ proto::Checkpoint carry_over(const JobArchive& from, std::int64_t round, const J
   for (auto& file : *checkpoint.mutable_files()) copy(*file.mutable_blob());
   checkpoint.clear_departures();
   checkpoint.clear_skipped();
+  checkpoint.clear_privacy();
   // Sites keep their state of the last round alone.
   if (round != from.latest()->sequence()) {
     for (auto& member : *checkpoint.mutable_members()) member.clear_state();

@@ -1,5 +1,7 @@
 #include "site/site_config.hpp"
 
+#include <ranges>
+
 #include <fmt/format.h>
 
 #include <muster/text.hpp>
@@ -38,6 +40,12 @@ SiteConfig SiteConfig::load(const std::filesystem::path& file) {
   config.own.data_filters = read_entries(policy, "task_data_filters", ComponentKind::filter, source);
   config.own.result_filters = read_entries(policy, "task_result_filters", ComponentKind::filter, source);
   reader.finish();
+  // A budget under a misspelt name would protect nothing.
+  const auto datasets = std::views::transform(config.own.datasets, &ComponentEntry::id);
+  for (const auto& [name, budget] : config.policy.privacy_budget)
+    if (std::ranges::count(datasets, name) == 0)
+      policy.reject("privacy_budget", fmt::format("there is no dataset \"{}\"{}", name,
+                                                  suggest(name, {datasets.begin(), datasets.end()})));
   for (const auto& path : config.code.plugins)
     if (!std::filesystem::exists(path)) reader.reject("plugins", fmt::format("there is no {}", path.string()));
   return config;

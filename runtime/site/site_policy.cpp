@@ -28,6 +28,12 @@ SitePolicy SitePolicy::read(Options& policy) {
   read.share_logs = policy.get("share_logs", read.share_logs, "sends what components and scripts write to the log");
   read.share_metrics =
       policy.get("share_metrics", read.share_metrics, "sends the points that they report as they train");
+  read.require_secure_aggregation = policy.get("require_secure_aggregation", false, "no update leaves unmasked");
+  for (const auto& [dataset, entry] :
+       policy.named_sections("privacy_budget", "what all jobs together may spend, by dataset"))
+    read.privacy_budget[dataset] = {
+        entry->required<double>("epsilon", "the most that may be spent", at_least(0)),
+        entry->get("delta", 1e-5, "the chance that epsilon does not hold", {.min = 1e-30, .max = 0.5})};
   return read;
 }
 

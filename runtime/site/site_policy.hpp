@@ -14,6 +14,13 @@ class PolicyRefusal : public FatalError {
   using FatalError::FatalError;
 };
 
+struct Budget {
+  double epsilon;
+  double delta;
+};
+/// By dataset.
+using Budgets = std::map<std::string, Budget>;
+
 enum class ErrorSharing { cause, none, full };
 
 /// What `policy` in site.yml allows, apart from code and filters. The lists hold names or globs.
@@ -28,6 +35,8 @@ struct SitePolicy {
   ErrorSharing share_errors = ErrorSharing::cause;
   bool share_logs = false;
   bool share_metrics = true;
+  bool require_secure_aggregation = false;
+  Budgets privacy_budget;
 
   static SitePolicy read(Options& policy);
 

@@ -12,23 +12,6 @@ const TaskPipeline::Selector& any_task() {
   return selector;
 }
 
-/// Throws Error if `result` cannot be sent, or cannot be what its executor meant.
-Answer encode_result(const Payload& result, const TaskContext& context) {
-  if (result.kind < PayloadKind::weights || result.kind > PayloadKind::custom)
-    throw Error("the result is of an unknown kind");
-  if (result.samples < 0) throw Error(fmt::format("the result claims {} samples", result.samples));
-  if (result.kind <= PayloadKind::weight_diff && result.tensors.empty() && result.withheld.empty() &&
-      !context.task_data()->tensors.empty())
-    throw Error(fmt::format("the result is of kind {} but has no tensors", to_string(result.kind)));
-  Answer answer{.tensors = encode_tensors(result.tensors)};
-  *answer.message.mutable_head() = encode_head(result);
-  *answer.message.mutable_peer()->mutable_properties() = encode_entries(context.public_properties());
-  if (const std::size_t size = answer.message.ByteSizeLong(); size > max_metadata_bytes)
-    throw Error(fmt::format("the result has {} bytes of metadata, and the limit is {}; put large data into tensors",
-                            size, max_metadata_bytes));
-  return answer;
-}
-
 }  // namespace
 
 TaskPipeline::TaskPipeline(PipelineSetup setup, Catalog& catalog, Channel& channel)
@@ -39,7 +22,8 @@ TaskPipeline::TaskPipeline(PipelineSetup setup, Catalog& catalog, Channel& chann
       simulated_(setup.simulated),
       policy_(std::move(setup.policy)),
       audit_(setup.audit),
-      run_(with_hooks(std::move(setup.run)), catalog) {}
+      run_(with_hooks(std::move(setup.run)), catalog),
+      outlet_(std::move(setup.outlet), policy_, run_, job_, site_, simulated_) {}
 
 RunSetup TaskPipeline::with_hooks(RunSetup setup) {
   setup.abort = run_abort_.get_token();
@@ -106,7 +90,6 @@ void TaskPipeline::process(const Fetched& fetched, const std::function<bool()>& 
     run_.log().info("task \"{}\" of round {} ended at {}: {}", task.name(), task.round(), site_, *cause);
     settled = {.result = {.status = Status::task_aborted, .cause = policy_.shared(*cause)}};
   }
-  if (!simulated_ && settled.result.ok()) cache_[{task.key(), task.state()}] = settled;
 
   // A site that is stopping says nothing, so that the round waits for it to come back rather than failing.
   if (!stop.stop_requested()) {
@@ -118,10 +101,11 @@ void TaskPipeline::process(const Fetched& fetched, const std::function<bool()>& 
     address(settled, task);
     context.scope.state = nullptr;
     context.scope.result = &result;
-    run_.announce(Event::before_send_task_result, context);
-    if (channel_.send(settled.answer, stop)) run_.announce(Event::after_send_task_result, context);
+    const bool visible = !secure::is_step(task.name());
+    if (visible) run_.announce(Event::before_send_task_result, context);
+    if (channel_.send(settled.answer, stop) && visible) run_.announce(Event::after_send_task_result, context);
     // Tasks can come a thousand to the second, which would drown the log.
-    if (result.ok() && !simulated_ && Clock::now() >= next_log_line_) {
+    if (result.ok() && visible && !simulated_ && Clock::now() >= next_log_line_) {
       next_log_line_ = Clock::now() + Duration(100);
       run_.log().info("finished task \"{}\" of round {}", task.name(), task.round());
     }
@@ -177,6 +161,7 @@ void TaskPipeline::audit(Settled& settled, const proto::Task& task) const {
                    {"bytes", static_cast<std::int64_t>(answer.tensors.size())},
                    {"sha256", sha256(answer.tensors)}};
   if (!settled.result.ok()) details["cause"] = settled.result.cause.substr(0, 10'000);
+  if (answer.message.has_privacy()) details["epsilon"] = answer.message.privacy().epsilon();
   if (settled.result.ok()) details["samples"] = answer.message.head().samples();
   for (const auto& metric : answer.message.head().metrics()) details["metric " + metric.name()] = metric.value();
   try {
@@ -206,6 +191,8 @@ TaskPipeline::Settled TaskPipeline::run_steps(const Fetched& fetched, Payload& r
   if (task.peer().job() != job_)
     throw Error(fmt::format("the task belongs to job {}, not to job {}", task.peer().job(), job_));
 
+  if (secure::is_step(task.name())) return take_secure_step(task, received);
+
   step = Status::task_unknown;
   policy_.check_task(task.name());
   Executor* executor = run_.executor(task.name());
@@ -216,9 +203,35 @@ TaskPipeline::Settled TaskPipeline::run_steps(const Fetched& fetched, Payload& r
     cache_.clear();
     state_.prune(task);
   }
-  if (const auto cached = cache_.find({task.key(), task.state()}); cached != cache_.end() && !task.rerun())
-    return cached->second;
-  return execute(task, *executor, context, step);
+  Settled settled = obtain(task, *executor, context, step);
+  if (!simulated_ && !aborted_since()) cache_[{task.key(), task.state()}] = settled;
+  // Keys are fresh for each attempt, so masking comes after the cache.
+  step = Status::task_result_filter_error;
+  if (settled.masked) settled.answer = outlet_.hold(settled.answer, task, fetched.tensors);
+  return settled;
+}
+
+TaskPipeline::Settled TaskPipeline::obtain(const proto::Task& task, Executor& executor, TaskContext& context,
+                                           Status& step) {
+  if (task.rerun()) return execute(task, executor, context, step);
+  if (const auto cached = cache_.find({task.key(), task.state()}); cached != cache_.end()) return cached->second;
+  const auto stored = outlet_.released(task);
+  if (!stored) return execute(task, executor, context, step);
+  const auto& [message, tensors] = stored->answer;
+  return {
+      {.payload = decode_payload(message.head(), tensors.lazily_joined())}, stored->answer, stored->protection.masked};
+}
+
+TaskPipeline::Settled TaskPipeline::take_secure_step(const proto::Task& task, const Payload& data) {
+  try {
+    Answer answer = outlet_.take_step(task.name(), data);
+    answer.message.set_state(task.state());
+    return {.answer = std::move(answer)};
+  } catch (const Error& error) {
+    // These causes are about the protocol, and the server needs them whatever `share_errors` says.
+    run_.log().warning("{} refuses {} of round {}: {}", site_, task.name(), task.round(), error.what());
+    return {.result = {.status = Status::execution_exception, .cause = error.what()}};
+  }
 }
 
 TaskPipeline::Settled TaskPipeline::execute(const proto::Task& task, Executor& executor, TaskContext& context,
@@ -247,12 +260,15 @@ TaskPipeline::Settled TaskPipeline::execute(const proto::Task& task, Executor& e
 
   step = Status::task_result_filter_error;
   filter(FilterPoint::result_leaving_site);
-  Settled settled{.answer = encode_result(payload, context)};
-  settled.result = {.payload = std::move(payload), .properties = context.public_properties()};
+  Outlet::Parcel parcel = outlet_.pack(payload, context);
 
   step = Status::execution_exception;
-  settled.answer.message.set_state(state.changed ? state_.save(task, state) : task.state());
-  return settled;
+  parcel.answer.message.set_state(state.changed ? state_.save(task, state) : task.state());
+  step = Status::task_result_filter_error;
+  outlet_.release(parcel, task);
+  return {{.payload = std::move(payload), .properties = context.public_properties()},
+          std::move(parcel.answer),
+          parcel.protection.masked};
 }
 
 void TaskPipeline::throw_if_aborted() const {

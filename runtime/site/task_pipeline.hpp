@@ -10,6 +10,7 @@
 #include "core/clock.hpp"
 #include "core/task_context.hpp"
 #include "site/channel.hpp"
+#include "site/outlet.hpp"
 #include "site/state_folder.hpp"
 
 namespace muster {
@@ -23,6 +24,7 @@ struct PipelineSetup {
   SitePolicy policy;
   /// Lists each result before it leaves.
   const AuditLog* audit = nullptr;
+  OutletSetup outlet;
 };
 
 /// One site's run of one job: takes each task through its filters and its executor, and sends the result.
@@ -67,6 +69,7 @@ class TaskPipeline {
   struct Settled {
     Result result;
     Answer answer;
+    bool masked = false;
   };
 
   RunSetup with_hooks(RunSetup setup);
@@ -79,6 +82,9 @@ class TaskPipeline {
   void audit(Settled& settled, const proto::Task& task) const;
   /// Runs the steps of a task, setting `step` to the status that a failure of each one gets.
   Settled run_steps(const Fetched& fetched, Payload& received, TaskContext& context, Status& step);
+  /// From the cache, from the ledger, or afresh.
+  Settled obtain(const proto::Task& task, Executor& executor, TaskContext& context, Status& step);
+  Settled take_secure_step(const proto::Task& task, const Payload& data);
   Settled execute(const proto::Task& task, Executor& executor, TaskContext& context, Status& step);
   /// Ends the time in which the task can be aborted, and returns the cause if it was.
   std::optional<std::string> seal();
@@ -113,6 +119,7 @@ class TaskPipeline {
   /// This round's good results, by task key and the state that they started from.
   std::map<std::pair<std::string, std::string>, Settled> cache_;
   Run run_;
+  Outlet outlet_;
 };
 
 }  // namespace muster

@@ -122,7 +122,8 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
                      .state_folder = site.state_folder(),
                      .simulated = setup.simulated(),
                      .policy = config.policy,
-                     .audit = setup.simulated() ? nullptr : &audit},
+                     .audit = setup.simulated() ? nullptr : &audit,
+                     .outlet = {job.terms, setup.workspace(), &kit}},
                     materials.catalog(config));
   }
 

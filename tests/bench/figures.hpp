@@ -21,5 +21,6 @@ test::Json ask_peer(std::vector<std::string> arguments);
 void boosting();
 void training();
 void robust_rules();
+void secure_rounds();
 
 }  // namespace muster::bench

@@ -1,7 +1,10 @@
 // Measures Muster against its targets. Speeds are ratios to what the same machine does in the same run.
 
+#include <ranges>
 #include <set>
 #include <thread>
+
+#include <fmt/ranges.h>
 
 #include "bench/figures.hpp"
 #include "core/memory.hpp"
@@ -157,15 +160,15 @@ int main(int count, char** words) {
   // As the command does, for the components that are timed in this process.
   muster::reuse_freed_memory();
   const std::vector<std::pair<std::string, void (*)()>> all{
-      {"small", bench::small_round},   {"large", bench::large_round}, {"abort", bench::abort_training},
-      {"simulate", bench::simulation}, {"training", bench::training}, {"robust", bench::robust_rules},
-      {"boosting", bench::boosting}};
+      {"small", bench::small_round},   {"large", bench::large_round},   {"abort", bench::abort_training},
+      {"simulate", bench::simulation}, {"training", bench::training},   {"robust", bench::robust_rules},
+      {"boosting", bench::boosting},   {"secure", bench::secure_rounds}};
   const std::set<std::string> chosen(words + 1, words + count);
   try {
     for (const std::string& name : chosen)
       if (std::ranges::none_of(all, [&](const auto& entry) { return entry.first == name; }))
-        throw muster::Error("there is no benchmark \"" + name +
-                            "\"; choose from small, large, abort, simulate, training, robust, boosting");
+        throw muster::Error(
+            fmt::format("there is no benchmark \"{}\"; choose from {}", name, fmt::join(std::views::keys(all), ", ")));
     for (const auto& [name, measure] : all) {
       if (!chosen.empty() && !chosen.contains(name)) continue;
       fmt::print("{}\n", name);

@@ -38,6 +38,20 @@ void safetensors(const std::string& input) {
     throw std::logic_error("the tensors do not survive being written again");
 }
 
+/// A payload's head, and after a "%%" its tensors.
+void compressed(const std::string& input) {
+  const std::size_t mark = input.find("%%");
+  if (proto::PayloadHead head; mark != std::string::npos && head.ParseFromString(input.substr(0, mark)))
+    read_ends(decode_payload(head, Bytes::copy_of(input.substr(mark + 2))).tensors);
+}
+
+std::string sound_compressed(const Compression& how) {
+  proto::PayloadHead head;
+  const Blob tensors =
+      encode_tensors(compress({Tensor::of<float>("a", {1, -2, 3, 4, 5})}, how, 1, *head.mutable_packed()));
+  return fmt::format("{}%%{}", head.SerializeAsString(), tensors.joined().text());
+}
+
 /// `entry` has {0} for a file, and {1} for a second, which follows a "%" in the input.
 void dataset(const std::string& entry, const std::string& input) {
   static TestKit kit({});
@@ -132,6 +146,10 @@ const std::map<std::string, Target>& targets() {
       {"libsvm",
        {std::bind_front(dataset, "{{format: libsvm, train: {0}}}"),
         {"1 1:0.5 3:1e2 # a\r\n0 2:nan\n", "1:2 0:1\n0:0.5 4:-1\n"}}},
+      {"compressed",
+       {compressed,
+        {sound_compressed({.bits = 4}), sound_compressed({.choice = proto::Packed::RANDOM, .keep = 0.5}),
+         sound_compressed({.bits = 8, .choice = proto::Packed::LARGEST, .keep = 0.5})}}},
       {"manifest", {manifest, {sound_manifest()}}},
       {"options", {options, {sound_job}}},
   };

@@ -85,7 +85,10 @@ class Reader final : public Executor {
 
   Payload execute(const std::string& /*task*/, Payload data, Context& context, const AbortSignal& /*abort*/) override {
     const std::size_t size = open_split(context, dataset_, "train", context.job().data).size();
-    for (float& value : data.tensors.at(0).mutable_values<float>()) value += static_cast<float>(size);
+    for (Tensor& tensor : data.tensors)
+      tensor = combine(tensor, tensor, [size](std::span<double> values, std::span<const double>) {
+        for (double& value : values) value += static_cast<double>(size);
+      });
     if (kind_ != "weights") data.kind = kind_ == "metrics" ? PayloadKind::metrics : PayloadKind::custom;
     return data;
   }

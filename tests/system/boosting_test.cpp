@@ -34,6 +34,24 @@ void give_rows(Federation& federation, int site, int rows, const std::string& mo
 
 }  // namespace
 
+TEST_CASE("the trees are the same under secure aggregation") {
+  Federation federation({.sites = 3});
+  for (const int site : {1, 2, 3}) give_rows(federation, site, 300);
+  const std::string job = trees_job(3, 5, "max_depth: 3");
+  const Results plain = federation.run_job(job);
+  for (const int site : {1, 2, 3}) give_rows(federation, site, 300, "policy: {require_secure_aggregation: true}");
+  const std::string id = federation.submit(
+      federation.job(job), {"server.controllers.0.secure_aggregation={threshold: 2}", "server.controllers.0.rounds=3"});
+  REQUIRE(federation.await_end(id)["state"] == "completed");
+  // The workers of a clone have no margins, and catch up.
+  const Ran cloned = federation.admin(
+      {"job", "clone", id, "--from-round", "last", "--set", "server.controllers.0.rounds=5", "--wait"});
+  CHECK(read_text(federation.download(cloned.out.substr(0, 12)).folder / "model.json") ==
+        read_text(plain.folder / "model.json"));
+  CHECK(std::ranges::count(federation.audit("site-1"), "secure.masked",
+                           [](const Json& entry) { return entry.value("task", ""); }) == 15);
+}
+
 TEST_CASE("the trees are the same through kills, a pause, a lost site and a newcomer, and sites get them") {
   Federation federation({.sites = 3, .server_yaml = "site_timeout: 1s", .start = false});
   for (const int site : {1, 2, 3}) give_rows(federation, site, 300);

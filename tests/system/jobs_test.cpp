@@ -42,7 +42,9 @@ TEST_CASE("a job runs over TLS, and its result folder holds the weighted average
   CHECK(last["round"] == 3);
   CHECK(last["result"] == "ok");
   CHECK(last["sites"]["site-2"] == Json{{"status", "ok"}, {"samples", 3}, {"norm", 8}});
-  CHECK(last["bytes"] == Json{{"down", 2 * results.model_bytes().size()}, {"up", 2 * results.model_bytes().size()}});
+  CHECK(last["bytes"] == Json{{"down", 2 * results.model_bytes().size()},
+                              {"up", 2 * results.model_bytes().size()},
+                              {"saved", {{"down", 0}, {"up", 0}}}});
   CHECK(results.rounds.at(0)["requests"]["join"]["accepted"] == 2);
   CHECK_HAS(read_text(results.folder / "job.yml"), "type: average");
   CHECK_HAS(read_text(results.folder / "logs" / "server.log"), "round 3 of 3 is committed");

@@ -82,7 +82,7 @@ TEST_CASE("a plugin that cannot be used is named, with the cause") {
 
 TEST_CASE("components lists every option that a constructor declares") {
   CHECK_HAS(muster({"components"}).out, "cross_site_eval");
-  CHECK(Json::parse(muster({"components", "filter", "--json"}).out).size() == 8);
+  CHECK(Json::parse(muster({"components", "filter", "--json"}).out).size() == 10);
   const std::string fedavg = muster({"components", "fedavg"}).out;
   CHECK_HAS(fedavg, "rounds: a whole number of at least 1; required");
   CHECK_HAS(fedavg, "evaluate.test.every: a whole number of at least 1; default 1");

@@ -1,0 +1,60 @@
+#pragma once
+
+// What the two halves of secure aggregation (Bonawitz et al., 2017) share. A site that has a result to mask keeps its
+// tensors, and sends a signed advert of two fresh keys in their place. Four tasks follow:
+//
+//   secure.shares   all adverts          ->  shares of its two secrets, encrypted for each peer
+//   secure.masked   the shares for it    ->  its tensors in fixed point, under its own mask and one for each peer
+//   secure.confirm  the survivors        ->  its signature on that list
+//   secure.reveal   their signatures     ->  its share of each survivor's own mask, and of each other peer's key
+
+#include <muster/controller.hpp>
+
+#include "secure/primitives.hpp"
+#include "secure/secure.pb.h"
+
+namespace muster::secure {
+
+namespace step {
+inline constexpr std::string_view shares = "secure.shares";
+inline constexpr std::string_view masked = "secure.masked";
+inline constexpr std::string_view confirm = "secure.confirm";
+inline constexpr std::string_view reveal = "secure.reveal";
+}  // namespace step
+
+/// These tasks pass no filter, fire no event and reach no executor.
+inline bool is_step(std::string_view task) {
+  return task == step::shares || task == step::masked || task == step::confirm || task == step::reveal;
+}
+
+/// How a site begins its refusal of a second list.
+inline constexpr std::string_view other_list = "it has confirmed another list of survivors in this round";
+
+Payload wrap(const google::protobuf::MessageLite& message);
+/// Throws Error.
+template <class Message>
+Message unwrap(const Payload& payload) {
+  Message message;
+  if (!message.ParseFromString(payload.at("secure").bytes().text()))
+    throw Error("a message of secure aggregation is malformed");
+  return message;
+}
+
+/// The sites of one sum, as their adverts show them.
+struct Cohort {
+  /// Throws Error unless they are in order, for one subject, and suit the threshold.
+  Cohort(const proto::Adverts& signed_adverts, const SecureAggregation& agreed);
+
+  /// Throws Error if it is not there.
+  std::size_t place_of(const std::string& site) const;
+  /// The key of the mask that `site`, whose pair `own` is, shares with `peer`. The earlier of the two adds it.
+  Mask pair_mask(const KeyPair& own, const std::string& site, const std::string& peer, bool undo) const;
+  Mask own_mask(const std::string& secret, bool undo) const;
+
+  SecureAggregation terms;
+  std::vector<proto::Advert> adverts;
+  /// Binds every key and signature to this very list.
+  std::string digest;
+};
+
+}  // namespace muster::secure
