@@ -6,7 +6,7 @@ add_executable(muster
 set_target_properties(muster PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin INSTALL_RPATH $ORIGIN/../lib)
 target_compile_definitions(muster PRIVATE MUSTER_VERSION="${PROJECT_VERSION}" CLI11_COMPILE)
 target_link_libraries(muster PRIVATE
-  muster_server muster_site muster_provisioning muster_images CLI11::CLI11 nlohmann_json::nlohmann_json ZLIB::ZLIB
+  muster_edge muster_provisioning muster_images CLI11::CLI11 nlohmann_json::nlohmann_json ZLIB::ZLIB
   Poco::Zip)
 add_dependencies(muster_product muster)
 

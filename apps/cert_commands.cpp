@@ -20,6 +20,7 @@ struct Arguments {
   std::string name;
   std::string valid_for;
   bool json = false;
+  bool force = false;
 };
 
 Json issued_by(const fs::path& authority) {
@@ -50,6 +51,9 @@ void list(const Arguments& arguments) {
 }
 
 void revoke(const Arguments& arguments) {
+  if (arguments.name == Kit::load(arguments.kit).identity.name && !arguments.force)
+    throw InputError(
+        "that is your own certificate; give --force to lock yourself out until the authority signs another");
   const Json revoked = Admin(arguments.kit).call(route::revoke, Admin::about_participant(arguments.name)).at(0);
   if (revoked["role"].get<std::string>().empty())
     fmt::print(stderr, "warning: nobody named {} has ever connected; check the spelling with `muster cert list`\n",
@@ -67,7 +71,11 @@ void write_paper(const fs::path& out, const Paper& paper) {
 }
 
 void request(const Arguments& arguments) {
-  const Paper paper = request_certificate(Kit::load_unfinished(arguments.kit));
+  const Kit kit = Kit::load_unfinished(arguments.kit);
+  if (fs::exists(kit.next_key_file()) && !arguments.force)
+    fmt::print(stderr,
+               "This is for the key of an earlier request. If the kit may have been copied since, give --new-key.\n");
+  const Paper paper = request_certificate(kit, arguments.force);
   write_paper(arguments.out, paper);
   fmt::print(stderr,
              "Send it to whoever holds the authority, for `muster cert sign`. They should see the fingerprint {}.\n",
@@ -120,11 +128,13 @@ void add_cert(CLI::App& app) {
   revoking.add_option("name", revoked.name, "A site, an edge or an admin")->required();
   add_kit_option(revoking, revoked.kit);
   add_json_option(revoking, revoked.json);
+  revoking.add_flag("--force", revoked.force, "Even your own");
 
   const auto [requesting, requested] =
       add_command(cert, "request", "Make a new key in a kit, and a request for its certificate", request);
   add_kit_option(requesting, requested.kit);
   add_out(requesting, requested);
+  requesting.add_flag("--new-key", requested.force, "Discard the key of a request that is still open");
 
   const auto [signing, signed_one] = add_command(cert, "sign", "Answer a request with a certificate", sign);
   signing.add_option("request", signed_one.file, "From `muster cert request`")->required()->type_name("FILE");

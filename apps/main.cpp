@@ -1,14 +1,13 @@
 #include <csignal>
 #include <cstdio>
 
-#include <sys/resource.h>
-
 #include <muster/text.hpp>
 
 #include "commands.hpp"
 #include "core/log.hpp"
 #include "core/memory.hpp"
 #include "site/worker_process.hpp"
+#include "wire/limits.hpp"
 
 namespace muster::cli {
 
@@ -24,14 +23,6 @@ void bypass_proxy() {
 }
 
 namespace {
-
-/// Each site holds a few connections to the server, and the usual soft limit is 1,024 descriptors.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 /// Throws InputError with a suggestion if a word stands where a command should, and is none.
 void check_command_names(const CLI::App& app, std::span<char*> words) {
@@ -82,7 +73,7 @@ int run(int count, char** words) {
 
 int main(int count, char** words) {
   muster::reuse_freed_memory();
-  muster::cli::raise_descriptor_limit();
+  muster::raise_descriptor_limit();
   // A write past a limit on file size then fails like any other, rather than killing the process.
   std::signal(SIGXFSZ, SIG_IGN);
   std::setvbuf(stdout, nullptr, _IOLBF, 0);

@@ -6,9 +6,9 @@
 #include <ranges>
 
 #include "commands.hpp"
+#include "edge/edge.hpp"
 #include "job_progress.hpp"
 #include "provisioning/provision.hpp"
-#include "server/server.hpp"
 #include "site/agent.hpp"
 #include "site/site_config.hpp"
 #include "stop_signal.hpp"
@@ -27,6 +27,7 @@ struct Arguments {
   fs::path out;
   std::vector<std::string> overrides;
   std::vector<fs::path> plugins;
+  std::size_t edges = 0;
   std::size_t workers = std::max(std::thread::hardware_concurrency(), 1U);
 };
 
@@ -54,12 +55,27 @@ std::vector<HostedSite> find_sites(const std::string& given) {
   return sites;
 }
 
-/// Runs an agent on a thread, until destroyed.
-class LocalAgent {
+/// The sites of each worker, which it adds to the project. The edges get equal runs of sites, in order of name with
+/// shorter ones first, so that site-2 comes before site-10.
+std::map<std::string, std::vector<HostedSite>> deal_out(std::vector<HostedSite> sites, const Arguments& arguments,
+                                                        Project& project) {
+  if (arguments.edges > 0) std::ranges::stable_sort(sites, {}, [](const HostedSite& site) { return site.name.size(); });
+  const std::size_t each = std::max<std::size_t>(arguments.workers / std::max<std::size_t>(arguments.edges, 1), 1);
+  std::map<std::string, std::vector<HostedSite>> hosts;
+  for (std::size_t i = 0; i < sites.size(); ++i) {
+    const std::size_t edge = i * arguments.edges / sites.size();
+    const std::string host = fmt::format("worker-{}", (edge * each) + (i % each) + 1);
+    if (!hosts.contains(host))
+      project.clients.push_back({.name = host, .via = arguments.edges > 0 ? project.edges[edge].name : ""});
+    hosts[host].push_back(sites[i]);
+  }
+  return hosts;
+}
+
+/// Runs an agent or an edge on a thread, until destroyed.
+class Local {
  public:
-  explicit LocalAgent(AgentSetup setup) {
-    std::packaged_task<void(std::stop_token)> task(
-        [setup = std::move(setup)](const std::stop_token& stop) { run_agent(setup, stop); });
+  explicit Local(std::packaged_task<void(std::stop_token)> task) {
     ended_ = task.get_future();
     thread_ = std::jthread(std::move(task));
   }
@@ -85,6 +101,9 @@ void run(const Arguments& arguments) {
   if (const std::string shortfall = job.spec.sites.shortfall({names.begin(), names.end()}); !shortfall.empty())
     throw InputError(fmt::format("with --sites {}, the job would wait for ever for {}", arguments.sites, shortfall));
 
+  if (arguments.edges > sites.size())
+    throw InputError(fmt::format("--edges cannot be more than the {} sites", sites.size()));
+
   const TemporaryFolder scratch;
   Listener listener({"127.0.0.1"}, 0);
   Project project{.name = "simulation",
@@ -93,30 +112,48 @@ void run(const Arguments& arguments) {
   ServerSetup setup{.workspace = scratch.path() / "server-workspace",
                     .config = {.code = {.plugins = arguments.plugins, .job_code = {"allow"}}},
                     .quiet = true};
-  std::map<std::string, std::vector<HostedSite>> hosts;
-  for (std::size_t i = 0; i < sites.size(); ++i) {
-    const std::string host = fmt::format("worker-{}", (i % arguments.workers) + 1);
-    if (i < arguments.workers) project.clients.push_back({.name = host});
-    setup.delegations[host].push_back(sites[i].name);
-    hosts[host].push_back(sites[i]);
+  std::vector<Listener> edge_listeners;
+  while (project.edges.size() < arguments.edges) {
+    const std::string name = fmt::format("edge-{}", project.edges.size() + 1);
+    project.edges.push_back(
+        {name, {"127.0.0.1"}, edge_listeners.emplace_back(std::vector<std::string>{"127.0.0.1"}, 0).port()});
+    project.clients.push_back({.name = name, .role = Role::edge});
   }
+  const auto hosts = deal_out(sites, arguments, project);
+  for (const auto& [host, hosted] : hosts)
+    std::ranges::transform(hosted, std::back_inserter(setup.delegations[host]), &HostedSite::name);
   provision(project, scratch.path());
   setup.kit = Kit::load(scratch.path() / "server");
-  const Server server(std::move(setup), std::move(listener));
-  std::vector<LocalAgent> agents;
+  const Server server(setup, std::move(listener));
+
+  using Work = std::packaged_task<void(std::stop_token)>;
+  std::vector<Local> edges;
+  edges.reserve(arguments.edges);
+  for (std::size_t i = 0; i < arguments.edges; ++i) {
+    const fs::path kit = scratch.path() / project.edges[i].name;
+    setup.kit = Kit::load(kit);
+    setup.workspace = kit / "workspace";
+    edges.emplace_back(Work(
+        [setup, &own = edge_listeners[i]](const std::stop_token& done) { run_edge(setup, std::move(own), done); }));
+  }
+  std::vector<Local> agents;
   agents.reserve(hosts.size());
-  for (auto& [host, hosted] : hosts)
-    agents.emplace_back(AgentSetup{.kit = Kit::load(scratch.path() / host),
-                                   .workspace = scratch.path() / host / "workspace",
-                                   .sites = std::move(hosted),
-                                   .worker_command = worker_command(),
-                                   .simulated = true,
-                                   .plugins = arguments.plugins});
-  const auto check = [&] { std::ranges::for_each(agents, &LocalAgent::check); };
+  for (const auto& [host, hosted] : hosts)
+    agents.emplace_back(Work(std::bind_front(run_agent, AgentSetup{.kit = Kit::load(scratch.path() / host),
+                                                                   .workspace = scratch.path() / host / "workspace",
+                                                                   .sites = hosted,
+                                                                   .worker_command = worker_command(),
+                                                                   .simulated = true,
+                                                                   .plugins = arguments.plugins})));
+  const auto check = [&] {
+    for (auto* threads : {&edges, &agents}) std::ranges::for_each(*threads, &Local::check);
+  };
 
   // Were the job to start as soon as its minimum is met, its first round would depend on a race.
   Admin admin(scratch.path() / "admin");
-  while (admin.call(route::sites).size() < sites.size() && !AbortSignal(stop.token()).wait_for(Duration(2))) check();
+  while (admin.call(route::sites).size() < sites.size() + edges.size() &&
+         !AbortSignal(stop.token()).wait_for(Duration(2)))
+    check();
   const std::string id = admin.submit(job)["id"];
   Json status;
   try {
@@ -126,7 +163,7 @@ void run(const Arguments& arguments) {
     status = admin.call(route::abort, Admin::about(id));
   }
   admin.download(id, arguments.out);
-  std::ranges::for_each(agents, &LocalAgent::stop);
+  std::ranges::for_each(agents, &Local::stop);
   fmt::print(stderr, "The result is in {}\n", arguments.out.string());
   require_completed(status);
 }
@@ -141,6 +178,9 @@ void add_simulate(CLI::App& app) {
       ->required()
       ->type_name("COUNT|DIR");
   command.add_option("--out", arguments.out, "The result folder")->required()->type_name("DIR");
+  command.add_option("--edges", arguments.edges, "Puts the sites, in order of name, below this many edges")
+      ->check(CLI::Range(0, 100))
+      ->type_name("COUNT");
   add_set_option(command, arguments.overrides);
   add_plugins_option(command, arguments.plugins);
   command.add_option("--workers", arguments.workers, "How many processes the sites share (default: one for each core)")

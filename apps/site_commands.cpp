@@ -14,9 +14,10 @@ void start(const StartArguments& arguments) {
   const StopSignal stop;
   const Kit kit = Kit::load(arguments.kit);
   kit.require(kit.identity.role == Role::site, "a site's");
+  const std::filesystem::path config = arguments.config_file("site.yml");
   run_agent({.kit = kit,
              .workspace = arguments.workspace_folder(),
-             .sites = {{kit.identity.name, arguments.config_file("site.yml")}},
+             .sites = {{kit.identity.name, config.empty() ? kit.folder / "site.yml" : config, config.empty()}},
              .worker_command = worker_command()},
             stop.token());
 }
@@ -27,15 +28,28 @@ struct ListArguments {
   std::string name;
 };
 
-void list(const ListArguments& arguments) {
-  const Json sites = Admin(arguments.kit).call(route::sites);
-  if (arguments.json) return print_json(sites);
-  std::vector<Row> rows{{"NAME", "ORG", "STATE", "HEARD", "LOAD", "FREE", "DEVICES", "VERSION", "JOBS"}};
-  for (const Json& site : sites)
-    rows.push_back({site["name"], site["org"], site["state"], site["last_heard_s"].dump() + "s ago",
+/// Adds those that dial `via`, each with those below it.
+void add_rows(std::vector<Row>& rows, Json& unlisted, const std::string& via, std::size_t depth) {
+  for (Json& entry : unlisted) {
+    if (entry.is_null() || entry["via"] != via) continue;
+    const Json site = std::exchange(entry, nullptr);
+    rows.push_back({std::string(2 * depth, ' ') + site["name"].get<std::string>(), site["org"], site["state"],
+                    site["last_heard_s"].dump() + "s ago",
                     site["load"].is_number() ? fmt::format("{:.2f}", site["load"].get<double>()) : "-",
                     fmt::format("{:.1f} GB", site["free_memory"].get<double>() / 1e9), list_names(site["devices"]),
-                    site["version"], list_names(site["jobs"])});
+                    site["version"], site["role"] == "edge" ? "(edge)" : list_names(site["jobs"])});
+    if (site["role"] == "edge") add_rows(rows, unlisted, site["name"], depth + 1);
+  }
+}
+
+void list(const ListArguments& arguments) {
+  Json sites = Admin(arguments.kit).call(route::sites);
+  if (arguments.json) return print_json(sites);
+  std::vector<Row> rows{{"NAME", "ORG", "STATE", "HEARD", "LOAD", "FREE", "DEVICES", "VERSION", "JOBS"}};
+  add_rows(rows, sites, "", 0);
+  // Those whose edge has not connected since the server started.
+  for (const Json& site : sites)
+    if (!site.is_null()) add_rows(rows, sites, site["via"].get<std::string>(), 0);
   print_table(rows);
 }
 

@@ -2,6 +2,7 @@
 
 #include "admin.hpp"
 #include "commands.hpp"
+#include "site/privacy_guard.hpp"
 #include "site/site_config.hpp"
 #include "table.hpp"
 #include "wire/routes.hpp"
@@ -18,9 +19,14 @@ struct Arguments {
 std::string verdict_on(const OpenedBundle& bundle, const Arguments& arguments, const std::string& site) {
   const SiteConfig config = SiteConfig::load(arguments.site.config_file("site.yml"));
   try {
-    config.policy.check_job(load_job(arguments.out, bundle.overrides), site);
+    const JobSpec job = load_job(arguments.out, bundle.overrides);
+    config.policy.check_job(job, site);
+    std::string budgeted;
+    for (const char* task : {"train", "boost.histograms"})
+      if (config.policy.privacy_budget.contains(job.dataset_of(task, site))) budgeted = job.dataset_of(task, site);
+    PrivacyGuard::check_terms(config.policy, job.terms, budgeted);
     config.check_origin(bundle.signer, code_in(bundle.files));
-    return "allows it";
+    return "finds nothing to refuse in its files; each task and result is checked again as it runs";
   } catch (const PolicyRefusal& refusal) {
     return fmt::format("refuses it: {}", refusal.what());
   }

@@ -117,6 +117,11 @@ void Authority::enrol(const Member& member) const {
   if (const std::string text = to_yaml(entry); !fs::exists(file) || read_text(file) != text) write_file(file, text);
 }
 
+void Authority::keep_only(const std::set<std::string>& names) const {
+  for (const auto& entry : fs::directory_iterator(members_))
+    if (entry.path().extension() == ".yml" && !names.contains(entry.path().stem())) fs::remove(entry.path());
+}
+
 Member Authority::member(const std::string& name) const {
   const fs::path file = members_ / (name + ".yml");
   if (!fs::exists(file))

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,8 @@ class Authority {
   std::string certificate_pem() const { return openssl::pem_of(*certificate_); }
   /// Notes who a participant is, which is all that a later request can get a certificate for.
   void enrol(const Member& member) const;
+  /// Forgets every other member, which can then get no new certificate.
+  void keep_only(const std::set<std::string>& names) const;
   /// Throws InputError if there is none of that name.
   Member member(const std::string& name) const;
   /// Returns the certificate as PEM, and keeps a copy as members/NAME.pem.

@@ -107,13 +107,16 @@ std::vector<std::string> provision(const Project& project, const fs::path& out) 
       require_unchanged(folder, plan, authority);
 
   std::vector<std::string> added;
+  std::set<std::string> names;
   for (const Plan& plan : plans) {
     const std::string& name = plan.member.identity.name;
     authority.enrol(plan.member);
+    names.insert(name);
     if (fs::exists(kits / name)) continue;
     make_folder(kits / name, [&](const fs::path& draft) { write_kit(draft, plan, authority); });
     added.push_back(name);
   }
+  authority.keep_only(names);
   return added;
 }
 

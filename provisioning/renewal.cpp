@@ -1,6 +1,8 @@
 #include "provisioning/renewal.hpp"
 
 #include <openssl/pem.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "core/digest.hpp"
 #include "core/file.hpp"
@@ -20,6 +22,14 @@ bool is_key_of(const X509& certificate, const fs::path& file) {
   return fs::exists(file) && EVP_PKEY_eq(X509_get0_pubkey(&certificate), openssl::load_key(file).get()) == 1;
 }
 
+/// For a command that root runs on a service's kit.
+void give_to_owner(const Kit& kit, const fs::path& file) {
+  struct stat folder{};
+  if (geteuid() == 0 &&
+      (stat(kit.folder.c_str(), &folder) != 0 || chown(file.c_str(), folder.st_uid, folder.st_gid) != 0))
+    throw_system_error("cannot give " + file.string() + " to the kit's owner");
+}
+
 /// After an installation that was cut short, the next key is already in use.
 void settle_key(const Kit& kit) {
   if (!fs::exists(kit.certificate_file()) ||
@@ -31,9 +41,11 @@ void settle_key(const Kit& kit) {
 
 }  // namespace
 
-Paper request_certificate(const Kit& kit) {
+Paper request_certificate(const Kit& kit, bool discard_pending) {
   settle_key(kit);
+  if (discard_pending) fs::remove(kit.next_key_file());
   if (!fs::exists(kit.next_key_file())) save_key(kit.next_key_file(), new_key());
+  give_to_owner(kit, kit.next_key_file());
   const openssl::Key key = openssl::load_key(kit.next_key_file());
   const SigningRequest request(X509_REQ_new());
   write_subject(*X509_REQ_get_subject_name(request.get()), kit.identity);
@@ -81,6 +93,7 @@ Identity install_certificate(const Kit& kit, const fs::path& certificate) {
     throw InputError(certificate.string() +
                      " is for a key that this kit does not have; install it where it was requested");
   write_file(kit.certificate_file(), pem);
+  give_to_owner(kit, kit.certificate_file());
   settle_key(kit);
   return holder;
 }

@@ -16,7 +16,7 @@ struct Paper {
 };
 
 /// Makes the kit's next key, unless an earlier request has, and returns a request for it.
-Paper request_certificate(const Kit& kit);
+Paper request_certificate(const Kit& kit, bool discard_pending = false);
 /// Certifies the request's key for the member of that name, with the rights that the authority has on record.
 Paper sign_request(const Authority& authority, const std::filesystem::path& request, std::optional<Duration> valid_for);
 /// Makes the certificate and its key the kit's own. A crash leaves a kit that works, and doing it again is safe.

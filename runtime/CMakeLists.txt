@@ -1,5 +1,5 @@
 muster_layer(core SHARED
-  abort_signal.cpp acceptance.cpp audit.cpp participant.proto blob.cpp bytes.cpp catalog.cpp code_policy.cpp component_entry.cpp compression.cpp expansion.cpp job_terms.cpp privacy.cpp data_spec.cpp digest.cpp image_transforms.cpp metrics.cpp samples.cpp
+  abort_signal.cpp acceptance.cpp audit.cpp participant.proto blob.cpp bytes.cpp catalog.cpp code_policy.cpp component_entry.cpp compression.cpp expansion.cpp job_terms.cpp privacy.cpp data_spec.cpp digest.cpp image_transforms.cpp metrics.cpp samples.cpp score_table.cpp
   schedule.cpp
   durable_state.cpp file.cpp job_spec.cpp log.cpp memory.cpp names.cpp option_reader.cpp option_value.cpp parallel.cpp
   payload.cpp payload.proto payload_codec.cpp process.cpp round_rules.cpp run.cpp safetensors.cpp setting.cpp task_context.cpp
@@ -31,21 +31,24 @@ muster_layer(store STATIC blob_folder.cpp records.proto sqlite_store.cpp)
 target_link_libraries(muster_store PUBLIC muster_core PRIVATE SQLite3::SQLite3)
 
 muster_layer(server STATIC
-  admin_routes.cpp site_routes.cpp gate.cpp dispatch.cpp exchange.cpp job_archive.cpp job_run.cpp job_state.cpp loaded_job.cpp open_round.cpp posted_task.cpp
+  admin_routes.cpp attempt.cpp desk.cpp exchange_edges.cpp roster_edges.cpp site_routes.cpp gate.cpp dispatch.cpp exchange.cpp job_archive.cpp job_run.cpp job_state.cpp loaded_job.cpp open_round.cpp posted_task.cpp
   reports.cpp roster.cpp routes.cpp running_task.cpp scheduler.cpp server.cpp server_config.cpp spool.cpp
   membership.cpp record_json.cpp result_folder.cpp submission.cpp task_board.cpp upload.cpp)
 target_link_libraries(muster_server PUBLIC muster_secure muster_store PRIVATE nlohmann_json::nlohmann_json)
 
 muster_layer(site STATIC
-  agent.cpp collector.cpp link.cpp machine.cpp outlet.cpp privacy_guard.cpp privacy_ledger.cpp server_channel.cpp site_config.cpp site_policy.cpp state_folder.cpp supervisor.cpp task_pipeline.cpp worker.cpp
+  agent.cpp collector.cpp link.cpp machine.cpp outlet.cpp privacy_guard.cpp privacy_ledger.cpp pulse.cpp server_channel.cpp site_config.cpp site_policy.cpp state_folder.cpp supervisor.cpp task_pipeline.cpp worker.cpp
   worker_process.cpp)
 target_link_libraries(muster_site PUBLIC muster_secure PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(muster_site PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")
 
+muster_layer(edge STATIC edge.cpp edge_job.cpp edge_rounds.cpp partial_sum.cpp uplink.cpp)
+target_link_libraries(muster_edge PUBLIC muster_server muster_site)
+
 muster_module(controllers
   controllers/cross_site_eval.cpp controllers/cyclic.cpp controllers/evaluation.cpp controllers/fedavg.cpp
   controllers/plugin.cpp controllers/criterion.cpp controllers/scaffold.cpp controllers/server_optimizer.cpp
-  controllers/collusion.cpp controllers/statistics.cpp)
+  controllers/collusion.cpp controllers/personal.cpp controllers/statistics.cpp)
 
 muster_module(aggregators
   aggregators/average.cpp aggregators/kernels.cpp aggregators/plugin.cpp aggregators/robust_rule.cpp

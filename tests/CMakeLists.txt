@@ -9,9 +9,9 @@ target_include_directories(muster_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR
 target_link_libraries(muster_test_support PUBLIC muster_provisioning nlohmann_json::nlohmann_json)
 add_dependencies(muster_test_support muster_product)
 
-add_executable(muster_bench bench/bare.cpp bench/boosting.cpp bench/figures.cpp bench/main.cpp bench/robust.cpp bench/secure.cpp bench/training.cpp)
+add_executable(muster_bench bench/bare.cpp bench/boosting.cpp bench/edges.cpp bench/figures.cpp bench/main.cpp bench/robust.cpp bench/secure.cpp bench/training.cpp)
 set_property(SOURCE bench/figures.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_PEERS="${CMAKE_CURRENT_SOURCE_DIR}/bench/peers.py")
-target_link_libraries(muster_bench PRIVATE muster_test_support)
+target_link_libraries(muster_bench PRIVATE muster_site muster_test_support)
 add_dependencies(tests muster_bench)
 
 # `./dev fuzz` builds the program, with a compiler that has libFuzzer.

@@ -170,9 +170,64 @@ class Average : public Aggregator {
   }
 };
 
+class AlphaFed final : public Average {
+ public:
+  explicit AlphaFed(Options& options) {
+    const char* help = "the share of a participant's own model in its next; or one for each, by name";
+    if (!options.is_mapping("alpha")) {
+      alpha_ = options.get("alpha", alpha_, help, shares);
+      return;
+    }
+    Options& by_name = options.section("alpha", help);
+    for (const std::string& name : by_name.keys()) alphas_[name] = by_name.required<double>(name, "its share", shares);
+  }
+
+  bool is_personal() const override { return true; }
+
+  void personalize(std::vector<Result>& participants, Context& /*context*/) override {
+    if (participants.size() < 2) return;
+    double total = 0;
+    std::map<std::string, std::vector<Tensor*>> columns;
+    for (Result& one : participants) {
+      total += static_cast<double>(one.payload.samples);
+      for (Tensor& tensor : one.payload.tensors) columns[tensor.name()].push_back(&tensor);
+    }
+    for (const auto& [name, tensors] : columns)
+      for (std::size_t first = 0; first < tensors.front()->size(); first += block_values)
+        blend(participants, tensors, first, total);
+  }
+
+ private:
+  static constexpr Range shares{.min = 0, .max = 1};
+
+  void blend(const std::vector<Result>& participants, const std::vector<Tensor*>& tensors, std::size_t first,
+             double total) const {
+    std::vector<double> sums(std::min(block_values, tensors.front()->size() - first));
+    std::vector<double> values(sums.size());
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      tensors[i]->read(first, values);
+      add_weighted<double>(sums, values, static_cast<double>(participants[i].payload.samples));
+    }
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      const auto own = static_cast<double>(participants[i].payload.samples);
+      const double alpha = alphas_.contains(participants[i].site) ? alphas_.at(participants[i].site) : alpha_;
+      tensors[i]->read(first, values);
+      std::ranges::transform(values, sums, values.begin(), [&](double value, double sum) {
+        return (alpha * value) + ((1 - alpha) * (sum - (own * value)) / (total - own));
+      });
+      tensors[i]->write(first, values);
+    }
+  }
+
+  double alpha_ = 0.9;
+  std::map<std::string, double> alphas_;
+};
+
 }  // namespace
 
 void add_average(Registry& registry) {
+  registry.add<AlphaFed>("alpha_fed",
+                         "Gives each edge, or each site that has none, its own blend of its model and the others'.");
   registry.add<Average>("average", "The mean of the sites' models, weighted by their sample counts.");
 }
 

@@ -3,6 +3,7 @@
 #include "collusion.hpp"
 #include "controllers.hpp"
 #include "evaluation.hpp"
+#include "personal.hpp"
 #include "scaffold.hpp"
 #include "server_optimizer.hpp"
 #include "statistics.hpp"
@@ -48,11 +49,17 @@ class FedAvg final : public Controller {
           "secure_aggregation",
           fmt::format("secure aggregation gives the server only the mean of the results, and the {} needs each one",
                       collusion_ ? "attack" : "aggregator"));
+    if (aggregator_->is_personal() && (scaffold_ || optimizer_))
+      options.reject("aggregator",
+                     "personal models go with neither scaffold nor a server_optimizer, which follow one model");
+    read_edge_rounds(options);
   }
 
   int rounds() const override { return rounds_; }
   RoundPolicy policy() const override { return policy_; }
-  std::vector<std::string> tasks() const override { return evaluation_.with_task({"train"}); }
+  std::vector<std::string> tasks() const override {
+    return (edges_evaluate_ ? *edges_evaluate_ : evaluation_).with_task({"train"});
+  }
 
   void check(const JobInfo& job) const override {
     if (secure_) {
@@ -72,22 +79,55 @@ class FedAvg final : public Controller {
     pool_statistics(round, [&](Task task) { return rules_.ask_all(round, std::move(task)); });
     train(round);
     evaluation_.run(round, [&](Task task, const RoundRules::Choice& choose) {
-      return rules_.ask_all(round, std::move(task), choose);
+      if (!aggregator_->is_personal()) return rules_.ask_all(round, std::move(task), choose);
+      task.personal = true;
+      const auto split = get<std::string>(task.data.meta, "split");
+      Outcome outcome = rules_.ask_all(round, std::move(task), choose);
+      record_by_edge(round, split, outcome.results);
+      return outcome;
     });
   }
 
  private:
+  /// Whether nothing looks at a single site's update.
+  bool needs_only_mean() const { return aggregator_->needs_only_mean() && !scaffold_ && !collusion_ && !secure_; }
+
+  /// The edges run a controller of their own with these options, so here they are only checked.
+  void read_edge_rounds(Options& options) {
+    edge_rounds_ = options.optional<int>(
+        "edge_rounds", "rounds that each edge runs among its own sites, for each of these", {.min = 1, .max = 1e6});
+    if (edge_rounds_ && !needs_only_mean())
+      options.reject("edge_rounds",
+                     "an edge sends the mean of its rounds, so edge_rounds go with no robust rule, scaffold, attack or "
+                     "secure aggregation");
+    if (edge_rounds_ && rounds_ > std::numeric_limits<int>::max() / *edge_rounds_)
+      options.reject("edge_rounds", "there are too many rounds in all");
+    Options* edge = options.optional_section("edge", "the options of those rounds");
+    if (edge == nullptr) return;
+    if (!edge_rounds_ && !edge->keys().empty()) options.reject("edge", "\"edge\" needs \"edge_rounds\"");
+    if (Evaluation own(*edge); !own.with_task({}).empty()) edges_evaluate_ = std::move(own);
+    const RoundRules rules(*edge);
+    RoundPolicy::read(*edge);
+  }
+
   void train(Round& round) {
     Task task{.name = "train", .data = scaffold_ ? with_controls(round) : round.model(), .accept = model_update()};
     task.accept.finite = !aggregator_->accepts_non_finite();
     task.masked = secure_.has_value();
     if (optimizer_) task.data.meta["server_optimizer"] = true;
+    task.personal = aggregator_->is_personal();
+    if (needs_only_mean()) task.at_edges = edge_rounds_ ? AtEdges::train : AtEdges::average;
+    if (edge_rounds_) task.accept.min_samples = 0;
     Outcome outcome = rules_.ask_cohort(round, std::move(task));
+    std::erase_if(outcome.results, [](const Result& result) { return result.payload.samples == 0; });
 
     if (scaffold_) absorb_controls(round, outcome.results);
     if (collusion_) collusion_->apply(round.model(), outcome.results);
     Stepping stepping(*aggregator_, optimizer_);
-    round.aggregate(stepping, outcome.results);
+    if (aggregator_->is_personal())
+      aggregate_personally(round, *aggregator_, outcome.results);
+    else
+      round.aggregate(stepping, outcome.results);
     record_training(round, outcome.results);
   }
 
@@ -101,6 +141,8 @@ class FedAvg final : public Controller {
   bool has_cohort_;
   RoundRules rules_;
   RoundPolicy policy_;
+  std::optional<int> edge_rounds_;
+  std::optional<Evaluation> edges_evaluate_;
 };
 
 }  // namespace

@@ -133,7 +133,9 @@ std::vector<Tensor> compress(const std::vector<Tensor>& tensors, const Compressi
   std::vector<Tensor> floating;
   for (const Tensor& tensor : tensors) {
     const bool gains = tensor.size() > 0 && is_floating(tensor.dtype()) && !(how.cast && size_of(tensor.dtype()) == 2);
-    (gains && tensor.finite() ? floating : out).push_back(tensor);
+    // A variance that is off by a little can be negative.
+    const bool statistic = tensor.name().ends_with("running_var") || tensor.name().ends_with("running_mean");
+    (gains && !statistic && tensor.finite() ? floating : out).push_back(tensor);
   }
   std::optional<Largest> largest;
   if (how.choice == Packed::LARGEST) largest.emplace(floating, how.keep);

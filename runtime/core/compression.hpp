@@ -25,7 +25,8 @@ struct Compression {
 
 using PackedList = google::protobuf::RepeatedPtrField<proto::Packed>;
 
-/// Replaces the floating tensors, and lists them in `packed`. One that holds a NaN or an infinity stays as it is.
+/// Replaces the floating tensors, and lists them in `packed`. BatchNorm's statistics stay as they are, and so does a
+/// tensor that holds a NaN or an infinity.
 std::vector<Tensor> compress(const std::vector<Tensor>& tensors, const Compression& how, std::uint64_t seed,
                              PackedList& packed);
 

@@ -139,6 +139,19 @@ class JobChecker {
   std::vector<std::shared_ptr<Component>> built_;
 };
 
+/// A filter for a misspelt task would let every result pass.
+void check_filter_tasks(const JobSpec& job, const Names& tasks) {
+  for (const auto* filters :
+       {&job.site.data_filters, &job.site.result_filters, &job.server.data_filters, &job.server.result_filters})
+    for (const ComponentEntry& filter : *filters)
+      for (const std::string& pattern : filter.tasks)
+        if (const std::string near = nearest_spelling(pattern, tasks);
+            !near.empty() &&
+            std::ranges::none_of(tasks, [&](const std::string& task) { return matches_any({pattern}, task); }))
+          throw InputError(fmt::format("{}: nothing hands out the task \"{}\"; did you mean \"{}\"?",
+                                       filter.setting->where, pattern, near));
+}
+
 void require_executor(const JobSpec& job, const ComponentEntry& controller, const std::string& task) {
   for (const ComponentEntry& executor : job.site.actors)
     if (matches_any(executor.tasks, task)) return;
@@ -221,6 +234,7 @@ JobCheck check_job(const JobSpec& job, Catalog& catalog, bool at_server) {
   checker.check(job.site, false, true);
   JobCheck check{.deferred = checker.deferred,
                  .model_runs_job_code = model && static_cast<Model&>(*model).runs_job_code()};
+  Names tasks;
   for (std::size_t i = 0; i < controllers.size(); ++i) {
     if (!controllers[i]) continue;
     const auto& controller = static_cast<const Controller&>(*controllers[i]);
@@ -229,13 +243,20 @@ JobCheck check_job(const JobSpec& job, Catalog& catalog, bool at_server) {
       throw InputError(fmt::format("{}: {} needs the job to have a \"model\"", entry.setting->where, entry.type()));
     for (const std::string& task : controller.tasks()) require_executor(job, entry, task);
     if (job.terms.controllers[i].secure) check_masking(job, entry, controller.tasks());
+    for (const ComponentEntry& filter : job.server.result_filters)
+      if (entry.setting->find("edge_rounds") != nullptr && matches_any(filter.tasks, "train"))
+        throw InputError(fmt::format(
+            "{}: with edge_rounds the server sees no site's result to filter; move {} to site.task_result_filters",
+            filter.setting->where, filter.type()));
     try {
       controller.check(job.info(""));
     } catch (const InputError& error) {
       throw InputError(fmt::format("{}: {}", entry.setting->where, error.what()));
     }
     check.rounds += controller.rounds();
+    std::ranges::copy(controller.tasks(), std::back_inserter(tasks));
   }
+  if (std::ranges::count(controllers, nullptr) == 0) check_filter_tasks(job, tasks);
   return check;
 }
 

@@ -5,18 +5,19 @@
 
 #include <muster/metrics.hpp>
 
+#include "core/score_table.hpp"
+
 namespace muster {
 namespace {
 
 constexpr double undefined = std::numeric_limits<double>::quiet_NaN();
 constexpr std::array class_metrics{"precision", "recall", "f1", "iou"};
 
-/// The tensors of a tally: the sums of the loss and the errors; a row for each class; and a row for each bin in use.
+/// The tensors of a tally: the sums of the loss and the errors, and a row for each class. Its scores are a third.
 constexpr const char* sums_name = "tally/sums";
 constexpr const char* classes_name = "tally/classes";
-constexpr const char* scores_name = "tally/scores";
+
 constexpr std::int64_t max_classes = 65'536;
-constexpr double max_bin = 8192;
 
 double ratio(double part, double whole) { return whole > 0 ? part / whole : undefined; }
 double weight_of(std::span<const float> weights, std::size_t sample) { return weights.empty() ? 1 : weights[sample]; }
@@ -24,9 +25,9 @@ double weight_of(std::span<const float> weights, std::size_t sample) { return we
 /// Bins are 1/4096 wide in log-odds near even odds, where a young model's scores crowd, and 0.1% of them further out.
 std::int32_t bin_of(double probability) {
   const double odds = std::log(probability) - std::log1p(-probability);
-  return std::isnan(odds)
-             ? 0
-             : static_cast<std::int32_t>(std::lround(std::clamp(std::asinh(4 * odds) * 1024, -max_bin, max_bin)));
+  return std::isnan(odds) ? 0
+                          : static_cast<std::int32_t>(
+                                std::lround(std::clamp<double>(std::asinh(4 * odds) * 1024, -max_bin, max_bin)));
 }
 
 Metrics from_counts(double hits, double predicted, double actual) {
@@ -190,17 +191,16 @@ Metrics Tally::metrics() const {
 
 Payload Tally::result(std::int64_t samples) const {
   std::vector<double> counts;
-  std::vector<double> scores;
-  for (double index = 0; const Class& one : classes_) {
+  std::vector<ScoreRow> scores;
+  for (std::size_t index = 0; const Class& one : classes_) {
     counts.insert(counts.end(), {one.hits, one.predicted, one.actual});
-    for (const auto& [bin, pair] : one.scores)
-      scores.insert(scores.end(), {index, static_cast<double>(bin), pair[0], pair[1]});
+    for (const auto& [bin, pair] : one.scores) scores.push_back({index, bin, pair[0], pair[1]});
     ++index;
   }
   const auto& [weight, squared, absolute, mean, spread] = errors_;
   return {.kind = PayloadKind::metrics,
           .tensors = {table_of(sums_name, {loss_, loss_weight_, weight, squared, absolute, mean, spread}, 7),
-                      table_of(classes_name, counts, 3), table_of(scores_name, scores, 4)},
+                      table_of(classes_name, counts, 3), encode_scores(scores)},
           .samples = samples,
           .metrics = metrics()};
 }
@@ -215,13 +215,10 @@ std::optional<Tally> Tally::of(const Payload& result) {
   const auto counts = rows_of(result, classes_name, 3, max_classes);
   for (std::size_t at = 0; at < counts.size(); at += 3)
     tally.classes_.push_back({count_at(counts, at), count_at(counts, at + 1), count_at(counts, at + 2)});
-  const auto scores = rows_of(result, scores_name, 4, max_ranked_classes * ((2 * max_bin) + 1));
-  for (std::size_t at = 0; at < scores.size(); at += 4) {
-    if (count_at(scores, at) >= static_cast<double>(tally.classes_.size()) || !std::isfinite(scores[at + 1]) ||
-        std::abs(scores[at + 1]) > max_bin)
-      throw Error("its tally has scores of an unknown class or bin");
-    tally.classes_[static_cast<std::size_t>(scores[at])].scores[static_cast<std::int32_t>(scores[at + 1])] = {
-        count_at(scores, at + 2), count_at(scores, at + 3)};
+  for (const ScoreRow& row : decode_scores(result)) {
+    if (row.label >= tally.classes_.size()) throw Error("its tally has scores of an unknown class");
+    Histogram& scores = tally.classes_[row.label].scores;
+    scores.emplace_hint(scores.end(), row.bin, std::array{row.negatives, row.positives});
   }
   return tally;
 }

@@ -87,6 +87,20 @@ proto::BySite Masker::share(const proto::Adverts& adverts) {
   return envelopes;
 }
 
+// Peers can unmask a site that never confirms, so what it masks is bound too. All of its cohorts together have too few
+// sites for two lists to be signed, and it masks no second result from another state.
+void Masker::record_cohort() const {
+  const std::filesystem::path file = setup_.record.string() + ".cohort";
+  const std::string before = std::filesystem::exists(file) ? read_text(file) : "";
+  std::set<std::string> lines{"state " + sha256(setup_.state)};
+  for (const auto line : std::views::split(before, '\n')) lines.emplace(line.begin(), line.end());
+  for (const proto::Advert& advert : cohort_->adverts) lines.insert("site " + advert.site());
+  const auto sites = std::ranges::count_if(lines, [](const std::string& line) { return line.starts_with("site "); });
+  if (std::cmp_greater_equal(sites, 2 * cohort_->terms.threshold) || std::ssize(lines) > sites + 1)
+    throw Error(std::string(other_list));
+  if (const std::string after = fmt::to_string(fmt::join(lines, "\n")); after != before) write_file(file, after);
+}
+
 Payload Masker::mask(const proto::BySite& envelopes) {
   std::vector<Mask> masks;
   masks.push_back(cohort_->own_mask(own_secret_, false));
@@ -97,6 +111,7 @@ Payload Masker::mask(const proto::BySite& envelopes) {
     masks.push_back(cohort_->pair_mask(mask_keys_, setup_.site, peer, false));
   }
   require_threshold(shares_.size(), *cohort_, "sites that have dealt shares");
+  record_cohort();
   return {.kind = PayloadKind::custom,
           .tensors = encode(std::exchange(result_, {}), *cohort_, cohort_->place_of(setup_.site), masks)};
 }

@@ -16,7 +16,9 @@ class Masker {
     SecureAggregation terms;
     /// A digest of the job, the round and the task's data, which all sites must share.
     std::string task;
-    /// Where the round's one list of survivors is recorded.
+    /// The version of the site's state that the result comes from.
+    std::string state;
+    /// Where the round's one list of survivors is recorded, and beside it the sites that it has masked with.
     std::filesystem::path record;
     /// In a simulation, one certificate speaks for many sites.
     bool shared_certificates = false;
@@ -32,6 +34,7 @@ class Masker {
 
  private:
   proto::BySite share(const proto::Adverts& adverts);
+  void record_cohort() const;
   Payload mask(const proto::BySite& envelopes);
   proto::BySite confirm(const proto::BySite& list);
   proto::BySite reveal(const proto::BySite& signatures) const;

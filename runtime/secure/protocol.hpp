@@ -28,7 +28,7 @@ inline bool is_step(std::string_view task) {
 }
 
 /// How a site begins its refusal of a second list.
-inline constexpr std::string_view other_list = "it has confirmed another list of survivors in this round";
+inline constexpr std::string_view other_list = "it has taken part in another sum in this round";
 
 Payload wrap(const google::protobuf::MessageLite& message);
 /// Throws Error.

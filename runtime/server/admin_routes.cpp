@@ -40,17 +40,23 @@ Outgoing revoke(const Call& call) {
     throw InputError("sites do not learn of revocations, so a server whose key is lost needs a new authority");
   call.gate.revoke(name);
   call.roster.expel(name, "is revoked");
+  call.roster.renew_orders();
+  // Certificates carry whole seconds, and one that is signed after this reply must be a later one.
+  std::this_thread::sleep_until(std::chrono::ceil<std::chrono::seconds>(std::chrono::system_clock::now()) +
+                                Duration(20));
   return {certificates_report({call.gate.find(name)})};
 }
 
 Outgoing disable(const Call& call) {
   call.gate.set_disabled(call.about().name(), true);
   call.roster.expel(call.about().name(), "is disabled");
+  call.roster.renew_orders();
   return {certificates_report({call.gate.find(call.about().name())})};
 }
 
 Outgoing enable(const Call& call) {
   call.gate.set_disabled(call.about().name(), false);
+  call.roster.renew_orders();
   return {certificates_report({call.gate.find(call.about().name())})};
 }
 

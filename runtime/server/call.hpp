@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/gate.hpp"
+#include "server/desk.hpp"
 #include "server/scheduler.hpp"
 
 namespace muster {
@@ -8,6 +8,8 @@ namespace muster {
 /// What a route asks of its caller.
 enum class Right {
   take_part,
+  /// To act for the sites below an edge.
+  relay,
   view,
   submit,
   /// To stop, change, download or delete a job.
@@ -23,6 +25,7 @@ struct Call {
   Scheduler& scheduler;
   Roster& roster;
   Gate& gate;
+  Desk& desk;
   Request& request;
   /// For the audit log.
   Metadata& details;
@@ -35,6 +38,20 @@ struct Call {
   void require(Right right, const Identity& owner) const;
 };
 
+/// The desk of a server, which keeps what sites report in the jobs' logs.
+class ServerDesk final : public Desk {
+ public:
+  ServerDesk(const ServerParts& server, Scheduler& scheduler, Gate& gate)
+      : Desk(server.kit, server.roster, gate), server_(server), scheduler_(scheduler) {}
+
+ private:
+  std::shared_ptr<Exchange> exchange(const std::string& job) override;
+  void pass_on(const std::string& speaker, const proto::Report& report) override;
+
+  const ServerParts& server_;
+  Scheduler& scheduler_;
+};
+
 inline Identity owner_of(const JobView& job) { return {job.record.submitter(), job.record.org()}; }
 inline Outgoing submission_of(const JobView& job) {
   return {job.record.bundle(), job.archive->submission().open(job.record.contents())};
@@ -42,8 +59,8 @@ inline Outgoing submission_of(const JobView& job) {
 
 namespace answers {
 using Answer = Outgoing(const Call& call);
-// For sites.
-Answer heartbeat, report, bundle, fetch, result, shared_result, hello, inspect;
+// For sites and edges.
+Answer heartbeat, report, bundle, fetch, result, shared_result, hello, inspect, seats, news;
 // For admins.
 Answer sites, disable, enable, certificates, revoke, jobs, submit, status, watch, logs, stats, abort_job, abort_task,
     pause_job, resume_job, retune, download, source, remove_job;

@@ -22,18 +22,17 @@ std::size_t largest_result(const PostedTask& task, const ResultLimit& limit) {
   return static_cast<std::size_t>(limit.ratio * static_cast<double>(task.plain_bytes)) + extra;
 }
 
-proto::Task message_for(const Assignment& assignment) {
-  proto::Task task = assignment.task->message;
+}  // namespace
+
+void Exchange::address(proto::Task& task, const Assignment& assignment) const {
   task.set_assignment(assignment.id);
   task.set_site(assignment.site);
   task.set_state(assignment.state);
   task.set_committed_state(assignment.committed_state);
   task.mutable_kept_states()->Assign(assignment.kept_states.begin(), assignment.kept_states.end());
   task.set_rerun(assignment.rerun);
-  return task;
+  if (const std::string edge = roster_.participant_of(assignment.site); edge != assignment.site) task.set_via(edge);
 }
-
-}  // namespace
 
 Exchange::Exchange(std::string job, Roster& roster, const std::filesystem::path& spool_folder, const ResultLimit& limit,
                    Log log)
@@ -53,11 +52,7 @@ Outgoing Exchange::fetch(const std::string& speaker, const proto::Fetch& request
     reply.mutable_try_again();
     return {reply.SerializeAsString()};
   }
-  if (attendance_.joined.insert(speaker).second) {
-    ++traffic_.joins;
-    woken_ = true;
-    news_.notify_all();
-  }
+  join(speaker);
   held_[speaker] = {Clock::now(), &message};
   work_for_[speaker].wait_for(lock, stop, hold_for(request.hold_ms()),
                               [&] { return closed_ || board_.has_work(speaker); });
@@ -71,14 +66,54 @@ Outgoing Exchange::fetch(const std::string& speaker, const proto::Fetch& request
       reply.mutable_try_again()->set_wait_ms(0);
     return {reply.SerializeAsString()};
   }
-  *reply.mutable_task() = message_for(*assignment);
-  const Blob& tensors = assignment->task->tensors;
+  address(*reply.mutable_task() = assignment->task->message, *assignment);
+  return with_tensors(reply.SerializeAsString(), *assignment->task, request);
+}
+
+void Exchange::join(const std::string& speaker) {
+  if (!attendance_.joined.insert(speaker).second) return;
+  ++traffic_.joins;
+  woken_ = true;
+  news_.notify_all();
+}
+
+Outgoing Exchange::with_tensors(std::string control, const PostedTask& task, const proto::Fetch& request) {
   const std::size_t offset =
-      request.have_digest() == reply.task().digest() ? std::min(request.have_bytes(), tensors.size()) : 0;
+      request.have_digest() == task.message.digest() ? std::min(request.have_bytes(), task.tensors.size()) : 0;
   ++traffic_.fetches;
-  traffic_.bytes_down += tensors.size() - offset;
-  if (offset == 0) traffic_.saved_down += assignment->task->saved_bytes;
-  return {reply.SerializeAsString(), tensors, offset};
+  traffic_.bytes_down += task.tensors.size() - offset;
+  if (offset == 0) traffic_.saved_down += task.saved_bytes;
+  return {std::move(control), task.tensors, offset};
+}
+
+Objection Exchange::objection(const std::string& speaker, const proto::Result& result) const {
+  if (result.parts().empty()) return board_.objection(speaker, result);
+  std::set<std::uint64_t> ids;
+  for (const proto::Result& part : result.parts()) {
+    if (Objection why = board_.objection(roster_.speaker_of(part.site()), part); !why.kind.empty()) return why;
+    const auto& task = board_.open().at(part.assignment()).task;
+    if (!ids.insert(part.assignment()).second || !ids.contains(result.assignment()) ||
+        task != board_.open().at(result.assignment()).task ||
+        (ids.size() > 1 && task->message.at_edges() == static_cast<std::uint32_t>(AtEdges::forward)))
+      return {"wrong_site", "its parts cannot be summed"};
+  }
+  return {};
+}
+
+void Exchange::accept(proto::Result result, const Bytes& contents) {
+  const auto take = [this](proto::Result& one, const Bytes& tensors, const std::shared_ptr<const Shared>& shared) {
+    one.set_cause(one.cause().substr(0, max_cause));
+    // An earlier part may have ended the run of the same site.
+    if (board_.find(one.assignment()) != nullptr) arrive(one.assignment(), one, tensors, shared);
+    if (one.ends_run()) retire(roster_.speaker_of(one.site()), {one.site()}, one.cause());
+  };
+  if (result.parts().empty()) return take(result, contents, nullptr);
+  std::size_t size = contents.size();
+  for (const proto::FileEntry& file : result.files().files())
+    if (__builtin_sub_overflow(size, file.size(), &size)) throw InputError("the result's files are cut short");
+  const auto shared = std::make_shared<const Shared>(result.parts_size(), result.edge_record(), result.files(),
+                                                     contents.slice(size, contents.size() - size));
+  for (proto::Result& part : *result.mutable_parts()) take(part, contents.slice(0, size), shared);
 }
 
 proto::Receipt Exchange::refuse(const std::string& speaker, const proto::Result& result, const Objection& why) {
@@ -95,7 +130,7 @@ proto::Receipt Exchange::refuse(const std::string& speaker, const proto::Result&
 proto::Receipt Exchange::receive(const std::string& speaker, proto::Result result, Incoming& request) {
   const std::uint64_t id = result.assignment();
   std::unique_lock lock(mutex_);
-  if (const Objection why = board_.objection(speaker, result); !why.kind.empty()) return refuse(speaker, result, why);
+  if (const Objection why = objection(speaker, result); !why.kind.empty()) return refuse(speaker, result, why);
   if (const std::size_t most = largest_result(*board_.find(id)->task, limit_); result.size() > most) {
     const Objection why{
         "too_large",
@@ -126,18 +161,20 @@ proto::Receipt Exchange::receive(const std::string& speaker, proto::Result resul
   if (receipt.offset() < result.size()) return receipt;
 
   lock.lock();
-  if (const Objection why = board_.objection(speaker, result); !why.kind.empty()) return refuse(speaker, result, why);
+  if (const Objection why = objection(speaker, result); !why.kind.empty()) return refuse(speaker, result, why);
   traffic_.bytes_up += result.size();
-  result.set_cause(result.cause().substr(0, max_cause));
-  arrive(id, result, upload->contents());
-  if (result.ends_run()) retire(speaker, {result.site()}, result.cause());
+  accept(std::move(result), upload->contents());
   receipt.set_verdict(proto::Receipt::RECEIVED);
   return receipt;
 }
 
-void Exchange::arrive(std::uint64_t id, proto::Result message, Bytes tensors) {
+void Exchange::arrive(std::uint64_t id, proto::Result message, Bytes tensors, std::shared_ptr<const Shared> shared) {
   uploads_.erase(id);
-  inbox_.push_back({board_.answer(id), std::move(message), std::move(tensors)});
+  Arrival arrival{board_.answer(id), std::move(message), std::move(tensors), std::move(shared)};
+  if (arrival.assignment.origin != 0)
+    relayed_.push_back(std::move(arrival));
+  else
+    inbox_.push_back(std::move(arrival));
   news_.notify_all();
 }
 
@@ -146,6 +183,7 @@ void Exchange::fail(std::uint64_t id, Status status, const std::string& cause) {
   message.set_status(static_cast<std::uint32_t>(status));
   message.set_cause(cause.substr(0, max_cause));
   arrive(id, std::move(message), {});
+  seats_changed();
 }
 
 void Exchange::retire(const std::string& speaker, const std::vector<std::string>& sites, const std::string& cause) {
@@ -217,6 +255,7 @@ std::uint64_t Exchange::post(Assignment assignment) {
   if (const auto held = held_.find(speaker); contested && held != held_.end() && !held->second.second->abandoned())
     board_.fetch(speaker);
   work_for_[speaker].notify_all();
+  seats_changed();
   return id;
 }
 
@@ -241,13 +280,15 @@ void Exchange::withdraw(std::uint64_t id) {
   if (const auto in_vain = board_.withdraw(id)) {
     uploads_.erase(id);
     send_abort(*in_vain);
+    seats_changed();
   }
 }
 
 void Exchange::drop_attempt(const TaskInfo& round) {
   const std::scoped_lock lock(mutex_);
   const auto belongs = [&](const Assignment& assignment) {
-    return assignment.task->info.controller == round.controller && assignment.task->info.round == round.round;
+    return assignment.origin == 0 && assignment.task->info.controller == round.controller &&
+           assignment.task->info.round == round.round;
   };
   std::erase_if(inbox_, [&](const Arrival& arrival) { return belongs(arrival.assignment); });
   std::vector<std::uint64_t> ids;
@@ -257,6 +298,7 @@ void Exchange::drop_attempt(const TaskInfo& round) {
     uploads_.erase(id);
     send_abort(board_.remove(id));
   }
+  seats_changed();
 }
 
 bool Exchange::withdraw_unless_fetched(std::uint64_t id) {
@@ -356,6 +398,7 @@ void Exchange::close(const std::string& reason) {
   if (!closed_) closed_ = reason;
   roster_.release(job_);
   for (auto& [speaker, work] : work_for_) work.notify_all();
+  seats_changed();
 }
 
 }  // namespace muster

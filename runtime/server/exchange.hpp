@@ -15,11 +15,21 @@
 
 namespace muster {
 
+/// What the results in one message of an edge have in common, beside their tensors.
+struct Shared {
+  std::size_t parts = 0;
+  std::string edge_record;
+  proto::FileList files;
+  Bytes contents;
+};
+
 /// An answer whose framing, sender and task are in order. Its contents have yet to be checked.
 struct Arrival {
   Assignment assignment;
   proto::Result message;
   Bytes tensors;
+  /// Null unless it came through an edge.
+  std::shared_ptr<const Shared> shared;
 };
 
 /// Requests and bytes since they were last taken.
@@ -61,10 +71,29 @@ class Exchange {
   /// Holds the request for a while if there is no task.
   Outgoing fetch(const std::string& speaker, const proto::Fetch& request, const Incoming& message,
                  const std::stop_token& stop);
+  /// The speakers of an edge's `parts` must be known to lie below it.
   proto::Receipt receive(const std::string& speaker, proto::Result result, Incoming& request);
   void report(const std::string& speaker, const proto::Report& report);
 
+  /// For an edge: the assignments of one task to the sites below it. It too holds the request.
+  Outgoing seats(const std::string& edge, const proto::SeatsRequest& request, const Incoming& message,
+                 const std::stop_token& stop);
+  /// These speakers below the edge have asked it for a task.
+  void attend(const std::string& edge, const std::vector<std::string>& joined);
+
   // For the controller.
+
+  /// While one lives, edges get no seats, so that they get all of a task's at once.
+  class Posting {
+   public:
+    explicit Posting(Exchange& exchange);
+    Posting(const Posting&) = delete;
+    Posting& operator=(const Posting&) = delete;
+    ~Posting();
+
+   private:
+    Exchange& exchange_;
+  };
 
   std::uint64_t post(Assignment assignment);
   /// Answers for a site, with a failure that the server itself has found.
@@ -99,10 +128,32 @@ class Exchange {
   /// Ends every site's run.
   void close(const std::string& reason);
 
+  // At an edge.
+
+  /// Like invite, for a speaker whose jobs the server above decides.
+  void admit(const std::string& speaker);
+  /// The answers to assignments that have an origin, after waiting until `deadline` for one.
+  std::vector<Arrival> take_relayed(Instant deadline, const std::stop_token& stop);
+  /// Adds answers that the edge has made itself.
+  void relay(const std::vector<Arrival>& arrivals);
+  /// Empty unless the assignment is open.
+  std::string site_of(std::uint64_t id);
+  /// Aborts the site's task that relays `origin`, or that is of the edge's own rounds.
+  void abort_at(const std::string& site, std::uint64_t origin);
+
  private:
   // These need the lock held.
+  void join(const std::string& speaker);
+  /// Puts in what differs by site.
+  void address(proto::Task& task, const Assignment& assignment) const;
+  Outgoing with_tensors(std::string control, const PostedTask& task, const proto::Fetch& request);
+  proto::Seats gather_seats(const std::string& edge, const std::set<std::uint64_t>& holding);
+  void seats_changed();
+  /// To the result, or to any of its parts.
+  Objection objection(const std::string& speaker, const proto::Result& result) const;
+  void accept(proto::Result result, const Bytes& contents);
   void fail(std::uint64_t id, Status status, const std::string& cause);
-  void arrive(std::uint64_t id, proto::Result message, Bytes tensors);
+  void arrive(std::uint64_t id, proto::Result message, Bytes tensors, std::shared_ptr<const Shared> shared = {});
   void retire(const std::string& speaker, const std::vector<std::string>& sites, const std::string& cause);
   void remove_sites(const std::string& speaker, const std::vector<std::string>& sites, const std::string& sentence);
   bool all_retired(const std::string& speaker) const;
@@ -122,6 +173,11 @@ class Exchange {
   /// The fetches being held, by speaker.
   std::map<std::string, std::pair<Instant, const Incoming*>> held_;
   std::deque<Arrival> inbox_;
+  std::vector<Arrival> relayed_;
+  std::set<std::string> attended_;
+  std::condition_variable_any seats_news_;
+  std::uint64_t seats_version_ = 0;
+  int posting_ = 0;
   std::condition_variable_any news_;
   bool woken_ = false;
   std::string spool_failure_;

@@ -149,50 +149,21 @@ void JobRun::attempt_round(Stage& stage, Controller& controller) {
                       .round = last.round() + 1,
                       .rounds = controller.rounds(),
                       .attempt = attempts_ + 1};
-  proto::RoundRecord record;
-  record.set_sequence(last.sequence() + 1);
-  record.set_controller(info.controller);
-  record.set_round(info.round);
-  record.set_attempt(info.attempt);
-
-  const auto check = [&] { check_round(stage, info, policy, began); };
-  std::optional<OpenRound> round;
-  round.emplace(RoundHost{stage.run, stage.spec, controller, exchange_, server_.roster, encoder_, *committed_, refused_,
-                          server_.kit.identity.name, stop_, check,
-                          [this](const std::string& reason) { set_waiting(reason); }, stage.overlays},
-                info, std::move(members));
-  bool fatal = false;
-  try {
-    stage.run.fire(Event::round_start, round->context());
-    controller.run_round(*round);
-    stage.run.fire(Event::round_end, round->context());
-    check();
-    record.set_ok(true);
-  } catch (const RoundFailed& failure) {
-    record.set_reason(failure.what());
-    if (dynamic_cast<const RoundSkipped*>(&failure) != nullptr) policy.skip_failed = true;
-  } catch (const RoundCancelled&) {
-    throw;
-  } catch (...) {
-    record.set_reason(fmt::format("round {} failed at the server: {}", info.round, current_error()));
-    fatal = true;
-  }
-  round->describe_in(record);
-  record.set_duration_ms(std::chrono::duration<double, std::milli>(Clock::now() - began).count());
-  JobState next = std::move(round->state());
-  const bool finishes_early = round->finishes_early();
-  round.reset();
-
-  if (record.ok()) {
-    commit(std::move(next), record, finishes_early, policy);
+  Attempt attempt =
+      run_attempt({stage.run, stage.spec, controller, exchange_, server_.roster, encoder_, *committed_, refused_,
+                   server_.kit.identity.name, stop_, [&] { check_round(stage, info, policy, began); },
+                   [this](const std::string& reason) { set_waiting(reason); }, stage.overlays},
+                  info, std::move(members));
+  if (attempt.record.ok()) {
+    commit(std::move(attempt.next), attempt.record, attempt.finishes_early, policy);
     return log_.info("round {} of {} is committed", info.round, info.rounds);
   }
-  exchange_.drop_attempt(info);
   // What has left a site is spent, whether it counted or not.
-  *committed_->stored.mutable_privacy() = next.stored.privacy();
-  if (!fatal) return handle_failure(stage, record, policy);
-  archive_->record_failure(record);
-  throw Error(record.reason());
+  *committed_->stored.mutable_privacy() = attempt.next.stored.privacy();
+  policy.skip_failed = policy.skip_failed || attempt.skips;
+  if (!attempt.fatal) return handle_failure(stage, attempt.record, policy);
+  archive_->record_failure(attempt.record);
+  throw Error(attempt.record.reason());
 }
 
 void JobRun::handle_failure(Stage& stage, const proto::RoundRecord& record, const RoundPolicy& policy) {

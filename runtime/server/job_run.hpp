@@ -6,10 +6,9 @@
 #include <optional>
 #include <thread>
 
+#include "server/attempt.hpp"
 #include "server/auditor.hpp"
 #include "server/loaded_job.hpp"
-#include "server/membership.hpp"
-#include "server/open_round.hpp"
 
 namespace muster {
 

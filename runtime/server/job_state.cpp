@@ -3,6 +3,7 @@
 #include "core/digest.hpp"
 #include "core/payload_codec.hpp"
 #include "core/safetensors.hpp"
+#include "wire/kit.hpp"
 
 namespace muster {
 namespace {
@@ -18,6 +19,11 @@ proto::BlobRef& file_at(proto::Checkpoint& checkpoint, const std::string& path) 
   auto& file = old == checkpoint.mutable_files()->end() ? *checkpoint.add_files() : *old;
   file.set_path(path);
   return *file.mutable_blob();
+}
+
+std::string checked_name(const std::string& name) {
+  if (!valid_name(name)) throw Error(fmt::format("a personal model cannot be named \"{}\"", name));
+  return name;
 }
 
 }  // namespace
@@ -68,6 +74,9 @@ JobState JobState::restore(const JobArchive& archive, const proto::Checkpoint& c
     state.components = DurableState::decode(archive.blobs().open_verified(checkpoint.state()));
   for (const auto& member : checkpoint.members()) state.members.emplace(member.site(), member.state());
   for (const auto& group : checkpoint.metrics()) state.metrics[group.name()] = decode_group(group);
+  for (const auto& file : checkpoint.files())
+    if (const std::string name = std::filesystem::path(file.path()).stem(); file.path() == personal_path(name))
+      state.personal[name] = parse_safetensors(archive.blobs().open_verified(file.blob()));
   return state;
 }
 
@@ -81,6 +90,7 @@ void JobState::keep_best(const std::string& group, const Metrics& scores) {
   for (const auto& [site, version] : members)
     if (!version.empty()) add_member(*best.mutable_members(), site, version);
   if (!model.tensors.empty()) sort_for_storage(new_models[best_path(group)] = model.tensors);
+  for (const auto& [name, own] : personal) new_models[fmt::format("best/{}/{}.safetensors", group, name)] = own;
 }
 
 void JobState::commit(JobArchive& archive, TensorEncoder& encoder, const proto::RoundRecord* attempt,
@@ -100,6 +110,12 @@ void JobState::commit(JobArchive& archive, TensorEncoder& encoder, const proto::
   for (const auto& [path, kept] : std::exchange(new_models, {})) {
     const EncodedTensors& best = encoder.encode(kept);
     file_at(stored, path) = best.digest == stored.model().sha256() ? stored.model() : blobs.put(best.blob, best.digest);
+  }
+  for (auto& [name, own] : personal) {
+    sort_for_storage(own);
+    const Blob blob = encode_tensors(own);
+    proto::BlobRef& file = file_at(stored, personal_path(checked_name(name)));
+    if (const std::string digest = sha256(blob); digest != file.sha256()) file = blobs.put(blob, digest);
   }
   stored.clear_members();
   for (const auto& [site, version] : members) add_member(*stored.mutable_members(), site, version);

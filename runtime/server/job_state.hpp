@@ -19,6 +19,8 @@ using StoredMembers = google::protobuf::RepeatedPtrField<proto::Checkpoint::Memb
 std::string state_of(const StoredMembers& members, const std::string& site);
 inline std::string best_path(const std::string& group) { return "best/" + group + ".safetensors"; }
 
+inline std::string personal_path(const std::string& name) { return "personal/" + name + ".safetensors"; }
+
 using Departures = google::protobuf::RepeatedPtrField<proto::Checkpoint::Departure>;
 Departures encode_departures(const std::map<std::string, std::string>& sentence_by_site);
 /// The first few, each once.

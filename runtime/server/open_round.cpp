@@ -117,11 +117,42 @@ Payload OpenRound::decode(const Arrival& arrival) {
   proto::PayloadHead head = arrival.message.head();
   if (task->masked)
     held_[arrival.assignment.site] = {task, std::exchange(*head.mutable_packed(), {}), arrival.assignment.state};
+  if (arrival.shared && arrival.shared == passed_.first) {
+    Payload payload = decode_head(head);
+    payload.tensors = passed_.second;
+    return payload;
+  }
   Payload payload = decode_payload(head, arrival.tensors);
   if (head.packed().empty()) return payload;
   check_expansion(payload, *task);
   saved_up_ += static_cast<std::int64_t>(encode_tensors(payload.tensors).size() - arrival.tensors.size());
   return payload;
+}
+
+void OpenRound::note_edge(const Arrival& arrival) {
+  const Shared& shared = *arrival.shared;
+  const std::string edge = participant_of(arrival.assignment.site);
+  proto::EdgeRecord record;
+  if (arrival.assignment.task->message.at_edges() != static_cast<std::uint32_t>(AtEdges::train) ||
+      !record.ParseFromString(shared.edge_record) || record.name() != edge)
+    throw Error("the record of its edge's rounds is malformed");
+  // All of it ends up in the names and the contents of result files.
+  for (const proto::RoundRecord& attempt : record.attempts()) {
+    for (const auto& group : attempt.metrics()) checked(group.name());
+    for (const auto& site : attempt.sites()) {
+      decode_entries(site.notes());
+      for (const auto& group : site.metrics()) checked(group.name());
+    }
+  }
+  for (std::size_t offset = 0; const proto::FileEntry& file : shared.files.files()) {
+    if (!matches_any({"best/train.*", "best/val.*", "best/test.*"}, file.path()) || !valid_name(file.path().substr(5)))
+      throw Error("its edge has sent a file that is no best model");
+    state_.new_files.insert_or_assign(fmt::format("edges/{}/{}", edge, file.path()),
+                                      shared.contents.slice(std::exchange(offset, offset + file.size()), file.size()));
+  }
+  *(*state_.stored.mutable_edges())[edge].mutable_best() = record.best();
+  record.clear_best();
+  edges_[edge] = std::move(record);
 }
 
 void OpenRound::unmask(Outcome& outcome, std::size_t least, std::optional<Duration> step_timeout) {
@@ -181,7 +212,12 @@ Result OpenRound::examine(const Arrival& arrival, TaskContext& context) {
       const Acceptance advert{.kinds = task.accept.kinds,
                               .min_samples = task.accept.min_samples,
                               .check = secure::unwrap<proto::SignedAdvert>};
-      check_contents(result.payload, task.data, task.masked ? advert : task.accept);
+      Acceptance accept = task.masked ? advert : task.accept;
+      const bool seen = arrival.shared && arrival.shared == passed_.first;
+      accept.finite = accept.finite && !seen;
+      check_contents(result.payload, task.data, accept);
+      if (arrival.shared && !seen && !arrival.shared->edge_record.empty()) note_edge(arrival);
+      if (arrival.shared && arrival.shared->parts > 1) passed_ = {arrival.shared, result.payload.tensors};
     }
   } catch (const FatalError&) {
     throw;
@@ -232,6 +268,7 @@ void OpenRound::describe_in(proto::RoundRecord& record) {
   record.set_bytes_up(traffic.bytes_up);
   record.set_saved_down(traffic.saved_down);
   record.set_saved_up(saved_up_);
+  record.set_duration_ms(std::chrono::duration<double, std::milli>(Clock::now() - began_).count());
   record.set_ended_at(std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count());
   record.mutable_joins()->set_accepted(traffic.joins);
   record.mutable_joins()->mutable_refused()->insert(traffic.refused_joins.begin(), traffic.refused_joins.end());
@@ -246,6 +283,7 @@ void OpenRound::describe_in(proto::RoundRecord& record) {
     if (site.status().empty()) site.set_status("no_result");
   }
   *record.mutable_metrics() = encode_groups(metrics_);
+  for (const auto& [name, rounds] : edges_) *record.add_edges() = rounds;
 }
 
 std::map<std::string, Metadata> OpenRound::ask(const std::string& topic, const Metadata& message, Duration timeout) {
@@ -269,6 +307,8 @@ std::map<std::string, Metadata> OpenRound::ask(const std::string& topic, const M
 void OpenRound::aggregate(Aggregator& aggregator, const std::vector<Result>& results) {
   if (results.empty()) throw RoundFailed("there is no result to aggregate");
   host_.run.fire(Event::before_aggregation, context_);
+  for (const Result& result : results)
+    contributions_[result.site] = {.samples = result.payload.samples, .metrics = result.payload.metrics};
   Metadata meta = state_.model.meta;
   if (std::ranges::is_sorted(results, {}, &Result::site)) {
     state_.model = aggregator.aggregate(state_.model, results, context_);
@@ -286,7 +326,6 @@ void OpenRound::record(const std::string& group, const Metrics& metrics) {
 }
 
 void OpenRound::mark_averaged(const std::string& /*group*/) {}
-std::string OpenRound::participant_of(const std::string& site) const { return site; }
 
 void OpenRound::record_sites(const std::string& group, const std::vector<Result>& results) {
   for (const Result& result : results) {
@@ -311,9 +350,10 @@ std::optional<Metrics> OpenRound::best(const std::string& group) const {
 
 void OpenRound::save_file(const std::string& path, Bytes contents) {
   const std::string normal = path_inside("", path).lexically_normal();
-  if (matches_any({".", "*/", "model.safetensors", "rounds.jsonl", "summary.json", "privacy.json", "job.yml", "logs",
-                   "logs/*", "history", "history/*", "best", "best/*.safetensors"},
-                  normal) ||
+  if (matches_any(
+          {".", "*/", "model.safetensors", "rounds.jsonl", "summary.json", "privacy.json", "job.yml", "logs", "logs/*",
+           "history", "history/*", "edges", "edges/*", "personal", "personal/*", "best", "best/*.safetensors"},
+          normal) ||
       (normal == "inference.json" && host_.spec.model))
     throw Error(fmt::format("a controller cannot save \"{}\": the result folder needs that name", path));
   state_.new_files.insert_or_assign(normal, std::move(contents));

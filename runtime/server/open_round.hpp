@@ -21,6 +21,8 @@ class OpenRound final : public Round {
 
   /// What the round has made of the committed state.
   JobState& state() { return state_; }
+  /// The heads of the results that were aggregated, by site.
+  std::map<std::string, Payload>& contributions() { return contributions_; }
   bool finishes_early() const { return finishes_early_; }
   /// Adds the sites, requests, bytes and metrics of this attempt.
   void describe_in(proto::RoundRecord& record);
@@ -31,7 +33,7 @@ class OpenRound final : public Round {
     return host_.spec.dataset_of(task, site);
   }
   Payload& model() override { return state_.model; }
-  std::string participant_of(const std::string& site) const override;
+  std::string participant_of(const std::string& site) const override { return host_.roster.participant_of(site); }
   std::map<std::string, std::vector<Tensor>>& personal() override { return state_.personal; }
   void unmask(Outcome& outcome, std::size_t least, std::optional<Duration> step_timeout) override;
   OpenTask& start_broadcast(Task task, BroadcastOptions options) override;
@@ -63,6 +65,8 @@ class OpenRound final : public Round {
   Result examine(const Arrival& arrival, TaskContext& context);
   void note(const Result& result, const proto::Result& message);
   Payload decode(const Arrival& arrival);
+  /// Keeps the record and the best models of the rounds that an edge has run.
+  void note_edge(const Arrival& arrival);
 
   RoundHost host_;
   JobState state_;
@@ -81,6 +85,10 @@ class OpenRound final : public Round {
     std::string state;
   };
   std::map<std::string, Held> held_;
+  /// The latest message of an edge whose tensors have passed, which its other parts need not read again.
+  std::pair<std::shared_ptr<const Shared>, std::vector<Tensor>> passed_;
+  std::map<std::string, proto::EdgeRecord> edges_;
+  std::map<std::string, Payload> contributions_;
   const Instant began_ = Clock::now();
   std::int64_t saved_up_ = 0;
   std::uint64_t accepted_ = 0;

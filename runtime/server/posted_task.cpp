@@ -36,6 +36,7 @@ void PostedTask::encode(TensorEncoder& encoder, const std::string& job, const st
   message.set_step(info.step);
   message.set_digest(encoded.digest);
   message.set_size(tensors.size());
+  message.set_plain_size(plain_bytes);
   message.mutable_peer()->set_job(job);
   *message.mutable_peer()->mutable_properties() = encode_entries(properties);
   if (const std::size_t size = message.ByteSizeLong(); size > max_metadata_bytes)

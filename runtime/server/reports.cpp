@@ -79,11 +79,15 @@ std::string sites_report(const std::vector<SiteStatus>& sites, const Gate& gate)
   std::vector<SiteStatus> all = sites;
   // After a restart, a site that is barred is never heard from.
   for (const proto::Participant& barred : gate.barred())
-    if (barred.role() == "site" && std::ranges::count(sites, barred.name(), &SiteStatus::name) == 0)
-      all.push_back({barred.name(), barred.org()});
+    if ((barred.role() == "site" || barred.role() == "edge") &&
+        std::ranges::count(sites, barred.name(), &SiteStatus::name) == 0)
+      all.push_back(
+          {.name = barred.name(), .org = barred.org(), .is_edge = barred.role() == "edge", .via = barred.via()});
   for (const SiteStatus& site : all)
     json.push_back({{"name", site.name},
                     {"org", site.org},
+                    {"role", site.is_edge ? "edge" : "site"},
+                    {"via", site.via},
                     {"state", site.online ? "online" : absence(gate.find(site.name))},
                     {"version", site.version},
                     {"last_heard_s", site.silent_for.count() / 1000},

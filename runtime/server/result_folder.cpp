@@ -67,7 +67,11 @@ class History {
   std::vector<std::pair<std::string, const proto::MetricGroup*>> rows_;
 };
 
-void add_histories(FileSet& files, const std::vector<proto::RoundRecord>& attempts) {
+/// rounds.jsonl and history/, in the folder `prefix`.
+void add_rounds(FileSet& files, const std::string& prefix, const std::vector<proto::RoundRecord>& attempts) {
+  std::string lines;
+  for (const proto::RoundRecord& attempt : attempts) lines += dump(attempt_json(attempt)) + "\n";
+  files.add(prefix + "rounds.jsonl", Bytes::copy_of(lines));
   std::map<std::string, History> histories;
   for (const proto::RoundRecord& attempt : attempts) {
     if (!attempt.ok()) continue;
@@ -81,15 +85,33 @@ void add_histories(FileSet& files, const std::vector<proto::RoundRecord>& attemp
       for (const auto& group : site.metrics())
         histories[group.name()].add(attempt.sequence(), site.name(), group.samples(), group);
   }
-  for (const auto& [group, history] : histories) files.add("history/" + group + ".csv", Bytes::copy_of(history.csv()));
+  for (const auto& [group, history] : histories)
+    files.add(fmt::format("{}history/{}.csv", prefix, group), Bytes::copy_of(history.csv()));
+}
+
+Json best_json(const google::protobuf::RepeatedPtrField<proto::Checkpoint::Best>& kept) {
+  Json best = Json::object();
+  for (const auto& one : kept)
+    best[one.group().name()] = {{"round", one.sequence()}, {"metrics", decode_group(one.group())}};
+  return best;
+}
+
+void add_edges(FileSet& files, const std::vector<proto::RoundRecord>& attempts, const proto::Checkpoint& last) {
+  for (const auto& [name, kept] : last.edges()) {
+    std::vector<proto::RoundRecord> own;
+    for (const proto::RoundRecord& attempt : attempts)
+      for (const proto::EdgeRecord& edge : attempt.edges())
+        if (attempt.ok() && edge.name() == name) own.insert(own.end(), edge.attempts().begin(), edge.attempts().end());
+    const std::string prefix = fmt::format("edges/{}/", name);
+    add_rounds(files, prefix, own);
+    files.add(prefix + "summary.json",
+              Bytes::copy_of(dump({{"format", result_format}, {"best", best_json(kept.best())}}, 2) + "\n"));
+  }
 }
 
 Json summary_of(const JobView& job, const proto::Checkpoint& last, const std::vector<std::string>& damage) {
   std::vector<std::string> warnings = sentences_of(last.departures());
   warnings.insert(warnings.end(), damage.begin(), damage.end());
-  Json best = Json::object();
-  for (const auto& one : last.best())
-    best[one.group().name()] = {{"round", one.sequence()}, {"metrics", decode_group(one.group())}};
   return {{"format", result_format},
           {"id", job.record.id()},
           {"name", job.record.name()},
@@ -97,7 +119,7 @@ Json summary_of(const JobView& job, const proto::Checkpoint& last, const std::ve
           {"reason", job.record.reason()},
           {"rounds", last.sequence()},
           {"metrics", metrics_json(last.metrics())},
-          {"best", best},
+          {"best", best_json(last.best())},
           {"warnings", warnings}};
 }
 
@@ -113,10 +135,8 @@ FileSet result_folder(const JobView& job, std::optional<std::int64_t> round) {
   if (snapshot.checkpoint) add_inference(files, spec_of(job), last);
 
   const std::vector<proto::RoundRecord> attempts = job.archive->attempts(0, snapshot.attempts);
-  std::string lines;
-  for (const proto::RoundRecord& attempt : attempts) lines += dump(attempt_json(attempt)) + "\n";
-  files.add("rounds.jsonl", Bytes::copy_of(lines));
-  add_histories(files, attempts);
+  add_rounds(files, "", attempts);
+  add_edges(files, attempts, last);
   files.add("summary.json", Bytes::copy_of(dump(summary_of(job, last, snapshot.damage), 2) + "\n"));
   if (const Json spent = privacy_json(job); !spent.empty())
     files.add("privacy.json", Bytes::copy_of(dump({{"format", result_format}, {"sites", spent}}, 2) + "\n"));
@@ -128,7 +148,7 @@ FileSet result_folder(const JobView& job, std::optional<std::int64_t> round) {
   return files;
 }
 
-Outgoing share_result(const JobView& job, const std::string& site) {
+Outgoing share_result(const JobView& job, const std::string& site, const std::string& participant) {
   proto::SharedResult reply;
   reply.set_pending(!is_final(job.record.state()));
   const proto::Checkpoint last = job.archive->latest().value_or(proto::Checkpoint());
@@ -138,7 +158,8 @@ Outgoing share_result(const JobView& job, const std::string& site) {
 
   FileSet files;
   for (const auto& [path, blob] : job.archive->snapshot(last.sequence()).files)
-    if (matches_any({"model.*", "inference.json", "best/*.safetensors"}, path))
+    if (matches_any({"model.*", "inference.json", "best/*.safetensors", personal_path(participant)}, path) &&
+        !matches_any({"best/*/*"}, path))
       files.add(path, blob.bytes, blob.sha256);
   add_inference(files, spec_of(job), last);
   auto& states = *reply.mutable_states();

@@ -9,11 +9,13 @@ namespace muster {
 namespace {
 
 constexpr std::size_t max_mail = 1000;
+constexpr std::size_t max_edge_mail = 50'000;
 
 }  // namespace
 
-Roster::Roster(Delegations delegations, Duration timeout, Log log, std::function<void()> on_arrival)
-    : delegations_(std::move(delegations)),
+Roster::Roster(std::string own, Delegations delegations, Duration timeout, Log log, std::function<void()> on_arrival)
+    : own_(std::move(own)),
+      delegations_(std::move(delegations)),
       timeout_(timeout),
       log_(std::move(log)),
       on_arrival_(std::move(on_arrival)),
@@ -36,6 +38,18 @@ void Roster::set_online(const std::string& name, Speaker& speaker, bool online, 
   if (std::exchange(speaker.online, online) == online) return;
   ++changes_;
   log_.info("{} {}", name, how);
+  if (online || speaker.identity.role != Role::edge) return;
+  speaker.heard_all_below = false;
+  for (auto& [below, other] : speakers_)
+    if (std::ranges::count(path_to(below), name) > 0) other.online = false;
+}
+
+void Roster::note_state(Speaker& speaker, const std::string& version, const proto::Machine& machine,
+                        std::size_t max_jobs) {
+  speaker.version = version.substr(0, 32);
+  if (machine.ByteSizeLong() < 1000) speaker.machine = machine;
+  speaker.max_jobs = max_jobs;
+  speaker.heard = Clock::now();
 }
 
 proto::HeartbeatReply Roster::heartbeat(const Identity& speaker, const proto::Heartbeat& beat,
@@ -51,15 +65,13 @@ proto::HeartbeatReply Roster::heartbeat(const Identity& speaker, const proto::He
     known.news.notify_all();
   }
   const bool arrived = !known.online;
-  known.org = speaker.org;
-  known.version = beat.version().substr(0, 32);
-  if (beat.machine().ByteSizeLong() < 1000) known.machine = beat.machine();
-  known.max_jobs = beat.max_jobs();
-  known.heard = Clock::now();
+  const bool is_edge = speaker.role == Role::edge;
+  if (beat.first()) known.orders = ++next_message_;
+  note_state(known, beat.version(), beat.machine(), beat.max_jobs());
   set_online(speaker.name, known, !beat.last(), beat.last() ? "has stopped" : "is connected");
-  std::erase_if(known.mail, [&](const auto& message) {
-    return std::ranges::find(beat.received(), message.id()) != beat.received().end();
-  });
+  // Mail is sent from the front, and an edge's has one id for all whom a question is put to.
+  for (const std::uint64_t id : beat.received())
+    if (!known.mail.empty() && known.mail.front().id() == id) known.mail.pop_front();
   if (beat.last()) return {};
   if (arrived) {
     lock.unlock();
@@ -71,11 +83,13 @@ proto::HeartbeatReply Roster::heartbeat(const Identity& speaker, const proto::He
   const auto due = [&] { return std::span(known.jobs).first(std::min(known.jobs.size(), known.max_jobs)); };
   known.news.wait_for(lock, stop, std::min(timeout_ / 3, hold_for(beat.hold_ms())), [&] {
     return beat.first() || !known.online || beat.instance() != known.instance || !known.mail.empty() ||
-           !std::ranges::equal(due(), beat.jobs());
+           !std::ranges::equal(due(), beat.jobs()) || (is_edge && beat.orders() != known.orders);
   });
   if (beat.instance() != known.instance) return {};
   proto::HeartbeatReply reply;
   for (const std::string& job : due()) reply.add_jobs(job);
+  if (is_edge && beat.orders() != known.orders) *reply.mutable_orders() = orders_for(speaker.name);
+  reply.set_wants_presence(is_edge && !known.heard_all_below);
   std::size_t bytes = 0;
   for (auto message = known.mail.begin(); message != known.mail.end() && bytes < max_metadata_bytes; ++message)
     bytes += (*reply.add_messages() = *message).ByteSizeLong();
@@ -106,7 +120,11 @@ bool Roster::lost(const std::string& site) const {
 double Roster::load(const std::string& site) const {
   const std::scoped_lock lock(mutex_);
   const auto found = speakers_.find(speaker_of(site));
-  return found == speakers_.end() || !found->second.online ? 0 : found->second.machine.load();
+  if (found == speakers_.end() || !found->second.online) return 0;
+  double highest = found->second.machine.load();
+  for (const std::string& edge : path_to(found->first))
+    if (speakers_.contains(edge)) highest = std::max(highest, speakers_.at(edge).machine.load());
+  return highest;
 }
 
 std::vector<SiteStatus> Roster::sites() const {
@@ -114,9 +132,10 @@ std::vector<SiteStatus> Roster::sites() const {
   std::vector<SiteStatus> sites;
   for (const auto& [name, speaker] : speakers_)
     for (const std::string& site : sites_of(name))
-      sites.push_back({site, speaker.org, speaker.version, speaker.online,
+      sites.push_back({site, speaker.identity.org, speaker.version, speaker.online,
                        std::chrono::duration_cast<Duration>(Clock::now() - speaker.heard.value_or(started_)),
-                       speaker.jobs, speaker.machine});
+                       speaker.jobs, speaker.machine, speaker.identity.role == Role::edge,
+                       via_.contains(name) ? via_.at(name) : ""});
   return sites;
 }
 
@@ -124,7 +143,8 @@ std::map<std::string, bool> Roster::available() const {
   const std::scoped_lock lock(mutex_);
   std::map<std::string, bool> available;
   for (const auto& [name, speaker] : speakers_)
-    if (speaker.online) available.emplace(name, speaker.jobs.size() < speaker.max_jobs);
+    if (speaker.online && speaker.identity.role != Role::edge)
+      available.emplace(name, speaker.jobs.size() < speaker.max_jobs);
   return available;
 }
 
@@ -132,7 +152,7 @@ void Roster::assign(const std::string& speaker, const std::string& job) {
   const std::scoped_lock lock(mutex_);
   Speaker& known = speakers_[speaker];
   if (std::ranges::find(known.jobs, job) == known.jobs.end()) known.jobs.push_back(job);
-  known.news.notify_all();
+  announce_jobs(speaker);
 }
 
 bool Roster::assigned(const std::string& speaker, const std::string& job) const {
@@ -141,30 +161,33 @@ bool Roster::assigned(const std::string& speaker, const std::string& job) const 
   return found != speakers_.end() && std::ranges::find(found->second.jobs, job) != found->second.jobs.end();
 }
 
-void Roster::drop_job(Speaker& speaker, const std::string& job) {
-  if (std::erase(speaker.jobs, job) > 0) speaker.news.notify_all();
+void Roster::drop_job(const std::string& speaker, const std::string& job) {
+  if (std::erase(speakers_[speaker].jobs, job) > 0) announce_jobs(speaker);
 }
 
 void Roster::release(const std::string& speaker, const std::string& job) {
   const std::scoped_lock lock(mutex_);
-  drop_job(speakers_[speaker], job);
+  drop_job(speaker, job);
 }
 
 void Roster::release(const std::string& job) {
   const std::scoped_lock lock(mutex_);
-  for (auto& [name, speaker] : speakers_) drop_job(speaker, job);
+  for (const auto& [name, speaker] : speakers_) drop_job(name, job);
 }
 
-void Roster::deliver(Speaker& speaker, const proto::SideMessage& message) {
-  if (speaker.mail.size() == max_mail) speaker.mail.pop_front();
-  speaker.mail.push_back(message);
-  speaker.news.notify_all();
+void Roster::deliver(const std::string& speaker, proto::SideMessage message) {
+  const std::string edge = carrier(speaker);
+  message.set_to(speaker);
+  Speaker& listener = speakers_[edge.empty() ? speaker : edge];
+  if (listener.mail.size() == (edge.empty() ? max_mail : max_edge_mail)) listener.mail.pop_front();
+  listener.mail.push_back(std::move(message));
+  listener.news.notify_all();
 }
 
 void Roster::post(const std::string& speaker, proto::SideMessage message) {
   const std::scoped_lock lock(mutex_);
   message.set_id(next_message_++);
-  deliver(speakers_[speaker], message);
+  deliver(speaker, std::move(message));
 }
 
 std::map<std::string, proto::Report::Answer> Roster::ask(proto::SideMessage message, Duration timeout,
@@ -177,7 +200,7 @@ std::map<std::string, proto::Report::Answer> Roster::ask(proto::SideMessage mess
   for (auto& [name, speaker] : speakers_) {
     if (!speaker.online || std::ranges::find(speaker.jobs, message.job()) == speaker.jobs.end()) continue;
     question.awaited.insert(name);
-    deliver(speaker, message);
+    deliver(name, message);
   }
   answered_.wait_for(lock, stop, timeout, [&] { return question.awaited.empty(); });
   for (const std::string& silent : question.awaited)

@@ -33,6 +33,10 @@ struct RoundHost {
   std::function<void(const std::string& reason)> set_waiting;
   /// How many retunes apply.
   int overlays = 0;
+  /// For messages.
+  std::string place = "the server";
+  /// At an edge, by site: versions of its state that the server above may still go back to.
+  const std::map<std::string, std::vector<std::string>>* kept_states = nullptr;
 };
 
 }  // namespace muster

@@ -26,7 +26,9 @@ struct Route {
 constexpr std::array routes{
     Route{route::fetch, Right::take_part, answers::fetch},
     Route{route::result, Right::take_part, answers::result, Audit::refusals, max_control_bytes},
-    Route{route::heartbeat, Right::take_part, answers::heartbeat},
+    Route{route::heartbeat, Right::take_part, answers::heartbeat, Audit::refusals, 16 * small_control_bytes},
+    Route{route::seats, Right::relay, answers::seats, Audit::refusals, max_control_bytes},
+    Route{route::news, Right::relay, answers::news, Audit::refusals, max_control_bytes},
     Route{route::report, Right::take_part, answers::report, Audit::refusals, max_control_bytes},
     Route{route::bundle, Right::take_part, answers::bundle, Audit::always},
     Route{route::inspect, Right::take_part, answers::inspect, Audit::always},
@@ -55,7 +57,8 @@ constexpr std::array routes{
 
 bool allowed(const Identity& caller, Right right, const Identity& owner) {
   switch (right) {
-    case Right::take_part: return caller.role == Role::site;
+    case Right::take_part: return caller.role == Role::site || caller.role == Role::edge;
+    case Right::relay: return caller.role == Role::edge;
     case Right::view: return is_admin(caller.role);
     case Right::submit: return caller.role == Role::project_admin || caller.role == Role::lead;
     case Right::control: return may_control(caller, owner);
@@ -123,22 +126,23 @@ std::size_t Router::screen(const Identity& peer, const std::string& route) {
 Outgoing Router::answer(Request& request) {
   const Route& route = *std::ranges::find(routes, request.route, &Route::path);
   Metadata details;
-  const Call call{server_, scheduler_, server_.roster, gate_, request, details};
+  const Call call{server_, scheduler_, server_.roster, gate_, desk_, request, details};
   try {
     if (route.audit == Audit::always && route.right != Right::submit) {
       const proto::JobRequest about = call.about();
-      details[about.name().empty() ? "job" : "name"] =
-          (about.name().empty() ? about.job() : about.name()).substr(0, 100);
+      if (!about.job().empty()) details["job"] = about.job().substr(0, 100);
+      if (!about.name().empty()) details["name"] = about.name().substr(0, 100);
     }
     if (route.right == Right::control) call.require(route.right, owner_of(call.job()));
     if (route.right == Right::manage_site) call.require(route.right, site_named(gate_, call.about().name()));
     Outgoing reply = route.answer(call);
     // A request that was held must not bring a task to a site that has been barred meanwhile.
-    if (route.right == Right::take_part) gate_.admit(request.peer);
+    if (!is_admin(request.peer.role)) gate_.admit(request.peer);
     if (route.audit == Audit::always) server_.auditor.record(call.caller(), action_of(route.path), "ok", details);
     return reply;
-  } catch (const Error&) {
-    if (route.audit == Audit::always) audit_refusal(request.peer, route.path, std::move(details));
+  } catch (const Error& error) {
+    if (route.audit == Audit::always || dynamic_cast<const Refusal*>(&error) != nullptr)
+      audit_refusal(request.peer, route.path, std::move(details));
     throw;
   }
 }

@@ -10,7 +10,7 @@ std::vector<std::string_view> route_paths();
 class Router final : public Service {
  public:
   Router(const ServerParts& server, Scheduler& scheduler, Gate& gate)
-      : server_(server), scheduler_(scheduler), gate_(gate) {}
+      : server_(server), scheduler_(scheduler), gate_(gate), desk_(server, scheduler, gate) {}
 
   std::size_t screen(const Identity& peer, const std::string& route) override;
   Outgoing answer(Request& request) override;
@@ -22,6 +22,7 @@ class Router final : public Service {
   const ServerParts& server_;
   Scheduler& scheduler_;
   Gate& gate_;
+  ServerDesk desk_;
   std::mutex mutex_;
   std::map<std::pair<std::string, std::string_view>, Instant> quiet_until_;
 };

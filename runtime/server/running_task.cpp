@@ -1,5 +1,7 @@
 #include "server/running_task.hpp"
 
+#include <muster/text.hpp>
+
 #include "secure/protocol.hpp"
 
 namespace muster {
@@ -14,7 +16,10 @@ void OpenRound::RunningTask::take(Result result) {
 
 void OpenRound::RunningTask::advance() {
   if (std::exchange(advancing_, true)) return;
-  dispatch_->advance(Clock::now());
+  {
+    const Exchange::Posting posting(round_.host_.exchange);
+    dispatch_->advance(Clock::now());
+  }
   advancing_ = false;
   shared_.clear();
   announce_end();
@@ -45,10 +50,14 @@ std::shared_ptr<const PostedTask> OpenRound::RunningTask::prepare(const std::str
   const auto chain =
       is_step ? std::vector<Filter*>() : host.run.filters(FilterPoint::data_leaving_server, info_.name, site);
   const bool own = task_.before_send || std::ranges::any_of(chain, &Filter::per_site);
-  if (!own && shared_.contains(chain)) return shared_[chain];
+  const auto& personal = round_.state_.personal;
+  const auto model = task_.personal ? personal.find(round_.participant_of(site)) : personal.end();
+  const std::pair<std::vector<Filter*>, std::string> key(chain, model == personal.end() ? "" : model->first);
+  if (!own && shared_.contains(key)) return shared_[key];
 
   auto posted = std::make_shared<PostedTask>(PostedTask{
       .info = info_, .data = data, .accept = task_.accept, .collect_late = task_.collect_late, .masked = task_.masked});
+  if (model != personal.end()) posted->data.tensors = model->second;
   TaskContext context(round_.context_, {.task = info_, .site = own ? site : "", .state = &round_.state_.components});
   if (!is_step) host.run.filter(FilterPoint::data_leaving_server, chain, posted->data, context);
   posted->message.set_overlays(host.overlays);
@@ -57,8 +66,23 @@ std::shared_ptr<const PostedTask> OpenRound::RunningTask::prepare(const std::str
   posted->encode(is_step ? passing : host.encoder, context.job().id, host.server, context.public_properties(),
                  host.spec.terms.task_data);
   if (is_step && !round_.held_.empty()) posted->plain_bytes += 2 * round_.held_.begin()->second.task->plain_bytes;
-  if (!own) shared_[chain] = posted;
+  instruct_edges(posted->message);
+  if (!own) shared_[key] = posted;
   return posted;
+}
+
+void OpenRound::RunningTask::instruct_edges(proto::Task& message) const {
+  // Long enough to catch sites that finish together, and too short for a straggler to hold up a quorum.
+  constexpr Duration linger(200);
+  const bool filtered = std::ranges::any_of(round_.host_.spec.server.result_filters, [&](const ComponentEntry& filter) {
+    return matches_any(filter.tasks, info_.name);
+  });
+  if (task_.masked || (filtered && task_.at_edges == AtEdges::average)) return;
+  message.set_at_edges(static_cast<std::uint32_t>(task_.at_edges));
+  if (!needs_all_) message.set_linger_ms(linger.count());
+  if (task_.at_edges == AtEdges::train)
+    for (const auto& [edge, record] : round_.state_.stored.edges())
+      (*message.mutable_edge_bests())[edge] = record.SerializeAsString();
 }
 
 void OpenRound::RunningTask::offer_to_first(std::vector<std::string> sites, const Payload& data, std::size_t places) {
@@ -85,6 +109,8 @@ void OpenRound::RunningTask::post(const std::string& site, const Payload& data,
   for (const auto& best : host.committed.stored.best())
     if (std::string version = state_of(best.members(), site); !version.empty())
       assignment.kept_states.push_back(std::move(version));
+  if (host.kept_states != nullptr)
+    std::ranges::copy(host.kept_states->at(site), std::back_inserter(assignment.kept_states));
   std::string fault;
   try {
     assignment.task = prepare(site, changed ? *changed : data);

@@ -15,6 +15,8 @@ class OpenRound::RunningTask final : public OpenTask, public Offers {
 
   template <class Options>
   void begin(Options options, std::unique_ptr<Dispatch> (*make)(Dispatch::Start, Options)) {
+    if constexpr (std::is_same_v<Options, BroadcastOptions>)
+      needs_all_ = !options.first_come && options.min_responses.value_or(options.sites.size()) >= options.sites.size();
     dispatch_ = make({*this, describe(info_), std::move(task_.data), Clock::now()}, std::move(options));
     advance();
   }
@@ -38,6 +40,8 @@ class OpenRound::RunningTask final : public OpenTask, public Offers {
  private:
   std::shared_ptr<const PostedTask> prepare(const std::string& site, const Payload& data);
   void post(const std::string& site, const Payload& data, const std::shared_ptr<std::size_t>& places);
+  /// Tells edges what to do with the results.
+  void instruct_edges(proto::Task& message) const;
   void announce_end();
 
   OpenRound& round_;
@@ -45,8 +49,9 @@ class OpenRound::RunningTask final : public OpenTask, public Offers {
   TaskInfo info_;
   std::unique_ptr<Dispatch> dispatch_;
   std::map<std::string, std::uint64_t> assignments_;
-  /// Encodings made during this advance(), by the filters that they went through.
-  std::map<std::vector<Filter*>, std::shared_ptr<const PostedTask>> shared_;
+  /// Encodings made during this advance(), by the filters that they went through and whose model they have.
+  std::map<std::pair<std::vector<Filter*>, std::string>, std::shared_ptr<const PostedTask>> shared_;
+  bool needs_all_ = false;
 
   bool advancing_ = false;
   bool announced_ = false;

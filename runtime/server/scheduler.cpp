@@ -47,6 +47,8 @@ struct Candidates {
 Scheduler::Scheduler(const ServerParts& server, Store& store, std::filesystem::path workspace, std::size_t max_jobs,
                      Log log)
     : server_(server), store_(store), workspace_(std::move(workspace)), max_jobs_(max_jobs), log_(std::move(log)) {
+  // A job that goes on must know who lies below which edge before anyone has connected.
+  for (const proto::Participant& known : store_.participants()) server_.roster.place(known.name(), known.via());
   const std::scoped_lock lock(mutex_);
   for (const Record& record : store_.jobs()) {
     Job& job = jobs_.emplace_back(Job{record, std::make_shared<JobArchive>(store_, workspace_, record.id())});
@@ -363,6 +365,12 @@ std::vector<JobView> Scheduler::views() {
   std::vector<JobView> views;
   for (const Job& job : jobs_) views.push_back(view_of(job));
   return views;
+}
+
+std::shared_ptr<JobArchive> Scheduler::archive(const std::string& id) {
+  const std::scoped_lock lock(mutex_);
+  const Job* job = find(id);
+  return job != nullptr ? job->archive : nullptr;
 }
 
 std::shared_ptr<JobRun> Scheduler::running(const std::string& id) {

@@ -45,6 +45,8 @@ class Scheduler {
 
   JobView view(const std::string& id);
   std::vector<JobView> views();
+  /// Null unless the job exists.
+  std::shared_ptr<JobArchive> archive(const std::string& id);
   /// Null unless the job exists and is running.
   std::shared_ptr<JobRun> running(const std::string& id);
   /// Returns once the job's state is not `state`, or after `time`.

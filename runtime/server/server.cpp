@@ -5,8 +5,9 @@
 namespace muster {
 
 Listener default_listener(const Kit& kit) {
-  const auto own = std::ranges::find(kit.servers, kit.identity.name, &ServerAddress::name);
-  if (own == kit.servers.end())
+  const std::vector<ServerAddress> listed = kit.own ? std::vector{*kit.own} : kit.servers;
+  const auto own = std::ranges::find(listed, kit.identity.name, &ServerAddress::name);
+  if (own == listed.end())
     throw InputError(
         fmt::format("{} does not list the server {}", (kit.folder / "kit.yml").string(), kit.identity.name));
   return {std::ranges::all_of(own->hosts, is_loopback) ? own->hosts : std::vector<std::string>{""}, own->port};
@@ -18,7 +19,7 @@ struct Server::Parts {
         lock(File::lock(setup.workspace, "server")),
         log(setup.kit.identity.name, setup.workspace / "server.log", setup.quiet),
         store(open_sqlite_store(setup.workspace / "muster.db")),
-        roster(setup.delegations, setup.config.site_timeout, log, [this] { scheduler.wake(); }),
+        roster("", setup.delegations, setup.config.site_timeout, log, [this] { scheduler.wake(); }),
         auditor(setup.workspace, log),
         gate(
             "", store->participants(), [this](const proto::Participant& changed) { store->put_participant(changed); },

@@ -22,7 +22,8 @@ struct ServerSetup {
   bool quiet = false;
 };
 
-/// Where the kit's server listens by default: on loopback alone if all of its hosts are, else on every interface.
+/// Where the kit's server or edge listens by default: on loopback alone if all of its hosts are, else on every
+/// interface.
 Listener default_listener(const Kit& kit);
 
 /// Serves from construction until destruction. Jobs that are running then go on at the next start.

@@ -19,16 +19,19 @@ bool TaskBoard::has_work(const std::string& speaker) const { return queues_.cont
 
 const Assignment* TaskBoard::fetch(const std::string& speaker) {
   const auto queue = queues_.find(speaker);
-  if (queue == queues_.end()) return nullptr;
-  Assignment& assignment = open_.at(*queue->second.begin());
+  return queue == queues_.end() ? nullptr : &hand_over(*queue->second.begin());
+}
+
+const Assignment& TaskBoard::hand_over(std::uint64_t id) {
+  Assignment& assignment = open_.at(id);
   if (!std::exchange(assignment.fetched, true) && assignment.places && --*assignment.places == 0) {
     std::vector<std::uint64_t> rivals;
-    for (const auto& [id, other] : open_)
-      if (other.places == assignment.places && !other.fetched) rivals.push_back(id);
-    for (const std::uint64_t id : rivals) remove(id);
+    for (const auto& [rival, other] : open_)
+      if (other.places == assignment.places && !other.fetched) rivals.push_back(rival);
+    for (const std::uint64_t rival : rivals) remove(rival);
     turned_away_ += rivals.size();
   }
-  return &assignment;
+  return assignment;
 }
 
 Objection TaskBoard::objection(const std::string& speaker, const proto::Result& result) const {

@@ -26,6 +26,8 @@ struct Assignment {
   std::string committed_state;
   std::vector<std::string> kept_states;
   bool rerun = false;
+  /// At an edge, the assignment above that this one relays. 0 for the edge's own.
+  std::uint64_t origin = 0;
 
   bool fetched = false;
   /// Its task has ended, and collects late results.
@@ -52,6 +54,9 @@ class TaskBoard {
   bool has_work(const std::string& speaker) const;
   /// The speaker's oldest assignment, now marked as fetched. Null if it has none.
   const Assignment* fetch(const std::string& speaker);
+
+  /// Marks an open assignment as fetched.
+  const Assignment& hand_over(std::uint64_t id);
 
   /// How many rivals have gone for want of a place since the last call.
   std::size_t take_turned_away() { return std::exchange(turned_away_, 0); }

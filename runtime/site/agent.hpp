@@ -13,6 +13,10 @@ struct HostedSite {
   std::string name;
   /// Its site.yml, which is read again for each job. Empty for the defaults.
   std::filesystem::path config;
+  /// For a file that was not there when the agent started.
+  bool may_be_absent = false;
+
+  std::filesystem::path config_now() const { return may_be_absent && !std::filesystem::exists(config) ? "" : config; }
 };
 
 struct AgentSetup {

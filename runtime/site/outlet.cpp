@@ -4,6 +4,7 @@
 
 #include "core/digest.hpp"
 #include "core/payload_codec.hpp"
+#include "core/score_table.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
@@ -57,6 +58,8 @@ Outlet::Outlet(OutletSetup setup, const SitePolicy& policy, const Run& run, cons
 std::vector<Tensor> Outlet::compressed(const Payload& update, TaskContext& context, PackedList& packed) const {
   const Compression& how = *setup_.terms.results;
   if (how.choice == proto::Packed::ALL) return compress(update.tensors, how, 0, packed);
+  // That controller scores the site's own model, and no later round makes up for what is dropped.
+  if (setup_.terms.controllers.at(context.task().controller).type == "cross_site_eval") return update.tensors;
   std::vector<Tensor> due = update.tensors;
   adjust(due, context.load_state(feedback_key).value_or(Payload()), 1);
   // All sites draw the same random places, so that their values can be summed under masks.
@@ -69,6 +72,7 @@ std::vector<Tensor> Outlet::compressed(const Payload& update, TaskContext& conte
 
 Outlet::Parcel Outlet::pack(Payload& result, TaskContext& context) const {
   const PrivacyGuard::Protection protection = guard_.screen(result, context.task());
+  if (setup_.terms.results && result.kind == PayloadKind::metrics) coarsen_scores(result);
   const Payload& model = *context.task_data();
   const bool is_update = result.kind <= PayloadKind::weight_diff && !model.tensors.empty();
   if (!is_update || !(setup_.terms.task_data || setup_.terms.results || protection.masked))
@@ -93,7 +97,14 @@ std::optional<Outlet::Parcel> Outlet::released(const proto::Task& task) const {
   return Parcel{std::move(*answer), {.masked = masked}};
 }
 
-Answer Outlet::hold(Answer answer, const proto::Task& task, const Bytes& task_tensors) {
+std::string Outlet::key_of(const proto::Task& task, const Bytes& tensors) const {
+  if (!setup_.terms.secure_for(task.controller())) return task.key();
+  return digest_of({fmt::format("{} {} {} {} {} {}", job_, task.controller(), task.round(), task.rounds(), task.step(),
+                                task.overlays()),
+                    task.name(), task.head().SerializeAsString(), sha256(tensors)});
+}
+
+Answer Outlet::hold(Answer answer, const proto::Task& task) {
   const auto terms = setup_.terms.secure_for(task.controller());
   if (!terms) throw Error("the task's controller does not aggregate securely");
   const std::string round = fmt::format("{}-{}", task.controller(), task.round());
@@ -103,8 +114,8 @@ Answer Outlet::hold(Answer answer, const proto::Task& task, const Bytes& task_te
       secure::Masker::Setup{.kit = *setup_.kit,
                             .site = site_,
                             .terms = *terms,
-                            .task = digest_of({job_, round, std::to_string(task.step()), task.name(),
-                                               task.head().SerializeAsString(), sha256(task_tensors)}),
+                            .task = task.key(),
+                            .state = task.state(),
                             .record = setup_.workspace / "jobs" / job_ / "survivors" / site_ / round,
                             .shared_certificates = simulated_},
       decode_payload(plain, answer.tensors.lazily_joined()));

@@ -37,7 +37,10 @@ class Outlet {
   std::optional<Parcel> released(const proto::Task& task) const;
 
   /// Keeps the answer's tensors for secure aggregation, and returns it with an advert of fresh keys in their place.
-  Answer hold(Answer answer, const proto::Task& task, const Bytes& task_tensors);
+  Answer hold(Answer answer, const proto::Task& task);
+  /// The key to keep a task's result under. For a sum it is the site's own digest of the task, or a server could have
+  /// an old result pass for a new task's.
+  std::string key_of(const proto::Task& task, const Bytes& tensors) const;
   /// Answers a step of secure aggregation. Throws Error.
   Answer take_step(const std::string& task, const Payload& data);
 

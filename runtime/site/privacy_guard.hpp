@@ -14,6 +14,9 @@ class PrivacyGuard {
 
   /// What can be told before round 1. It only spares a refusal later: nothing depends on it.
   void check_job() const;
+  /// The part of that which needs no component built. `budgeted` is one of the job's datasets that has a budget, if
+  /// any.
+  static void check_terms(const SitePolicy& policy, const JobTerms& terms, const std::string& budgeted);
 
   struct Protection {
     /// What the ledger must charge.
@@ -28,7 +31,6 @@ class PrivacyGuard {
   std::optional<GaussianNoise> noise_for(const std::string& task) const;
   /// One of the job's datasets that has a budget. Empty if none has.
   std::string budgeted() const;
-  [[noreturn]] void refuse(const std::string& what, bool for_budget) const;
 
   const SitePolicy& policy_;
   const JobTerms& terms_;

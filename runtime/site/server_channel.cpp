@@ -10,13 +10,12 @@ Fetched ServerChannel::fetch(const std::stop_token& stop) {
     proto::Fetch request;
     request.set_job(job_);
     request.set_hold_ms(client_.hold().count());
-    request.set_have_digest(digest_);
-    request.set_have_bytes(received_);
+    cache_.describe_in(request);
     try {
       Fetched fetched;
       const auto read = [&](Incoming& reply) {
         fetched.reply = reply.parse<proto::FetchReply>();
-        if (fetched.reply.task().size() > 0) fetched.tensors = receive_tensors(fetched.reply.task(), reply);
+        fetched.tensors = cache_.receive(fetched.reply.task(), reply);
       };
       client_.call(route::fetch, {request.SerializeAsString()}, read, stop);
       fetched.server = client_.server_name();
@@ -29,24 +28,7 @@ Fetched ServerChannel::fetch(const std::stop_token& stop) {
   return {};
 }
 
-Bytes ServerChannel::receive_tensors(const proto::Task& task, Incoming& reply) {
-  if (task.digest() != digest_ || received_ + reply.remaining() != tensors_.size()) {
-    // The old tensors go first, so that the new ones can have their memory.
-    tensors_ = {};
-    digest_.clear();
-    received_ = 0;
-    tensors_ = Bytes::allocate(reply.remaining());
-    digest_ = task.digest();
-  }
-  while (reply.remaining() > 0) {
-    const std::size_t count = std::min(reply.remaining(), std::size_t{256} << 10U);
-    reply.read(tensors_.edit().subspan(received_, count));
-    received_ += count;
-  }
-  return tensors_;
-}
-
-bool ServerChannel::send(const Answer& answer, const std::stop_token& stop) {
+proto::Receipt::Verdict ServerChannel::deliver(const Answer& answer, const std::stop_token& stop) {
   proto::Result message = answer.message;
   message.set_size(answer.tensors.size());
   message.set_upload(random_id());
@@ -61,7 +43,7 @@ bool ServerChannel::send(const Answer& answer, const std::stop_token& stop) {
       backoff_.succeeded();
       if (receipt.verdict() == proto::Receipt::REFUSED)
         log_.info("the server did not take the result of round {}: {}", message.round(), receipt.reason());
-      if (receipt.verdict() != proto::Receipt::PARTIAL) return true;
+      if (receipt.verdict() != proto::Receipt::PARTIAL) return receipt.verdict();
       message.set_offset(std::min(receipt.offset(), message.size()));
       asking = false;
     } catch (const NetworkError& error) {
@@ -72,7 +54,7 @@ bool ServerChannel::send(const Answer& answer, const std::stop_token& stop) {
       backoff_.failed(error.what(), stop);
     }
   }
-  return false;
+  return proto::Receipt::PARTIAL;
 }
 
 }  // namespace muster

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "site/channel.hpp"
+#include "site/tensor_cache.hpp"
 #include "wire/client.hpp"
 
 namespace muster {
@@ -22,21 +23,21 @@ class ServerChannel final : public Channel {
         reporter_(std::move(reporter)) {}
 
   Fetched fetch(const std::stop_token& stop) override;
-  bool send(const Answer& answer, const std::stop_token& stop) override;
+  bool send(const Answer& answer, const std::stop_token& stop) override {
+    return deliver(answer, stop) != proto::Receipt::PARTIAL;
+  }
+  /// The same, with the verdict. It is PARTIAL if stopped.
+  proto::Receipt::Verdict deliver(const Answer& answer, const std::stop_token& stop);
   void pause(Duration time, const std::stop_token& stop) override { AbortSignal(stop).wait_for(time); }
   void report(const proto::Report& report) override { reporter_(report); }
 
  private:
-  Bytes receive_tensors(const proto::Task& task, Incoming& reply);
-
   Client client_;
   std::string job_;
   Log log_;
   Backoff backoff_;
   Reporter reporter_;
-  std::string digest_;
-  Bytes tensors_;
-  std::size_t received_ = 0;
+  TensorCache cache_;
 };
 
 }  // namespace muster

@@ -89,7 +89,11 @@ OpenedBundle Supervisor::fetch_job(const SiteConfig& config, std::optional<int> 
     }
   }
   std::filesystem::remove_all(folder / "job");
-  unpack_files(bundle.files, contents, folder / "job");
+  try {
+    unpack_files(bundle.files, contents, folder / "job");
+  } catch (const DigestMismatch& mismatch) {
+    throw PolicyRefusal(mismatch.what());
+  }
   if (bundle.overlays >= known && !agent_.simulated) write_file(checked, std::to_string(bundle.overlays + 1));
   audit_.record(bundle.signer.name, "job", "received",
                 {{"job", job_},
@@ -100,7 +104,7 @@ OpenedBundle Supervisor::fetch_job(const SiteConfig& config, std::optional<int> 
 }
 
 proto::WorkerSetup Supervisor::admit(std::optional<int> overlays, const std::stop_token& stop) {
-  const SiteConfig config = SiteConfig::load(agent_.sites.front().config);
+  const SiteConfig config = SiteConfig::load(agent_.sites.front().config_now());
   grace_ = config.abort_grace;
   fetch_interval_ = config.fetch_interval;
   policy_ = config.policy;
@@ -129,7 +133,7 @@ proto::WorkerSetup Supervisor::admit(std::optional<int> overlays, const std::sto
   for (const HostedSite& hosted : agent_.sites) {
     auto& site = *setup.add_sites();
     site.set_name(hosted.name);
-    site.set_config(hosted.config.string());
+    site.set_config(hosted.config_now().string());
     site.set_state_folder((folder / "state" / hosted.name).string());
   }
   return setup;

@@ -174,7 +174,7 @@ void TaskPipeline::audit(Settled& settled, const proto::Task& task) const {
 
 TaskPipeline::Settled TaskPipeline::run_steps(const Fetched& fetched, Payload& received, TaskContext& context,
                                               Status& step) {
-  const proto::Task& task = fetched.reply.task();
+  proto::Task task = fetched.reply.task();
   if (fetched.tensors.size() != task.size())
     throw Error(fmt::format("the task announces {} bytes but has {}", task.size(), fetched.tensors.size()));
   received = decode_payload(task.head(), fetched.tensors);
@@ -203,11 +203,12 @@ TaskPipeline::Settled TaskPipeline::run_steps(const Fetched& fetched, Payload& r
     cache_.clear();
     state_.prune(task);
   }
+  task.set_key(outlet_.key_of(task, fetched.tensors));
   Settled settled = obtain(task, *executor, context, step);
   if (!simulated_ && !aborted_since()) cache_[{task.key(), task.state()}] = settled;
   // Keys are fresh for each attempt, so masking comes after the cache.
   step = Status::task_result_filter_error;
-  if (settled.masked) settled.answer = outlet_.hold(settled.answer, task, fetched.tensors);
+  if (settled.masked) settled.answer = outlet_.hold(settled.answer, task);
   return settled;
 }
 

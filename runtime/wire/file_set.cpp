@@ -25,7 +25,7 @@ void unpack_files(const proto::FileList& list, const Bytes& contents, const std:
       throw InputError(fmt::format("the contents of {} are cut short", entry.path()));
     const Bytes bytes = contents.slice(std::exchange(offset, offset + entry.size()), entry.size());
     if (!entry.sha256().empty() && sha256(bytes) != entry.sha256())
-      throw Error(fmt::format("{} does not match its digest: it has been changed or damaged", entry.path()));
+      throw DigestMismatch(fmt::format("{} does not match its digest: it has been changed or damaged", entry.path()));
     write_file(path, bytes);
   }
   if (offset != contents.size()) throw InputError("there are more contents than files");

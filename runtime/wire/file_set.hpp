@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <string>
 
+#include <muster/error.hpp>
+
 #include "core/blob.hpp"
 #include "wire/messages.pb.h"
 
@@ -17,8 +19,13 @@ struct FileSet {
   void add(const std::string& path, const Bytes& bytes, const std::string& digest = {});
 };
 
+class DigestMismatch : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Writes the files into `folder`. Throws InputError for a path that leads outside it, or for sizes that do not add
-/// up, and Error for contents that do not match their digest. A file that fails a check is never written.
+/// up, and DigestMismatch for contents that do not match their digest. A file that fails a check is never written.
 void unpack_files(const proto::FileList& list, const Bytes& contents, const std::filesystem::path& folder);
 
 }  // namespace muster

@@ -21,8 +21,11 @@ Keyring::Keyring(const Kit& kit)
 std::shared_ptr<const Credentials> Keyring::read_own() const {
   const auto own = parse(read_text(files_.certificate_file()), files_.certificate_file());
   // An installation replaces the certificate first, and may have been cut short before the key.
-  for (const std::filesystem::path& file : {files_.next_key_file(), files_.key_file()}) {
-    if (file != files_.key_file() && !std::filesystem::exists(file)) continue;
+  for (const std::filesystem::path& file : {files_.key_file(), files_.next_key_file()}) {
+    // A kit with no next key must have a key, and one with a next key may have had none yet.
+    if (!std::filesystem::exists(file) &&
+        (file == files_.next_key_file() || std::filesystem::exists(files_.next_key_file())))
+      continue;
     own->key = openssl::load_key(file);
     if (X509_check_private_key(own->certificate.get(), own->key.get()) == 1) return own;
     openssl::take_error();
@@ -39,9 +42,11 @@ std::shared_ptr<const Credentials> Keyring::own() {
   try {
     own_ = read_own();
     read_at_ = written;
-  } catch (const Error&) {
+    fault_.clear();
+  } catch (const Error& error) {
     // Someone is replacing the files, and the old ones serve until they have.
     if (!own_) throw;
+    fault_ = error.what();
   }
   return own_;
 }
@@ -69,6 +74,8 @@ std::shared_ptr<const Credentials> Keyring::vouch_for(const std::string& certifi
 void Keyring::warn_of_expiry(const Log& log) {
   const std::string warning = own()->identity.expiry(warn_ahead);
   const std::scoped_lock lock(mutex_);
+  if (fault_ != std::exchange(fault_told_, fault_) && !fault_.empty())
+    log.warning("cannot take up the kit's new certificate: {}", fault_);
   if (warning.empty() || Clock::now() < next_warning_) return;
   next_warning_ = Clock::now() + std::chrono::days(1);
   log.warning("{}", warning);

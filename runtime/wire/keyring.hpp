@@ -27,7 +27,7 @@ class Keyring {
   /// Throws Error unless the project's authority issued it. It may have expired.
   std::shared_ptr<const Credentials> vouch_for(const std::string& certificate_pem);
   const openssl::Certificate& authority() const { return authority_; }
-  /// Logs that the kit's certificate is near its end, at most once a day.
+  /// Logs that the kit's certificate is near its end, at most once a day, or that a new one cannot be read.
   void warn_of_expiry(const Log& log);
 
  private:
@@ -40,6 +40,8 @@ class Keyring {
   std::filesystem::file_time_type read_at_;
   std::map<std::string, std::shared_ptr<const Credentials>> vouched_;
   Instant next_warning_;
+  std::string fault_;
+  std::string fault_told_;
 };
 
 }  // namespace muster

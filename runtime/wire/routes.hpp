@@ -28,6 +28,9 @@ inline constexpr std::string_view shared_result = "/v1/site/shared-result";
 inline constexpr std::string_view hello = "/v1/site/hello";
 inline constexpr std::string_view inspect = "/v1/site/inspect";
 
+inline constexpr std::string_view seats = "/v1/edge/seats";
+inline constexpr std::string_view news = "/v1/edge/news";
+
 inline constexpr std::string_view sites = "/v1/admin/sites";
 inline constexpr std::string_view disable = "/v1/admin/site/disable";
 inline constexpr std::string_view enable = "/v1/admin/site/enable";

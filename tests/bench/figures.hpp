@@ -13,6 +13,8 @@ void hold(const std::string& what, double value, const std::string& unit, double
 void reach(const std::string& what, double value, const std::string& unit, double least);
 bool all_met();
 
+/// VmHWM counts in units of 1,024 bytes.
+inline double peak_mb(int process) { return static_cast<double>(test::process_status(process, "VmHWM")) * 1024 / 1e6; }
 /// The shortest of several tries, in seconds.
 double fastest(int tries, const std::function<void()>& work);
 /// Runs a command of peers.py, and returns the JSON that it prints.
@@ -22,5 +24,6 @@ void boosting();
 void training();
 void robust_rules();
 void secure_rounds();
+void many_sites();
 
 }  // namespace muster::bench

@@ -14,9 +14,6 @@ namespace {
 
 using test::Federation;
 
-/// VmHWM counts in units of 1,024 bytes.
-double peak_mb(int process) { return static_cast<double>(test::process_status(process, "VmHWM")) * 1024 / 1e6; }
-
 void require_model(const test::Results& results, int rounds) {
   for (const Tensor& tensor : results.model().tensors)
     if (std::ranges::any_of(tensor.values<float>(), [&](float value) { return value != static_cast<float>(rounds); }))
@@ -160,9 +157,9 @@ int main(int count, char** words) {
   // As the command does, for the components that are timed in this process.
   muster::reuse_freed_memory();
   const std::vector<std::pair<std::string, void (*)()>> all{
-      {"small", bench::small_round},   {"large", bench::large_round},   {"abort", bench::abort_training},
-      {"simulate", bench::simulation}, {"training", bench::training},   {"robust", bench::robust_rules},
-      {"boosting", bench::boosting},   {"secure", bench::secure_rounds}};
+      {"small", bench::small_round},   {"large", bench::large_round},    {"abort", bench::abort_training},
+      {"simulate", bench::simulation}, {"training", bench::training},    {"robust", bench::robust_rules},
+      {"boosting", bench::boosting},   {"secure", bench::secure_rounds}, {"edges", bench::many_sites}};
   const std::set<std::string> chosen(words + 1, words + count);
   try {
     for (const std::string& name : chosen)

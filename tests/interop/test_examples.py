@@ -126,3 +126,28 @@ def test_the_cifar10_sweep_runs_on_a_small_file_in_that_format(muster, deal, tmp
     muster("sweep", JOBS / "byzantine/sweep-cifar10.yml", "--out", tmp_path / "out", *flags)
     (model,) = tmp_path.glob("out/runs/*/1/model.safetensors")
     assert load_file(model)["0.weight"].shape == (64, 3, 5, 5)
+
+
+def test_the_private_and_the_compressed_example_learn(muster, deal, small_fashion, tmp_path):
+    sites = deal(small_fashion, "fashion", 4)
+
+    def result(example, *changes):
+        out = tmp_path / example
+        muster("simulate", JOBS / example, "--sites", sites, "--out", out, *(f"--set={one}" for one in changes))
+        assert json.loads((out / "summary.json").read_text())["metrics"]["test"]["accuracy"] > 0.4
+        return out
+
+    private = result("private", "server.controllers.0.secure_aggregation={threshold: 3}")
+    assert json.loads((private / "privacy.json").read_text())["sites"]["site-1"]["releases"] == 10
+    sent = json.loads((result("compressed", f"{ROUNDS}=3") / "rounds.jsonl").read_text().splitlines()[-1])["bytes"]
+    assert sent["saved"]["down"] > 2.8 * sent["down"]
+    assert sent["saved"]["up"] > 5 * sent["up"]
+
+
+def test_each_edge_of_the_hierarchical_example_learns_its_own_data(muster, deal, small_fashion, tmp_path):
+    sites, out = deal(small_fashion, "fashion", 6, "--dirichlet", 0.2), tmp_path / "out"
+    muster("simulate", JOBS / "hierarchical", "--sites", sites, "--edges", 2, "--out", out, "--set", f"{ROUNDS}=3")
+    metrics = json.loads((out / "summary.json").read_text())["metrics"]
+    for edge in ["edge-1", "edge-2"]:
+        assert metrics[f"test@{edge}"]["accuracy"] > 0.5
+        assert load_file(out / f"personal/{edge}.safetensors").keys() == load_file(out / "model.safetensors").keys()

@@ -98,6 +98,25 @@ class Reader final : public Executor {
   std::string kind_;
 };
 
+/// Has `number` samples, and moves the model so many tenths of the way to that number.
+class Pull final : public Executor {
+ public:
+  explicit Pull(Options& options)
+      : number_(options.required<int>("number", "the site's")),
+        delay_(options.get("delay", Duration(0), "how long it takes")) {}
+
+  Payload execute(const std::string& /*task*/, Payload data, Context& /*context*/, const AbortSignal& abort) override {
+    abort.wait_for(delay_);
+    for (float& value : data.tensors.at(0).mutable_values<float>())
+      value = static_cast<float>(value + (number_ / 10.0 * (static_cast<double>(number_) - value)));
+    return {.tensors = data.tensors, .samples = number_};
+  }
+
+ private:
+  int number_;
+  Duration delay_;
+};
+
 /// Reports a loss for each round from a list, and the model's first value as a metric of its own.
 class Scores final : public Executor {
  public:
@@ -196,6 +215,7 @@ MUSTER_PLUGIN(registry) {
   registry.add<muster::test::Faulty>("probe.faulty");
   registry.add<muster::test::Counter>("probe.counter");
   registry.add<muster::test::Reader>("probe.reader");
+  registry.add<muster::test::Pull>("probe.pull");
   registry.add<muster::test::Scores>("probe.scores");
   registry.add<muster::test::Digit>("probe.digit");
   registry.add<muster::test::Notebook>("probe.notebook");

@@ -10,6 +10,14 @@
 #include "wire/routes.hpp"
 
 namespace muster::test {
+namespace {
+
+std::string kind_of(const std::string& name) {
+  if (name.starts_with("server")) return "server";
+  return name.starts_with("edge") ? "edge" : "site";
+}
+
+}  // namespace
 
 std::vector<Json> read_lines(const std::filesystem::path& file) {
   const std::string lines = read_text(file, -1);
@@ -33,20 +41,37 @@ Federation::Federation(Setup setup) : setup_(std::move(setup)), port_(Listener({
                           {"lead", "south", Role::lead},
                           {"org_admin", "south", Role::org_admin},
                           {"member", "south", Role::member}}};
-  Names sites;
-  for (int site = 1; site <= setup_.sites; ++site)
-    project_.clients.push_back({sites.emplace_back(fmt::format("site-{}", site)), "north"});
+  Names members;
+  // Each stays open until all are drawn, so that no two are the same.
+  std::vector<Listener> ports;
+  for (const auto& [name, via] : setup_.via) {
+    if (!name.starts_with("edge")) continue;
+    project_.clients.push_back({members.emplace_back(name), "north", Role::edge, via});
+    project_.edges.push_back({name, {"127.0.0.1"}, ports.emplace_back(Names{"127.0.0.1"}, 0).port()});
+  }
+  for (int site = 1; site <= setup_.sites; ++site) {
+    const std::string& name = members.emplace_back(fmt::format("site-{}", site));
+    project_.clients.push_back({name, "north", Role::site, setup_.via[name]});
+  }
+  ports.clear();
   provision(project_, folder() / "kits");
   configure("server", setup_.server_yaml);
-  for (const std::string& site : sites) configure(site, setup_.site_yaml);
+  for (const std::string& name : members)
+    configure(name, kind_of(name) == "edge" ? setup_.server_yaml : setup_.site_yaml);
   client_.emplace(Kit::load(kit("admin")));
   if (!setup_.start) return;
   start("server");
-  for (const std::string& site : sites) start(site);
-  await_sites(sites.size());
+  for (const std::string& name : members) start(name);
+  await_sites(members.size());
 }
 
 Federation::~Federation() = default;
+
+void Federation::redirect(const std::string& name, std::uint16_t port) const {
+  std::string text = read_text(kit(name) / "kit.yml");
+  write_file(kit(name) / "kit.yml",
+             text.replace(text.rfind("port:"), std::string::npos, fmt::format("port: {}\n", port)));
+}
 
 void Federation::add(const std::vector<Identity>& clients, const std::set<std::string>& own_keys) {
   project_.clients.insert(project_.clients.end(), clients.begin(), clients.end());
@@ -62,13 +87,12 @@ void Federation::configure(const std::string& name, const std::string& yaml) con
   std::string plugins;
   if (yaml.find("plugins:") == std::string::npos)
     plugins = fmt::format("\nplugins: [{:?}, {:?}]\n", test_plugin("probe").string(), test_plugin("verbs").string());
-  write_file(kit(name) / (name == "server" ? "server.yml" : "site.yml"), yaml + plugins);
+  write_file(kit(name) / (kind_of(name) + ".yml"), yaml + plugins);
 }
 
 void Federation::start(const std::string& name) {
-  const ProcessOptions options{
-      .command = {setup_.program, name == "server" ? "server" : "site", "start", "--kit", kit(name)},
-      .err = folder() / (name + ".log")};
+  const ProcessOptions options{.command = {setup_.program, kind_of(name), "start", "--kit", kit(name)},
+                               .err = folder() / (name + ".log")};
   Process& started = processes_.try_emplace(name, options).first->second;
   if (name != "server") return;
   wait_until("the server answers", [&] {

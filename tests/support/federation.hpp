@@ -40,6 +40,8 @@ class Federation {
     std::string server_yaml;
     bool start = true;
     std::filesystem::path program = test::program();
+    /// The edge that each dials. Names that begin with "edge" are edges, and get `server_yaml` too.
+    std::map<std::string, std::string> via;
   };
 
   explicit Federation(Setup setup);
@@ -52,6 +54,8 @@ class Federation {
   std::uint16_t port() const { return port_; }
   void configure(const std::string& name, const std::string& yaml) const;
 
+  /// Has a participant dial this port in the place of its server's.
+  void redirect(const std::string& name, std::uint16_t port) const;
   /// Provisions more participants.
   void add(const std::vector<Identity>& clients, const std::set<std::string>& own_keys = {});
   std::vector<Json> audit(const std::string& name) const;

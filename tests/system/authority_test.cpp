@@ -26,7 +26,7 @@ bool let_through(const Federation& federation, const std::string& caller, std::s
 }  // namespace
 
 TEST_CASE("every route lets through exactly the roles that the table of rights gives it") {
-  Federation federation({.sites = 1, .start = false});
+  Federation federation({.sites = 1, .start = false, .via = {{"edge-1", ""}}});
   federation.add({{"other-lead", "south", Role::lead},
                   {"north-admin", "north", Role::org_admin},
                   {"gone", "south", Role::project_admin},
@@ -37,14 +37,16 @@ TEST_CASE("every route lets through exactly the roles that the table of rights g
   for (const char* name : {"gone", "gone-site"}) REQUIRE(federation.admin({"cert", "revoke", name}).code == 0);
 
   const Callers site{"site-1"};
+  const Callers below{"site-1", "edge-1"};
   const Callers admins{"admin", "lead", "other-lead", "org_admin", "north-admin", "member"};
   const Callers of_the_job{"admin", "lead", "org_admin"};
   const Callers of_the_site{"admin", "org_admin"};
   const std::map<std::string_view, Callers> expected{
-      {route::heartbeat, site},      {route::report, site},
-      {route::fetch, site},          {route::result, site},
-      {route::shared_result, site},  {route::hello, site},
+      {route::heartbeat, below},     {route::report, below},
+      {route::fetch, below},         {route::result, below},
+      {route::shared_result, site},  {route::hello, below},
       {route::inspect, site},        {route::bundle, {}},  // only for a site that has been given the job
+      {route::seats, {"edge-1"}},    {route::news, {"edge-1"}},
       {route::sites, admins},        {route::certificates, admins},
       {route::jobs, admins},         {route::status, admins},
       {route::watch, admins},        {route::logs, admins},
@@ -57,7 +59,7 @@ TEST_CASE("every route lets through exactly the roles that the table of rights g
       {route::revoke, {"admin"}}};
 
   Callers everyone = admins;
-  everyone.insert({"site-1", "gone", "gone-site", "server"});
+  everyone.insert({"site-1", "edge-1", "gone", "gone-site", "server"});
   const std::filesystem::path job = federation.job(simple_job("type: shift", 5));
   for (const std::string_view path : route_paths()) {
     INFO(path);

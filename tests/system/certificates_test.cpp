@@ -1,4 +1,4 @@
-#include "core/clock.hpp"
+
 #include "provisioning/provision.hpp"
 #include "provisioning/renewal.hpp"
 #include "support/check.hpp"
@@ -66,6 +66,13 @@ TEST_CASE("a request gets no rights beyond the project's, and a certificate fits
   CHECK_FAILS(install_certificate(Kit::load(federation.kit("site-2")), paper), "is for the site site-1");
   CHECK_HAS(muster({"cert", "request", "--kit", kit.folder, "--out", kit.key_file()}).err, "exists");
 
+  CHECK(request_certificate(greedy).fingerprint == request_certificate(kit).fingerprint);
+  const Kit second = Kit::load(federation.kit("site-2"));
+  const std::string pending = request_certificate(second).fingerprint;
+  CHECK(request_certificate(second, true).fingerprint != pending);
+  provision({.name = "test", .servers = kit.servers, .clients = {kit.identity}}, federation.folder() / "kits");
+  CHECK_FAILS(authority.member("site-2"), "site-2 is not in this project");
+
   // As after a crash halfway through an installation.
   write_file(kit.certificate_file(), read_text(paper));
   kit = Kit::load(kit.folder);
@@ -118,8 +125,7 @@ TEST_CASE("a server's expired certificate is named with its date") {
 TEST_CASE("a certificate issued after a revocation is admitted") {
   Federation federation({.sites = 1});
   federation.admin({"cert", "revoke", "site-1"});
-  federation.await_log("site-1", "was revoked");
-  wait_until("the next second", [revoked = unix_time()] { return unix_time() > revoked; });
+  CHECK_HAS(federation.admin({"cert", "revoke", "admin"}).err, "your own certificate");
   renew(federation.folder() / "kits", "site-1");
   CHECK(federation.run_job(simple_job("type: shift", 1)).summary["state"] == "completed");
 }

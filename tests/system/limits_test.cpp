@@ -1,7 +1,8 @@
+#include "wire/limits.hpp"
+
 #include <list>
 #include <random>
 
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "support/check.hpp"
@@ -34,10 +35,7 @@ bool is_cut(const Descriptor& socket) {
 }  // namespace
 
 TEST_CASE("with 500 stalled connections and a site sending garbage, an honest job finishes") {
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
+  raise_descriptor_limit();
   Federation federation({.sites = 3, .server_yaml = "limits: {handshake: 10m}", .start = false});
   for (const char* name : {"server", "site-1", "site-2"}) federation.start(name);
   const Kit hostile = Kit::load(federation.kit("site-3"));

@@ -13,9 +13,7 @@ struct ThroughProxy {
                         const std::string& delay = "0s")
       : federation({.sites = 1, .site_yaml = yaml, .server_yaml = yaml, .start = false}),
         proxy(federation.port(), faults) {
-    const std::filesystem::path file = federation.kit("site-1") / "kit.yml";
-    std::string kit = read_text(file);
-    write_file(file, kit.replace(kit.rfind("port:"), std::string::npos, fmt::format("port: {}\n", proxy.port())));
+    federation.redirect("site-1", proxy.port());
     federation.start("server");
     federation.start("site-1");
     const Results results =

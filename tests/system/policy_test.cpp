@@ -24,6 +24,12 @@ TEST_CASE("a site's policy refuses a job with its reason, even when it shares no
   CHECK_HAS(under("tasks: [evaluate]", "type: shift"), "\"train\" is not in policy.tasks");
   CHECK_HAS(under("datasets: [e]", "type: probe.scores, losses: 1, dataset: d"), "\"d\" is not in policy.datasets");
 
+  federation.stop("site-1");
+  std::filesystem::remove(federation.kit("site-1") / "site.yml");
+  federation.start("site-1");
+  federation.await_sites(1);
+  CHECK_HAS(under("orgs: []", "type: shift"), "is not in policy.orgs");
+
   // Only the server knows which tasks a pattern will be given.
   federation.configure("site-1", "policy: {share_errors: none, tasks: [evaluate]}");
   CHECK_HAS(federation.run_job(simple_job("type: shift", 1), {"site.executors.0.tasks='*'"}).summary["reason"],

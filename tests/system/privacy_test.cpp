@@ -103,6 +103,10 @@ TEST_CASE_FIXTURE(Budgeted, "nothing gets round a budget") {
             "to which no filter adds noise");
   CHECK_HAS(reason(simple_job(reader, 1), {noise, "site.executors.0.kind=custom"}), "which is no update");
   CHECK_HAS(reason(simple_job(reader, 1), {noise, "site.executors.0.kind=metrics"}), "whose tensors are no update");
+  set_policy("task_result_filters: [{type: gaussian_dp, clip: 1, epsilon: 1}]");
+  CHECK_HAS(reason(simple_job(reader, 1), {"site.executors.0.kind=custom"}), "gaussian_dp cannot add noise");
+  CHECK_HAS(check(federation, simple_job(reader, 1), {noise, "site.task_result_filters.0.tasks=trian"}).err,
+            "did you mean \"train\"");
   set_policy("require_secure_aggregation: true");
   CHECK_HAS(reason(simple_job(reader, 1)), "site-1 refused the job: the site requires secure aggregation");
   CHECK(with_tensors() == 0);

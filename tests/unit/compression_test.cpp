@@ -52,6 +52,9 @@ TEST_CASE("a cast rounds once, and leaves integers, empty tensors and NaN alone"
   CHECK(values_of(back.at("w")) == Numbers{1 + 0x1p-10, 3});
   CHECK(values_of(back.at("n")) == Numbers{70001});
   CHECK(back.at("e").size() == 0);
+  CHECK(values_of(
+            there_and_back({tensor_of("1.running_var", DType::f32, {1, 2})}, {.choice = Packed::RANDOM, .keep = 0.5})
+                .tensors.at(0)) == Numbers{1, 2});
   CHECK_FALSE(back.at("bad").finite());
   CHECK_FAILS(there_and_back({tensor_of("w", DType::f32, {1e5})}, {.cast = DType::f16}), "beyond the range of f16");
 }

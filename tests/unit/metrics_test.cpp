@@ -5,6 +5,7 @@
 #include <muster/dataset.hpp>
 #include <muster/metrics.hpp>
 
+#include "core/score_table.hpp"
 #include "support/check.hpp"
 
 namespace muster::test {
@@ -19,6 +20,24 @@ Result counted(const std::string& site, const Labels& predicted, const Labels& l
 }
 
 }  // namespace
+
+TEST_CASE("a tally's scores survive their encoding, weighted or not, and coarser ones keep the AUC") {
+  std::vector<double> probabilities;
+  std::vector<std::int64_t> labels;
+  std::vector<float> halves;
+  for (int i = 1; i < 5000; ++i) {
+    probabilities.insert(probabilities.end(), {1 - (i / 5000.0), i / 5000.0});
+    labels.push_back(i * 7919 % 5000 < i ? 1 : 0);
+    halves.push_back(i % 2 == 0 ? 1 : 0.5);
+  }
+  Tally tally;
+  tally.add_probabilities(probabilities, labels, halves);
+  Payload sent = tally.result(1);
+  CHECK(Tally::of(sent)->metrics().at("auc") == tally.metrics().at("auc"));
+  coarsen_scores(sent);
+  CHECK(std::abs(Tally::of(sent)->metrics().at("auc") - tally.metrics().at("auc")) < 2e-4);
+  CHECK(decode_scores(sent).size() <= 2 * 257);
+}
 
 TEST_CASE("counts are pooled, not metrics") {
   Labels half(90, 0);

@@ -16,9 +16,11 @@ using namespace secure;
 
 struct Parties {
   Parties() {
-    provision({.name = "p", .servers = {{"server", {"localhost"}, 1}}, .clients = {{"a"}, {"b"}, {"c"}, {"d"}, {"e"}}},
-              folder.path());
-    for (const char* name : {"a", "b", "c", "d", "e", "server"}) kits.emplace(name, Kit::load(folder.path() / name));
+    provision(
+        {.name = "p", .servers = {{"server", {"localhost"}, 1}}, .clients = {{"a"}, {"b"}, {"c"}, {"d"}, {"e"}, {"f"}}},
+        folder.path());
+    for (const char* name : {"a", "b", "c", "d", "e", "f", "server"})
+      kits.emplace(name, Kit::load(folder.path() / name));
   }
 
   /// Site "a" is the first, with 1 sample and the value 0.1; "b" has 2 and 0.2, and so on.
@@ -33,7 +35,7 @@ struct Parties {
     const Masker& masker =
         maskers
             .try_emplace(site,
-                         Masker::Setup{kits.at(signer), site, terms, site == misled ? "other" : "task",
+                         Masker::Setup{kits.at(signer), site, terms, site == misled ? "other" : "task", state,
                                        folder.path() / site / "record"},
                          update)
             .first->second;
@@ -86,6 +88,7 @@ struct Parties {
   std::size_t size = 5000;
   double unit = 0.1;
   std::string misled;
+  std::string state;
   std::map<std::string, std::string_view> drops;
   std::function<void(const std::string& task, const std::string& site, Payload& data)> tamper;
   std::map<std::string, Payload> seen;
@@ -141,6 +144,16 @@ TEST_CASE_FIXTURE(Parties, "a server that asks again with one site left out gets
   drops.clear();
   CHECK(sum(hold_all()).survivors.size() == 5);
   CHECK_FAILS(maskers.at("a").answer(step::confirm, {}), "out of turn");
+}
+
+TEST_CASE_FIXTURE(Parties, "a site that never confirmed still masks for no other cohort, and from no other state") {
+  drops = {{"d", step::confirm}, {"e", step::confirm}};
+  sum(hold_all());
+  drops = {{"b", step::confirm}, {"c", step::confirm}};
+  CHECK_THROWS_AS(sum(hold_all("bcdef")), RoundSkipped);
+  drops.clear();
+  state = "other";
+  CHECK_THROWS_AS(sum(hold_all()), RoundSkipped);
 }
 
 TEST_CASE_FIXTURE(Parties, "a server that shows sites different lists gets no share from those that it misled") {

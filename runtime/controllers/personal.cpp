@@ -1,0 +1,37 @@
+#include "personal.hpp"
+
+#include <fmt/format.h>
+
+namespace muster::controllers {
+namespace {
+
+std::map<std::string, std::vector<Result>> by_participant(const Round& round, const std::vector<Result>& results) {
+  std::map<std::string, std::vector<Result>> groups;
+  for (const Result& result : results) groups[round.participant_of(result.site)].push_back(result);
+  return groups;
+}
+
+}  // namespace
+
+void aggregate_personally(Round& round, Aggregator& aggregator, const std::vector<Result>& results) {
+  auto& models = round.personal();
+  std::vector<Result> participants;
+  for (const auto& [name, own] : by_participant(round, results)) {
+    const Payload base{.tensors = models.contains(name) ? models[name] : round.model().tensors};
+    Payload& mean =
+        participants.emplace_back(Result{.site = name, .payload = aggregator.aggregate(base, own, round.context())})
+            .payload;
+    mean.samples = 0;
+    for (const Result& result : own) mean.samples += result.payload.samples;
+  }
+  round.aggregate(aggregator, participants);
+  aggregator.personalize(participants, round.context());
+  for (Result& participant : participants) models[participant.site] = std::move(participant.payload.tensors);
+}
+
+void record_by_edge(Round& round, const std::string& split, const std::vector<Result>& results) {
+  for (const auto& [name, own] : by_participant(round, results))
+    if (name != own.front().site) round.record(fmt::format("{}@{:.58}", split, name), pool_metrics(own));
+}
+
+}  // namespace muster::controllers

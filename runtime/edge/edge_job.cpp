@@ -1,0 +1,267 @@
+#include "edge/edge_job.hpp"
+
+#include "core/payload_codec.hpp"
+#include "edge/edge_rounds.hpp"
+#include "server/round_host.hpp"
+#include "wire/routes.hpp"
+
+namespace muster {
+namespace {
+
+constexpr Duration retry_wait = std::chrono::seconds(2);
+/// How often a sum that may not wait for ever is looked at.
+constexpr Duration look_again(50);
+
+AtEdges treatment_of(const PostedTask& task) { return static_cast<AtEdges>(task.message.at_edges()); }
+
+/// The tensors are passed on as they came, and decoded only where they are read.
+std::shared_ptr<const PostedTask> as_posted(const proto::Task& task, const Bytes& tensors, const std::string& edge) {
+  const auto posted = std::make_shared<PostedTask>(
+      PostedTask{.info = {task.name(), task.controller(), task.round(), task.rounds(), task.step(), task.attempt()},
+                 .data = decode_payload(task.head(), tensors),
+                 .message = task,
+                 .tensors = tensors});
+  posted->message.mutable_peer()->set_sender(edge);
+  posted->plain_bytes = task.plain_size();
+  return posted;
+}
+
+}  // namespace
+
+EdgeJob::EdgeJob(const EdgeParts& edge, std::string id)
+    : edge_(edge),
+      id_(std::move(id)),
+      folder_(edge.setup.workspace / "jobs" / id_),
+      exchange_(id_, edge.roster, edge.setup.workspace / "spool", edge.setup.config.results, edge.log),
+      sender_([this](const std::stop_token& stop) { send_results(stop); }),
+      fetcher_([this](const std::stop_token& stop) { fetch_seats(stop); }) {
+  edge_.log.info("starting job {}", id_);
+}
+
+EdgeJob::~EdgeJob() { edge_.log.info("job {} has ended here", id_); }
+
+void EdgeJob::close() {
+  fetcher_.request_stop();
+  sender_.request_stop();
+  exchange_.close("the job has ended");
+}
+
+Outgoing EdgeJob::submission(const std::stop_token& stop) {
+  const std::scoped_lock lock(submission_mutex_);
+  if (submission_ && submission_overlays_ >= overlays_) return *submission_;
+  proto::JobRequest request;
+  request.set_job(id_);
+  submission_ = ask_above(edge_, route::bundle, request, stop);
+  proto::Bundle bundle;
+  submission_overlays_ = bundle.ParseFromString(submission_->control) ? bundle.overlays_size() : 0;
+  return *submission_;
+}
+
+JobSpec EdgeJob::spec_with(int overlays, const std::stop_token& stop) {
+  for (Backoff backoff(edge_.log, retry_wait); !stop.stop_requested();) {
+    try {
+      const Outgoing given = submission(stop);
+      proto::Bundle bundle;
+      if (!bundle.ParseFromString(given.control)) throw Error("the job's manifest is malformed");
+      while (bundle.overlays_size() > std::max(overlays, 0)) bundle.mutable_overlays()->RemoveLast();
+      // The edge runs none of the job's code, and each site checks the signatures.
+      const OpenedBundle opened = read_bundle(bundle);
+      std::size_t offset = 0;
+      for (const proto::FileEntry& file : opened.files.files()) {
+        if (file.path() == "job.yml")
+          return parse_job(std::string(given.blob.lazily_joined().slice(offset, file.size()).text()), folder_,
+                           opened.overrides);
+        offset += file.size();
+      }
+      throw Error("the job has no job.yml");
+    } catch (const Error& error) {
+      backoff.failed(error.what(), stop);
+    }
+  }
+  throw RoundCancelled();
+}
+
+void EdgeJob::fetch_seats(const std::stop_token& stop) {
+  Client client(edge_.setup.kit, edge_.setup.config.connections.stall_timeout);
+  Backoff backoff(edge_.log, retry_wait);
+  for (TensorCache cache; !stop.stop_requested();) {
+    proto::SeatsRequest request;
+    request.mutable_fetch()->set_job(id_);
+    request.mutable_fetch()->set_hold_ms(client.hold().count());
+    cache.describe_in(*request.mutable_fetch());
+    std::unique_lock lock(mutex_);
+    for (const auto& [id, seat] : seats_) request.add_holding(id);
+    std::stop_source cut = ask_again_ = {};
+    lock.unlock();
+    try {
+      const std::stop_callback on_stop(stop, [&cut] { cut.request_stop(); });
+      proto::Seats reply;
+      Bytes tensors;
+      client.call(
+          route::seats, {request.SerializeAsString()},
+          [&](Incoming& message) { tensors = cache.receive((reply = message.parse<proto::Seats>()).task(), message); },
+          cut.get_token());
+      backoff.succeeded();
+      withdraw(reply);
+      if (!reply.seats().empty()) post(reply, tensors);
+      // Either is settled by another thread: the heartbeat's, or the uplink's.
+      if (reply.over() || (reply.wants_attendance() && reply.seats().empty())) AbortSignal(stop).wait_for(look_again);
+    } catch (const Error& error) {
+      if (!cut.stop_requested()) backoff.failed(error.what(), stop);
+    }
+  }
+  rounds_ = {};
+}
+
+void EdgeJob::withdraw(const proto::Seats& reply) {
+  const std::scoped_lock lock(mutex_);
+  if (reply.wants_attendance()) joins_told_.reset();
+  for (const std::uint64_t id : reply.withdrawn()) {
+    const auto seat = seats_.extract(id);
+    if (!seat) continue;
+    Batch& batch = *seat.mapped().batch;
+    exchange_.withdraw(seat.mapped().posted);
+    batch.unanswered.erase(id);
+    std::erase_if(batch.held, [id](const Arrival& arrival) { return arrival.assignment.origin == id; });
+    if (batch.unanswered.empty()) batch.cancel.request_stop();
+  }
+}
+
+void EdgeJob::post(const proto::Seats& reply, const Bytes& tensors) {
+  const auto task = as_posted(reply.task(), tensors, edge_.setup.kit.identity.name);
+  overlays_ = std::max(overlays_.load(), reply.task().overlays());
+  const auto relayed = std::make_shared<Batch>();
+  const auto trained = std::make_shared<Batch>();
+  std::vector<Assignment> own;
+  {
+    const Exchange::Posting posting(exchange_);
+    const std::scoped_lock lock(mutex_);
+    for (const proto::Task& seat : reply.seats()) {
+      Assignment assignment{.site = seat.site(),
+                            .speaker = edge_.roster.speaker_of(seat.site()),
+                            .task = task,
+                            .state = seat.state(),
+                            .committed_state = seat.committed_state(),
+                            .kept_states = {seat.kept_states().begin(), seat.kept_states().end()},
+                            .rerun = seat.rerun(),
+                            .origin = seat.assignment()};
+      // A site trains with the edge that it dials.
+      const bool trains = treatment_of(*task) == AtEdges::train && seat.via() == edge_.setup.kit.identity.name;
+      edge_.roster.place(assignment.speaker, seat.via());
+      if (trains) own.push_back(assignment);
+      (trains ? trained : relayed)->unanswered.insert(seat.assignment());
+      seats_[seat_of_[seat.site()] = seat.assignment()] = {
+          seat.site(), trains ? 0 : exchange_.post(std::move(assignment)), trains ? trained : relayed};
+    }
+    if (treatment_of(*task) == AtEdges::average) summing_.push_back(relayed);
+  }
+  if (!own.empty()) start_rounds(std::move(own), trained->cancel);
+}
+
+void EdgeJob::start_rounds(std::vector<Assignment> seats, const std::stop_source& cancel) {
+  // Any earlier rounds have been withdrawn, and end at once.
+  rounds_ = {};
+  rounds_ = std::jthread([this, seats = std::move(seats), cancel = cancel](const std::stop_token& stop) mutable {
+    const std::stop_callback on_stop(stop, [&cancel] { cancel.request_stop(); });
+    try {
+      const JobSpec spec = spec_with(seats.front().task->message.overlays(), cancel.get_token());
+      exchange_.relay(run_edge_rounds(edge_, id_, spec, exchange_, seats, folder_ / "checkpoints", cancel.get_token()));
+    } catch (const RoundCancelled&) {
+      edge_.log.info("the rounds of job {} are withdrawn", id_);
+    }
+  });
+}
+
+std::vector<std::vector<Arrival>> EdgeJob::sort_out(std::vector<Arrival> arrivals) {
+  std::vector<std::vector<Arrival>> groups;
+  for (Arrival& arrival : arrivals) {
+    const PostedTask& task = *arrival.assignment.task;
+    const bool sums = treatment_of(task) == AtEdges::average && PartialSum::fits(arrival);
+    const std::scoped_lock lock(mutex_);
+    const auto seat = seats_.find(arrival.assignment.origin);
+    if (seat == seats_.end()) continue;
+    Batch& batch = *seat->second.batch;
+    batch.unanswered.erase(seat->first);
+    if (sums && batch.held.empty() && task.message.has_linger_ms())
+      batch.due = Clock::now() + Duration(task.message.linger_ms());
+    if (!sums && (groups.empty() || !arrival.shared || groups.back().back().shared != arrival.shared))
+      groups.emplace_back();
+    (sums ? batch.held : groups.back()).push_back(std::move(arrival));
+  }
+  return groups;
+}
+
+std::vector<std::vector<Arrival>> EdgeJob::take_due_sums() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::vector<Arrival>> due;
+  for (const auto& batch : summing_)
+    if (!batch->held.empty() && (batch->unanswered.empty() || Clock::now() >= batch->due))
+      due.push_back(std::exchange(batch->held, {}));
+  summing_.remove_if([](const auto& batch) { return batch->unanswered.empty(); });
+  return due;
+}
+
+void EdgeJob::send_results(const std::stop_token& stop) {
+  try {
+    ServerChannel channel(Client(edge_.setup.kit, edge_.setup.config.connections.stall_timeout), id_, retry_wait,
+                          edge_.log, {});
+    for (PartialSum partial; !stop.stop_requested();) {
+      for (const auto& group : sort_out(exchange_.take_relayed(Clock::now() + look_again, stop)))
+        send(channel, as_it_came(group), stop);
+      for (auto& results : take_due_sums())
+        for (Answer& answer : partial.sum(std::move(results))) send(channel, std::move(answer), stop);
+    }
+  } catch (...) {
+    edge_.log.error("cannot pass on the results of job {}: {}", id_, current_error());
+  }
+}
+
+void EdgeJob::send(ServerChannel& channel, Answer answer, const std::stop_token& stop) {
+  answer.message.mutable_peer()->set_job(id_);
+  answer.message.set_assignment(answer.message.parts(0).assignment());
+  answer.message.set_round(answer.message.parts(0).round());
+  proto::Receipt::Verdict verdict = proto::Receipt::REFUSED;
+  try {
+    verdict = channel.deliver(answer, stop);
+  } catch (const Error& error) {
+    edge_.log.warning("cannot send a result of job {}: {}", id_, error.what());
+  }
+  // The seats that are still open then come again, and their sites answer from their caches.
+  if (verdict != proto::Receipt::RECEIVED) AbortSignal(stop).wait_for(look_again);
+  const std::scoped_lock lock(mutex_);
+  for (const proto::Result& part : answer.message.parts()) seats_.erase(part.assignment());
+  if (verdict != proto::Receipt::RECEIVED) ask_again_.request_stop();
+}
+
+void EdgeJob::abort(const proto::SideMessage& message) {
+  const std::scoped_lock lock(mutex_);
+  for (const std::uint64_t id : message.assignments())
+    if (const auto seat = seats_.find(id); seat != seats_.end()) exchange_.abort_at(seat->second.site, id);
+}
+
+void EdgeJob::translate(proto::Report& report) {
+  const std::string site = exchange_.site_of(report.progress().assignment());
+  const std::scoped_lock lock(mutex_);
+  if (report.has_progress()) report.mutable_progress()->set_assignment(site.empty() ? 0 : seat_of_[site]);
+  for (const auto& retirement : report.retirements()) {
+    if (!retirement.site().empty() && edge_.roster.speaker_of(retirement.site()) != report.speaker()) continue;
+    proto::Report& kept = retirements_[report.speaker() + "/" + retirement.site()] =
+        retirement_report(retirement.site(), retirement.cause());
+    kept.set_job(id_);
+    kept.set_speaker(report.speaker());
+  }
+}
+
+void EdgeJob::describe_attendance(proto::News& news) {
+  const std::set<std::string> joined = exchange_.attendance().joined;
+  const std::scoped_lock lock(mutex_);
+  const auto told = std::exchange(joins_told_, joined.size());
+  if (told == joined.size() && !news.complete()) return;
+  auto& attendance = *news.add_attendance();
+  attendance.set_job(id_);
+  attendance.mutable_joined()->Assign(joined.begin(), joined.end());
+  if (!told || news.complete())
+    for (const auto& [site, report] : retirements_) *news.add_reports() = report;
+}
+
+}  // namespace muster

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <list>
+#include <thread>
+
+#include "edge/edge_parts.hpp"
+#include "edge/partial_sum.hpp"
+#include "site/server_channel.hpp"
+#include "wire/bundle.hpp"
+
+namespace muster {
+
+/// One job at an edge. One thread takes the assignments of the sites below from the server above, as seats, and posts
+/// them on the edge's own exchange. Another sends their results up. The rest is safe from any thread.
+class EdgeJob {
+ public:
+  EdgeJob(const EdgeParts& edge, std::string id);
+  EdgeJob(const EdgeJob&) = delete;
+  EdgeJob& operator=(const EdgeJob&) = delete;
+  ~EdgeJob();
+
+  Exchange& exchange() { return exchange_; }
+  /// Ends the sites' runs. Does not wait.
+  void close();
+  /// The signed job, as the server gives it. Throws Refusal.
+  Outgoing submission(const std::stop_token& stop);
+  /// Takes an `abort_task` from above.
+  void abort(const proto::SideMessage& message);
+  /// Makes a report from below one for the server above.
+  void translate(proto::Report& report);
+  /// Adds who has joined or left, unless the server knows.
+  void describe_attendance(proto::News& news);
+
+ private:
+  /// The seats that came with one task.
+  struct Batch {
+    std::set<std::uint64_t> unanswered;
+    /// Results that wait for the rest, to be summed with them.
+    std::vector<Arrival> held;
+    Instant due = Instant::max();
+    /// Of the edge's own rounds.
+    std::stop_source cancel;
+  };
+  struct Seat {
+    std::string site;
+    /// Its assignment on this edge's exchange. 0 if it takes part in the edge's own rounds.
+    std::uint64_t posted = 0;
+    std::shared_ptr<Batch> batch;
+  };
+
+  void fetch_seats(const std::stop_token& stop);
+  void withdraw(const proto::Seats& reply);
+  void post(const proto::Seats& reply, const Bytes& tensors);
+  void start_rounds(std::vector<Assignment> seats, const std::stop_source& cancel);
+  /// With just this many retunes.
+  JobSpec spec_with(int overlays, const std::stop_token& stop);
+
+  void send_results(const std::stop_token& stop);
+  /// Returns the groups that can go up at once, and keeps back those that are to be summed.
+  std::vector<std::vector<Arrival>> sort_out(std::vector<Arrival> arrivals);
+  std::vector<std::vector<Arrival>> take_due_sums();
+  void send(ServerChannel& channel, Answer answer, const std::stop_token& stop);
+
+  const EdgeParts& edge_;
+  const std::string id_;
+  const std::filesystem::path folder_;
+  Exchange exchange_;
+
+  std::mutex submission_mutex_;
+  std::optional<Outgoing> submission_;
+  int submission_overlays_ = 0;
+  /// The most retunes that a task has had.
+  std::atomic<int> overlays_ = 0;
+
+  std::mutex mutex_;
+  /// By their assignments above.
+  std::map<std::uint64_t, Seat> seats_;
+  std::map<std::string, std::uint64_t> seat_of_;
+  std::list<std::shared_ptr<Batch>> summing_;
+  /// Cuts the held request for seats short.
+  std::stop_source ask_again_;
+  std::map<std::string, proto::Report> retirements_;
+  std::optional<std::size_t> joins_told_;
+
+  std::jthread rounds_;
+  std::jthread sender_;
+  std::jthread fetcher_;
+};
+
+}  // namespace muster

@@ -1,0 +1,91 @@
+#include "edge/partial_sum.hpp"
+
+#include <muster/update.hpp>
+
+#include "core/acceptance.hpp"
+#include "core/payload_codec.hpp"
+#include "core/task_context.hpp"
+
+namespace muster {
+
+Answer as_it_came(std::span<const Arrival> arrivals) {
+  Answer answer{.tensors = arrivals.front().tensors};
+  for (const Arrival& arrival : arrivals) {
+    proto::Result& part = *answer.message.add_parts() = arrival.message;
+    part.set_assignment(arrival.assignment.origin);
+    part.set_site(arrival.assignment.site);
+    part.set_round(arrival.assignment.task->info.round);
+    part.clear_contributors();
+    part.add_contributors(part.site());
+  }
+  if (const auto& shared = arrivals.front().shared) {
+    answer.message.set_edge_record(shared->edge_record);
+    *answer.message.mutable_files() = shared->files;
+    answer.tensors.append(shared->contents);
+  }
+  return answer;
+}
+
+PartialSum::PartialSum() : run_({}, catalog_) {
+  Setting entry = parse_yaml("type: average", "an edge");
+  OptionSource source{.catalog = &catalog_};
+  average_ = OptionReader(entry, "the aggregator", source).construct(ComponentKind::aggregator);
+}
+
+bool PartialSum::fits(const Arrival& arrival) {
+  if (arrival.message.status() != static_cast<std::uint32_t>(Status::ok)) return false;
+  // An edge below has looked at these already, and would gain nothing here by lying.
+  if (arrival.shared && arrival.shared->parts > 1) return true;
+  try {
+    check_contents(decode_payload(arrival.message.head(), arrival.tensors), arrival.assignment.task->data,
+                   model_update());
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+Answer PartialSum::mean_of(const std::vector<Arrival>& arrivals) {
+  std::vector<Result> results;
+  std::map<const void*, std::vector<Tensor>> decoded;
+  for (const Arrival& arrival : arrivals) {
+    Payload& payload = results
+                           .emplace_back(Result{.site = arrival.assignment.site,
+                                                .payload = decode_payload(arrival.message.head(), arrival.tensors)})
+                           .payload;
+    if (arrival.shared) payload.tensors = decoded.try_emplace(arrival.shared.get(), payload.tensors).first->second;
+  }
+  const Payload& model = arrivals.front().assignment.task->data;
+  TaskContext context(run_);
+  Payload mean = to_difference(model, static_cast<Aggregator&>(*average_).aggregate(model, results, context));
+  const std::set withheld(results.front().payload.withheld.begin(), results.front().payload.withheld.end());
+  std::erase_if(mean.tensors, [&](const Tensor& tensor) { return withheld.contains(tensor.name()); });
+
+  Answer answer{as_it_came(arrivals).message, encode_tensors(mean.tensors)};
+  for (proto::Result& part : *answer.message.mutable_parts()) {
+    part.mutable_head()->set_kind(static_cast<std::uint32_t>(mean.kind));
+    part.mutable_head()->clear_packed();
+  }
+  return answer;
+}
+
+std::vector<Answer> PartialSum::sum(std::vector<Arrival> arrivals) {
+  std::ranges::sort(arrivals, {}, [](const Arrival& arrival) { return arrival.assignment.site; });
+  std::map<std::set<std::string>, std::vector<Arrival>> groups;
+  for (Arrival& arrival : arrivals) {
+    const auto& withheld = arrival.message.head().withheld();
+    groups[{withheld.begin(), withheld.end()}].push_back(std::move(arrival));
+  }
+  std::vector<Answer> answers;
+  for (const auto& [withheld, group] : groups) {
+    try {
+      answers.push_back(group.size() == 1 ? as_it_came(group) : mean_of(group));
+    } catch (const Error&) {
+      // The server then finds the same fault, and knows whose it is.
+      for (const Arrival& one : group) answers.push_back(as_it_came({&one, 1}));
+    }
+  }
+  return answers;
+}
+
+}  // namespace muster
