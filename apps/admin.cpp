@@ -50,7 +50,23 @@ Outgoing Admin::about_participant(const std::string& name) {
 }
 
 Json Admin::call(std::string_view route, const Outgoing& request, const std::stop_token& stop) {
-  return Json::parse(client_.call(route, request, stop));
+  Json json;
+  call(route, request, [&](Incoming& reply) { json = Json::parse(reply.control()); }, stop);
+  return json;
+}
+
+void Admin::call(std::string_view route, const Outgoing& request, const std::function<void(Incoming&)>& read,
+                 const std::stop_token& stop) {
+  for (std::optional<Instant> end;;) {
+    try {
+      return client_.call(route, request, read, stop);
+    } catch (const Unreachable&) {
+      throw;
+    } catch (const NetworkError&) {
+      if (!end) end = Clock::now() + std::chrono::seconds(20);
+      if (client_.kit().servers.size() == 1 || Clock::now() > *end || AbortSignal(stop).wait_for(Duration(100))) throw;
+    }
+  }
 }
 
 Json Admin::submit(const LocalJob& job) {
@@ -69,7 +85,7 @@ Json Admin::clone(const std::string& job, const std::vector<std::string>& overri
                   std::optional<std::int64_t> from_round) {
   OpenedBundle bundle;
   Bytes contents;
-  client_.call(route::source, about(job), [&](Incoming& reply) {
+  call(route::source, about(job), [&](Incoming& reply) {
     // This admin is about to sign these files, so they must be the ones that the id stands for.
     bundle = read_bundle(reply.parse<proto::Bundle>());
     if (bundle.id != job) throw Error(fmt::format("the server sent job {} in the place of {}", bundle.id, job));
@@ -86,8 +102,8 @@ void Admin::download(const std::string& job, const fs::path& folder, std::option
   if (!is_download_of(job, folder)) require_empty_folder(folder);
   proto::JobRequest message = request(job);
   if (round) message.set_round(*round);
-  client_.call(route::download, {message.SerializeAsString()},
-               [&](Incoming& reply) { unpack_files(reply.parse<proto::FileList>(), reply.to_file(folder), folder); });
+  call(route::download, {message.SerializeAsString()},
+       [&](Incoming& reply) { unpack_files(reply.parse<proto::FileList>(), reply.to_file(folder), folder); });
 }
 
 }  // namespace muster::cli

@@ -42,6 +42,10 @@ class Admin {
   static Outgoing about_participant(const std::string& name);
   Json call(std::string_view route, const Outgoing& request = {}, const std::stop_token& stop = {});
 
+  /// Like Client::call, but in a cluster it waits for a change of leader. The routes of admins are safe to repeat.
+  void call(std::string_view route, const Outgoing& request, const std::function<void(Incoming&)>& read,
+            const std::stop_token& stop = {});
+
   /// Returns the job's status.
   Json submit(const LocalJob& job);
   /// Submits the files of an earlier job again, with more overrides, from the start or from a committed round.

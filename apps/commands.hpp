@@ -12,7 +12,9 @@ namespace muster::cli {
 // Each adds commands to the program, or to one of its groups. A command fails by throwing.
 void add_aggregate(CLI::App& app);
 void add_cert(CLI::App& app);
+void add_completion(CLI::App& app);
 void add_components(CLI::App& app);
+void add_dashboard(CLI::App& app);
 void add_data(CLI::App& app);
 void add_demo(CLI::App& app);
 void add_job_commands(CLI::App& job);

@@ -4,6 +4,7 @@
 #include <muster/process.hpp>
 
 #include "commands.hpp"
+#include "dashboard/dashboard.hpp"
 #include "data_split.hpp"
 #include "fashion_mnist.hpp"
 #include "job_progress.hpp"
@@ -21,6 +22,7 @@ constexpr double skew = 0.8;
 
 struct Arguments {
   fs::path out;
+  bool dashboard = false;
 };
 
 std::string project_yaml(std::uint16_t port) {
@@ -130,6 +132,10 @@ void run(const Arguments& arguments) {
   Admin admin(work / "kits" / "admin");
   await_server(admin, federation, stop.token());
 
+  std::optional<Dashboard> dashboard;
+  if (arguments.dashboard)
+    fmt::print("\nWatch it at {}\n\n", dashboard.emplace(live_source(work / "kits" / "admin"), 0).url());
+
   const std::string id = admin.submit(job)["id"];
   const Json status =
       follow_job(admin, id, {.rounds = stdout, .stop = stop.token(), .check = [&] { federation.check(); }});
@@ -139,6 +145,9 @@ void run(const Arguments& arguments) {
              100 * status["metrics"]["test"]["accuracy"].get<double>(), (out / "model.safetensors").string());
   for (const char* file : {"site.yml", "project.yml"}) write_file(out / "by-hand" / file, file_bytes(work / file));
   print_by_hand(out / "by-hand");
+  if (!dashboard) return;
+  fmt::print("\nThe dashboard stays at {} until Ctrl-C\n", dashboard->url());
+  stop.wait();
 }
 
 }  // namespace
@@ -147,6 +156,7 @@ void add_demo(CLI::App& app) {
   const auto [command, arguments] =
       add_command(app, "demo", "Train a model on Fashion-MNIST across four local sites", run);
   command.add_option("--out", arguments.out, "The result folder (default: muster-demo)")->type_name("DIR");
+  command.add_flag("--dashboard", arguments.dashboard, "Show it live in a browser, until Ctrl-C");
 }
 
 }  // namespace muster::cli

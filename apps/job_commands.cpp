@@ -43,7 +43,7 @@ void print_status(const Json& status, bool json) {
                         {"state", status["state"]},
                         {"round", rounds_of(status)},
                         {"submitted", fmt::format("{} by {}", text(status["submitted"]), text(status["submitter"]))},
-                        {"metrics", format_metrics(status["metrics"])},
+                        {"metrics", format_metrics(status)},
                         {"reason", status["reason"]}};
   for (const auto& [site, spent] : status["privacy"].items()) {
     std::string line = fmt::format("{} has spent epsilon {:.4g} at delta {:g}", site, number(spent["epsilon"]),
@@ -155,7 +155,7 @@ void wait(const Arguments& arguments) {
 
 void logs(const Arguments& arguments) {
   Bytes log;
-  Admin(arguments.kit).client().call(route::logs, Admin::about(arguments.id), [&](Incoming& reply) {
+  Admin(arguments.kit).call(route::logs, Admin::about(arguments.id), [&](Incoming& reply) {
     log = Bytes::allocate(reply.remaining());
     reply.read(log.edit());
   });

@@ -25,7 +25,7 @@ Json follow_job(Admin& admin, const std::string& job, const FollowOptions& optio
 /// Throws Error with the job's reason unless it has completed.
 void require_completed(const Json& status);
 
-/// As in "test loss 0.4012  test accuracy 0.8571".
-std::string format_metrics(const Json& groups);
+/// As in "test loss 0.4012  test accuracy 0.8571", of a status or an attempt.
+std::string format_metrics(const Json& record);
 
 }  // namespace muster::cli

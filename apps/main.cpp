@@ -47,6 +47,7 @@ int run(int count, char** words) {
   CLI::App& job = add_group(app, "job", "Write, submit and follow jobs");
   add_job_new(job);
   add_job_commands(job);
+  add_dashboard(app);
   add_simulate(app);
   add_sweep(app);
   add_predict(app);
@@ -54,6 +55,7 @@ int run(int count, char** words) {
   add_aggregate(app);
   add_plugin(app);
   add_components(app);
+  add_completion(app);
   app.add_subcommand("worker")->group("")->callback(run_worker_process);
   check_command_names(app, std::span(words, count).subspan(1));
   try {

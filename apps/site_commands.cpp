@@ -3,6 +3,7 @@
 #include "admin.hpp"
 #include "commands.hpp"
 #include "site/agent.hpp"
+#include "site/site_config.hpp"
 #include "stop_signal.hpp"
 #include "table.hpp"
 #include "wire/routes.hpp"
@@ -11,10 +12,11 @@ namespace muster::cli {
 namespace {
 
 void start(const StartArguments& arguments) {
-  const StopSignal stop;
   const Kit kit = Kit::load(arguments.kit);
   kit.require(kit.identity.role == Role::site, "a site's");
   const std::filesystem::path config = arguments.config_file("site.yml");
+  use_log_format(SiteConfig::load(config).log_format);
+  const StopSignal stop;
   run_agent({.kit = kit,
              .workspace = arguments.workspace_folder(),
              .sites = {{kit.identity.name, config.empty() ? kit.folder / "site.yml" : config, config.empty()}},

@@ -1,6 +1,5 @@
 #include <fstream>
 
-#include <Poco/Zip/Compress.h>
 #include <fmt/ranges.h>
 
 #include <muster/process.hpp>
@@ -14,6 +13,7 @@
 #include "stop_signal.hpp"
 #include "sweep_report.hpp"
 #include "wire/bundle.hpp"
+#include "zip.hpp"
 
 namespace muster::cli {
 namespace {
@@ -91,14 +91,7 @@ void simulate(const Arguments& arguments, const SweepPlan& plan, const SweepPlan
 fs::path archive(const fs::path& out) {
   const fs::path folder = fs::canonical(out);
   const fs::path file = folder.string() + ".zip";
-  std::ofstream stream(file, std::ios::binary);
-  Poco::Zip::Compress zip(stream, true);
-  for (const auto& entry : fs::recursive_directory_iterator(folder))
-    if (entry.is_regular_file() && entry.path() != folder / "lock")
-      zip.addFile(Poco::Path(entry.path()), Poco::Path(entry.path().lexically_relative(folder.parent_path())));
-  zip.close();
-  stream.close();
-  if (!stream) throw Error("cannot write " + file.string());
+  zip_folder(folder, file);
   return file;
 }
 

@@ -21,20 +21,27 @@ target_compile_features(muster_api INTERFACE cxx_std_20)
 target_link_libraries(muster_api INTERFACE $<LINK_ONLY:muster_core>)
 
 muster_layer(wire STATIC
-  bundle.cpp client.cpp file_set.cpp http.cpp https_server.cpp keyring.cpp kit.cpp messages.proto proxy.cpp openssl.cpp socket.cpp tls.cpp)
+  bundle.cpp client.cpp file_set.cpp http.cpp https_server.cpp keyring.cpp kit.cpp messages.proto proxy.cpp openssl.cpp socket.cpp tls.cpp web_server.cpp)
 target_link_libraries(muster_wire PUBLIC muster_core OpenSSL::SSL PRIVATE Poco::Net)
 
 muster_layer(secure STATIC fixed_point.cpp masker.cpp primitives.cpp protocol.cpp secure.proto shamir.cpp unmasker.cpp)
 target_link_libraries(muster_secure PUBLIC muster_wire)
 
-muster_layer(store STATIC blob_folder.cpp records.proto sqlite_store.cpp)
-target_link_libraries(muster_store PUBLIC muster_core PRIVATE SQLite3::SQLite3)
+muster_layer(store STATIC blob_folder.cpp cluster_store.cpp postgres_loader.cpp records.proto sql_store.cpp sqlite.cpp)
+target_link_libraries(muster_store PUBLIC muster_core PRIVATE SQLite3::SQLite3 ${CMAKE_DL_LIBS})
+find_package(libpqxx 8 REQUIRED)
+muster_loadable(muster_postgres postgres lib/muster/support store/postgres.cpp)
+target_include_directories(muster_postgres PRIVATE ${PROJECT_BINARY_DIR}/layers/store)
+target_link_libraries(muster_postgres PRIVATE libpqxx::pqxx PostgreSQL::PostgreSQL)
 
 muster_layer(server STATIC
+  cluster.cpp cluster_routes.cpp counters.cpp follower.cpp leader.cpp monitor.cpp tensorboard.cpp tensorboard.proto
   admin_routes.cpp attempt.cpp desk.cpp exchange_edges.cpp roster_edges.cpp site_routes.cpp gate.cpp dispatch.cpp exchange.cpp job_archive.cpp job_run.cpp job_state.cpp loaded_job.cpp open_round.cpp posted_task.cpp
   reports.cpp roster.cpp routes.cpp running_task.cpp scheduler.cpp server.cpp server_config.cpp spool.cpp
   membership.cpp record_json.cpp result_folder.cpp submission.cpp task_board.cpp upload.cpp)
-target_link_libraries(muster_server PUBLIC muster_secure muster_store PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(muster_server PUBLIC muster_secure muster_store PRIVATE absl::crc32c nlohmann_json::nlohmann_json)
+
+target_compile_definitions(muster_server PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")
 
 muster_layer(site STATIC
   agent.cpp collector.cpp link.cpp machine.cpp outlet.cpp privacy_guard.cpp privacy_ledger.cpp pulse.cpp server_channel.cpp site_config.cpp site_policy.cpp state_folder.cpp supervisor.cpp task_pipeline.cpp worker.cpp

@@ -4,12 +4,12 @@ find_package(rapidcheck REQUIRED)
 add_custom_target(tests)
 
 add_library(muster_test_support STATIC
-  support/chaos.cpp support/command.cpp support/faulty_proxy.cpp support/federation.cpp support/samples.cpp)
+  support/chaos.cpp support/command.cpp support/faulty_proxy.cpp support/federation.cpp support/postgres.cpp support/samples.cpp)
 target_include_directories(muster_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(muster_test_support PUBLIC muster_provisioning nlohmann_json::nlohmann_json)
+target_link_libraries(muster_test_support PUBLIC muster_provisioning muster_store nlohmann_json::nlohmann_json)
 add_dependencies(muster_test_support muster_product)
 
-add_executable(muster_bench bench/bare.cpp bench/boosting.cpp bench/edges.cpp bench/figures.cpp bench/main.cpp bench/robust.cpp bench/secure.cpp bench/training.cpp)
+add_executable(muster_bench bench/bare.cpp bench/boosting.cpp bench/edges.cpp bench/figures.cpp bench/main.cpp bench/python.cpp bench/robust.cpp bench/secure.cpp bench/training.cpp)
 set_property(SOURCE bench/figures.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_PEERS="${CMAKE_CURRENT_SOURCE_DIR}/bench/peers.py")
 target_link_libraries(muster_bench PRIVATE muster_site muster_test_support)
 add_dependencies(tests muster_bench)
@@ -71,12 +71,16 @@ endif()
 add_library(muster_plugin_template OBJECT EXCLUDE_FROM_ALL ../apps/plugin_template/plugin.cpp ../apps/plugin_template/test.cpp)
 target_link_libraries(muster_plugin_template PRIVATE muster::muster)
 
-# MUSTER_TEST_PYTHON names a Python with the packages of tools/environments/interop.yml. ./dev test sets it.
+# MUSTER_TEST_PYTHON names a Python with the packages of tools/environments/interop.yml, and MUSTER_VIEWERS_PYTHON one
+# with those of viewers.yml. ./dev test sets both.
 file(GLOB interop CONFIGURE_DEPENDS interop/test_*.py)
 foreach(source IN LISTS interop)
   cmake_path(GET source STEM stem)
   string(REGEX REPLACE "^test_" "" name ${stem})
-  add_test(NAME interop.${name}
-    COMMAND sh -c [["${MUSTER_TEST_PYTHON:-python3}" -B -m pytest -q -p no:cacheprovider "$0"]] ${source})
+  set(python [["${MUSTER_TEST_PYTHON:-python3}"]])
+  if(name STREQUAL viewers)
+    set(python [["${MUSTER_VIEWERS_PYTHON:-python3}"]])
+  endif()
+  add_test(NAME interop.${name} COMMAND sh -c "${python} -B -m pytest -q -rs -p no:cacheprovider \"$0\"" ${source})
   set_tests_properties(interop.${name} PROPERTIES TIMEOUT 900 ENVIRONMENT MUSTER=$<TARGET_FILE:muster>)
 endforeach()

@@ -1,4 +1,4 @@
-# The demo with differential privacy and secure aggregation. Each site's site.yml names the dataset "fashion".
+# A linear model with differential privacy. Each site's site.yml names the dataset "fashion".
 # The noise hides a whole site, and with only four that takes more than training can bear: this job's epsilon is far too
 # large to protect anyone. sweep.yml shows what a smaller one costs.
 name: fashion-private

@@ -184,7 +184,10 @@ class AlphaFed final : public Average {
 
   bool is_personal() const override { return true; }
 
-  void personalize(std::vector<Result>& participants, Context& /*context*/) override {
+  void personalize(std::vector<Result>& participants, Context& context) override {
+    for (const auto& [name, alpha] : alphas_)
+      if (context.task().round == 1 && std::ranges::count(participants, name, &Result::site) == 0)
+        context.log(LogLevel::warning, "alpha names " + name + ", which is no participant of this round");
     if (participants.size() < 2) return;
     double total = 0;
     std::map<std::string, std::vector<Tensor*>> columns;

@@ -60,12 +60,12 @@ class CrossSiteEval final : public Controller {
     pool_statistics(round, [&](Task task) { return round.broadcast(std::move(task)); });
     Matrix matrix(round.sites());
     const auto score = [&](const std::string& name, const Payload& model) {
-      const Outcome outcome = round.broadcast(evaluation_task(model, split_));
+      Outcome outcome = round.broadcast(evaluation_task(model, split_));
       outcome.require_ok();
       matrix.add_row(name, outcome.results);
-      return pool_metrics(outcome.results);
+      return std::move(outcome.results);
     };
-    round.record(split_, score(global_model, round.model()));
+    record_pooled(round, split_, score(global_model, round.model()));
     const Outcome models = round.broadcast({.name = model_task_, .data = round.model(), .accept = model_update()});
     models.require_ok();
     for (const Result& own : models.results) score(own.site, apply_update(round.model(), own.payload));

@@ -67,8 +67,18 @@ Task evaluation_task(Payload model, const std::string& split) {
       .name = "evaluate", .data = std::move(model), .accept = {.kinds = {PayloadKind::metrics}, .check = Tally::of}};
 }
 
+Metrics record_pooled(Round& round, const std::string& group, const std::vector<Result>& results) {
+  Metrics metrics = pool_metrics(results);
+  round.record(group, metrics);
+  if (std::ranges::any_of(results, [](const Result& one) {
+        return one.payload.samples > 0 && (one.payload.kind != PayloadKind::metrics || one.payload.tensors.empty());
+      }))
+    round.mark_averaged(group);
+  return metrics;
+}
+
 void record_training(Round& round, const std::vector<Result>& results) {
-  round.record("train", pool_metrics(results));
+  record_pooled(round, "train", results);
   round.record_sites("train", results);
 }
 
@@ -119,9 +129,8 @@ Metrics Evaluation::score(Round& round, const Plan& plan, const Ask& ask) {
   });
   outcome.require_ok();
   drop_misfits(outcome.results, round.context());
-  Metrics metrics = pool_metrics(outcome.results);
+  Metrics metrics = record_pooled(round, plan.split, outcome.results);
   plan.best.require(metrics, plan.split);
-  round.record(plan.split, metrics);
   round.record_sites(plan.split, outcome.results);
 
   const double now = plan.best.score(metrics);

@@ -10,6 +10,9 @@ namespace muster::controllers {
 /// Asks a site to score `model` on a split of its data.
 Task evaluation_task(Payload model, const std::string& split);
 
+/// Records the metrics of all results together, labelled as averaged unless each has a tally.
+Metrics record_pooled(Round& round, const std::string& group, const std::vector<Result>& results);
+
 /// Records what sites reported as they trained.
 void record_training(Round& round, const std::vector<Result>& results);
 

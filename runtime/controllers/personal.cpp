@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "evaluation.hpp"
+
 namespace muster::controllers {
 namespace {
 
@@ -15,9 +17,10 @@ std::map<std::string, std::vector<Result>> by_participant(const Round& round, co
 
 void aggregate_personally(Round& round, Aggregator& aggregator, const std::vector<Result>& results) {
   auto& models = round.personal();
+  for (const std::string& site : round.sites()) models.try_emplace(round.participant_of(site), round.model().tensors);
   std::vector<Result> participants;
   for (const auto& [name, own] : by_participant(round, results)) {
-    const Payload base{.tensors = models.contains(name) ? models[name] : round.model().tensors};
+    const Payload base{.tensors = models.at(name)};
     Payload& mean =
         participants.emplace_back(Result{.site = name, .payload = aggregator.aggregate(base, own, round.context())})
             .payload;
@@ -31,7 +34,7 @@ void aggregate_personally(Round& round, Aggregator& aggregator, const std::vecto
 
 void record_by_edge(Round& round, const std::string& split, const std::vector<Result>& results) {
   for (const auto& [name, own] : by_participant(round, results))
-    if (name != own.front().site) round.record(fmt::format("{}@{:.58}", split, name), pool_metrics(own));
+    if (name != own.front().site) record_pooled(round, fmt::format("{}@{:.58}", split, name), own);
 }
 
 }  // namespace muster::controllers

@@ -139,6 +139,49 @@ class JobChecker {
   std::vector<std::shared_ptr<Component>> built_;
 };
 
+void check_edge_rounds(const JobSpec& job, JobChecker& checker) {
+  for (const ComponentEntry& filter : job.server.result_filters)
+    if (matches_any(filter.tasks, "train"))
+      throw InputError(fmt::format(
+          "{}: with edge_rounds the server sees no site's result to filter; move {} to site.task_result_filters",
+          filter.setting->where, filter.type()));
+  for (const ComponentEntry& entry : job.server.data_filters) {
+    const auto filter = std::static_pointer_cast<Filter>(checker.build(entry, true));
+    if (matches_any(entry.tasks, "train") && (entry.sites != Names{"*"} || (filter && filter->per_site())))
+      throw InputError(
+          fmt::format("{}: with edge_rounds an edge's sites all train one model; move {} to site.task_data_filters",
+                      entry.setting->where, entry.type()));
+  }
+}
+
+/// The first model leaves its site as it is.
+void check_first_model(const JobSpec& job, JobChecker& checker) {
+  const std::string& where = job.model->setting->where;
+  if (job.terms.secure_for(0))
+    throw InputError(where +
+                     ": under secure aggregation no site's own model may leave it; give the first model as a file");
+  for (const ComponentEntry& entry : job.site.result_filters)
+    if (const auto filter = std::static_pointer_cast<Filter>(checker.build(entry, true));
+        filter && filter->noise() && matches_any(entry.tasks, "submit_model"))
+      throw InputError(
+          fmt::format("{}: {} cannot add noise to the first model, which is no update; give it \"tasks: [train]\", or "
+                      "give the model as a file",
+                      entry.setting->where, entry.type()));
+}
+
+/// The job waits for the site of its first model, whose trainer is asked for that unless another executor is.
+void expect_first_model(JobSpec& job, const Setting& site) {
+  if (!job.sites.allows(site.text))
+    throw InputError(fmt::format("{}: sites.only leaves out {}", site.where, site.text));
+  if (std::ranges::count(job.sites.required, site.text) == 0) job.sites.required.push_back(site.text);
+  for (const char* task : {"submit_model", "train"})
+    for (ComponentEntry& entry : job.site.actors)
+      if (matches_any(entry.tasks, task) && matches_any(entry.sites, site.text))
+        return entry.tasks.push_back("submit_model");
+  throw InputError(
+      fmt::format("{}: no entry of site.executors takes the task \"submit_model\" at {}", site.where, site.text));
+}
+
 /// A filter for a misspelt task would let every result pass.
 void check_filter_tasks(const JobSpec& job, const Names& tasks) {
   for (const auto* filters :
@@ -206,8 +249,9 @@ JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
   job.seed = reader.get<std::int64_t>("seed", 0, "decides all randomness but privacy noise and keys");
   job.sites = read_needs(reader.section("sites", "the sites that the job needs"));
   if (Setting* model = reader.take("model")) {
-    if (model->find("file") != nullptr && model->find("type") == nullptr)
-      model->put("type", Setting::scalar("file")).where = model->where;
+    for (const char* type : {"file", "from_site"})
+      if (model->find(type) != nullptr && model->find("type") == nullptr)
+        model->put("type", Setting::scalar(type)).where = model->where;
     job.model = ComponentEntry::of(ComponentKind::model, *model, source);
   }
   OptionReader& server = reader.section("server", "what the server runs");
@@ -218,6 +262,7 @@ JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
       reader.get("share_result", job.server.data_filters.empty(), "gives sites the final and best models");
   share_problem(*job.root, job.site.actors);
   if (Options* data = reader.optional_section("data", "what all sites agree on")) job.data = DataSpec::read(*data);
+  if (const Setting* site = job.model ? job.model->setting->find("from_site") : nullptr) expect_first_model(job, *site);
   add_statistics(job, source);
   read_terms(job, reader);
   reader.finish();
@@ -234,6 +279,7 @@ JobCheck check_job(const JobSpec& job, Catalog& catalog, bool at_server) {
   checker.check(job.site, false, true);
   JobCheck check{.deferred = checker.deferred,
                  .model_runs_job_code = model && static_cast<Model&>(*model).runs_job_code()};
+  if (model && !static_cast<Model&>(*model).from_site().empty()) check_first_model(job, checker);
   Names tasks;
   for (std::size_t i = 0; i < controllers.size(); ++i) {
     if (!controllers[i]) continue;
@@ -243,11 +289,7 @@ JobCheck check_job(const JobSpec& job, Catalog& catalog, bool at_server) {
       throw InputError(fmt::format("{}: {} needs the job to have a \"model\"", entry.setting->where, entry.type()));
     for (const std::string& task : controller.tasks()) require_executor(job, entry, task);
     if (job.terms.controllers[i].secure) check_masking(job, entry, controller.tasks());
-    for (const ComponentEntry& filter : job.server.result_filters)
-      if (entry.setting->find("edge_rounds") != nullptr && matches_any(filter.tasks, "train"))
-        throw InputError(fmt::format(
-            "{}: with edge_rounds the server sees no site's result to filter; move {} to site.task_result_filters",
-            filter.setting->where, filter.type()));
+    if (entry.setting->find("edge_rounds") != nullptr) check_edge_rounds(job, checker);
     try {
       controller.check(job.info(""));
     } catch (const InputError& error) {

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include <muster/context.hpp>
+#include <muster/options.hpp>
 
 namespace spdlog {
 class logger;  // NOLINT(readability-identifier-naming): spdlog's name
@@ -20,6 +21,12 @@ std::string printable(std::string_view text);
 
 /// As in "2027-03-01T12:00:00Z".
 std::string format_time(std::int64_t unix_time);
+
+enum class LogFormat { text, json };
+/// From the key `log_format`.
+LogFormat read_log_format(Options& config);
+/// For all later logs of this process and of its workers. Call it before any thread starts.
+void use_log_format(LogFormat format);
 
 /// Timestamped lines on stderr and, if given one, in a file. Copies share both. Safe from any thread.
 class Log {

@@ -33,6 +33,7 @@ class EdgeRounds {
         task_.info.rounds > std::numeric_limits<int>::max() / count_)
       throw Error("the job gives this edge no rounds to run");
     if (const Setting* own = above.find("edge")) options_ = *own;
+    inherit_from(above);
     options_.put("type", Setting::scalar("fedavg"));
     options_.put("rounds", Setting::scalar(std::to_string(task_.info.rounds * count_)));
     run_.emplace(RunSetup{.job = spec.info(job),
@@ -84,26 +85,55 @@ class EdgeRounds {
     for (const auto& [path, contents] : state_.new_files) files.add(path, contents);
     record_.set_name(name());
     *record_.mutable_best() = state_.stored.best();
-    const auto shared = std::make_shared<const Shared>(seats_.size(), record_.SerializeAsString(), files.list,
-                                                       files.contents.lazily_joined());
-    const Bytes update = encode_tensors(to_difference(task_.data, state_.model).tensors).lazily_joined();
-
-    std::vector<Arrival> arrivals;
+    // A tensor counts with the samples of only those that sent it.
+    std::map<std::set<std::string>, std::vector<const Assignment*>> groups;
     for (const Assignment& seat : seats_) {
-      Payload head = contributions_.contains(seat.site) ? contributions_[seat.site] : Payload{.samples = 0};
-      head.kind = PayloadKind::weight_diff;
-      proto::Result message;
-      *message.mutable_head() = encode_head(head);
-      message.set_state(state_.members.contains(seat.site) ? state_.members[seat.site] : seat.state);
-      if (state_.stored.privacy().contains(seat.site))
-        *message.mutable_privacy() = state_.stored.privacy().at(seat.site);
-      arrivals.push_back({seat, std::move(message), update, shared});
+      const auto& withheld = contributions_.try_emplace(seat.site, Payload{.samples = 0}).first->second.withheld;
+      groups[{withheld.begin(), withheld.end()}].push_back(&seat);
+    }
+    const Payload update = to_difference(task_.data, state_.model);
+    std::vector<Arrival> arrivals;
+    for (const auto& [withheld, seats] : groups) {
+      std::vector<Tensor> sent = update.tensors;
+      std::erase_if(sent, [&](const Tensor& tensor) { return withheld.contains(tensor.name()); });
+      const Bytes tensors = encode_tensors(sent).lazily_joined();
+      const auto shared = std::make_shared<const Shared>(seats.size(), record_.SerializeAsString(), files.list,
+                                                         files.contents.lazily_joined());
+      for (const Assignment* seat : seats) {
+        Payload& head = contributions_[seat->site];
+        head.kind = PayloadKind::weight_diff;
+        proto::Result message = with_spending(seat->site);
+        *message.mutable_head() = encode_head(head);
+        message.set_state(state_.members.contains(seat->site) ? state_.members[seat->site] : seat->state);
+        arrivals.push_back({*seat, std::move(message), tensors, shared});
+      }
     }
     return arrivals;
   }
 
+  proto::Result with_spending(const std::string& site) const {
+    proto::Result message;
+    if (state_.stored.privacy().contains(site)) *message.mutable_privacy() = state_.stored.privacy().at(site);
+    return message;
+  }
+
  private:
   const std::string& name() const { return edge_.setup.kit.identity.name; }
+
+  /// The edge's rounds must not wait for, or need, a site that the job's own rules can do without.
+  void inherit_from(const Setting& above) {
+    if (const Setting* patience = above.find("wait_for_sites");
+        patience != nullptr && options_.find("wait_for_sites") == nullptr)
+      options_.put("wait_for_sites", *patience);
+    const Setting* quorum = options_.find("quorum");
+    if (task_.message.has_linger_ms() && (quorum == nullptr || quorum->text == "all")) {
+      options_.put("quorum", Setting::scalar("1"));
+      options_.put("grace", Setting::scalar("8760h"));
+    } else if (quorum != nullptr && !quorum->text.ends_with('%') &&
+               std::strtod(quorum->text.c_str(), nullptr) > static_cast<double>(seats_.size())) {
+      options_.put("quorum", Setting::scalar("all"));
+    }
+  }
 
   Attempt attempt_round(Controller& controller, int round, int attempt) {
     Members members = state_.members;
@@ -167,17 +197,18 @@ class EdgeRounds {
 std::vector<Arrival> run_edge_rounds(const EdgeParts& edge, const std::string& job, const JobSpec& spec,
                                      Exchange& exchange, const std::vector<Assignment>& seats, const fs::path& folder,
                                      const std::stop_token& stop) {
+  std::optional<EdgeRounds> rounds;
   try {
-    EdgeRounds rounds(edge, job, spec, exchange, seats, stop);
-    rounds.run(folder);
-    return rounds.answers();
+    rounds.emplace(edge, job, spec, exchange, seats, stop).run(folder);
+    return rounds->answers();
   } catch (const std::exception& error) {
-    proto::Result failure;
-    failure.set_status(static_cast<std::uint32_t>(Status::execution_exception));
-    failure.set_cause(fmt::format("at {}, {}", edge.setup.kit.identity.name, error.what()));
     std::vector<Arrival> arrivals;
-    arrivals.reserve(seats.size());
-    for (const Assignment& seat : seats) arrivals.push_back({seat, failure});
+    for (const Assignment& seat : seats) {
+      proto::Result failure = rounds ? rounds->with_spending(seat.site) : proto::Result();
+      failure.set_status(static_cast<std::uint32_t>(Status::execution_exception));
+      failure.set_cause(fmt::format("at {}, {}", edge.setup.kit.identity.name, error.what()));
+      arrivals.push_back({seat, std::move(failure)});
+    }
     return arrivals;
   }
 }

@@ -25,6 +25,20 @@ class FileModel final : public Model {
   std::filesystem::path file_;
 };
 
+class FromSite final : public Model {
+ public:
+  explicit FromSite(Options& options)
+      : site_(options.required<std::string>("from_site", "the site whose executor makes the first model")) {}
+
+  std::vector<Tensor> initial_weights(Context& /*context*/) override {
+    throw Error("the first model comes from " + site_);
+  }
+  std::string from_site() const override { return site_; }
+
+ private:
+  std::string site_;
+};
+
 class Zeros final : public Model {
  public:
   explicit Zeros(Options& options)
@@ -51,5 +65,7 @@ class Zeros final : public Model {
 
 MUSTER_PLUGIN(registry) {
   registry.add<muster::models::FileModel>("file", "The tensors of a file. `{file: NAME}` needs no type.");
+  registry.add<muster::models::FromSite>(
+      "from_site", "What one site answers to the task submit_model. `{from_site: NAME}` needs no type.");
   registry.add<muster::models::Zeros>("zeros", "Tensors of zeros, for connection checks and benchmarks.");
 }

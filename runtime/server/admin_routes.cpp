@@ -75,6 +75,8 @@ Outgoing submit(const Call& call) {
 Outgoing status(const Call& call) { return {status_report(job_with_news(call))}; }
 Outgoing watch(const Call& call) { return {watch_report(job_with_news(call), call.about().after())}; }
 
+Outgoing rounds(const Call& call) { return {"", rounds_report(call.job(), call.about().after())}; }
+
 Outgoing logs(const Call& call) {
   const std::filesystem::path file = call.job().archive->log_file();
   return {"", std::filesystem::exists(file) ? file_bytes(file) : Bytes()};

@@ -10,13 +10,16 @@ enum class Right {
   take_part,
   /// To act for the sites below an edge.
   relay,
+  /// To pass on the requests of others.
+  serve,
   view,
   submit,
   /// To stop, change, download or delete a job.
   control,
   /// To disable or enable a site.
   manage_site,
-  revoke,
+  /// To revoke a certificate or drain a server.
+  manage_project,
 };
 
 /// One request, with all that can answer it.
@@ -61,9 +64,11 @@ namespace answers {
 using Answer = Outgoing(const Call& call);
 // For sites and edges.
 Answer heartbeat, report, bundle, fetch, result, shared_result, hello, inspect, seats, news;
+// For the other servers of a cluster.
+Answer tensors;
 // For admins.
-Answer sites, disable, enable, certificates, revoke, jobs, submit, status, watch, logs, stats, abort_job, abort_task,
-    pause_job, resume_job, retune, download, source, remove_job;
+Answer servers, drain, rounds, sites, disable, enable, certificates, revoke, jobs, submit, status, watch, logs, stats,
+    abort_job, abort_task, pause_job, resume_job, retune, download, source, remove_job;
 }  // namespace answers
 
 }  // namespace muster

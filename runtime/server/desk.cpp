@@ -7,7 +7,8 @@ namespace muster {
 Outgoing Desk::heartbeat(Request& request) {
   const auto beat = request.message.parse<proto::Heartbeat>();
   if (!roster_.knows(request.peer)) roster_.introduce(request.peer, request.message.peer_certificate());
-  proto::HeartbeatReply reply = roster_.heartbeat(request.peer, beat, request.stop);
+  proto::HeartbeatReply reply = roster_.heartbeat(
+      request.peer, beat, request.through.empty() ? kit_.identity.name : request.through, request.stop);
   if (reply.has_orders())
     for (proto::Participant& barred : gate_.barred()) *reply.mutable_orders()->add_barred() = std::move(barred);
   return {reply.SerializeAsString()};

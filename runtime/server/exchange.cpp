@@ -83,7 +83,15 @@ Outgoing Exchange::with_tensors(std::string control, const PostedTask& task, con
   ++traffic_.fetches;
   traffic_.bytes_down += task.tensors.size() - offset;
   if (offset == 0) traffic_.saved_down += task.saved_bytes;
+  if (request.head_only() && task.tensors.size() > small_tensor_bytes) return {std::move(control)};
   return {std::move(control), task.tensors, offset};
+}
+
+std::optional<Blob> Exchange::tensors(const std::string& digest) const {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [id, assignment] : board_.open())
+    if (assignment.task->message.digest() == digest) return assignment.task->tensors;
+  return std::nullopt;
 }
 
 Objection Exchange::objection(const std::string& speaker, const proto::Result& result) const {

@@ -78,6 +78,8 @@ class Exchange {
   /// For an edge: the assignments of one task to the sites below it. It too holds the request.
   Outgoing seats(const std::string& edge, const proto::SeatsRequest& request, const Incoming& message,
                  const std::stop_token& stop);
+  /// For a follower: those of an open task.
+  std::optional<Blob> tensors(const std::string& digest) const;
   /// These speakers below the edge have asked it for a task.
   void attend(const std::string& edge, const std::vector<std::string>& joined);
 

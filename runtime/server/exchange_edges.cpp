@@ -15,8 +15,10 @@ proto::Seats Exchange::gather_seats(const std::string& edge, const std::set<std:
   if (closed_) return reply;
   std::set<std::uint64_t> fresh;
   for (const std::string& speaker : roster_.carried_by(edge))
-    std::ranges::copy_if(board_.open_for(speaker), std::inserter(fresh, fresh.end()),
-                         [&](std::uint64_t id) { return !holding.contains(id); });
+    std::ranges::copy_if(board_.open_for(speaker), std::inserter(fresh, fresh.end()), [&](std::uint64_t id) {
+      const Assignment& open = *board_.find(id);
+      return !holding.contains(id) && (open.fetched || !open.places || !roster_.lost(open.site));
+    });
   const auto task = fresh.empty() ? nullptr : board_.find(*fresh.begin())->task;
   for (const std::uint64_t id : fresh)
     if (const Assignment* open = board_.find(id); open != nullptr && open->task == task)
@@ -46,6 +48,7 @@ void Exchange::attend(const std::string& edge, const std::vector<std::string>& j
   attended_.insert(edge);
   for (const std::string& speaker : joined)
     if (attendance_.invited.contains(speaker)) join(speaker);
+  seats_changed();
 }
 
 void Exchange::seats_changed() {

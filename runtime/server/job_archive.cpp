@@ -1,5 +1,6 @@
 #include "server/job_archive.hpp"
 
+#include <fstream>
 #include <ranges>
 
 #include <muster/text.hpp>
@@ -7,6 +8,13 @@
 #include "core/digest.hpp"
 
 namespace muster {
+
+void append_report(const std::filesystem::path& file, const std::string& text) {
+  if (text.empty()) return;
+  std::filesystem::create_directories(file.parent_path());
+  if (!std::filesystem::exists(file) || std::filesystem::file_size(file) < (std::size_t{64} << 20U))
+    std::ofstream(file, std::ios::app) << text;
+}
 
 JobArchive::JobArchive(Store& store, const std::filesystem::path& workspace, std::string id)
     : store_(store),
@@ -33,6 +41,8 @@ std::optional<proto::Checkpoint> JobArchive::latest() const {
 
 void JobArchive::commit(const proto::Checkpoint& checkpoint, const proto::RoundRecord* attempt,
                         const RoundPolicy& policy) {
+  // Listed before the commit, so that a leader that freezes after it cannot remove what its successor has stored.
+  std::set<std::string> unused = blobs_.names();
   std::unique_lock lock(mutex_);
   std::vector<std::int64_t> drop;
   const auto due = [&](const proto::Checkpoint& one) { return one.sequence() % policy.checkpoint_every == 0; };
@@ -45,13 +55,13 @@ void JobArchive::commit(const proto::Checkpoint& checkpoint, const proto::RoundR
   });
   checkpoints_.push_back(checkpoint);
 
-  std::set<std::string> named;
   for (const proto::Checkpoint& kept : checkpoints_) {
-    named.insert({kept.model().name(), kept.state().name()});
-    for (const auto& file : kept.files()) named.insert(file.blob().name());
+    unused.erase(kept.model().name());
+    unused.erase(kept.state().name());
+    for (const auto& file : kept.files()) unused.erase(file.blob().name());
   }
   lock.unlock();
-  blobs_.keep_only(named);
+  for (const std::string& name : unused) blobs_.remove(name);
 }
 
 std::map<std::string, proto::Spending> JobArchive::privacy(bool ended) const {

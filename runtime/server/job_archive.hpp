@@ -16,6 +16,9 @@
 
 namespace muster {
 
+/// Adds to a file of what others report, until it has 64 MiB. It is not synced, and a failure loses the text.
+void append_report(const std::filesystem::path& file, const std::string& text);
+
 /// All that the server keeps of one job: its folder in the workspace, and its checkpoints. Safe from any thread.
 class JobArchive {
  public:
@@ -32,6 +35,8 @@ class JobArchive {
   std::filesystem::path site_log_file(const std::string& site) const {
     return log_folder() / "sites" / (site + ".log");
   }
+  /// The curves that sites and the server's components report, in a file for each.
+  std::filesystem::path points_folder() const { return folder_ / "points"; }
   const BlobFolder& blobs() const { return blobs_; }
   const BlobFolder& submission() const { return submission_; }
 

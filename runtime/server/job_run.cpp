@@ -5,11 +5,30 @@
 #include <muster/text.hpp>
 
 #include "core/option_value.hpp"
+#include "server/tensorboard.hpp"
 
 namespace muster {
 namespace {
 
 constexpr std::size_t all_attempts = std::numeric_limits<int>::max();
+
+/// Asks one site for the first model, as a round 0.
+class FirstModel final : public Controller {
+ public:
+  explicit FirstModel(std::string site) : site_(std::move(site)) {}
+
+  int rounds() const override { return 0; }
+  void run_round(Round& round) override {
+    Outcome outcome = round.broadcast(
+        {.name = "submit_model", .accept = {.kinds = {PayloadKind::weights}, .finite = true}}, {.sites = {site_}});
+    outcome.require_ok();
+    round.model().tensors = std::move(outcome.results.front().payload.tensors);
+    if (round.model().tensors.empty()) throw RoundFailed(site_ + " answered the task \"submit_model\" with no tensors");
+  }
+
+ private:
+  std::string site_;
+};
 
 }  // namespace
 
@@ -53,6 +72,7 @@ RunSetup JobRun::setup(const LoadedJob& job) {
   };
   const auto log_metric = [this](const TaskInfo& task, std::string_view name, double value, std::int64_t step) {
     log_.info("round {}, step {}: {} = {}", task.round, step, name, value);
+    append_report(archive_->points_folder() / server_.kit.identity.name, point_event(name, value, step));
   };
   return {.job = job.spec.info(record_.id()),
           .seed = job.spec.seed,
@@ -121,11 +141,17 @@ void JobRun::begin(Stage& stage) {
     return;
   }
   JobState initial;
-  if (stage.spec.model) {
-    TaskContext context(stage.run, {.state = &initial.components});
-    initial.model.tensors = context.model().initial_weights(context);
-  }
+  TaskContext context(stage.run, {.state = &initial.components});
+  const std::string source = stage.spec.model ? context.model().from_site() : "";
+  if (stage.spec.model && source.empty()) initial.model.tensors = context.model().initial_weights(context);
   initial.members = gather(stage);
+  if (!source.empty()) {
+    FirstModel controller(source);
+    Attempt attempt =
+        run_attempt(host(stage, controller, initial, [&] { check_in(stage); }), {.attempt = 1}, initial.members);
+    if (!attempt.record.ok()) throw Error("there is no first model: " + attempt.record.reason());
+    initial.model = std::move(attempt.next.model);
+  }
   initial.commit(*archive_, encoder_, nullptr, {});
   committed_ = std::move(initial);
 }
@@ -134,10 +160,19 @@ Members JobRun::gather(Stage& stage) {
   while (true) {
     check_in(stage);
     Membership::Roll roll = stage.membership.call_roll(committed_ ? &committed_->members : nullptr);
+    if (!server_.boundary.pass(id())) roll.waiting = "waiting for another server to take over";
     set_waiting(roll.waiting);
     if (roll.waiting.empty()) return std::move(roll.members);
     exchange_.await_attendance(Clock::now() + Duration(250), stop_);
   }
+}
+
+RoundHost JobRun::host(Stage& stage, Controller& controller, const JobState& state, std::function<void()> check) {
+  return {stage.run,     stage.spec,       controller,
+          exchange_,     server_.roster,   encoder_,
+          state,         refused_,         server_.kit.identity.name,
+          stop_,         std::move(check), [this](const std::string& reason) { set_waiting(reason); },
+          stage.overlays};
 }
 
 void JobRun::attempt_round(Stage& stage, Controller& controller) {
@@ -149,11 +184,9 @@ void JobRun::attempt_round(Stage& stage, Controller& controller) {
                       .round = last.round() + 1,
                       .rounds = controller.rounds(),
                       .attempt = attempts_ + 1};
-  Attempt attempt =
-      run_attempt({stage.run, stage.spec, controller, exchange_, server_.roster, encoder_, *committed_, refused_,
-                   server_.kit.identity.name, stop_, [&] { check_round(stage, info, policy, began); },
-                   [this](const std::string& reason) { set_waiting(reason); }, stage.overlays},
-                  info, std::move(members));
+  Attempt attempt = run_attempt(host(stage, controller, *committed_, [&] { check_round(stage, info, policy, began); }),
+                                info, std::move(members));
+  server_.counters.count(attempt.record);
   if (attempt.record.ok()) {
     commit(std::move(attempt.next), attempt.record, attempt.finishes_early, policy);
     return log_.info("round {} of {} is committed", info.round, info.rounds);

@@ -8,7 +8,10 @@
 
 #include "server/attempt.hpp"
 #include "server/auditor.hpp"
+#include "server/boundary.hpp"
+#include "server/counters.hpp"
 #include "server/loaded_job.hpp"
+#include "store/cluster_store.hpp"
 
 namespace muster {
 
@@ -18,6 +21,10 @@ struct ServerParts {
   const ServerConfig& config;
   Roster& roster;
   const Auditor& auditor;
+  Boundary& boundary;
+  Counters& counters;
+  /// Null for a server on its own.
+  ClusterStore* cluster;
   std::filesystem::path spool_folder;
   /// Keeps logs off stderr.
   bool quiet = false;
@@ -59,6 +66,7 @@ class JobRun {
   /// Returns false if a retune has come, and the job must go on with new components.
   bool run_controllers(Stage& stage);
   void begin(Stage& stage);
+  RoundHost host(Stage& stage, Controller& controller, const JobState& state, std::function<void()> check);
   /// Commits the attempt or records its failure, and throws if the job cannot go on.
   void attempt_round(Stage& stage, Controller& controller);
   /// Throws RoundFailed if the attempt must end.

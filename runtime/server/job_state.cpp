@@ -28,11 +28,13 @@ std::string checked_name(const std::string& name) {
 
 }  // namespace
 
-google::protobuf::RepeatedPtrField<proto::MetricGroup> encode_groups(const MetricGroups& groups) {
+google::protobuf::RepeatedPtrField<proto::MetricGroup> encode_groups(const MetricGroups& groups,
+                                                                     const std::set<std::string>& averaged) {
   google::protobuf::RepeatedPtrField<proto::MetricGroup> encoded;
   for (const auto& [name, metrics] : groups) {
     proto::MetricGroup& group = *encoded.Add();
     group.set_name(name);
+    group.set_averaged(averaged.contains(name));
     *group.mutable_metrics() = encode_metrics(metrics);
   }
   return encoded;
@@ -73,7 +75,10 @@ JobState JobState::restore(const JobArchive& archive, const proto::Checkpoint& c
   if (checkpoint.has_state())
     state.components = DurableState::decode(archive.blobs().open_verified(checkpoint.state()));
   for (const auto& member : checkpoint.members()) state.members.emplace(member.site(), member.state());
-  for (const auto& group : checkpoint.metrics()) state.metrics[group.name()] = decode_group(group);
+  for (const auto& group : checkpoint.metrics()) {
+    state.metrics[group.name()] = decode_group(group);
+    if (group.averaged()) state.averaged.insert(group.name());
+  }
   for (const auto& file : checkpoint.files())
     if (const std::string name = std::filesystem::path(file.path()).stem(); file.path() == personal_path(name))
       state.personal[name] = parse_safetensors(archive.blobs().open_verified(file.blob()));
@@ -119,7 +124,7 @@ void JobState::commit(JobArchive& archive, TensorEncoder& encoder, const proto::
   }
   stored.clear_members();
   for (const auto& [site, version] : members) add_member(*stored.mutable_members(), site, version);
-  *stored.mutable_metrics() = encode_groups(metrics);
+  *stored.mutable_metrics() = encode_groups(metrics, averaged);
   archive.commit(stored, attempt, policy);
 }
 

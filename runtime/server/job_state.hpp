@@ -10,7 +10,8 @@
 namespace muster {
 
 using MetricGroups = std::map<std::string, Metrics>;
-google::protobuf::RepeatedPtrField<proto::MetricGroup> encode_groups(const MetricGroups& groups);
+google::protobuf::RepeatedPtrField<proto::MetricGroup> encode_groups(const MetricGroups& groups,
+                                                                     const std::set<std::string>& averaged = {});
 
 Metrics decode_group(const proto::MetricGroup& group);
 
@@ -39,6 +40,8 @@ struct JobState {
   /// Likewise the best models, by path.
   std::map<std::string, std::vector<Tensor>> new_models;
   MetricGroups metrics;
+  /// The groups that hold means of the sites' values.
+  std::set<std::string> averaged;
   std::map<std::string, std::vector<Tensor>> personal;
 
   /// Throws Error if a blob is damaged.

@@ -250,10 +250,25 @@ void OpenRound::deliver(const Arrival& arrival) {
   owner.mapped()->take(std::move(result));
 }
 
+void OpenRound::close_span(const std::string& site) {
+  constexpr int max_spans = 16;
+  const auto offer = offered_.extract(site);
+  if (!offer || !seen_.contains(site)) return;
+  const auto since_start = [this](Instant time) {
+    return std::chrono::duration<float, std::milli>(time - began_).count();
+  };
+  auto& spans = *seen_[site].mutable_spans();
+  if (spans.size() < max_spans) {
+    spans.Add()->set_task(offer.mapped().first.substr(0, 100));
+    spans.rbegin()->set_begin(since_start(offer.mapped().second));
+  }
+  spans.rbegin()->set_end(since_start(Clock::now()));
+}
+
 void OpenRound::note(const Result& result, const proto::Result& message) {
   if (result.ok()) ++accepted_;
   proto::RoundRecord::Site& site = seen_[result.site];
-  site.set_finished_ms(std::chrono::duration<double, std::milli>(Clock::now() - began_).count());
+  close_span(result.site);
   if (message.has_privacy() && message.privacy().ByteSizeLong() < 10'000)
     (*state_.stored.mutable_privacy())[result.site] = *site.mutable_privacy() = message.privacy();
   if (result.ok() && !site.status().empty()) return;
@@ -263,6 +278,7 @@ void OpenRound::note(const Result& result, const proto::Result& message) {
 }
 
 void OpenRound::describe_in(proto::RoundRecord& record) {
+  while (!offered_.empty()) close_span(std::string(offered_.begin()->first));
   Traffic traffic = host_.exchange.take_traffic();
   record.set_bytes_down(traffic.bytes_down);
   record.set_bytes_up(traffic.bytes_up);
@@ -282,7 +298,7 @@ void OpenRound::describe_in(proto::RoundRecord& record) {
     if (notes_.contains(name)) *site.mutable_notes() = encode_entries(notes_[name]);
     if (site.status().empty()) site.set_status("no_result");
   }
-  *record.mutable_metrics() = encode_groups(metrics_);
+  *record.mutable_metrics() = encode_groups(metrics_, state_.averaged);
   for (const auto& [name, rounds] : edges_) *record.add_edges() = rounds;
 }
 
@@ -308,7 +324,8 @@ void OpenRound::aggregate(Aggregator& aggregator, const std::vector<Result>& res
   if (results.empty()) throw RoundFailed("there is no result to aggregate");
   host_.run.fire(Event::before_aggregation, context_);
   for (const Result& result : results)
-    contributions_[result.site] = {.samples = result.payload.samples, .metrics = result.payload.metrics};
+    contributions_[result.site] = {
+        .samples = result.payload.samples, .metrics = result.payload.metrics, .withheld = result.payload.withheld};
   Metadata meta = state_.model.meta;
   if (std::ranges::is_sorted(results, {}, &Result::site)) {
     state_.model = aggregator.aggregate(state_.model, results, context_);
@@ -322,10 +339,12 @@ void OpenRound::aggregate(Aggregator& aggregator, const std::vector<Result>& res
 }
 
 void OpenRound::record(const std::string& group, const Metrics& metrics) {
-  if (!metrics.empty()) state_.metrics[checked(group)] = metrics_[group] = bounded(metrics);
+  if (metrics.empty()) return;
+  state_.metrics[checked(group)] = metrics_[group] = bounded(metrics);
+  state_.averaged.erase(group);
 }
 
-void OpenRound::mark_averaged(const std::string& /*group*/) {}
+void OpenRound::mark_averaged(const std::string& group) { state_.averaged.insert(group); }
 
 void OpenRound::record_sites(const std::string& group, const std::vector<Result>& results) {
   for (const Result& result : results) {
@@ -350,10 +369,10 @@ std::optional<Metrics> OpenRound::best(const std::string& group) const {
 
 void OpenRound::save_file(const std::string& path, Bytes contents) {
   const std::string normal = path_inside("", path).lexically_normal();
-  if (matches_any(
-          {".", "*/", "model.safetensors", "rounds.jsonl", "summary.json", "privacy.json", "job.yml", "logs", "logs/*",
-           "history", "history/*", "edges", "edges/*", "personal", "personal/*", "best", "best/*.safetensors"},
-          normal) ||
+  if (matches_any({".", "*/", "model.safetensors", "rounds.jsonl", "summary.json", "privacy.json", "job.yml", "logs",
+                   "logs/*", "history", "history/*", "tensorboard", "tensorboard/*", "edges", "edges/*", "personal",
+                   "personal/*", "best", "best/*.safetensors"},
+                  normal) ||
       (normal == "inference.json" && host_.spec.model))
     throw Error(fmt::format("a controller cannot save \"{}\": the result folder needs that name", path));
   state_.new_files.insert_or_assign(normal, std::move(contents));

@@ -64,6 +64,8 @@ class OpenRound final : public Round {
   /// Decodes, filters and checks an answer.
   Result examine(const Arrival& arrival, TaskContext& context);
   void note(const Result& result, const proto::Result& message);
+  /// Adds the time since the site was offered its task to its record.
+  void close_span(const std::string& site);
   Payload decode(const Arrival& arrival);
   /// Keeps the record and the best models of the rounds that an edge has run.
   void note_edge(const Arrival& arrival);
@@ -77,6 +79,8 @@ class OpenRound final : public Round {
   /// The task that each open offer belongs to, by assignment.
   std::map<std::uint64_t, RunningTask*> owners_;
   std::map<std::string, proto::RoundRecord::Site> seen_;
+  /// The task that each site was last offered, and when, until it answers or the offer is withdrawn.
+  std::map<std::string, std::pair<std::string, Instant>> offered_;
   /// A masked result, until it is unmasked.
   struct Held {
     std::shared_ptr<const PostedTask> task;

@@ -6,6 +6,8 @@
 namespace muster {
 namespace {
 
+double hundredths(double value) { return std::round(value * 100) / 100; }
+
 Json requests_json(const proto::RoundRecord::Requests& requests) {
   std::uint64_t refused = 0;
   Json reasons = Json::object();
@@ -35,6 +37,20 @@ Json metrics_json(const google::protobuf::RepeatedPtrField<proto::MetricGroup>& 
   return json;
 }
 
+Json averaged_json(const google::protobuf::RepeatedPtrField<proto::MetricGroup>& groups) {
+  Json names = Json::array();
+  for (const auto& group : groups)
+    if (group.averaged()) names.push_back(group.name());
+  return names;
+}
+
+Json best_json(const google::protobuf::RepeatedPtrField<proto::Checkpoint::Best>& kept) {
+  Json best = Json::object();
+  for (const auto& one : kept)
+    best[one.group().name()] = {{"round", one.sequence()}, {"metrics", decode_group(one.group())}};
+  return best;
+}
+
 Json spending_json(const proto::Spending& spent) {
   Json datasets = Json::object();
   for (const auto& dataset : spent.datasets())
@@ -51,16 +67,19 @@ Json attempt_json(const proto::RoundRecord& attempt) {
     Json& entry = sites[site.name()] = metadata_json(decode_entries(site.notes()));
     entry.update({{"status", site.status()}, {"samples", site.samples()}});
     if (site.metrics_size() > 0) entry["metrics"] = metrics_json(site.metrics());
+    for (const auto& span : site.spans())
+      entry["spans"].push_back({span.task(), hundredths(span.begin()), hundredths(span.end())});
     if (site.has_privacy()) entry["epsilon"] = site.privacy().epsilon();
     if (!site.cause().empty()) entry["cause"] = site.cause();
   }
   return {{"controller", attempt.controller()},
           {"round", attempt.round()},
+          {"sequence", attempt.sequence()},
           {"attempt", attempt.attempt()},
           {"result", attempt.ok() ? "ok" : "failed"},
           {"reason", attempt.reason()},
           {"ended", attempt.ended_at()},
-          {"duration_ms", std::round(attempt.duration_ms() * 100) / 100},
+          {"duration_ms", hundredths(attempt.duration_ms())},
           {"bytes",
            {{"down", attempt.bytes_down()},
             {"up", attempt.bytes_up()},
@@ -70,7 +89,8 @@ Json attempt_json(const proto::RoundRecord& attempt) {
             {"fetch", requests_json(attempt.fetches())},
             {"result", requests_json(attempt.results())}}},
           {"sites", sites},
-          {"metrics", metrics_json(attempt.metrics())}};
+          {"metrics", metrics_json(attempt.metrics())},
+          {"averaged", averaged_json(attempt.metrics())}};
 }
 
 }  // namespace muster

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include <muster/text.hpp>
+
 #include "core/payload_codec.hpp"
 #include "server/record_json.hpp"
 
@@ -25,6 +27,7 @@ Json status_json(const JobView& job) {
           {"submitter", record.submitter()},
           {"submitted", format_time(record.submitted_at())},
           {"metrics", metrics_json(last.metrics())},
+          {"averaged", averaged_json(last.metrics())},
           {"tasks", tasks},
           {"privacy", privacy_json(job)},
           {"retunes", bundle_of(record).overlays_size()},
@@ -62,9 +65,24 @@ std::string watch_report(const JobView& job, std::size_t seen) {
     attempt.clear_sites();
     Json entry = attempt_json(attempt);
     entry["sites"] = good;
-    entry["sequence"] = attempt.sequence();
+
     json["attempts"].push_back(std::move(entry));
   }
+  return dump(json);
+}
+
+std::string rounds_report(const JobView& job, std::size_t seen) {
+  Json json = status_json(job);
+  const proto::Checkpoint last = job.archive->latest().value_or(proto::Checkpoint());
+  json["best"] = best_json(last.best());
+  json["tables"] = Json::object();
+  for (const auto& file : last.files())
+    if (matches_any({"best/*.csv"}, file.path()))
+      json["tables"][std::filesystem::path(file.path()).stem()] = job.archive->blobs().open(file.blob()).text();
+  json["attempts"] = Json::array();
+  for (const proto::RoundRecord& attempt :
+       job.archive->attempts(seen, std::clamp(10'000 / (last.members_size() + 1), 1, 1000)))
+    json["attempts"].push_back(attempt_json(attempt));
   return dump(json);
 }
 
@@ -88,6 +106,7 @@ std::string sites_report(const std::vector<SiteStatus>& sites, const Gate& gate)
                     {"org", site.org},
                     {"role", site.is_edge ? "edge" : "site"},
                     {"via", site.via},
+                    {"server", site.server},
                     {"state", site.online ? "online" : absence(gate.find(site.name))},
                     {"version", site.version},
                     {"last_heard_s", site.silent_for.count() / 1000},

@@ -19,6 +19,8 @@ Json privacy_json(const JobView& job);
 std::string status_report(const JobView& job);
 /// The status, with the next attempts at rounds after the first `seen` under "attempts".
 std::string watch_report(const JobView& job, std::size_t seen);
+/// The same with each site's part in the attempts, and the best rounds with their tables.
+std::string rounds_report(const JobView& job, std::size_t seen);
 std::string jobs_report(const std::vector<JobView>& jobs);
 std::string sites_report(const std::vector<SiteStatus>& sites, const Gate& gate);
 std::string certificates_report(const std::vector<proto::Participant>& participants);

@@ -6,6 +6,7 @@
 #include "core/payload_codec.hpp"
 #include "server/record_json.hpp"
 #include "server/reports.hpp"
+#include "server/tensorboard.hpp"
 
 namespace muster {
 namespace {
@@ -29,7 +30,7 @@ Json setting_json(const Setting& setting) {
 
 /// What `muster predict` needs beside the weights, if the job's model has an architecture.
 void add_inference(FileSet& files, const JobSpec& spec, const proto::Checkpoint& checkpoint) {
-  if (!spec.model || matches_any({"file", "zeros"}, spec.model->type())) return;
+  if (!spec.model || matches_any({"file", "from_site", "zeros"}, spec.model->type())) return;
   Json model = setting_json(*spec.model->setting);
   model.erase("weights");
   if (const Setting* file = spec.model->setting->find("file"))
@@ -80,20 +81,14 @@ void add_rounds(FileSet& files, const std::string& prefix, const std::vector<pro
       for (const auto& group : site.metrics())
         totals[group.name()] += std::min(group.samples(), std::int64_t{1} << 40U);
     for (const auto& group : attempt.metrics())
-      histories[group.name()].add(attempt.sequence(), "(pooled)", totals[group.name()], group);
+      histories[group.name()].add(attempt.sequence(), group.averaged() ? "(averaged)" : "(pooled)",
+                                  totals[group.name()], group);
     for (const auto& site : attempt.sites())
       for (const auto& group : site.metrics())
         histories[group.name()].add(attempt.sequence(), site.name(), group.samples(), group);
   }
   for (const auto& [group, history] : histories)
     files.add(fmt::format("{}history/{}.csv", prefix, group), Bytes::copy_of(history.csv()));
-}
-
-Json best_json(const google::protobuf::RepeatedPtrField<proto::Checkpoint::Best>& kept) {
-  Json best = Json::object();
-  for (const auto& one : kept)
-    best[one.group().name()] = {{"round", one.sequence()}, {"metrics", decode_group(one.group())}};
-  return best;
 }
 
 void add_edges(FileSet& files, const std::vector<proto::RoundRecord>& attempts, const proto::Checkpoint& last) {
@@ -119,6 +114,7 @@ Json summary_of(const JobView& job, const proto::Checkpoint& last, const std::ve
           {"reason", job.record.reason()},
           {"rounds", last.sequence()},
           {"metrics", metrics_json(last.metrics())},
+          {"averaged", averaged_json(last.metrics())},
           {"best", best_json(last.best())},
           {"warnings", warnings}};
 }
@@ -137,6 +133,7 @@ FileSet result_folder(const JobView& job, std::optional<std::int64_t> round) {
   const std::vector<proto::RoundRecord> attempts = job.archive->attempts(0, snapshot.attempts);
   add_rounds(files, "", attempts);
   add_edges(files, attempts, last);
+  add_tensorboard(files, attempts, job.archive->points_folder());
   files.add("summary.json", Bytes::copy_of(dump(summary_of(job, last, snapshot.damage), 2) + "\n"));
   if (const Json spent = privacy_json(job); !spent.empty())
     files.add("privacy.json", Bytes::copy_of(dump({{"format", result_format}, {"sites", spent}}, 2) + "\n"));

@@ -53,7 +53,7 @@ void Roster::note_state(Speaker& speaker, const std::string& version, const prot
 }
 
 proto::HeartbeatReply Roster::heartbeat(const Identity& speaker, const proto::Heartbeat& beat,
-                                        const std::stop_token& stop) {
+                                        const std::string& server, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   Speaker& known = speakers_[speaker.name];
   if (beat.instance() != known.instance) {
@@ -64,6 +64,7 @@ proto::HeartbeatReply Roster::heartbeat(const Identity& speaker, const proto::He
     known.superseded = std::exchange(known.instance, beat.instance());
     known.news.notify_all();
   }
+  known.server = server;
   const bool arrived = !known.online;
   const bool is_edge = speaker.role == Role::edge;
   if (beat.first()) known.orders = ++next_message_;
@@ -135,7 +136,7 @@ std::vector<SiteStatus> Roster::sites() const {
       sites.push_back({site, speaker.identity.org, speaker.version, speaker.online,
                        std::chrono::duration_cast<Duration>(Clock::now() - speaker.heard.value_or(started_)),
                        speaker.jobs, speaker.machine, speaker.identity.role == Role::edge,
-                       via_.contains(name) ? via_.at(name) : ""});
+                       via_.contains(name) ? via_.at(name) : "", speaker.server});
   return sites;
 }
 

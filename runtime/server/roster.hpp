@@ -30,6 +30,8 @@ struct SiteStatus {
   proto::Machine machine;
   bool is_edge = false;
   std::string via;
+  /// That its last heartbeat reached.
+  std::string server;
 };
 
 /// Who is connected, which jobs each has been given, and the side messages that wait for it. A speaker is the holder
@@ -45,7 +47,8 @@ class Roster {
 
   /// Waits, for a part of the time-out, until there is something to tell the speaker. Of two agents with one kit, the
   /// later has the site, and the earlier gets a Refusal.
-  proto::HeartbeatReply heartbeat(const Identity& speaker, const proto::Heartbeat& beat, const std::stop_token& stop);
+  proto::HeartbeatReply heartbeat(const Identity& speaker, const proto::Heartbeat& beat, const std::string& server,
+                                  const std::stop_token& stop);
   /// Takes offline whoever has been silent for the time-out.
   void sweep();
   /// Takes a speaker offline at once, as when it has been barred.
@@ -101,6 +104,7 @@ class Roster {
   struct Speaker {
     Identity identity;
     std::string certificate;
+    std::string server;
     /// Of an edge: the version of its orders, and whether it has said who is below it.
     std::uint64_t orders = 0;
     bool heard_all_below = false;

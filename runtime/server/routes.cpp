@@ -8,6 +8,7 @@
 #include <muster/text.hpp>
 
 #include "server/reports.hpp"
+#include "wire/keyring.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
@@ -34,11 +35,16 @@ constexpr std::array routes{
     Route{route::inspect, Right::take_part, answers::inspect, Audit::always},
     Route{route::shared_result, Right::take_part, answers::shared_result},
     Route{route::hello, Right::take_part, answers::hello},
+    Route{route::forward, Right::serve, nullptr, Audit::refusals, max_control_bytes},
+    Route{route::tensors, Right::serve, answers::tensors},
+    Route{route::servers, Right::view, answers::servers},
+    Route{route::drain, Right::manage_project, answers::drain, Audit::always},
     Route{route::sites, Right::view, answers::sites},
     Route{route::certificates, Right::view, answers::certificates},
     Route{route::jobs, Right::view, answers::jobs},
     Route{route::status, Right::view, answers::status},
     Route{route::watch, Right::view, answers::watch},
+    Route{route::rounds, Right::view, answers::rounds},
     Route{route::logs, Right::view, answers::logs},
     Route{route::stats, Right::view, answers::stats},
     Route{route::submit, Right::submit, answers::submit, Audit::always, max_control_bytes},
@@ -52,18 +58,19 @@ constexpr std::array routes{
     Route{route::remove, Right::control, answers::remove_job, Audit::always},
     Route{route::disable, Right::manage_site, answers::disable, Audit::always},
     Route{route::enable, Right::manage_site, answers::enable, Audit::always},
-    Route{route::revoke, Right::revoke, answers::revoke, Audit::always},
+    Route{route::revoke, Right::manage_project, answers::revoke, Audit::always},
 };
 
 bool allowed(const Identity& caller, Right right, const Identity& owner) {
   switch (right) {
     case Right::take_part: return caller.role == Role::site || caller.role == Role::edge;
     case Right::relay: return caller.role == Role::edge;
+    case Right::serve: return caller.role == Role::server;
     case Right::view: return is_admin(caller.role);
     case Right::submit: return caller.role == Role::project_admin || caller.role == Role::lead;
     case Right::control: return may_control(caller, owner);
     case Right::manage_site: return caller.role != Role::lead && may_control(caller, owner);
-    case Right::revoke: return caller.role == Role::project_admin;
+    case Right::manage_project: return caller.role == Role::project_admin;
   }
   return false;
 }
@@ -96,6 +103,11 @@ std::vector<std::string_view> route_paths() {
   return {paths.begin(), paths.end()};
 }
 
+std::size_t control_limit(const std::string& route) {
+  const auto* found = std::ranges::find(routes, route, &Route::path);
+  return found == routes.end() ? small_control_bytes : found->control_bytes;
+}
+
 void Call::require(Right right, const Identity& owner) const {
   require_right(request.peer, request.route, right, owner);
 }
@@ -123,7 +135,19 @@ std::size_t Router::screen(const Identity& peer, const std::string& route) {
   }
 }
 
+Outgoing Router::answer_forwarded(Request& request) {
+  if (server_.cluster == nullptr) throw Refusal(HttpStatus::conflict, server_.kit.identity.name + " is in no cluster");
+  auto envelope = request.message.parse<proto::Forwarded>();
+  const Identity sender = server_.kit.keyring->vouch_for(envelope.certificate())->identity;
+  if (envelope.route() == route::forward || envelope.control().size() > screen(sender, envelope.route()))
+    throw InputError("the forwarded request is too large, or forwarded twice");
+  request.message.unwrap(std::move(*envelope.mutable_control()), std::move(*envelope.mutable_certificate()));
+  Request inner{sender, envelope.route(), request.message, request.stop, request.session, request.peer.name};
+  return answer(inner);
+}
+
 Outgoing Router::answer(Request& request) {
+  if (request.route == route::forward) return answer_forwarded(request);
   const Route& route = *std::ranges::find(routes, request.route, &Route::path);
   Metadata details;
   const Call call{server_, scheduler_, server_.roster, gate_, desk_, request, details};
@@ -148,6 +172,7 @@ Outgoing Router::answer(Request& request) {
 }
 
 void Router::audit_refusal(const Identity& peer, std::string_view path, Metadata details) {
+  server_.counters.count_refusal(action_of(path), "refused");
   if (const std::scoped_lock lock(mutex_); !is_admin(peer.role) || !gate_.objection(peer).empty()) {
     Instant& until = quiet_until_[{peer.name, path}];
     if (Clock::now() < until) return;

@@ -5,6 +5,8 @@
 namespace muster {
 
 std::vector<std::string_view> route_paths();
+/// The most bytes that a request's control message may have.
+std::size_t control_limit(const std::string& route);
 
 /// Answers a request, if the table of routes has it and the caller's certificate gives the right to it.
 class Router final : public Service {
@@ -16,6 +18,8 @@ class Router final : public Service {
   Outgoing answer(Request& request) override;
 
  private:
+  /// As if its sender had made it here.
+  Outgoing answer_forwarded(Request& request);
   /// Audits the exception being handled. A site that is refused keeps trying, so repeats are left out for a minute.
   void audit_refusal(const Identity& peer, std::string_view path, Metadata details);
 

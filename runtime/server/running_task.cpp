@@ -1,5 +1,7 @@
 #include "server/running_task.hpp"
 
+#include <random>
+
 #include <muster/text.hpp>
 
 #include "secure/protocol.hpp"
@@ -86,6 +88,8 @@ void OpenRound::RunningTask::instruct_edges(proto::Task& message) const {
 }
 
 void OpenRound::RunningTask::offer_to_first(std::vector<std::string> sites, const Payload& data, std::size_t places) {
+  // An edge asks for all of its sites at once, and they must take turns.
+  std::ranges::shuffle(sites, std::mt19937_64(round_.context_.seed("first come")));
   round_.host_.exchange.sort_by_arrival(sites);
   const auto left = std::make_shared<std::size_t>(places);
   for (const std::string& site : sites)
@@ -125,11 +129,13 @@ void OpenRound::RunningTask::post(const std::string& site, const Payload& data,
                     : host.exchange.post_failure(std::move(assignment), Status::task_data_filter_error, fault);
   assignments_[site] = id;
   round_.owners_[id] = this;
+  round_.offered_[site] = {info_.name, Clock::now()};
   if (!places) round_.seen_.try_emplace(site);
 }
 
 void OpenRound::RunningTask::withdraw(const std::string& site) {
   if (const auto entry = assignments_.extract(site)) {
+    round_.close_span(site);
     round_.owners_.erase(entry.mapped());
     round_.host_.exchange.withdraw(entry.mapped());
   }
@@ -146,6 +152,9 @@ bool OpenRound::RunningTask::is_open(const std::string& site) {
   return found != assignments_.end() && round_.host_.exchange.is_open(found->second);
 }
 
-bool OpenRound::RunningTask::lost(const std::string& site) { return round_.host_.roster.lost(site); }
+bool OpenRound::RunningTask::lost(const std::string& site) {
+  // An edge that runs rounds answers for its sites, whether they are there or not.
+  return round_.host_.roster.lost(task_.at_edges == AtEdges::train ? round_.participant_of(site) : site);
+}
 
 }  // namespace muster

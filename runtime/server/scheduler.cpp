@@ -44,18 +44,19 @@ struct Candidates {
 
 }  // namespace
 
-Scheduler::Scheduler(const ServerParts& server, Store& store, std::filesystem::path workspace, std::size_t max_jobs,
-                     Log log)
-    : server_(server), store_(store), workspace_(std::move(workspace)), max_jobs_(max_jobs), log_(std::move(log)) {
+Scheduler::Scheduler(const ServerParts& server, Store& store, std::filesystem::path workspace, bool unbroken, Log log)
+    : server_(server), store_(store), workspace_(std::move(workspace)), log_(std::move(log)) {
   // A job that goes on must know who lies below which edge before anyone has connected.
   for (const proto::Participant& known : store_.participants()) server_.roster.place(known.name(), known.via());
+  for (const Record& record : store_.jobs())
+    jobs_.push_back({record, std::make_shared<JobArchive>(store_, workspace_, record.id())});
   const std::scoped_lock lock(mutex_);
-  for (const Record& record : store_.jobs()) {
-    Job& job = jobs_.emplace_back(Job{record, std::make_shared<JobArchive>(store_, workspace_, record.id())});
+  for (Job& job : jobs_) {
+    const Record& record = job.record;
     if (is_final(record.state())) continue;
     try {
       job.needs = parse_job(record.resolved(), job.archive->job_folder(), {}).sites;
-      if (record.state() == Record::RUNNING) recover(job);
+      if (record.state() == Record::RUNNING) recover(job, unbroken);
     } catch (const std::exception& error) {
       finish(job, Record::FAILED, error.what());
     }
@@ -63,10 +64,10 @@ Scheduler::Scheduler(const ServerParts& server, Store& store, std::filesystem::p
   thread_ = std::jthread([this](const std::stop_token& stop) { work(stop); });
 }
 
-void Scheduler::recover(Job& job) {
+void Scheduler::recover(Job& job, bool unbroken) {
   const auto last = job.archive->latest();
   const std::int64_t position = last ? last->sequence() : -1;
-  if (!job.record.stopped_cleanly()) {
+  if (!job.record.stopped_cleanly() && !unbroken) {
     job.record.set_crashes(job.record.crashed_at() == position ? job.record.crashes() + 1 : 1);
     job.record.set_crashed_at(position);
   }
@@ -79,11 +80,12 @@ void Scheduler::recover(Job& job) {
   store_.update_job(job.record);
 }
 
-Scheduler::~Scheduler() {
+void Scheduler::close() {
   thread_ = {};
   std::vector<std::shared_ptr<JobRun>> runs;
   {
     const std::scoped_lock lock(mutex_);
+    closed_ = true;
     runs = std::exchange(stopping_, {});
     for (Job& job : jobs_) {
       if (!job.run) continue;
@@ -124,7 +126,7 @@ void Scheduler::submit(const proto::Bundle& bundle, const OpenedBundle& opened, 
     store_.add_job(job.record, start ? &*start : nullptr);
     job.archive = std::make_shared<JobArchive>(store_, workspace_, opened.id);
   } catch (...) {
-    std::filesystem::remove_all(job.archive->folder());
+    if (!store_.lost()) std::filesystem::remove_all(job.archive->folder());
     throw;
   }
   job.archive->open_log(server_.quiet).info("{} submitted {}", submitter.name, job.record.name());
@@ -236,6 +238,7 @@ void Scheduler::work(const std::stop_token& stop) {
 }
 
 void Scheduler::schedule() {
+  if (closed_ || store_.lost()) return;
   for (Job& job : jobs_) {
     if (job.unsaved) save(job);
     if (job.run)
@@ -253,9 +256,9 @@ void Scheduler::schedule() {
 }
 
 void Scheduler::try_to_start(Job& job, std::size_t running) {
-  if (running >= max_jobs_)
+  if (running >= server_.config.max_jobs)
     return job.record.set_reason(
-        fmt::format("waiting for a job to end: the server runs {} at once (max_jobs)", max_jobs_));
+        fmt::format("waiting for a job to end: the server runs {} at once (max_jobs)", server_.config.max_jobs));
   if (is_stopping(job.record.id())) return job.record.set_reason("waiting for the paused round to end");
   // A job that has begun has its sites, and waits for them round by round.
   if (job.archive->latest()) return launch(job, {});
@@ -283,6 +286,8 @@ void Scheduler::launch(Job& job, const std::vector<std::string>& speakers) {
 }
 
 void Scheduler::finish(Job& job, Record::State state, const std::string& reason) {
+  // The fault is not the job's, and the next leader goes on with it.
+  if (store_.lost()) return;
   job.record.set_state(state);
   job.record.set_reason(reason);
   const std::string ending = fmt::format("the job has {}{}{}", ending_of(state), reason.empty() ? "" : ": ", reason);
@@ -321,7 +326,7 @@ void Scheduler::save(Job& job) {
     store_.update_job(job.record);
     job.unsaved = false;
   } catch (const Error& error) {
-    if (!std::exchange(job.unsaved, true))
+    if (!std::exchange(job.unsaved, true) && !store_.lost())
       log_.error("cannot record the end of job {}: {}; will keep trying", job.record.id(), error.what());
   }
 }
@@ -377,6 +382,14 @@ std::shared_ptr<JobRun> Scheduler::running(const std::string& id) {
   const std::scoped_lock lock(mutex_);
   const Job* job = find(id);
   return job != nullptr ? job->run : nullptr;
+}
+
+std::set<std::string> Scheduler::running_jobs() {
+  const std::scoped_lock lock(mutex_);
+  std::set<std::string> ids;
+  for (const Job& job : jobs_)
+    if (job.run) ids.insert(job.record.id());
+  return ids;
 }
 
 void Scheduler::await_change(const std::string& id, Record::State state, Duration time, const std::stop_token& stop) {

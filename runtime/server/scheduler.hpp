@@ -25,10 +25,12 @@ struct JobView {
 /// Safe from any thread. Methods throw Refusal for a job that does not exist, or is in the wrong state.
 class Scheduler {
  public:
-  /// Goes on with the jobs that were running when the store was last used.
-  Scheduler(const ServerParts& server, Store& store, std::filesystem::path workspace, std::size_t max_jobs, Log log);
+  /// Goes on with the jobs that were running when the store was last used. `unbroken` says that no crash ended that.
+  Scheduler(const ServerParts& server, Store& store, std::filesystem::path workspace, bool unbroken, Log log);
+  ~Scheduler() { close(); }
+
   /// Stops the running jobs, and leaves them to go on at the next start.
-  ~Scheduler();
+  void close();
 
   /// Checks, stores and queues a job whose signature holds. The same bundle again is the same job. Throws InputError.
   void submit(const proto::Bundle& bundle, const OpenedBundle& opened, Incoming& contents);
@@ -49,6 +51,7 @@ class Scheduler {
   std::shared_ptr<JobArchive> archive(const std::string& id);
   /// Null unless the job exists and is running.
   std::shared_ptr<JobRun> running(const std::string& id);
+  std::set<std::string> running_jobs();
   /// Returns once the job's state is not `state`, or after `time`.
   void await_change(const std::string& id, proto::JobRecord::State state, Duration time, const std::stop_token& stop);
 
@@ -71,7 +74,7 @@ class Scheduler {
   void save(Job& job);
   /// Leaves the job as it was if the store fails.
   void amend(Job& job, const std::function<void(proto::JobRecord&)>& change);
-  void recover(Job& job);
+  void recover(Job& job, bool unbroken);
   void halt(Job& job);
   bool is_stopping(const std::string& id) const;
   /// Throws Refusal if the job is in a final state.
@@ -83,7 +86,7 @@ class Scheduler {
   const ServerParts& server_;
   Store& store_;
   const std::filesystem::path workspace_;
-  const std::size_t max_jobs_;
+
   const Log log_;
 
   std::mutex submitting_;
@@ -93,6 +96,7 @@ class Scheduler {
   std::vector<std::shared_ptr<JobRun>> stopping_;
   std::condition_variable_any changed_;
   bool woken_ = false;
+  bool closed_ = false;
   std::jthread thread_;
 };
 

@@ -15,6 +15,18 @@ void read_limits(Options& limits, ConnectionLimits& peer, ResultLimit& result) {
                                {.min = 0, .max = 262'144});
 }
 
+std::optional<Endpoint> read_metrics_listen(Options& config) {
+  const auto text =
+      config.optional<std::string>("metrics_listen", "a port on loopback, or HOST:PORT, for /metrics and /health");
+  if (!text) return std::nullopt;
+  try {
+    const Endpoint given = Endpoint::parse(text->find(':') == std::string::npos ? ":" + *text : *text);
+    return Endpoint{given.host.empty() ? "127.0.0.1" : given.host, given.port};
+  } catch (const InputError&) {
+    config.reject("metrics_listen", fmt::format("\"metrics_listen\" must be a port or HOST:PORT, not \"{}\"", *text));
+  }
+}
+
 }  // namespace
 
 ServerConfig ServerConfig::load(const std::filesystem::path& file) {
@@ -27,6 +39,9 @@ ServerConfig ServerConfig::load(const std::filesystem::path& file) {
   config.max_jobs = reader.get("max_jobs", config.max_jobs, "how many jobs run at once", at_least(1));
   config.site_timeout =
       reader.get("site_timeout", config.site_timeout, "how long a site may be silent before it is lost", at_least(100));
+  config.lease = reader.get("lease", config.lease, "how long a cluster waits for a silent leader", at_least(500));
+  config.metrics_listen = read_metrics_listen(reader);
+  config.log_format = read_log_format(reader);
   config.code = CodePolicy::read(reader, reader.section("policy", "what jobs may do here"));
   read_limits(reader.section("limits", "what a peer may use"), config.connections, config.results);
   reader.finish();

@@ -21,6 +21,10 @@ struct ServerConfig {
   ConnectionLimits connections;
   ResultLimit results;
   Duration site_timeout = std::chrono::seconds(30);
+  Duration lease = std::chrono::seconds(10);
+  /// Where Prometheus and health checks are served, if anywhere.
+  std::optional<Endpoint> metrics_listen;
+  LogFormat log_format = LogFormat::text;
   CodePolicy code;
 
   /// Throws InputError, with file and line.

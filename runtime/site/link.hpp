@@ -11,6 +11,9 @@
 
 namespace muster {
 
+/// The topic with which an agent answers each `ready`, once it has passed on the reports before it.
+inline constexpr std::string_view caught_up = "caught_up";
+
 /// The socket between an agent and its worker, which carries messages of any size. Any thread may send; one receives.
 class Link {
  public:

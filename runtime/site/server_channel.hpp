@@ -15,15 +15,19 @@ class ServerChannel final : public Channel {
  public:
   using Reporter = std::function<void(const proto::Report&)>;
 
-  ServerChannel(Client client, std::string job, Duration fetch_interval, const Log& log, Reporter reporter)
+  ServerChannel(
+      Client client, std::string job, Duration fetch_interval, const Log& log, Reporter reporter,
+      std::function<void()> before_send = [] {})
       : client_(std::move(client)),
         job_(std::move(job)),
         log_(log),
         backoff_(log, fetch_interval),
-        reporter_(std::move(reporter)) {}
+        reporter_(std::move(reporter)),
+        before_send_(std::move(before_send)) {}
 
   Fetched fetch(const std::stop_token& stop) override;
   bool send(const Answer& answer, const std::stop_token& stop) override {
+    before_send_();
     return deliver(answer, stop) != proto::Receipt::PARTIAL;
   }
   /// The same, with the verdict. It is PARTIAL if stopped.
@@ -37,6 +41,7 @@ class ServerChannel final : public Channel {
   Log log_;
   Backoff backoff_;
   Reporter reporter_;
+  std::function<void()> before_send_;
   TensorCache cache_;
 };
 

@@ -28,6 +28,10 @@ SiteConfig SiteConfig::load(const std::filesystem::path& file) {
     reader.reject("device", fmt::format("\"device\" must be auto, cpu or cuda:N, not \"{}\"", config.resources.device));
   config.resources.threads =
       reader.get("threads", config.resources.threads, "how many threads a task may use", {.min = 1, .max = 1024});
+  config.resources.python = reader.get("python", config.resources.python, "the interpreter for a job's scripts");
+  if (config.resources.python.find('/') != std::string::npos)
+    config.resources.python = source.folder / config.resources.python;
+  config.log_format = read_log_format(reader);
   config.fetch_interval = reader.get("fetch_interval", config.fetch_interval,
                                      "the longest wait before asking the server again", at_least(1));
   config.abort_grace = reader.get("abort_grace", config.abort_grace, "how long an aborted task may go on");

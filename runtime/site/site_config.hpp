@@ -6,6 +6,7 @@
 
 #include "core/code_policy.hpp"
 #include "core/job_spec.hpp"
+#include "core/log.hpp"
 #include "site/site_policy.hpp"
 #include "wire/socket.hpp"
 
@@ -19,6 +20,7 @@ struct SiteConfig {
   Duration stall_timeout = default_stall_timeout;
   Duration abort_grace = std::chrono::seconds(10);
   std::size_t max_jobs = 1;
+  LogFormat log_format = LogFormat::text;
   CodePolicy code;
   SitePolicy policy;
   /// The site's own datasets, handlers and policy filters.

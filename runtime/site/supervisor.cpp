@@ -203,6 +203,10 @@ Supervisor::Shift Supervisor::run_worker(const proto::WorkerSetup& setup, const 
     open = bytes && news.ParseFromString(*bytes);
     if (news.has_needs_overlays()) shift.needs_overlays = news.needs_overlays();
     shift.ready = shift.ready || news.ready();
+    if (proto::SideMessage answer; news.ready()) {
+      answer.set_topic(caught_up);
+      tell(answer);
+    }
     shift.ignored_abort = shift.ignored_abort || news.has_worker_lost();
     if (news.has_worker_lost()) kill_at = Clock::now() + last_words;
     const bool retires = news.retirements_size() > 0;

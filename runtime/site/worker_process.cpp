@@ -1,5 +1,6 @@
 #include "site/worker_process.hpp"
 
+#include <condition_variable>
 #include <csignal>
 #include <thread>
 
@@ -24,6 +25,8 @@ class Reporter {
   explicit Reporter(Link& agent) : agent_(agent) {}
 
   void report(const proto::Report& report) {
+    if (report.ready()) ++unanswered_;
+    if (!report.points().empty() || !report.lines().empty()) unsettled_ = true;
     if (!report.has_progress() && report.points().empty() && report.lines().empty())
       return agent_.send(report.SerializeAsString());
     const std::scoped_lock lock(mutex_);
@@ -33,10 +36,28 @@ class Reporter {
   }
 
   void flush() {
+    const std::scoped_lock in_order(flushing_);
     std::unique_lock lock(mutex_);
     const std::string bytes = std::exchange(pending_, {}).SerializeAsString();
     lock.unlock();
     if (!bytes.empty()) agent_.send(bytes);
+  }
+
+  /// Waits a moment until a task's points and lines have reached the server, since its result may end the job.
+  void settle() {
+    if (!unsettled_.exchange(false)) return;
+    flush();
+    proto::Report question;
+    question.set_ready(true);
+    report(question);
+    std::unique_lock lock(mutex_);
+    answered_.wait_for(lock, std::chrono::seconds(1), [this] { return unanswered_ <= 0; });
+  }
+
+  void take_answer() {
+    const std::scoped_lock lock(mutex_);
+    --unanswered_;
+    answered_.notify_all();
   }
 
  private:
@@ -45,6 +66,10 @@ class Reporter {
   Link& agent_;
   std::mutex mutex_;
   proto::Report pending_;
+  std::mutex flushing_;
+  std::atomic<bool> unsettled_ = false;
+  std::atomic<int> unanswered_ = 0;
+  std::condition_variable answered_;
 };
 
 /// The files and plugins that a worker's sites are built from. Sites with the same ones share them.
@@ -98,8 +123,9 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
   Materials materials(setup);
   const JobSpec& job = materials.job();
   const SiteConfig& first = materials.config(setup.sites(0));
-  ServerChannel channel(Client(kit, first.stall_timeout), setup.job(), first.fetch_interval, log,
-                        [&](const proto::Report& report) { reporter.report(report); });
+  ServerChannel channel(
+      Client(kit, first.stall_timeout), setup.job(), first.fetch_interval, log,
+      [&](const proto::Report& report) { reporter.report(report); }, [&] { reporter.settle(); });
   const AuditLog audit(setup.workspace());
   Worker worker(channel, first.fetch_interval, log, setup.overlays());
   for (const auto& site : setup.sites()) {
@@ -137,7 +163,9 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
     const std::stop_callback wake(stop, [&] { agent.stop_receiving(); });
     for (proto::SideMessage message; const auto bytes = agent.receive();) {
       if (!message.ParseFromString(*bytes)) continue;
-      if (message.topic() == topic::abort_task || message.topic() == topic::end_run)
+      if (message.topic() == caught_up)
+        reporter.take_answer();
+      else if (message.topic() == topic::abort_task || message.topic() == topic::end_run)
         worker.on_message(message);
       else
         questions.put(message);

@@ -50,10 +50,13 @@ Bytes BlobFolder::open_verified(const proto::BlobRef& blob) const {
   return bytes;
 }
 
-void BlobFolder::keep_only(const std::set<std::string>& names) const {
-  if (!fs::exists(folder_)) return;
-  for (const auto& entry : fs::directory_iterator(folder_))
-    if (!names.contains(entry.path().filename())) fs::remove(entry.path());
+std::set<std::string> BlobFolder::names() const {
+  std::set<std::string> names;
+  if (fs::exists(folder_))
+    for (const auto& entry : fs::directory_iterator(folder_)) names.insert(entry.path().filename());
+  return names;
 }
+
+void BlobFolder::remove(const std::string& name) const { fs::remove(folder_ / name); }
 
 }  // namespace muster

@@ -23,8 +23,8 @@ class BlobFolder {
   Bytes open(const proto::BlobRef& blob) const;
   /// The same, after checking its digest.
   Bytes open_verified(const proto::BlobRef& blob) const;
-  /// Removes every blob that is not named in `names`.
-  void keep_only(const std::set<std::string>& names) const;
+  std::set<std::string> names() const;
+  void remove(const std::string& name) const;
 
  private:
   std::filesystem::path folder_;

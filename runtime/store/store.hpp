@@ -14,7 +14,8 @@ inline bool is_final(proto::JobRecord::State state) { return state >= proto::Job
 /// The durable record of jobs and rounds. Safe from any thread.
 ///
 /// Opening a store starts a new epoch, and every write is on condition that no later one has begun. A write is one
-/// transaction: when it returns it is on the disk, and when it throws Error nothing has changed.
+/// transaction: when it returns it is on the disk, and when it throws Error nothing has changed, unless the store is
+/// lost(), when it is not known.
 class Store {
  public:
   virtual ~Store() = default;
@@ -42,6 +43,9 @@ class Store {
   /// Adds it, or replaces the one of that name.
   virtual void put_participant(const proto::Participant& participant) = 0;
   virtual std::vector<proto::Participant> participants() = 0;
+
+  /// Whether its epoch is over, so that every call fails.
+  virtual bool lost() const = 0;
 };
 
 /// Makes the file if need be. Throws Error if it was written by a later version of Muster.

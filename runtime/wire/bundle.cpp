@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include <muster/text.hpp>
+
 #include "core/digest.hpp"
 #include "core/file.hpp"
 #include "wire/keyring.hpp"
@@ -72,8 +74,7 @@ bool is_output(fs::path folder) {
 
 bool is_code(const fs::path& path) {
   const fs::path top = *path.begin();
-  return top == "plugins" || top == "scripts" || path.extension() == ".so" || path.extension() == ".py" ||
-         path.extension() == ".pt";
+  return top == "plugins" || top == "scripts" || matches_any({".so", ".py", ".pyc", ".pt"}, path.extension());
 }
 
 }  // namespace

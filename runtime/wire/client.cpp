@@ -1,36 +1,61 @@
 #include "wire/client.hpp"
 
+#include <numeric>
+
 #include "wire/keyring.hpp"
 #include "wire/proxy.hpp"
 
 namespace muster {
 
-Client::Client(Kit kit, Duration stall_timeout) : kit_(std::move(kit)), stall_timeout_(stall_timeout), tls_(kit_) {}
+namespace {
+
+/// A frozen server's kernel still accepts connections.
+constexpr Duration handshake_patience = std::chrono::seconds(10);
+/// In stall time-outs: how long a client stays with another server before it tries its own again.
+constexpr int stay_away = 5;
+
+/// Numbered names take turns.
+std::size_t home_of(const Kit& kit) {
+  const std::string& name = kit.identity.name;
+  return std::accumulate(name.begin(), name.end(), std::size_t{0}) % kit.servers.size();
+}
+
+}  // namespace
+
+Client::Client(Kit kit, Duration stall_timeout)
+    : kit_(std::move(kit)), stall_timeout_(stall_timeout), tls_(kit_), home_(home_of(kit_)), next_(home_) {}
+
+void Client::connect_to(const ServerAddress& server, const std::string& host, const std::stop_token& stop) {
+  const Endpoint endpoint{host, server.port};
+  TlsStream stream(tls_, dial_server(endpoint, stop));
+  set_stall_timeout(stream.socket(),
+                    kit_.servers.size() > 1 ? std::min(stall_timeout_, handshake_patience) : stall_timeout_);
+  {
+    const std::stop_callback interrupt(stop, [&] { stream.interrupt(); });
+    if (const std::string name = stream.connect(host).name; name != server.name)
+      throw NetworkError(fmt::format("the peer is {}, not {}", name, server.name));
+  }
+  set_stall_timeout(stream.socket(), stall_timeout_);
+  server_name_ = server.name;
+  address_ = endpoint.text();
+  connected_at_ = Clock::now();
+  stream_.emplace(std::move(stream));
+}
 
 void Client::connect(const std::stop_token& stop) {
-  if (const std::string ended = kit_.keyring->own()->identity.expiry(); !ended.empty()) throw NetworkError(ended);
+  if (const std::string ended = kit_.keyring->own()->identity.expiry(); !ended.empty()) throw Unreachable(ended);
   std::string faults;
-  for (const ServerAddress& server : kit_.servers) {
+  for (std::size_t tried = 0; tried < kit_.servers.size(); ++tried, next_ = (next_ + 1) % kit_.servers.size()) {
+    const ServerAddress& server = kit_.servers[next_];
     for (const std::string& host : server.hosts) {
-      const Endpoint endpoint{host, server.port};
       try {
-        TlsStream stream(tls_, dial_server(endpoint, stop));
-        set_stall_timeout(stream.socket(), stall_timeout_);
-        {
-          const std::stop_callback interrupt(stop, [&] { stream.interrupt(); });
-          if (const std::string name = stream.connect(host).name; name != server.name)
-            throw NetworkError(fmt::format("the peer is {}, not {}", name, server.name));
-        }
-        server_name_ = server.name;
-        address_ = endpoint.text();
-        stream_.emplace(std::move(stream));
-        return;
+        return connect_to(server, host, stop);
       } catch (const NetworkError& error) {
-        faults += fmt::format("{}{}: {}", faults.empty() ? "" : "; ", endpoint.text(), error.what());
+        faults += fmt::format("{}{}: {}", faults.empty() ? "" : "; ", Endpoint{host, server.port}.text(), error.what());
       }
     }
   }
-  throw NetworkError("cannot connect to " + faults);
+  throw Unreachable("cannot connect to " + faults);
 }
 
 HttpResponse Client::exchange(std::string_view route, const Outgoing& request) {
@@ -45,17 +70,23 @@ HttpResponse Client::exchange(std::string_view route, const Outgoing& request) {
 
 void Client::call(std::string_view route, const Outgoing& request, const std::function<void(Incoming&)>& read,
                   const std::stop_token& stop) {
+  if (stream_ && next_ != home_ && Clock::now() - connected_at_ > stay_away * stall_timeout_) {
+    stream_.reset();
+    next_ = home_;
+  }
   if (tls_.refresh() || (stream_ && stream_->closed_by_peer())) stream_.reset();
   if (!stream_) connect(stop);
   try {
     const std::stop_callback interrupt(stop, [this] { stream_->interrupt(); });
     HttpResponse response = exchange(route, request);
     if (response.status == HttpStatus::bad_request) throw InputError(response.message.control());
+    if (response.status == HttpStatus::unavailable) throw NetworkError(response.message.control());
     if (response.status != HttpStatus::ok) throw Refusal(response.status, response.message.control());
     read(response.message);
     response.message.each_chunk([](std::span<const std::byte>) {});
   } catch (const NetworkError& error) {
     stream_.reset();
+    if (!stop.stop_requested()) next_ = (next_ + 1) % kit_.servers.size();
     throw NetworkError(fmt::format("lost the connection to {}: {}", address_, error.what()));
   } catch (...) {
     stream_.reset();

@@ -11,7 +11,14 @@
 
 namespace muster {
 
-/// A kept connection to a kit's server, made on first use and again after a failure. For one thread at a time.
+/// No server could be reached at all.
+class Unreachable : public NetworkError {
+ public:
+  using NetworkError::NetworkError;
+};
+
+/// A kept connection to one of a kit's servers, made on first use, and after a failure to the next. For one thread at a
+/// time.
 class Client {
  public:
   explicit Client(Kit kit, Duration stall_timeout = default_stall_timeout);
@@ -31,6 +38,7 @@ class Client {
 
  private:
   void connect(const std::stop_token& stop);
+  void connect_to(const ServerAddress& server, const std::string& host, const std::stop_token& stop);
   HttpResponse exchange(std::string_view route, const Outgoing& request);
 
   Kit kit_;
@@ -39,6 +47,10 @@ class Client {
   std::optional<TlsStream> stream_;
   std::string address_;
   std::string server_name_;
+  /// Places in the kit's list: of the server that this participant prefers, and of the one to dial first.
+  std::size_t home_;
+  std::size_t next_;
+  Instant connected_at_;
 };
 
 /// Paces retries, and logs a cause once rather than at every try.

@@ -59,7 +59,12 @@ class Incoming {
 
   /// Whether the sender has hung up since, so that a reply would be lost.
   bool abandoned() const { return stream_->closed_by_peer(); }
-  std::string peer_certificate() const { return stream_->peer_certificate(); }
+  std::string peer_certificate() const { return sender_.empty() ? stream_->peer_certificate() : sender_; }
+  /// Becomes the message that it carries for the holder of `certificate`.
+  void unwrap(std::string control, std::string certificate) {
+    control_ = std::move(control);
+    sender_ = std::move(certificate);
+  }
   std::size_t remaining() const { return remaining_; }
   /// Reads the next bytes of the blob.
   void read(std::span<std::byte> out);
@@ -72,6 +77,7 @@ class Incoming {
   TlsStream* stream_;
   std::string control_;
   std::size_t remaining_;
+  std::string sender_;
 };
 
 struct HttpRequest {

@@ -39,6 +39,7 @@ void HttpsServer::accept_connections(const std::stop_token& stop) {
       connection.thread =
           std::jthread([this, &connection, accepted = std::move(*accepted)](const std::stop_token& cut) mutable {
             serve(std::move(accepted), connection, cut);
+            connection.session.reset();
             connection.anonymous = false;
             connection.finished = true;
           });
@@ -84,7 +85,8 @@ void HttpsServer::serve(Listener::Accepted accepted, Connection& connection, con
     connection.anonymous = false;
     std::unique_lock lock(usage_mutex_);
     usage = &usage_[peer.name];
-    const bool surplus = ++usage->connections > limits_.connections;
+    // Another server carries the connections of many, and applies these limits to them itself.
+    const bool surplus = ++usage->connections > limits_.connections && peer.role != Role::server;
     lock.unlock();
     // One past the limit stays among those that a newer connection may cut, and under the handshake's deadline.
     connection.anonymous = surplus;
@@ -110,7 +112,8 @@ bool HttpsServer::answer(TlsStream& stream, const Identity& peer, Connection& co
       throw Refusal(
           HttpStatus::too_many_requests,
           fmt::format("{} has more than {} connections open (limits.connections)", peer.name, limits_.connections));
-    if (const std::scoped_lock lock(usage_mutex_); !usage_[peer.name].requests.take(limits_.requests_per_second))
+    if (const std::scoped_lock lock(usage_mutex_);
+        peer.role != Role::server && !usage_[peer.name].requests.take(limits_.requests_per_second))
       throw Refusal(HttpStatus::too_many_requests,
                     fmt::format("{} makes more than {} requests a second (limits.requests_per_second)", peer.name,
                                 limits_.requests_per_second));
@@ -122,7 +125,7 @@ bool HttpsServer::answer(TlsStream& stream, const Identity& peer, Connection& co
   HttpStatus status = HttpStatus::ok;
   try {
     HttpRequest received = receive_request(stream, screen);
-    Request request{peer, received.route, received.message, stop};
+    Request request{peer, received.route, received.message, stop, connection.session};
     reply = service_.answer(request);
     received.message.each_chunk([](std::span<const std::byte>) {});
   } catch (const NetworkError&) {

@@ -21,6 +21,10 @@ struct Request {
   Incoming& message;
   /// Requested when the server is stopping: a handler that waits must watch it.
   std::stop_token stop;
+  /// For the service's own use. It lasts as long as the connection.
+  std::shared_ptr<void>& session;
+  /// The server that passed the request on, if any.
+  std::string through;
 };
 
 /// What a server does with requests, from many threads. A Refusal or an InputError goes to the client as such, and any
@@ -55,6 +59,7 @@ class HttpsServer {
     std::atomic<bool> finished = false;
     std::atomic<bool> anonymous = true;
     std::atomic<Instant> deadline = Instant::max();
+    std::shared_ptr<void> session;
     std::jthread thread;
   };
   /// A bucket that holds a second's worth.

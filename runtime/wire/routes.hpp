@@ -12,6 +12,9 @@ inline constexpr int protocol_version = 1;
 /// For a task, a result or a side message apart from its tensors. A few of them still fit in one control message.
 inline constexpr std::size_t max_metadata_bytes = std::size_t{4} << 20U;
 
+/// A follower gets so few with each task, rather than ask for them apart.
+inline constexpr std::size_t small_tensor_bytes = std::size_t{64} << 10U;
+
 /// How long the server holds a request whose sender will wait `asked_ms`, or has not said.
 constexpr std::chrono::milliseconds hold_for(std::uint64_t asked_ms) {
   return std::chrono::milliseconds(asked_ms == 0 || asked_ms > 20'000 ? 20'000 : asked_ms);
@@ -31,6 +34,11 @@ inline constexpr std::string_view inspect = "/v1/site/inspect";
 inline constexpr std::string_view seats = "/v1/edge/seats";
 inline constexpr std::string_view news = "/v1/edge/news";
 
+inline constexpr std::string_view forward = "/v1/server/forward";
+inline constexpr std::string_view tensors = "/v1/server/tensors";
+
+inline constexpr std::string_view servers = "/v1/admin/servers";
+inline constexpr std::string_view drain = "/v1/admin/server/drain";
 inline constexpr std::string_view sites = "/v1/admin/sites";
 inline constexpr std::string_view disable = "/v1/admin/site/disable";
 inline constexpr std::string_view enable = "/v1/admin/site/enable";
@@ -40,6 +48,7 @@ inline constexpr std::string_view jobs = "/v1/admin/jobs";
 inline constexpr std::string_view submit = "/v1/admin/job/submit";
 inline constexpr std::string_view status = "/v1/admin/job/status";
 inline constexpr std::string_view watch = "/v1/admin/job/watch";
+inline constexpr std::string_view rounds = "/v1/admin/job/rounds";
 inline constexpr std::string_view logs = "/v1/admin/job/logs";
 inline constexpr std::string_view stats = "/v1/admin/job/stats";
 inline constexpr std::string_view abort = "/v1/admin/job/abort";

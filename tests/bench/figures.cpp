@@ -35,10 +35,25 @@ double fastest(int tries, const std::function<void()>& work) {
   return least;
 }
 
-test::Json ask_peer(std::vector<std::string> arguments) {
+std::string peer_python() {
   const char* python = secure_getenv("MUSTER_TEST_PYTHON");
   if (python == nullptr) throw Error("this benchmark needs the Python that `./dev bench` sets up");
-  arguments.insert(arguments.begin(), {python, "-B", MUSTER_PEERS});
+  return python;
+}
+
+void require_model(const test::Results& results, int rounds) {
+  for (const Tensor& tensor : results.model().tensors)
+    if (std::ranges::any_of(tensor.values<float>(), [&](float value) { return value != static_cast<float>(rounds); }))
+      throw Error("the benchmark's job gave a wrong model: " + results.summary.dump());
+}
+
+double seconds_per_round(const test::Results& results, int warm) {
+  return (results.rounds.back()["ended"].get<double>() - results.rounds.at(warm - 1)["ended"].get<double>()) /
+         static_cast<double>(std::ssize(results.rounds) - warm);
+}
+
+test::Json ask_peer(std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), {peer_python(), "-B", MUSTER_PEERS});
   return test::Json::parse(test::run_ok({.command = arguments}));
 }
 

@@ -17,6 +17,11 @@ bool all_met();
 inline double peak_mb(int process) { return static_cast<double>(test::process_status(process, "VmHWM")) * 1024 / 1e6; }
 /// The shortest of several tries, in seconds.
 double fastest(int tries, const std::function<void()>& work);
+/// Throws Error unless every value is `rounds`.
+void require_model(const test::Results& results, int rounds);
+/// From one end to the next, after the first `warm`.
+double seconds_per_round(const test::Results& results, int warm);
+std::string peer_python();
 /// Runs a command of peers.py, and returns the JSON that it prints.
 test::Json ask_peer(std::vector<std::string> arguments);
 
@@ -25,5 +30,6 @@ void training();
 void robust_rules();
 void secure_rounds();
 void many_sites();
+void python_script();
 
 }  // namespace muster::bench

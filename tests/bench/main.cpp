@@ -14,12 +14,6 @@ namespace {
 
 using test::Federation;
 
-void require_model(const test::Results& results, int rounds) {
-  for (const Tensor& tensor : results.model().tensors)
-    if (std::ranges::any_of(tensor.values<float>(), [&](float value) { return value != static_cast<float>(rounds); }))
-      throw Error("the benchmark's job gave a wrong model: " + results.summary.dump());
-}
-
 struct Rounds {
   double seconds_each = 0;
   double server_mb = 0;
@@ -78,11 +72,17 @@ void small_round() {
 
 void large_round() {
   const double transfer = bare_transfer(Federation({.sites = 1, .start = false}), 4, 100'000'000);
+  const TemporaryFolder folder;
+  const Blob model(std::string(100'000'000, 'm'));
+  int files = 0;
+  const double write = fastest(3, [&] { File::create(folder.path() / std::to_string(++files)).write_synced(model); });
   const Rounds four = run_rounds(4, 50, 500'000, 2, 10);
   const Rounds eight = run_rounds(8, 50, 500'000, 2, 3);
   show("a bare TLS transfer of the same bytes", transfer, "s");
   show("a round of 100 MB, 4 sites", four.seconds_each, "s");
   hold("the round, over the bare transfer", four.seconds_each / transfer, "x", 3);
+  show("a synced write of the model", write, "s");
+  hold("the round, over the transfer and the write", four.seconds_each / (transfer + write), "x", 2);
   show("a round of 100 MB, 8 sites", eight.seconds_each, "s");
   hold("the server's peak memory, 4 sites", four.server_mb, "MB", 350);
   hold("the server's peak memory, 8 sites", eight.server_mb, "MB", 350);
@@ -159,7 +159,8 @@ int main(int count, char** words) {
   const std::vector<std::pair<std::string, void (*)()>> all{
       {"small", bench::small_round},   {"large", bench::large_round},    {"abort", bench::abort_training},
       {"simulate", bench::simulation}, {"training", bench::training},    {"robust", bench::robust_rules},
-      {"boosting", bench::boosting},   {"secure", bench::secure_rounds}, {"edges", bench::many_sites}};
+      {"boosting", bench::boosting},   {"secure", bench::secure_rounds}, {"edges", bench::many_sites},
+      {"python", bench::python_script}};
   const std::set<std::string> chosen(words + 1, words + count);
   try {
     for (const std::string& name : chosen)

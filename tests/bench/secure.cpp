@@ -21,8 +21,7 @@ void secure_rounds() {
   const auto round_ms = [&](const test::Names& overrides) {
     const test::Results results = federation.run_job(test::simple_job("type: shift", 8, rounds, 1'000'000), overrides);
     require_mean(results, rounds);
-    return 1000 * (results.rounds.back()["ended"].get<double>() - results.rounds.at(4)["ended"].get<double>()) /
-           (rounds - 5);
+    return 1000 * seconds_per_round(results, 5);
   };
   const double plain = round_ms({});
   const double secure = round_ms({secure_among(8), "server.controllers.0.quorum=all"});

@@ -44,6 +44,10 @@ Federation::Federation(Setup setup) : setup_(std::move(setup)), port_(Listener({
   Names members;
   // Each stays open until all are drawn, so that no two are the same.
   std::vector<Listener> ports;
+  ports.emplace_back(Names{"127.0.0.1"}, port_);
+  for (int server = 2; server <= setup_.servers; ++server)
+    project_.servers.push_back(
+        {fmt::format("server-{}", server), {"127.0.0.1"}, ports.emplace_back(Names{"127.0.0.1"}, 0).port()});
   for (const auto& [name, via] : setup_.via) {
     if (!name.starts_with("edge")) continue;
     project_.clients.push_back({members.emplace_back(name), "north", Role::edge, via});
@@ -55,10 +59,10 @@ Federation::Federation(Setup setup) : setup_(std::move(setup)), port_(Listener({
   }
   ports.clear();
   provision(project_, folder() / "kits");
-  configure("server", setup_.server_yaml);
+  for (const ServerAddress& server : project_.servers) configure(server.name, setup_.server_yaml);
   for (const std::string& name : members)
     configure(name, kind_of(name) == "edge" ? setup_.server_yaml : setup_.site_yaml);
-  client_.emplace(Kit::load(kit("admin")));
+  client_.emplace(Kit::load(kit("admin")), setup_.servers > 1 ? std::chrono::seconds(3) : default_stall_timeout);
   if (!setup_.start) return;
   start("server");
   for (const std::string& name : members) start(name);
@@ -90,15 +94,19 @@ void Federation::configure(const std::string& name, const std::string& yaml) con
   write_file(kit(name) / (kind_of(name) + ".yml"), yaml + plugins);
 }
 
-void Federation::start(const std::string& name) {
-  const ProcessOptions options{.command = {setup_.program, kind_of(name), "start", "--kit", kit(name)},
-                               .err = folder() / (name + ".log")};
+void Federation::start(const std::string& name, const Names& flags) {
+  ProcessOptions options{.command = {setup_.program, kind_of(name), "start", "--kit", kit(name)},
+                         .err = folder() / (name + ".log")};
+  options.command.insert(options.command.end(), flags.begin(), flags.end());
   Process& started = processes_.try_emplace(name, options).first->second;
-  if (name != "server") return;
+  if (kind_of(name) != "server") return;
+  Kit admin = client_->kit();
+  if (setup_.servers > 1)
+    std::erase_if(admin.servers, [&](const ServerAddress& server) { return server.name != name; });
   wait_until("the server answers", [&] {
     if (started.wait_for({})) throw Error("the server did not start: " + log(name));
     try {
-      return ask(route::jobs).is_array();
+      return !Client(admin).call(route::jobs, {}).empty();
     } catch (const NetworkError&) {
       return false;
     }
@@ -147,7 +155,16 @@ std::string Federation::submit(const std::filesystem::path& job, const Names& ov
 Json Federation::ask(std::string_view route, const std::string& id) {
   proto::JobRequest request;
   request.set_job(id);
-  return Json::parse(client_->call(route, {request.SerializeAsString()}));
+  std::string reply;
+  wait_until("a server answers", [&] {
+    try {
+      reply = client_->call(route, {request.SerializeAsString()});
+    } catch (const NetworkError&) {
+      if (setup_.servers == 1) throw;
+    }
+    return !reply.empty();
+  });
+  return Json::parse(reply);
 }
 
 Json Federation::status(const std::string& id) { return ask(route::status, id); }

@@ -42,6 +42,8 @@ class Federation {
     std::filesystem::path program = test::program();
     /// The edge that each dials. Names that begin with "edge" are edges, and get `server_yaml` too.
     std::map<std::string, std::string> via;
+    /// They are "server", "server-2" and so on.
+    int servers = 1;
   };
 
   explicit Federation(Setup setup);
@@ -61,7 +63,7 @@ class Federation {
   std::vector<Json> audit(const std::string& name) const;
 
   /// Starts the server or a site. The server is listening when this returns.
-  void start(const std::string& name);
+  void start(const std::string& name, const Names& flags = {});
   Process& process(const std::string& name) { return processes_.at(name); }
   ExitStatus stop(const std::string& name);
   void kill(const std::string& name) { processes_.erase(name); }
@@ -84,9 +86,10 @@ class Federation {
   /// Submits, waits for the end and downloads.
   Results run_job(const std::string& yaml, const Names& overrides = {});
 
- private:
+  /// In a cluster, it waits for a leader.
   Json ask(std::string_view route, const std::string& id = {});
 
+ private:
   Setup setup_;
   TemporaryFolder folder_;
   std::uint16_t port_;

@@ -56,7 +56,9 @@ TEST_CASE("every route lets through exactly the roles that the table of rights g
       {route::retune, of_the_job},   {route::download, of_the_job},
       {route::source, of_the_job},   {route::remove, of_the_job},
       {route::disable, of_the_site}, {route::enable, of_the_site},
-      {route::revoke, {"admin"}}};
+      {route::revoke, {"admin"}},    {route::drain, {"admin"}},
+      {route::servers, admins},      {route::rounds, admins},
+      {route::forward, {"server"}},  {route::tensors, {"server"}}};
 
   Callers everyone = admins;
   everyone.insert({"site-1", "edge-1", "gone", "gone-site", "server"});

@@ -147,6 +147,34 @@ TEST_CASE("in a flat federation alpha_fed gives each site its own model") {
   CHECK(value_in(results, "personal/site-3.safetensors") == Approx(18.5));
 }
 
+TEST_CASE("rounds at the edges follow the job's rules for tensors, cohorts and lost sites") {
+  Federation federation(two_edges("site_timeout: 1s"));
+  const Results partial = federation.run_job(
+      pulling_job(1, "edge_rounds: 1"),
+      {"site.task_result_filters=[{sites: [site-1, site-4, site-5, site-6], type: exclude, tensors: t0}]"});
+  CHECK(value_in(partial) == Approx(after_rounds(0, {2, 3}, 1)));
+  CHECK(federation.run_job(pulling_job(3, "cohort: 3, edge_rounds: 2, edge: {quorum: 3}")).rounds.size() == 3);
+  CHECK_FAILS(federation.submit(federation.job(pulling_job(1, "edge_rounds: 1")),
+                                {"server.task_data_filters=[{sites: site-1, type: exclude, tensors: t0}]"}),
+              "all train one model");
+  const Results personal = federation.run_job(pulling_job(1, "cohort: 1, aggregator: {type: alpha_fed}"));
+  CHECK(std::min(value_in(personal, "personal/edge-1.safetensors"),
+                 value_in(personal, "personal/edge-2.safetensors")) == 0);
+
+  for (const char* options : {"quorum: 5, edge_rounds: 2, wait_for_sites: 2s", "cohort: 2, select: first_come"}) {
+    const std::string id =
+        federation.submit(federation.job(pulling_job(1'000'000, options)), {"site.executors.2.delay=20ms"});
+    federation.await(id, "a round commits", [](const Json& job) { return job["round"] >= 1; });
+    federation.admin({"job", "pause", id});
+    federation.kill("site-1");
+    federation.await_sites(7);
+    const int paused_at = Json::parse(federation.admin({"job", "resume", id, "--json"}).out)["round"];
+    federation.await(id, "the job goes on", [&](const Json& job) { return job["round"] > paused_at + 10; });
+    federation.admin({"job", "abort", id});
+    federation.start("site-1");
+  }
+}
+
 TEST_CASE("three tiers work, with sites at each") {
   Federation federation({.sites = 6,
                          .via = {{"edge-1", ""},

@@ -41,7 +41,11 @@ TEST_CASE("a job runs over TLS, and its result folder holds the weighted average
   const Json& last = results.rounds.at(2);
   CHECK(last["round"] == 3);
   CHECK(last["result"] == "ok");
-  CHECK(last["sites"]["site-2"] == Json{{"status", "ok"}, {"samples", 3}, {"norm", 8}});
+  Json site = last["sites"]["site-2"];
+  CHECK(site["spans"].at(0).at(0) == "train");
+  CHECK(site["spans"].at(0).at(2) <= last["duration_ms"]);
+  site.erase("spans");
+  CHECK(site == Json{{"status", "ok"}, {"samples", 3}, {"norm", 8}});
   CHECK(last["bytes"] == Json{{"down", 2 * results.model_bytes().size()},
                               {"up", 2 * results.model_bytes().size()},
                               {"saved", {{"down", 0}, {"up", 0}}}});

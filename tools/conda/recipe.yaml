@@ -34,6 +34,7 @@ requirements:
     - cli11 2.7.*
     - nlohmann_json 3.12.*
     - libsqlite 3.54.*
+    - libpqxx 8.0.*
     - libhwy 1.4.*
     - zlib 1.3.*
     - libarrow 25.0.* *cpu

@@ -10,3 +10,5 @@ dependencies:
   - python=3.13.*
   - ruff=0.16.*
   - mypy
+  - numpy=2.5.*
+  - biome=2.4.*

@@ -1,0 +1,86 @@
+#include "dashboard/dashboard.hpp"
+
+#include <muster/text.hpp>
+
+#include "core/digest.hpp"
+#include "zip.hpp"
+
+namespace muster::cli {
+namespace {
+
+WebResponse json_response(const Json& json) {
+  return {.type = "application/json", .body = json.dump(-1, ' ', false, Json::error_handler_t::replace)};
+}
+WebResponse failure(int status, const std::string& why) { return {.status = status, .body = why}; }
+
+std::string random_token() {
+  std::string bytes(32, '\0');
+  random_bytes(std::as_writable_bytes(std::span(bytes)));
+  return sha256(bytes).substr(0, 32);
+}
+
+WebResponse page_file(const std::string& name) {
+  static const std::map<std::string, std::string> types{
+      {".html", "text/html"}, {".css", "text/css"}, {".js", "text/javascript"}, {".svg", "image/svg+xml"}};
+  const auto file = page_files().find(name);
+  if (file == page_files().end()) return failure(404, "there is no such page");
+  return {.type = types.at(std::filesystem::path(name).extension()) + "; charset=utf-8",
+          .body = std::string(file->second)};
+}
+
+}  // namespace
+
+Dashboard::Dashboard(std::unique_ptr<DashboardSource> source, std::uint16_t port)
+    : source_(std::move(source)),
+      prefix_("/" + random_token() + "/"),
+      server_({"127.0.0.1", port}, [this](const WebRequest& request) { return answer(request); }) {}
+
+std::string Dashboard::url() const { return fmt::format("http://127.0.0.1:{}{}", server_.port(), prefix_); }
+
+bool Dashboard::admits(const WebRequest& request) const {
+  // Any port will do, for a tunnel. Another name is that of a site whose DNS has been pointed here.
+  const std::string name = request.host.substr(0, request.host.find(':'));
+  return (name == "127.0.0.1" || name == "localhost") &&
+         (request.origin.empty() || request.origin == "http://" + request.host) &&
+         sha256(request.path.substr(0, prefix_.size())) == sha256(prefix_);
+}
+
+WebResponse Dashboard::answer(const WebRequest& request) {
+  WebResponse response = failure(403, "open the whole URL that `muster dashboard` has printed");
+  try {
+    if (admits(request)) response = route(request, request.path.substr(prefix_.size()));
+  } catch (const Refusal& refusal) {
+    response = failure(static_cast<int>(refusal.status), refusal.what());
+  } catch (const InputError& error) {
+    response = failure(400, error.what());
+  } catch (const NetworkError& error) {
+    response = failure(502, error.what());
+  }
+  response.headers.insert(
+      {{"Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"},
+       {"Referrer-Policy", "same-origin"},
+       {"X-Content-Type-Options", "nosniff"},
+       {"Cache-Control", "no-store"}});
+  return response;
+}
+
+WebResponse Dashboard::route(const WebRequest& request, const std::string& name) {
+  const auto parameter = [&](const std::string& key) {
+    return request.query.contains(key) ? request.query.at(key) : "";
+  };
+  const bool changes = matches_any({"api/pause", "api/resume", "api/abort"}, name);
+  if (request.method != (changes ? "POST" : "GET")) return failure(405, "this takes another method");
+  if (changes) {
+    source_->control(parameter("id"), name.substr(4));
+    return json_response(Json::object());
+  }
+  if (name == "api/overview") return json_response(source_->overview());
+  if (name == "api/job")
+    return json_response(source_->job(parameter("id"), std::strtoull(parameter("seen").c_str(), nullptr, 10)));
+  if (name != "api/download") return page_file(name.empty() ? "index.html" : name);
+  const TemporaryFolder scratch;
+  zip_folder(source_->result(parameter("id"), scratch.path()), scratch.path() / "result.zip");
+  return {.type = "application/zip", .body = file_bytes(scratch.path() / "result.zip")};
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,120 @@
+#include <mutex>
+#include <ranges>
+
+#include "dashboard/dashboard.hpp"
+#include "wire/routes.hpp"
+
+namespace muster::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+class LiveSource final : public DashboardSource {
+ public:
+  explicit LiveSource(const fs::path& kit) : kit_(kit), admin_(kit) {}
+
+  Json overview() override {
+    const std::scoped_lock lock(mutex_);
+    const Kit& kit = admin_.client().kit();
+    return {{"project", kit.project},
+            {"admin", {{"name", kit.identity.name}, {"role", to_string(kit.identity.role)}}},
+            {"servers", admin_.call(route::servers)},
+            {"sites", admin_.call(route::sites)},
+            {"jobs", admin_.call(route::jobs)}};
+  }
+
+  Json job(const std::string& id, std::size_t seen) override {
+    proto::JobRequest request = Admin::request(id);
+    request.set_after(seen);
+    Json json;
+    const std::scoped_lock lock(mutex_);
+    admin_.call(route::rounds, {request.SerializeAsString()}, [&](Incoming& reply) {
+      Bytes text = Bytes::allocate(reply.remaining());
+      reply.read(text.edit());
+      json = Json::parse(text.text());
+    });
+    return json;
+  }
+
+  void control(const std::string& id, const std::string& action) override {
+    const std::map<std::string, std::string_view> routes{
+        {"pause", route::pause}, {"resume", route::resume}, {"abort", route::abort}};
+    const std::scoped_lock lock(mutex_);
+    admin_.call(routes.at(action), Admin::about(id));
+  }
+
+  fs::path result(const std::string& id, const fs::path& scratch) override {
+    fs::path folder = scratch / Admin::request(id).job();
+    Admin(kit_).download(id, folder);
+    return folder;
+  }
+
+ private:
+  const fs::path kit_;
+  std::mutex mutex_;
+  Admin admin_;
+};
+
+Json parse_file(const fs::path& file, std::string_view text) {
+  Json json = Json::parse(text, nullptr, false);
+  if (!json.is_object()) throw InputError(file.string() + " is damaged: it is not the JSON that Muster wrote");
+  return json;
+}
+
+Json read_json(const fs::path& file) { return parse_file(file, file_bytes(file).text()); }
+
+class FolderSource final : public DashboardSource {
+ public:
+  explicit FolderSource(const fs::path& folder) {
+    if (!fs::exists(folder / "summary.json"))
+      throw InputError(fmt::format("{} is not a result folder: it has no summary.json", folder.string()));
+    folder_ = fs::canonical(folder);
+    job_ = read_json(folder / "summary.json");
+    job_.update({{"round", job_["rounds"]},
+                 {"tasks", Json::object()},
+                 {"tables", Json::object()},
+                 {"privacy",
+                  fs::exists(folder / "privacy.json") ? read_json(folder / "privacy.json")["sites"] : Json::object()}});
+    if (job_["state"] != "completed") job_["rounds"] = nullptr;
+    if (fs::exists(folder / "best"))
+      for (const auto& entry : fs::directory_iterator(folder / "best"))
+        if (entry.path().extension() == ".csv") job_["tables"][entry.path().stem()] = read_text(entry.path());
+    const Bytes lines = file_bytes(folder / "rounds.jsonl");
+    for (const auto line : std::views::split(lines.text(), '\n'))
+      if (line.size() > 1) attempts_.push_back(parse_file(folder / "rounds.jsonl", {line.begin(), line.end()}));
+  }
+
+  Json overview() override {
+    return {{"project", folder_.filename()},
+            {"admin", nullptr},
+            {"servers", Json::array()},
+            {"sites", Json::array()},
+            {"jobs", Json::array({job_})}};
+  }
+
+  Json job(const std::string& /*id*/, std::size_t seen) override {
+    Json json = job_;
+    json["attempts"] = Json::array_t(attempts_.begin() + static_cast<std::ptrdiff_t>(std::min(seen, attempts_.size())),
+                                     attempts_.end());
+    return json;
+  }
+
+  void control(const std::string& /*id*/, const std::string& /*action*/) override {
+    throw InputError("this is a result folder, with no server");
+  }
+  fs::path result(const std::string& /*id*/, const fs::path& /*scratch*/) override { return folder_; }
+
+ private:
+  fs::path folder_;
+  Json job_;
+  std::vector<Json> attempts_;
+};
+
+}  // namespace
+
+std::unique_ptr<DashboardSource> live_source(const fs::path& kit) { return std::make_unique<LiveSource>(kit); }
+std::unique_ptr<DashboardSource> folder_source(const fs::path& result) {
+  return std::make_unique<FolderSource>(result);
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,1 @@
+"""Muster for Python scripts: see muster.client."""

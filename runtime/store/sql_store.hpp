@@ -1,0 +1,26 @@
+#pragma once
+
+#include "store/sql.hpp"
+#include "store/store.hpp"
+
+namespace muster {
+
+/// Of the tables, in either database.
+inline constexpr std::int64_t schema_version = 1;
+
+/// The statements that make a Store's tables, given the database's name for a column of bytes.
+std::string store_schema(std::string_view bytes_type);
+/// Throws InputError if `found` is later than this Muster's.
+void check_schema_version(const Sql& sql, std::int64_t found);
+
+struct Epoch {
+  std::int64_t number = 0;
+  /// Whether it is a cluster's lease. Any failure of the database then ends it.
+  bool leased = false;
+};
+
+std::unique_ptr<Store> open_sql_store(std::unique_ptr<Sql> sql, Epoch epoch);
+/// Copies all rows of a Store's tables, within the caller's transaction.
+void copy_store(Sql& from, Sql& to);
+
+}  // namespace muster

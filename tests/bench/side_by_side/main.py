@@ -1,0 +1,125 @@
+"""Runs the same work through Muster, NVFlare and Flower, in a network namespace that has only loopback.
+
+main.py FASHION_SITE_YML [SYSTEM...]. With names of systems, it measures only those, and judges nothing.
+"""
+
+import collections
+import contextlib
+import fcntl
+import importlib.metadata
+import pathlib
+import socket
+import statistics
+import struct
+import subprocess
+import sys
+import tempfile
+
+from system import Work
+from with_flower import Flower, OldFlower, TunedFlower
+from with_muster import PROGRAM, Muster
+from with_nvflare import NVFlare, OffloadingNVFlare, TunedNVFlare
+
+REPEATS = 3
+# Each system's rounds of the small model, enough for some seconds. 0 leaves that out.
+SYSTEMS = {Muster: 1000, NVFlare: 4, TunedNVFlare: 20, OffloadingNVFlare: 0, Flower: 4, TunedFlower: 4, OldFlower: 200}
+SMALL, LARGE, FIRST = "a round of 10,000 values, s", "a round of 100 MB, s", "from submission to the first task, s"
+SERVER, IDLE, SIXTEEN = "the server's peak at 100 MB, MB", "an idle site, MB", "the server's peak at 16 sites, MB"
+SIMULATE, TRAIN = "simulating 10 sites for 5 rounds, s", "the demo's training, s"
+figures = collections.defaultdict(lambda: collections.defaultdict(list))
+
+
+def bring_up_loopback():
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        sys.exit("NVFlare listens on every interface, so run this through `./dev bench --peers`")
+    set_flags, up = 0x8914, 1
+    fcntl.ioctl(socket.socket(), set_flags, struct.pack("16sH14x", b"lo", up))
+
+
+@contextlib.contextmanager
+def running(kind, sites=4, deploy=True):
+    with tempfile.TemporaryDirectory() as folder:
+        system = kind(pathlib.Path(folder), sites)
+        try:
+            if deploy:
+                system.deploy()
+            yield system
+        except BaseException:
+            for log in sorted(system.folder.glob("s*.log"))[:2]:
+                print(log.name, log.read_text()[-3000:], file=sys.stderr)
+            raise
+        finally:
+            system.stop()
+
+
+def measure(kind, data):
+    def note(what, value):
+        if value is not None:
+            figures[what][kind].append(value)
+            print(f"  {kind.__name__}: {what}: {value:.4g}", file=sys.stderr, flush=True)
+
+    with running(kind) as system:
+        note(IDLE, system.idle_site())
+        for _ in range(REPEATS if SYSTEMS[kind] else 0):
+            timing = system.job(Work(1, 10_000, SYSTEMS[kind]))
+            note(SMALL, timing.round)
+            note(FIRST, timing.first_task)
+        for _ in range(REPEATS):
+            timing, peak = system.measure(Work(50, 500_000, 4))
+            note(LARGE, timing.round)
+            note(SERVER, peak)
+        for _ in range(REPEATS if kind in (Muster, TunedNVFlare) else 0):
+            seconds, accuracy = system.train(data)
+            assert accuracy > 0.83, accuracy
+            note(TRAIN, seconds)
+    for _ in range(REPEATS if kind in (Muster, NVFlare, TunedNVFlare) else 0):
+        with running(kind, 10, deploy=False) as system:
+            note(SIMULATE, system.simulate(Work(1, 10_000, 5)))
+    for _ in range(REPEATS if kind is Muster else 0):
+        with running(kind, 16) as system:
+            note(SIXTEEN, system.measure(Work(50, 500_000, 3))[1])
+
+
+def lead(what, among=None):
+    """The best peer's median over Muster's."""
+    medians = {kind: statistics.median(values) for kind, values in figures[what].items()}
+    return min(value for kind, value in medians.items() if kind in (among or set(SYSTEMS) - {Muster})) / medians[Muster]
+
+
+def judge():
+    growth = statistics.median(figures[SIXTEEN][Muster]) / statistics.median(figures[SERVER][Muster])
+    targets = [
+        ("the small round, against tuned NVFlare", lead(SMALL, {TunedNVFlare}), 25),
+        ("the small round, against the fastest Flower", lead(SMALL, {Flower, TunedFlower, OldFlower}), 1),
+        ("the large round, against the fastest peer", lead(LARGE), 3),
+        ("the server's memory, against the smallest peer", lead(SERVER), 3),
+        ("the server's memory at 4 sites, over that at 16", 1 / growth, 1 / 1.2),
+        ("an idle site, against the smallest peer", lead(IDLE), 3),
+        ("the first task, against the fastest peer", lead(FIRST), 20),
+        ("simulation, against NVFlare", lead(SIMULATE), 50),
+    ]
+    for what, ratio, least in targets:
+        print(f"{what:<52}{ratio:8.2f}x  target at least {least:.3g}: {'met' if ratio >= least else 'MISSED'}")
+    print(f"{'the training of the demo, against tuned NVFlare':<52}{lead(TRAIN):8.2f}x")
+    return all(ratio >= least for _, ratio, least in targets)
+
+
+def main(site_yml, *chosen):
+    bring_up_loopback()
+    print(", ".join(f"{name} {importlib.metadata.version(name)}" for name in ["nvflare", "flwr"]))
+    with tempfile.TemporaryDirectory() as folder:
+        data = pathlib.Path(folder) / "data"
+        split = ["data", "split", site_yml, "--dataset=fashion", "--sites=4", "--dirichlet=0.8", "--out", data]
+        subprocess.run([PROGRAM, *split], check=True, capture_output=True)
+        for kind in SYSTEMS:
+            if not chosen or kind.__name__ in chosen:
+                measure(kind, data)
+    for what, by_system in figures.items():
+        print(what)
+        for kind, values in by_system.items():
+            print(f"  {kind.__name__:<20}{statistics.median(values):10.4g}   from {min(values):.4g} to {max(values):.4g}")
+    return 0 if chosen or judge() else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,251 @@
+"""Training scripts under the `python` executor."""
+
+import json
+import os
+import pathlib
+import re
+import signal
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from federation import Federation, wait_until
+
+JOBS = pathlib.Path(__file__).parents[2] / "jobs"
+SITE = {"python": sys.executable, "policy": {"job_code": "allow"}}
+START = "import muster.client as flare\nflare.init()\n"
+
+
+@pytest.fixture
+def job(tmp_path):
+    def write(script, model=None, controller=None, executor=None, sites=2, **more):
+        (tmp_path / "job/scripts").mkdir(parents=True, exist_ok=True)
+        (tmp_path / "job/scripts/train.py").write_text(script)
+        entry = {"tasks": ["train", "evaluate"], "type": "python", "script": "scripts/train.py", **(executor or {})}
+        spec = {
+            "name": "script",
+            "sites": {"min": sites},
+            "model": model or {"type": "zeros", "values": 3},
+            "server": {"controllers": [{"type": "fedavg", "rounds": 2, "max_failed_rounds": 1, **(controller or {})}]},
+            "site": {"executors": [entry]},
+            **more,
+        }
+        (tmp_path / "job/job.yml").write_text(json.dumps(spec))
+        return tmp_path / "job"
+
+    return write
+
+
+@pytest.fixture
+def run(muster, job, tmp_path):
+    """Simulates a script, and returns the summary and the model."""
+
+    def simulate(script, *changes, sites=2, site=None, **options):
+        for number in range(1, sites + 1):
+            (tmp_path / f"sites/site-{number}").mkdir(parents=True)
+            (tmp_path / f"sites/site-{number}/site.yml").write_text(json.dumps({**SITE, **(site or {})}))
+        folder, out = job(script, sites=sites, **options), tmp_path / "out"
+        ran = muster("simulate", folder, "--sites", tmp_path / "sites", "--out", out, *changes, check=False)
+        assert ran.returncode != 2, ran.stderr
+        summary = json.loads((out / "summary.json").read_text())
+        return summary, summary["state"] == "completed" and safetensors.torch.load_file(out / "model.safetensors")
+
+    return simulate
+
+
+def script(body):
+    return START + textwrap.dedent(body)
+
+
+def test_a_script_for_nvflare_runs_with_its_imports_changed(run, tmp_path):
+    text = (pathlib.Path(__file__).parent / "nvflare_script.py").read_text().replace("nvflare.client", "muster.client")
+    controller = {"rounds": 9, "evaluate": {"val": {"best": "accuracy"}}, "early_stopping": {"metric": "accuracy"}}
+    summary, model = run(text, model={"from_site": "site-2"}, controller=controller)
+    assert summary["rounds"] == 4, summary["reason"]
+    assert model["weight"].flatten().tolist() == pytest.approx([4 * (1 + 2 * 2) / 3] * 2)
+    assert summary["best"]["val"] == {"round": 1, "metrics": {"accuracy": pytest.approx((0.1 + 2 * 0.2) / 3)}}
+    assert "val" in summary["averaged"]
+    assert "\n1,(averaged),3," in (tmp_path / "out/history/val.csv").read_text()
+    assert "round 2, step 1: loss = -5" in (tmp_path / "out/logs/sites/site-1.log").read_text()
+
+
+def test_tied_and_bf16_weights_and_counters_keep_their_kind(run, tmp_path):
+    (tmp_path / "job").mkdir()
+    first = {"0.weight": torch.full((2, 2), 1.5, dtype=torch.bfloat16), "count": torch.tensor(2**60)}
+    safetensors.torch.save_file(first, tmp_path / "job/first.safetensors")
+    summary, model = run(
+        script("""
+            import torch
+            network = torch.nn.Sequential(*(torch.nn.Linear(2, 2, bias=False) for _ in "ab")).bfloat16()
+            network[1].weight = network[0].weight
+            while task := flare.receive():
+                assert task.params["0.weight"].dtype == torch.bfloat16
+                network.load_state_dict(task.params, strict=False)
+                network[1].weight.data += 1
+                flare.send(flare.FLModel(params={**network.state_dict(), "count": task.params["count"] + 1}))
+        """),
+        model={"file": "first.safetensors"},
+        sites=1,
+    )
+    assert model, summary["reason"]
+    assert torch.equal(model["0.weight"], first["0.weight"] + 2)
+    assert model["count"] == 2**60 + 2
+
+
+def test_numpy_alone_sends_differences_and_keeps_what_it_has_received(run, tmp_path):
+    (tmp_path / "job").mkdir()
+    first = {"b": torch.tensor([0.25, -3], dtype=torch.bfloat16), "s": torch.tensor(0.5, dtype=torch.bfloat16)}
+    first |= {"f": torch.zeros(2, 3), "n": torch.tensor(7), "kept": torch.ones(1), "none": torch.zeros(0, 2)}
+    safetensors.torch.save_file(first, tmp_path / "job/first.safetensors")
+    summary, model = run(
+        script("""
+            import sys
+            import numpy as np
+            assert sys.argv[1:] == ["a b", "$HOME", "007"]
+            earlier = []
+            while task := flare.receive():
+                earlier.append(task.params["f"])
+                assert [one[0, 1] for one in earlier] == list(range(len(earlier)))
+                assert task.params["b"].dtype == np.float32
+                change = {"b": np.ones(2), "s": 1.0, "f": np.arange(6.0).reshape(3, 2).T / 2, "n": 2}
+                flare.send(flare.FLModel("DIFF", change, metrics={"odd": float("nan"), "loss": np.float32(2)}))
+            assert "torch" not in sys.modules
+        """),
+        model={"file": "first.safetensors"},
+        controller={"rounds": 5},
+        executor={"args": ["a b", "$HOME", "007"]},
+    )
+    assert model, summary["reason"]
+    assert model["b"].tolist() == [5.25, 2]
+    assert model["f"].tolist() == (2.5 * np.arange(6).reshape(3, 2).T).tolist()
+    assert (model["s"], model["n"], model["kept"]) == (5.5, 17, 1)
+    assert summary["metrics"]["train"] == {"odd": None, "loss": 2}
+
+
+def test_filters_compression_and_secure_aggregation_apply_to_a_script(run):
+    summary, model = run(
+        script("while task := flare.receive():\n    flare.send(flare.FLModel(params={'t0': task.params['t0'] + 8}))"),
+        "--set=site.task_result_filters=[{type: gaussian_dp, clip: 2, noise_multiplier: 1e-6}]",
+        model={"type": "zeros", "values": 4},
+        controller={"secure_aggregation": {"threshold": 2}},
+        compression={"task_data": {"type": "quantize"}},
+    )
+    assert model, summary["reason"]
+    assert model["t0"].tolist() == pytest.approx([2] * 4, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (script("flare.receive()\n{}['key']"), "KeyError: 'key' (scripts/train.py, line 4)"),
+        ("def f(:", "(scripts/train.py, line 1)"),
+        ("import absent", "ModuleNotFoundError: No module named 'absent'"),
+        ("print()", "train.py exited without calling init()"),
+        ("import time; time.sleep(60)", "has not called init() within its init_timeout"),
+        ("import muster.client as flare; flare.receive()", "must call init() first"),
+        (script("flare.receive()"), "exited without sending a result"),
+        (script("flare.send(flare.receive())"), "exited before the job's end"),
+        (script("task = flare.receive(); flare.send(task); flare.send(task)"), "send() was called twice for one task"),
+        (script("raise SystemExit(3)"), "exited with status 3"),
+        (script("import os; os.abort()"), "SIGABRT"),
+        (script("flare.dataset('nope')"), 'no dataset in site.yml named "nope"'),
+        (script("flare.receive(); flare.send(flare.FLModel(params={'t0': 'text'}))"), '"t0" holds <U4'),
+        (script("flare.receive(); flare.send(flare.FLModel(params={'t0': [1.0]}))"), "has shape [1], but"),
+    ],
+)
+def test_a_faulty_script_fails_the_job_with_its_cause(run, text, cause):
+    summary, _ = run(text, sites=1, executor={"init_timeout": "2s"} if "sleep" in text else {})
+    assert summary["state"] == "failed"
+    assert cause in summary["reason"]
+
+
+def test_a_site_can_keep_an_exception_to_itself(run):
+    summary, _ = run("raise ValueError('Jane Doe')", sites=1, site={"policy": {"share_errors": "none"}})
+    assert summary["state"] == "failed"
+    assert "Jane" not in summary["reason"]
+
+
+def test_a_missing_interpreter_is_named(run):
+    summary, _ = run(START, sites=1, site={"python": "no-such-python"})
+    assert re.search('cannot start no-such-python.*"python" in site.yml', summary["reason"])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"executor": {"script": "job.yml"}}, "must be a .py file"),
+        ({"executor": {"script": "scripts/trian.py"}}, "trian.py is none"),
+        ({"model": {"from_site": "site-1"}, "controller": {"secure_aggregation": {"threshold": 2}}}, "as a file"),
+    ],
+)
+def test_the_check_refuses_what_cannot_work(muster, job, options, cause):
+    assert cause in muster("job", "check", job(START, **options), check=False).stderr
+
+
+def running(pid):
+    stat = pathlib.Path(f"/proc/{pid}/stat")
+    return stat.exists() and ") Z " not in stat.read_text()
+
+
+@pytest.mark.parametrize("how", ["abort", "crash"])
+def test_a_script_needs_approval_and_ends_with_its_whole_group(program, job, tmp_path, how):
+    text = script("""
+        import os, subprocess, time
+        flare.receive()
+        try:
+            print("pids", os.getppid(), os.getpid(), subprocess.Popen(["sleep", "300"]).pid)
+            time.sleep(300)
+        except flare.TaskAborted:
+            print("cleaning up")
+            time.sleep(300)
+    """)
+    with Federation(program, tmp_path, {"site-1": SITE, "site-2": {}}) as federation:
+        wait_until(lambda: federation.admin("site", "list").count("online") == 2)
+        name = federation.admin("job", "submit", job(text, sites=1))
+        found = wait_until(lambda: re.search(r"pids (\d+) (\d+) (\d+)", federation.log("site-1")))
+        assert "it carries code (scripts/train.py)" in federation.log("site-2")
+        worker, *group = map(int, found.groups())
+        if how == "abort":
+            federation.admin("job", "abort", name)
+            wait_until(lambda: "cleaning up" in federation.log("site-1"))
+        else:
+            os.kill(worker, signal.SIGKILL)
+        wait_until(lambda: not any(map(running, group)))
+
+
+def test_the_example_reaches_the_demos_accuracy_over_tls_and_mixes_with_libtorch(program, muster, fashion, tmp_path):
+    files = {
+        split: {"images": f"{fashion}/{stem}-images-idx3-ubyte.gz", "labels": f"{fashion}/{stem}-labels-idx1-ubyte.gz"}
+        for split, stem in [("train", "train"), ("test", "t10k")]
+    }
+    (tmp_path / "all.yml").write_text(json.dumps({"datasets": {"fashion": {"format": "idx", **files}}}))
+    data = tmp_path / "data"
+    muster("data", "split", tmp_path / "all.yml", "--dataset=fashion", "--sites=4", "--dirichlet=0.8", "--out", data)
+    sites = {}
+    for folder in sorted(data.glob("site-*")):
+        own = {split: {kind: folder / f"{split}-{kind}.gz" for kind in files[split]} for split in files}
+        sites[folder.name] = {**SITE, "datasets": {"fashion": {"format": "idx", **own}}}
+    with Federation(program, tmp_path, sites) as federation:
+        name = federation.admin("job", "submit", JOBS / "python-pytorch", "--wait")
+        assert federation.status(name)["metrics"]["test"]["accuracy"] >= 0.845
+        muster("job", "new", tmp_path / "mixed", "--from", "python-pytorch")
+        spec = (JOBS / "fashion-mnist/job.yml").read_text()
+        entry = "{tasks: [train, evaluate], sites: site-1, type: python, script: scripts/train.py, dataset: fashion}"
+        (tmp_path / "mixed/job.yml").write_text(spec.replace("  executors:\n", f"  executors:\n    - {entry}\n"))
+        name = federation.admin("job", "submit", tmp_path / "mixed", "--wait", "--set=server.controllers.0.rounds=2")
+        assert federation.status(name)["metrics"]["test"]["accuracy"] > 0.7
+        assert federation.status(name)["averaged"] == ["test", "train"]
+
+
+def test_the_package_installs_with_pip(program, tmp_path):
+    source = tmp_path / "source"
+    subprocess.run(["cp", "-r", pathlib.Path(program).parents[1] / "share/muster/python", source], check=True)
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index"]
+    subprocess.run([*pip, "--target", tmp_path / "site", source], check=True, capture_output=True)
+    assert (tmp_path / "site/muster/py.typed").exists()
+    ran = subprocess.run([sys.executable, "-c", START], cwd=tmp_path / "site", capture_output=True, text=True)
+    assert "try `muster simulate`" in ran.stderr
