@@ -60,6 +60,9 @@ void Admin::call(std::string_view route, const Outgoing& request, const std::fun
   for (std::optional<Instant> end;;) {
     try {
       return client_.call(route, request, read, stop);
+    } catch (const Refusal& refusal) {
+      if (!end || route != route::remove || refusal.status != HttpStatus::not_found) throw;
+      throw Refusal(refusal.status, "the job is gone, and may have been deleted by this command as the leader changed");
     } catch (const Unreachable&) {
       throw;
     } catch (const NetworkError&) {

@@ -64,7 +64,7 @@ void revoke(const Arguments& arguments) {
 
 /// A slip of the hand must not cost a key.
 void write_paper(const fs::path& out, const Paper& paper) {
-  if (fs::exists(out) && read_text(out).find("-----BEGIN CERTIFICATE REQUEST") != 0)
+  if (fs::exists(out) && !read_text(out).starts_with("-----BEGIN CERTIFICATE REQUEST"))
     throw InputError(fmt::format("{} exists; remove it or choose another name", out.string()));
   write_file(out, paper.pem);
   fmt::print("{}\n", out.string());

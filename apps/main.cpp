@@ -18,8 +18,8 @@ const std::string& program_path() {
 
 void bypass_proxy() {
   const char* before = secure_getenv("no_proxy") != nullptr ? secure_getenv("no_proxy") : secure_getenv("NO_PROXY");
-  setenv("no_proxy", fmt::format("127.0.0.1,{}", before != nullptr ? before : "").c_str(),
-         1);  // NOLINT(concurrency-mt-unsafe)
+  const std::string hosts = fmt::format("127.0.0.1,{}", before != nullptr ? before : "");
+  setenv("no_proxy", hosts.c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
 }
 
 namespace {

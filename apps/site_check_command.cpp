@@ -107,6 +107,7 @@ class Rehearsal {
   /// Reads every sample, and returns the table of class counts.
   std::vector<Row> read(const std::string& name) {
     const Census census(context_.dataset(name), context_.job().data);
+    if (get<std::string>(context_.dataset_entry(name), "format") == "files") return {};
     if (census.parts.empty()) throw Error("it lists no split");
     std::vector<Row> table{census.header({"       ", "SPLIT"})};
     for (const Census::Part& part : census.parts) {
@@ -206,8 +207,9 @@ void run(const Arguments& arguments) {
   bool readable = true;
   for (const std::string& name : datasets_to_read(config, job, kit.identity.name)) {
     std::vector<Row> table;
-    readable = list.check("dataset " + name, [&] {
+    readable = list.check("dataset " + name, [&]() -> std::string {
       table = rehearsal->read(name);
+      if (table.empty()) return "its paths exist";
       return job ? "every sample suits the job" : "every sample can be read";
     }) && readable;
     if (!table.empty()) print_table(table);

@@ -10,7 +10,7 @@ muster_layer(images STATIC image_file.cpp)
 set_target_properties(muster_images PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(muster_images PUBLIC muster::muster PRIVATE fmt::fmt PNG::PNG libjpeg-turbo::turbojpeg)
 
-set(readers array_split arrays csv_header file_dataset idx images labelled_rows labels libsvm npy plugin table tables)
+set(readers array_split arrays csv_header file_dataset files idx images labelled_rows labels libsvm npy plugin table tables)
 list(TRANSFORM readers REPLACE .+ datasets/\\0.cpp)
 muster_module(datasets ${readers})
 target_link_libraries(muster_datasets PRIVATE muster_images ZLIB::ZLIB ${CMAKE_DL_LIBS})

@@ -1,7 +1,7 @@
 muster_layer(core SHARED
   abort_signal.cpp acceptance.cpp audit.cpp participant.proto blob.cpp bytes.cpp catalog.cpp code_policy.cpp component_entry.cpp compression.cpp expansion.cpp job_terms.cpp privacy.cpp data_spec.cpp digest.cpp image_transforms.cpp metrics.cpp samples.cpp score_table.cpp
   schedule.cpp
-  durable_state.cpp file.cpp job_spec.cpp log.cpp memory.cpp names.cpp option_reader.cpp option_value.cpp parallel.cpp
+  durable_state.cpp file.cpp job_check.cpp job_spec.cpp log.cpp memory.cpp names.cpp option_reader.cpp option_value.cpp parallel.cpp
   payload.cpp payload.proto payload_codec.cpp process.cpp round_rules.cpp run.cpp safetensors.cpp setting.cpp task_context.cpp
   tensor.cpp testing.cpp text.cpp update.cpp)
 set_target_properties(muster_core PROPERTIES

@@ -52,6 +52,8 @@ set_property(SOURCE system/install_test.cpp PROPERTY COMPILE_DEFINITIONS
 
 set_property(SOURCE system/boosting_test.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
 
+set_property(SOURCE system/released_test.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_RELEASED="${CMAKE_CURRENT_SOURCE_DIR}/released")
+
 add_executable(muster_soak soak/soak_test.cpp)
 target_link_libraries(muster_soak PRIVATE muster_test_main)
 target_compile_options(muster_soak PRIVATE -O2)
@@ -62,6 +64,8 @@ foreach(plugin probe verbs other_version no_entry)
   add_dependencies(tests ${plugin})
 endforeach()
 target_compile_options(probe PRIVATE -O2) # it fills gigabytes for the soak test
+muster_add_plugin(frozen OUTPUT_DIRECTORY plugins released/1/plugin.cpp)
+add_dependencies(tests frozen)
 if(MUSTER_TORCH)
   muster_add_plugin(network TORCH OUTPUT_DIRECTORY plugins plugins/network.cpp)
   add_dependencies(tests network)

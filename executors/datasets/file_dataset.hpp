@@ -46,6 +46,7 @@ class FileDataset : public Dataset {
 };
 
 void add_arrays(Registry& registry);
+void add_files(Registry& registry);
 void add_idx(Registry& registry);
 void add_images(Registry& registry);
 void add_libsvm(Registry& registry);

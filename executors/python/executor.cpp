@@ -132,8 +132,11 @@ class Python final : public Executor {
       if (message->at("type") == "error") {
         const std::string cause = message->at("text");
         if (message->at("misuse").get<bool>()) throw FatalError(cause);
-        throw Error(cause);
+        const std::string shared = message->at("unquoted");
+        if (shared == cause) throw Error(cause);
+        throw DataError(name_, shared, cause);
       }
+      if (message->at("type") == "shutdown") throw FatalError(name_ + " called shutdown() before the job's end");
       serve(*message, context);
     }
     if (abort.triggered()) throw Error("the task was aborted");

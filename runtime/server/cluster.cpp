@@ -23,7 +23,7 @@ Cluster::Cluster(Premises& premises)
   } catch (const InputError&) {
     throw;
   } catch (const Error& error) {
-    end_term(error.what());
+    end_term(error.what(), LogLevel::warning);
   }
   thread_ = std::jthread([this](const std::stop_token& stop) { work(stop); });
 }
@@ -96,14 +96,16 @@ void Cluster::work(const std::stop_token& stop) {
     try {
       step();
     } catch (const std::exception& error) {
-      end_term(error.what());
+      end_term(error.what(), LogLevel::warning);
       // When the database returns, the last leader has the first turn, and so its jobs have not been through a crash.
-      contend_from_ = Clock::now() + lease_time_ / 4;
+      contend_from_ = std::max(contend_from_, Clock::now() + lease_time_ / 3);
+      AbortSignal(stop).wait_for(lease_time_ / 10);
     }
   }
 }
 
 void Cluster::step() {
+  const Instant began = Clock::now();
   const bool starting = !enrolled_;
   if (starting) store_.enrol(record_of(premises_.setup.kit));
   enrolled_ = true;
@@ -122,17 +124,34 @@ void Cluster::step() {
   const auto term = current();
   if (term && term->leader) {
     if (term->valid() && store_.renew(term->lease, lease_time_)) {
-      term->valid_until = asked + lease_time_;
+      *term->valid_until = asked + lease_time_;
       return drain(members);
     }
-    end_term("it has lost the lease or the database");
+    const Store& store = *term->leader->store;
+    throw Error(store.lost() ? store.loss() : "its lease has run out");
   }
+  contend(starting, began, members);
+}
+
+void Cluster::contend(bool starting, Instant began, const std::vector<ClusterMember>& members) {
   const Lease lease = store_.lease();
+  const Instant asked = Clock::now();
+  // A database that has stalled has kept the leader from renewing too.
+  if (asked - began > lease_time_ / 2) contend_from_ = std::max(contend_from_, asked + lease_time_ / 3);
   // The workspace's lock says that the process which took a lease under this name has ended.
   if (starting && lease.holder == name_) held_ = lease.number;
-  if ((held_ != 0 && lease.number == held_) || (lease.holder.empty() && asked >= contend_from_))
-    if (const std::int64_t taken = store_.take(name_, lease_time_, held_); taken != 0) return lead(taken, asked);
-  follow(lease, members);
+  const bool may_take = (held_ != 0 && lease.number == held_) || (lease.holder.empty() && asked >= contend_from_);
+  const std::int64_t taken = may_take ? store_.take(name_, lease_time_, held_) : 0;
+  if (taken == 0) return follow(lease, members);
+  try {
+    lead(taken, asked);
+  } catch (const std::exception&) {
+    // Unless the database is the cause, the fault is this server's, and the others get their turn.
+    store_.renew(taken, {});
+    held_ = 0;
+    contend_from_ = Clock::now() + lease_time_;
+    throw;
+  }
 }
 
 void Cluster::lead(std::int64_t lease, Instant asked) {
@@ -142,18 +161,21 @@ void Cluster::lead(std::int64_t lease, Instant asked) {
   has_led_ = true;
   draining_.clear();
   const auto term = std::make_shared<Term>(lease);
-  term->valid_until = asked + lease_time_;
+  *term->valid_until = asked + lease_time_;
   {
     // Reading a long list of jobs can take longer than the lease.
     const std::jthread keeper([&](const std::stop_token& done) {
       try {
         while (!AbortSignal(done).wait_for(lease_time_ / 4))
-          if (const Instant now = Clock::now(); store_.renew(lease, lease_time_)) term->valid_until = now + lease_time_;
+          if (const Instant now = Clock::now(); store_.renew(lease, lease_time_))
+            *term->valid_until = now + lease_time_;
       } catch (const Error& error) {
         premises_.log.warning("{}", error.what());
       }
     });
-    term->leader = std::make_shared<Leader>(premises_, store_.open(lease), &store_, unbroken);
+    term->leader = std::make_shared<Leader>(
+        premises_, store_.open(lease, [until = term->valid_until] { return Clock::now() < until->load(); }), &store_,
+        unbroken);
   }
   premises_.log.info("leading, with lease {}", lease);
   premises_.auditor.record(name_, "server/lead", "ok", {{"lease", lease}});
@@ -179,12 +201,12 @@ void Cluster::follow(const Lease& lease, const std::vector<ClusterMember>& membe
   term_ = term;
 }
 
-void Cluster::end_term(const std::string& why) {
+void Cluster::end_term(const std::string& why, LogLevel level) {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<Term> term = std::exchange(term_, nullptr);
   const bool news = std::exchange(fault_, why) != why;
   lock.unlock();
-  if (news || term) premises_.log.info("not serving: {}", why);
+  if (news || term) premises_.log.write(level, "not serving: " + why);
   if (!term) return;
   term->over.request_stop();
   if (term->leader) term->leader->scheduler.close();
@@ -205,8 +227,16 @@ void Cluster::drain(const std::vector<ClusterMember>& members) {
     if (member.state == State::draining) asked.insert(name_of(member));
   if (asked.empty() && draining_.empty()) return;
   const std::set<std::string> running = leader.scheduler.running_jobs();
-  if (std::exchange(draining_, asked) != asked) leader.boundary.await(running, asked.contains(name_));
-  if (!leader.boundary.reached(running)) return;
+  const bool changed = std::exchange(draining_, asked) != asked;
+  if (changed) draining_since_ = Clock::now();
+  // Someone must stay, who has shown since that it is alive.
+  const auto recently =
+      std::min<Clock::duration>(lease_time_ / 4, Clock::now() - draining_since_ - lease_time_ / ticks_per_lease);
+  const bool relieved = std::ranges::any_of(
+      members, [&](const ClusterMember& one) { return one.state == State::serving && one.silent_for < recently; });
+  if (std::exchange(relieved_, relieved) != relieved || changed)
+    leader.boundary.await(running, relieved && asked.contains(name_));
+  if (!relieved || !leader.boundary.reached(running)) return;
   for (const std::string& name : asked) store_.set_state(name, State::drained);
 }
 

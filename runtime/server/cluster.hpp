@@ -30,10 +30,10 @@ class Cluster final : public Service {
     std::unique_ptr<Follower> follower;
     std::stop_source over;
     /// By this machine's clock, which runs on while the process is frozen.
-    std::atomic<Instant> valid_until = Instant::max();
+    std::shared_ptr<std::atomic<Instant>> valid_until = std::make_shared<std::atomic<Instant>>(Instant::max());
 
     bool valid() const {
-      return !over.stop_requested() && Clock::now() < valid_until.load() && !(leader && leader->store->lost());
+      return !over.stop_requested() && Clock::now() < valid_until->load() && !(leader && leader->store->lost());
     }
     Service& service() const { return leader ? static_cast<Service&>(leader->router) : *follower; }
   };
@@ -46,9 +46,10 @@ class Cluster final : public Service {
   // For the cluster's thread alone.
   void work(const std::stop_token& stop);
   void step();
+  void contend(bool starting, Instant began, const std::vector<ClusterMember>& members);
   void lead(std::int64_t lease, Instant asked);
   void follow(const Lease& lease, const std::vector<ClusterMember>& members);
-  void end_term(const std::string& why);
+  void end_term(const std::string& why, LogLevel level = LogLevel::info);
   void hand_over();
   void drain(const std::vector<ClusterMember>& members);
 
@@ -62,6 +63,8 @@ class Cluster final : public Service {
   bool has_led_ = false;
   Instant contend_from_;
   std::set<std::string> draining_;
+  Instant draining_since_;
+  bool relieved_ = false;
 
   mutable std::mutex mutex_;
   std::shared_ptr<Term> term_;

@@ -21,6 +21,10 @@ class FirstModel final : public Controller {
   void run_round(Round& round) override {
     Outcome outcome = round.broadcast(
         {.name = "submit_model", .accept = {.kinds = {PayloadKind::weights}, .finite = true}}, {.sites = {site_}});
+    if (outcome.ok() ? !outcome.results.front().payload.withheld.empty()
+                     : std::ranges::count(outcome.failures, Status::task_result_filter_error, &Result::status) > 0)
+      throw RoundFailed(
+          fmt::format("the policy of {} does not let a whole model leave; give the model as a file", site_));
     outcome.require_ok();
     round.model().tensors = std::move(outcome.results.front().payload.tensors);
     if (round.model().tensors.empty()) throw RoundFailed(site_ + " answered the task \"submit_model\" with no tensors");

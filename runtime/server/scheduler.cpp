@@ -179,6 +179,8 @@ void Scheduler::retune(const std::string& id, const proto::Bundle& overlay, cons
   const std::shared_ptr<JobArchive> archive = at(id).archive;
   lock.unlock();
   proto::Bundle bundle = bundle_of(checked);
+  // An admin whose answer was lost sends it again.
+  if (!bundle.overlays().empty() && bundle.overlays().rbegin()->signature() == overlay.signature()) return;
   const std::size_t known = read_bundle(bundle).overrides.size();
   *bundle.add_overlays() = overlay;
   const OpenedBundle opened = verify_bundle(server_.kit, bundle, bundle.overlays_size());

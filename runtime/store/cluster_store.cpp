@@ -24,11 +24,12 @@ std::int64_t integer(const SqlValue& value) { return std::get<std::int64_t>(valu
 
 std::unique_ptr<Sql> ClusterStore::connect() const {
   std::unique_ptr<Sql> sql = connect_postgres(address_.url);
-  // The lock's number is "muster" in ASCII. It keeps servers that start together from all making the tables.
+
   sql->script(R"(SET lock_timeout = '5s'; SET idle_in_transaction_session_timeout = '1min';
                  SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off')");
   const fs::path mark = address_.blobs / "cluster";
   if (sql->number("SELECT count(to_regclass('cluster'))") == 0) {
+    // Servers that start together must not all make the tables. Any number would do.
     sql->script("BEGIN; SELECT pg_advisory_xact_lock(120351215347058)");
     if (sql->number("SELECT count(*) FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'cluster'") ==
         0) {
@@ -89,10 +90,10 @@ bool ClusterStore::renew(std::int64_t number, Duration time) {
               .empty();
 }
 
-std::unique_ptr<Store> ClusterStore::open(std::int64_t number) {
+std::unique_ptr<Store> ClusterStore::open(std::int64_t number, std::function<bool()> valid) {
   std::unique_ptr<Sql> sql = connect();
   sql->script(fmt::format("SET application_name = 'muster lease {}'", number));
-  return open_sql_store(std::move(sql), {.number = number, .leased = true});
+  return open_sql_store(std::move(sql), {.number = number, .leased = std::move(valid)});
 }
 
 void ClusterStore::enrol(const proto::ServerRecord& server) {

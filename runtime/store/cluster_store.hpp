@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <mutex>
 
 #include <muster/component.hpp>
@@ -44,8 +45,8 @@ class ClusterStore {
   std::int64_t take(const std::string& holder, Duration time, std::int64_t own = 0);
   /// Returns false if it has been taken since. A time of 0 gives it up.
   bool renew(std::int64_t number, Duration time);
-  /// A store that writes for as long as the lease has this number.
-  std::unique_ptr<Store> open(std::int64_t number);
+  /// A store that writes for as long as the lease has this number, and `valid` says so.
+  std::unique_ptr<Store> open(std::int64_t number, std::function<bool()> valid = [] { return true; });
 
   void enrol(const proto::ServerRecord& server);
   /// Notes that the server is alive.

@@ -21,7 +21,7 @@ std::int64_t ended(const proto::JobRecord& job) { return is_final(job.state()) ?
 
 class SqlStore final : public Store {
  public:
-  SqlStore(std::unique_ptr<Sql> sql, Epoch epoch) : sql_(std::move(sql)), epoch_(epoch) {}
+  SqlStore(std::unique_ptr<Sql> sql, Epoch epoch) : sql_(std::move(sql)), epoch_(std::move(epoch)) {}
 
   void add_job(const proto::JobRecord& job, const proto::Checkpoint* start) override {
     write([&] {
@@ -96,6 +96,7 @@ class SqlStore final : public Store {
   }
 
   bool lost() const override { return lost_; }
+  std::string loss() const override { return lost_ ? loss_ : ""; }
 
  private:
   std::vector<SqlRow> run(const char* statement, const SqlRow& parameters = {}) {
@@ -110,7 +111,7 @@ class SqlStore final : public Store {
   }
 
   [[noreturn]] void lose(const std::string& cause) {
-    loss_ = cause;
+    if (!lost_) loss_ = cause;
     lost_ = true;
     throw Error(cause);
   }
@@ -131,6 +132,8 @@ class SqlStore final : public Store {
 
   void write(const std::function<void()>& changes) {
     const std::scoped_lock lock(mutex_);
+    // A leader turns results away once its lease has run out, so a round that then times out has not failed.
+    if (epoch_.leased && !epoch_.leased()) lose("its lease has run out");
     run(epoch_.leased ? "BEGIN" : "BEGIN IMMEDIATE");
     try {
       // The lock holds off a change of the number, but not the lease's renewal.
@@ -187,7 +190,7 @@ void check_schema_version(const Sql& sql, std::int64_t found) {
 }
 
 std::unique_ptr<Store> open_sql_store(std::unique_ptr<Sql> sql, Epoch epoch) {
-  return std::make_unique<SqlStore>(std::move(sql), epoch);
+  return std::make_unique<SqlStore>(std::move(sql), std::move(epoch));
 }
 
 std::unique_ptr<Store> open_sqlite_store(const std::filesystem::path& file) {

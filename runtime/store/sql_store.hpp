@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "store/sql.hpp"
 #include "store/store.hpp"
 
@@ -15,8 +17,8 @@ void check_schema_version(const Sql& sql, std::int64_t found);
 
 struct Epoch {
   std::int64_t number = 0;
-  /// Whether it is a cluster's lease. Any failure of the database then ends it.
-  bool leased = false;
+  /// For a cluster's lease: whether its holder still counts on it. Any failure of the database also ends a lease.
+  std::function<bool()> leased;
 };
 
 std::unique_ptr<Store> open_sql_store(std::unique_ptr<Sql> sql, Epoch epoch);

@@ -46,6 +46,8 @@ class Store {
 
   /// Whether its epoch is over, so that every call fails.
   virtual bool lost() const = 0;
+  /// Why, once it is.
+  virtual std::string loss() const = 0;
 };
 
 /// Makes the file if need be. Throws Error if it was written by a later version of Muster.

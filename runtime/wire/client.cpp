@@ -1,16 +1,20 @@
 #include "wire/client.hpp"
 
+#include <array>
 #include <numeric>
 
 #include "wire/keyring.hpp"
 #include "wire/proxy.hpp"
+#include "wire/routes.hpp"
 
 namespace muster {
 
 namespace {
 
-/// A frozen server's kernel still accepts connections.
-constexpr Duration handshake_patience = std::chrono::seconds(10);
+/// A frozen server's kernel still accepts connections and bytes, so only silence shows it.
+constexpr Duration cluster_patience = std::chrono::seconds(10);
+constexpr std::array brisk_routes{route::heartbeat, route::fetch,  route::result, route::report, route::seats,
+                                  route::news,      route::status, route::watch,  route::servers};
 /// In stall time-outs: how long a client stays with another server before it tries its own again.
 constexpr int stay_away = 5;
 
@@ -25,11 +29,14 @@ std::size_t home_of(const Kit& kit) {
 Client::Client(Kit kit, Duration stall_timeout)
     : kit_(std::move(kit)), stall_timeout_(stall_timeout), tls_(kit_), home_(home_of(kit_)), next_(home_) {}
 
+Duration Client::brisk_timeout() const {
+  return kit_.servers.size() > 1 ? std::min(stall_timeout_, cluster_patience) : stall_timeout_;
+}
+
 void Client::connect_to(const ServerAddress& server, const std::string& host, const std::stop_token& stop) {
   const Endpoint endpoint{host, server.port};
   TlsStream stream(tls_, dial_server(endpoint, stop));
-  set_stall_timeout(stream.socket(),
-                    kit_.servers.size() > 1 ? std::min(stall_timeout_, handshake_patience) : stall_timeout_);
+  set_stall_timeout(stream.socket(), kit_.servers.size() > 1 ? brisk_timeout() / 2 : stall_timeout_);
   {
     const std::stop_callback interrupt(stop, [&] { stream.interrupt(); });
     if (const std::string name = stream.connect(host).name; name != server.name)
@@ -76,6 +83,9 @@ void Client::call(std::string_view route, const Outgoing& request, const std::fu
   }
   if (tls_.refresh() || (stream_ && stream_->closed_by_peer())) stream_.reset();
   if (!stream_) connect(stop);
+  if (kit_.servers.size() > 1)
+    set_stall_timeout(stream_->socket(),
+                      std::ranges::count(brisk_routes, route) > 0 ? brisk_timeout() : stall_timeout_);
   try {
     const std::stop_callback interrupt(stop, [this] { stream_->interrupt(); });
     HttpResponse response = exchange(route, request);

@@ -31,12 +31,14 @@ class Client {
   std::string call(std::string_view route, const Outgoing& request, const std::stop_token& stop = {});
 
   /// How long the server may hold a request of this client.
-  Duration hold() const { return stall_timeout_ / 3; }
+  Duration hold() const { return brisk_timeout() / 3; }
   const Kit& kit() const { return kit_; }
   /// The name in the certificate of the server that last answered.
   const std::string& server_name() const { return server_name_; }
 
  private:
+  /// For what a live server answers promptly. It is short if there is another to turn to.
+  Duration brisk_timeout() const;
   void connect(const std::stop_token& stop);
   void connect_to(const ServerAddress& server, const std::string& host, const std::stop_token& stop);
   HttpResponse exchange(std::string_view route, const Outgoing& request);

@@ -35,12 +35,6 @@ double fastest(int tries, const std::function<void()>& work) {
   return least;
 }
 
-std::string peer_python() {
-  const char* python = secure_getenv("MUSTER_TEST_PYTHON");
-  if (python == nullptr) throw Error("this benchmark needs the Python that `./dev bench` sets up");
-  return python;
-}
-
 void require_model(const test::Results& results, int rounds) {
   for (const Tensor& tensor : results.model().tensors)
     if (std::ranges::any_of(tensor.values<float>(), [&](float value) { return value != static_cast<float>(rounds); }))
@@ -53,7 +47,7 @@ double seconds_per_round(const test::Results& results, int warm) {
 }
 
 test::Json ask_peer(std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), {peer_python(), "-B", MUSTER_PEERS});
+  arguments.insert(arguments.begin(), {test::python(), "-B", MUSTER_PEERS});
   return test::Json::parse(test::run_ok({.command = arguments}));
 }
 

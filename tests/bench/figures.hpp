@@ -21,7 +21,7 @@ double fastest(int tries, const std::function<void()>& work);
 void require_model(const test::Results& results, int rounds);
 /// From one end to the next, after the first `warm`.
 double seconds_per_round(const test::Results& results, int warm);
-std::string peer_python();
+
 /// Runs a command of peers.py, and returns the JSON that it prints.
 test::Json ask_peer(std::vector<std::string> arguments);
 

@@ -7,7 +7,7 @@ void python_script() {
   constexpr int warm = 3;
   test::Federation federation(
       {.sites = 4,
-       .site_yaml = fmt::format("plugins: []\npolicy: {{job_code: allow}}\npython: {:?}", peer_python()),
+       .site_yaml = fmt::format("plugins: []\npolicy: {{job_code: allow}}\npython: {:?}", test::python()),
        .server_yaml = "plugins: []"});
   const auto round_seconds = [&](const std::string& executor) {
     const std::filesystem::path job = federation.job(test::simple_job(executor, 4, rounds, 500'000));

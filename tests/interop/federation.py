@@ -31,7 +31,9 @@ class Federation:
             "admins": [{"name": role, "org": "north", "role": role} for role in ["project_admin", "lead", "member"]],
         }
         (folder / "project.yml").write_text(json.dumps(project))
-        subprocess.run([program, "provision", "project.yml", "--out", "kits"], cwd=folder, check=True, capture_output=True)
+        subprocess.run(
+            [program, "provision", "project.yml", "--out", "kits"], cwd=folder, check=True, capture_output=True
+        )
         for name, config in {"server": server or {}, **sites}.items():
             kind = "server" if name == "server" else "site"
             (folder / f"kits/{name}/{kind}.yml").write_text(json.dumps(config, default=str))

@@ -141,7 +141,10 @@ def test_filters_compression_and_secure_aggregation_apply_to_a_script(run):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (script("flare.receive()\n{}['key']"), "KeyError: 'key' (scripts/train.py, line 4)"),
+        (script("flare.receive()\n{}['key']"), "KeyError: '...' (scripts/train.py, line 4)"),
+        ("raise OSError('the disk is full')", "OSError: the disk is full (scripts/train.py, line 1)"),
+        (script("import time; flare.shutdown(); time.sleep(60)"), "called shutdown() before the job's end"),
+        (script("import multiprocessing as m; m.get_context('fork').Pool(1).apply(flare.dataset, 'a')"), "forked"),
         ("def f(:", "(scripts/train.py, line 1)"),
         ("import absent", "ModuleNotFoundError: No module named 'absent'"),
         ("print()", "train.py exited without calling init()"),
@@ -158,15 +161,46 @@ def test_filters_compression_and_secure_aggregation_apply_to_a_script(run):
     ],
 )
 def test_a_faulty_script_fails_the_job_with_its_cause(run, text, cause):
-    summary, _ = run(text, sites=1, executor={"init_timeout": "2s"} if "sleep" in text else {})
+    summary, _ = run(text, sites=1, executor={"init_timeout": "2s"} if "init_timeout" in cause else {})
     assert summary["state"] == "failed"
     assert cause in summary["reason"]
 
 
-def test_a_site_can_keep_an_exception_to_itself(run):
-    summary, _ = run("raise ValueError('Jane Doe')", sites=1, site={"policy": {"share_errors": "none"}})
+@pytest.mark.parametrize("level", ["none", "cause", "full"])
+def test_a_site_decides_how_much_of_an_exception_leaves_it(run, level):
+    summary, _ = run("""float("Jane O'Doe")""", sites=1, site={"policy": {"share_errors": level}})
     assert summary["state"] == "failed"
-    assert "Jane" not in summary["reason"]
+    assert ("could not convert" in summary["reason"]) == (level != "none")
+    assert ("Doe" in summary["reason"]) == (level == "full")
+
+
+def test_an_evaluation_needs_metrics(run):
+    summary, _ = run(script("while task := flare.receive(): flare.send(task)"), controller={"evaluate": {"val": {}}})
+    assert '"evaluate" needs metrics' in summary["reason"]
+
+
+@pytest.mark.parametrize("entry", [{"type": "clip", "norm": 1}, {"type": "exclude", "tensors": "b"}])
+def test_a_policy_that_filters_results_gives_no_first_model(run, entry):
+    text = script("while flare.receive(): flare.send(flare.FLModel(params={'a': [1.0], 'b': [2.0]}))")
+    summary, _ = run(text, model={"from_site": "site-1"}, sites=1, site={"policy": {"task_result_filters": [entry]}})
+    assert "does not let a whole model leave" in summary["reason"]
+
+
+def test_threads_get_the_paths_of_a_dataset_in_any_format(run, tmp_path):
+    summary, model = run(
+        script(f"""
+            from concurrent.futures import ThreadPoolExecutor
+            names = ["a", "b"] * 20
+            found = ThreadPoolExecutor(4).map(flare.dataset, names)
+            task = flare.receive()
+            assert [one["train"]["scans"] for one in found] == ["{tmp_path}/sites/site-1/" + name for name in names]
+            flare.send(task)
+        """),
+        controller={"rounds": 1},
+        sites=1,
+        site={"datasets": {name: {"format": "files", "train": {"scans": name}} for name in "ab"}},
+    )
+    assert model, summary["reason"]
 
 
 def test_a_missing_interpreter_is_named(run):
@@ -177,6 +211,7 @@ def test_a_missing_interpreter_is_named(run):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
+        ({"controller": {"scaffold": True}}, "applies control variates"),
         ({"executor": {"script": "job.yml"}}, "must be a .py file"),
         ({"executor": {"script": "scripts/trian.py"}}, "trian.py is none"),
         ({"model": {"from_site": "site-1"}, "controller": {"secure_aggregation": {"threshold": 2}}}, "as a file"),

@@ -20,7 +20,7 @@ from selenium import webdriver
 from selenium.webdriver.common.keys import Keys
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-MARKUP = "<script>document.title='broken'</script>"
+MARKUP = "<script>document.title=1</script>"
 SCRIPT = f"""
 import time
 import muster.client as flare

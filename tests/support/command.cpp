@@ -39,6 +39,12 @@ Ran muster(std::vector<std::string> arguments) {
   return run({.command = arguments});
 }
 
+std::string python() {
+  const char* path = secure_getenv("MUSTER_TEST_PYTHON");
+  if (path == nullptr) throw Error("set MUSTER_TEST_PYTHON, as `./dev` does");
+  return path;
+}
+
 std::filesystem::path test_plugin(const std::string& name) {
   return install_prefix() / "tests" / "plugins" / (name + ".so");
 }

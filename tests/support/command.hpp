@@ -22,6 +22,8 @@ std::string run_ok(const ProcessOptions& options);
 
 std::filesystem::path program();
 Ran muster(std::vector<std::string> arguments);
+/// An interpreter with the packages of tools/environments/interop.yml.
+std::string python();
 /// A plugin of tests/plugins.
 std::filesystem::path test_plugin(const std::string& name);
 

@@ -1,8 +1,10 @@
 #include <csignal>
 
+#include "store/sql.hpp"
 #include "support/check.hpp"
 #include "support/federation.hpp"
 #include "support/postgres.hpp"
+#include "wire/messages.pb.h"
 #include "wire/routes.hpp"
 
 namespace muster::test {
@@ -107,7 +109,7 @@ TEST_CASE_FIXTURE(ThreeServers, "sites spread over the servers, and the job outl
 
 TEST_CASE_FIXTURE(ThreeServers, "a leader that was frozen past its lease wakes up as a follower, and changes nothing") {
   process("server").signal(SIGSTOP);
-  CHECK(server("leader")["name"] != "server");
+  wait_until("another leads", [&] { return server("leader")["name"] != "server"; });
   await_progress();
   process("server").signal(SIGCONT);
   await_log("server", "following server-");
@@ -175,6 +177,56 @@ TEST_CASE_FIXTURE(
   CHECK_HAS(admin({"job", "list"}, "member").err, "was revoked");
   REQUIRE(admin({"job", "resume", id}).code == 0);
   check_result();
+}
+
+TEST_CASE_FIXTURE(Cluster, "a server that has lost the shared folder leaves the lease to the others") {
+  serve({"server"});
+  std::filesystem::create_directory_symlink(folder() / "blobs", folder() / "link");
+  start("server-2", {flags[0], flags[1], flags[2], folder() / "link"});
+  std::filesystem::remove(folder() / "link");
+  stop("server");
+  await_log("server-2", "is not the folder that goes with");
+  serve({"server-3"});
+  CHECK(server("leader")["name"] == "server-3");
+}
+
+TEST_CASE_FIXTURE(Cluster, "a drain waits while the only other server is dead") {
+  serve({"server", "server-2"});
+  kill("server-2");
+  Client(Kit::load(kit("admin"))).call(route::drain, {[] {
+                                         proto::JobRequest request;
+                                         request.set_name("server");
+                                         return request.SerializeAsString();
+                                       }()});
+  wait_until("the other is lost", [&] { return server("server-2")["state"] == "lost"; });
+  CHECK(server("server")["state"] == "draining");
+  serve({"server-3"});
+  CHECK(process("server").wait().ok());
+}
+
+TEST_CASE_FIXTURE(Cluster, "a database that stalls, or refuses commits, uses up no round, and the log says why") {
+  serve({"server"});
+  start("site-1");
+  id = submit(job(simple_job("type: shift, delay: 4s", 1)),
+              {"server.controllers.0.round_timeout=6s", "server.controllers.0.on_failed_round=skip"});
+  await_running(id, 1);
+  const auto database = connect_postgres(flags[1]);
+  const auto signal_backends =
+      [&, backends = database->run("SELECT pid::bigint FROM pg_stat_activity WHERE datname = current_database() AND "
+                                   "pid != pg_backend_pid() AND backend_type = 'client backend'",
+                                   {})](int number) {
+        for (const SqlRow& row : backends) ::kill(static_cast<pid_t>(std::get<std::int64_t>(row[0])), number);
+      };
+  database->script("ALTER TABLE checkpoints ADD CONSTRAINT no_room CHECK (sequence < 1) NOT VALID");
+  signal_backends(SIGSTOP);
+  await_log("server", "ran out of its round_timeout");
+  signal_backends(SIGCONT);
+  await_log("server", "violates check constraint \"no_room\"");
+  database->script("ALTER TABLE checkpoints DROP CONSTRAINT no_room");
+  CHECK(await_end(id)["state"] == "completed");
+  const Results results = download(id);
+  CHECK(results.rounds.size() == 1);
+  CHECK(values_of(results.model().at("t0")).at(0) == 1);
 }
 
 TEST_CASE("edges, secure aggregation and a site's limits work through followers") {

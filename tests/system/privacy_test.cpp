@@ -92,8 +92,7 @@ TEST_CASE_FIXTURE(Budgeted, "nothing gets round a budget") {
                    {noise, "site.executors.0.tasks='*'", "server.controllers.1={type: cross_site_eval}"}),
             "cannot cover cross_site_eval");
   CHECK_HAS(reason("name: b\nserver: {controllers: [{type: boosting, rounds: 1}]}\nsite: {executors: [{tasks: "
-                   "'boost.*', type: boosting, dataset: d}]}",
-                   {noise}),
+                   "'boost.*', type: boosting, dataset: d}]}"),
             "cannot cover boosting");
   CHECK_HAS(reason(simple_job(named, 1), {noise, "data={columns: [a]}"}),
             "give each numeric column's under data.statistics");

@@ -13,7 +13,9 @@ const refresh = () => wake();
 async function step() {
   const overview = await (await ask("overview")).json();
   byId("project").textContent = overview.project;
-  byId("who").textContent = overview.admin ? `${overview.admin.name} · ${overview.admin.role.replace("_", " ")}` : "result folder";
+  byId("who").textContent = overview.admin
+    ? `${overview.admin.name} · ${overview.admin.role.replace("_", " ")}`
+    : "result folder";
   const id = overview.admin ? (location.hash.match(/^#\/job\/(\w+)$/)?.[1] ?? "") : overview.jobs[0].id;
   if (id !== shown) {
     shown = id;
@@ -31,7 +33,9 @@ function useTheme(theme) {
 
 useTheme(sessionStorage.theme ?? "");
 byId("theme").onclick = () => {
-  const dark = sessionStorage.theme ? sessionStorage.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const dark = sessionStorage.theme
+    ? sessionStorage.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   useTheme(dark ? "light" : "dark");
 };
 for (const event of ["hashchange", "resize"]) addEventListener(event, refresh);

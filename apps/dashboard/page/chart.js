@@ -14,12 +14,13 @@ export function ticks(low, high, wanted, least = 0) {
   return Array.from({ length }, (_, i) => (first + i) * step);
 }
 
-const extent = (values) => values.reduce(([low, high], v) => [Math.min(low, v), Math.max(high, v)], [Infinity, -Infinity]);
+const extent = (values) =>
+  values.reduce(([low, high], v) => [Math.min(low, v), Math.max(high, v)], [Infinity, -Infinity]);
 
 /** Where the pointer or the keyboard last was in each chart, so that a redraw keeps its readout. */
 const cursors = new Map();
 
-function frame({ key, width, label, xLabel, yLabel, xRange, yRange, format }) {
+function frame({ key, width, label, xLabel, yLabel, xRange, yRange }) {
   const levels = ticks(...yRange, 4);
   const [left, right, bottom] = [MARGIN.left, width - MARGIN.right, HEIGHT - MARGIN.bottom];
   const x = (value) => left + ((right - left) * (value - xRange[0])) / (xRange[1] - xRange[0]);
@@ -27,14 +28,24 @@ function frame({ key, width, label, xLabel, yLabel, xRange, yRange, format }) {
   const marks = ticks(...xRange, Math.max(width / 80, 2), 1).filter((at) => at >= xRange[0] && at <= xRange[1]);
   const picture = svg(
     "svg",
-    { viewBox: `0 0 ${width} ${HEIGHT}`, role: "img", tabindex: 0, "data-key": key, "aria-label": `${label}. Arrow keys read its values.` },
+    {
+      viewBox: `0 0 ${width} ${HEIGHT}`,
+      role: "img",
+      tabindex: 0,
+      "data-key": key,
+      "aria-label": `${label}. Arrow keys read its values.`,
+    },
     levels.map((level) => [
       svg("line", { class: "grid", x1: left, x2: right, y1: y(level), y2: y(level) }),
-      svg("text", { x: left - 8, y: y(level) + 4, "text-anchor": "end" }, format(level)),
+      svg("text", { x: left - 8, y: y(level) + 4, "text-anchor": "end" }, number(level, 7)),
     ]),
     marks.map((at) => svg("text", { x: x(at), y: bottom + 17, "text-anchor": "middle" }, count(at))),
     svg("text", { class: "axis", x: (left + right) / 2, y: HEIGHT - 4, "text-anchor": "middle" }, xLabel),
-    svg("text", { class: "axis", transform: `translate(11 ${bottom / 2}) rotate(-90)`, "text-anchor": "middle" }, yLabel),
+    svg(
+      "text",
+      { class: "axis", transform: `translate(11 ${bottom / 2}) rotate(-90)`, "text-anchor": "middle" },
+      yLabel,
+    ),
   );
   return { key, width, picture, x, y };
 }
@@ -51,7 +62,10 @@ function withReadout({ key, width, picture, x }, stops, describe, pick) {
     const at = x(stops[index]);
     for (const end of ["x1", "x2"]) rule.setAttribute(end, at);
     tip.replaceChildren(...describe(stops[index]));
-    Object.assign(tip.style, at > width / 2 ? { left: "", right: `${width - at + 10}px` } : { left: `${at + 10}px`, right: "" });
+    Object.assign(
+      tip.style,
+      at > width / 2 ? { left: "", right: `${width - at + 10}px` } : { left: `${at + 10}px`, right: "" },
+    );
   };
   const nearest = (event) => {
     const box = picture.getBoundingClientRect();
@@ -77,14 +91,18 @@ function withReadout({ key, width, picture, x }, stops, describe, pick) {
 
 export const swatch = (tone) => html("i", { class: `swatch ${tone}` });
 export const legend = (entries) =>
-  html("p", { class: "legend" }, entries.map(({ name, tone }) => html("span", {}, swatch(tone), name)));
+  html(
+    "p",
+    { class: "legend" },
+    entries.map(({ name, tone }) => html("span", {}, swatch(tone), name)),
+  );
 
 /** Each of `series` has a `name`, a `tone`, and `points`, a Map from round to value. `best` marks a round. */
 export function lineChart({ series, best, ...options }) {
   const rounds = [...new Set(series.flatMap((one) => [...one.points.keys()]))].sort((a, b) => a - b);
   const values = series.flatMap((one) => [...one.points.values()]);
   const xRange = [rounds[0], Math.max(rounds.at(-1), rounds[0] + 1)];
-  const plot = frame({ ...options, xLabel: "round", xRange, yRange: extent(values), format: number });
+  const plot = frame({ ...options, xLabel: "round", xRange, yRange: extent(values) });
   const { picture, x, y } = plot;
   if (best >= xRange[0] && best <= xRange[1]) {
     const late = x(best) > options.width - 70;
@@ -101,14 +119,20 @@ export function lineChart({ series, best, ...options }) {
   }
   const describe = (round) => [
     html("b", {}, `Round ${count(round)}`),
-    ...series.filter((one) => one.points.has(round)).map((one) => html("div", {}, swatch(one.tone), one.name, html("b", {}, number(one.points.get(round))))),
+    ...series
+      .filter((one) => one.points.has(round))
+      .map((one) => html("div", {}, swatch(one.tone), one.name, html("b", {}, number(one.points.get(round))))),
   ];
   return html("figure", {}, html("figcaption", {}, options.label), withReadout(plot, rounds, describe), legend(series));
 }
 
 /** Each of `bars` has a `value` and a `tone`. They are numbered from 1. */
 export function barChart({ bars, describe, pick, ...options }) {
-  const plot = frame({ ...options, xRange: [0.5, bars.length + 0.5], yRange: [0, extent(bars.map((one) => one.value))[1]], format: number });
+  const plot = frame({
+    ...options,
+    xRange: [0.5, bars.length + 0.5],
+    yRange: [0, extent(bars.map((one) => one.value))[1]],
+  });
   const { picture, x, y } = plot;
   const width = Math.max(1, Math.min((x(1) - x(0)) * 0.75, 28));
   let drawn = { at: -1 };

@@ -43,7 +43,13 @@ export function bar(fraction, label) {
 export function table(label, headings, rows) {
   const kind = (column) => (headings[column]?.endsWith("#") ? "number" : false);
   const head = headings.map((text, i) => html("th", { class: kind(i), scope: "col" }, text.replace(/#$/, "")));
-  const body = rows.map((row) => html("tr", {}, row.map((cell, i) => html("td", { class: kind(i) }, cell))));
+  const body = rows.map((row) =>
+    html(
+      "tr",
+      {},
+      row.map((cell, i) => html("td", { class: kind(i) }, cell)),
+    ),
+  );
   const grid = html("table", { "aria-label": label }, html("thead", {}, html("tr", {}, head)), html("tbody", {}, body));
   return html("div", { class: "scroll", tabindex: 0, "data-key": label }, grid);
 }

@@ -2,10 +2,10 @@ const significant = (digits) => new Intl.NumberFormat("en", { maximumSignificant
 
 export const count = new Intl.NumberFormat("en").format;
 
-export function number(value) {
+export function number(value, digits = 4) {
   if (!Number.isFinite(value)) return "–";
   const size = Math.abs(value);
-  return size !== 0 && (size < 1e-4 || size >= 1e7) ? value.toExponential(2) : significant(4)(value);
+  return size !== 0 && (size < 1e-4 || size >= 1e7) ? value.toExponential(2) : significant(digits)(value);
 }
 
 export function bytes(value) {
@@ -14,7 +14,11 @@ export function bytes(value) {
 }
 
 export function duration(ms) {
-  const [unit, size] = [["h", 3_600_000], ["min", 60_000], ["s", 1000]].find(([, one]) => ms >= one) ?? ["ms", 1];
+  const [unit, size] = [
+    ["h", 3_600_000],
+    ["min", 60_000],
+    ["s", 1000],
+  ].find(([, one]) => ms >= one) ?? ["ms", 1];
   return `${significant(3)(ms / size)} ${unit}`;
 }
 

@@ -7,27 +7,47 @@ import { bytes, count, duration, number, plural } from "./format.js";
 import { tableCards } from "./tables.js";
 import { timelineCard } from "./timeline.js";
 
-const tile = (label, value, more) => html("div", { class: "card tile" }, html("small", {}, label), html("b", {}, value), html("span", { class: "muted" }, more));
+const tile = (label, value, more) =>
+  html(
+    "div",
+    { class: "card tile" },
+    html("small", {}, label),
+    html("b", {}, value),
+    html("span", { class: "muted" }, more),
+  );
 
 function tiles(job, attempts) {
   const total = (read) => attempts.reduce((sum, attempt) => sum + read(attempt), 0);
   const [down, up] = ["down", "up"].map((way) => total((attempt) => attempt.bytes[way]));
   const saved = total((attempt) => attempt.bytes.saved.down + attempt.bytes.saved.up);
   const spent = Object.values(job.privacy).sort((a, b) => b.epsilon - a.epsilon)[0];
-  const headline = (metrics) => ["accuracy", "auc", "iou_macro", "rmse", "loss", ...Object.keys(metrics)].find((name) => Number.isFinite(metrics[name]));
+  const headline = (metrics) =>
+    ["accuracy", "auc", "iou_macro", "rmse", "loss", ...Object.keys(metrics)].find((name) =>
+      Number.isFinite(metrics[name]),
+    );
   return [
-    tile("Rounds", job.rounds ? `${count(job.round)} of ${count(job.rounds)}` : count(job.round), job.rounds && bar(job.round / job.rounds, "rounds")),
-    Object.entries(job.best).map(([split, { round, metrics }]) => tile(`Best on ${split}`, number(metrics[headline(metrics)]), `${headline(metrics)}, round ${count(round)}`)),
+    tile(
+      "Rounds",
+      job.rounds ? `${count(job.round)} of ${count(job.rounds)}` : count(job.round),
+      job.rounds && bar(job.round / job.rounds, "rounds"),
+    ),
+    Object.entries(job.best).map(([split, { round, metrics }]) =>
+      tile(`Best on ${split}`, number(metrics[headline(metrics)]), `${headline(metrics)}, round ${count(round)}`),
+    ),
     tile("Time in rounds", duration(total((attempt) => attempt.duration_ms)), plural(attempts.length, "attempt")),
-    tile("Traffic", bytes(down + up), `${bytes(down)} down, ${bytes(up)} up${saved > 0 ? `, ${bytes(saved)} saved` : ""}`),
-    spent && tile("Privacy spent", `ε ${number(spent.epsilon)}`, `the most of any site, at δ ${number(spent.delta)}`),
+    tile(
+      "Traffic",
+      bytes(down + up),
+      `${bytes(down)} down, ${bytes(up)} up${saved > 0 ? `, ${bytes(saved)} saved` : ""}`,
+    ),
+    spent &&
+      tile("Privacy spent", `ε ${number(spent.epsilon)}`, `highest of any site, δ\u00a0${spent.delta.toExponential()}`),
   ];
 }
 
 function phase(job) {
-  const tasks = Object.values(job.tasks);
-  const doing = tasks.length > 0 && `Round ${count(job.round + 1)}: ${[...new Set(tasks.map((one) => one.task))].join(", ")}`;
-  return [doing, job.reason].filter(Boolean).join(" · ");
+  if (job.state !== "running") return job.reason;
+  return `Round ${count(job.round + 1)}: ${job.reason.replace(/ in round \d+$/, "") || "at the server"}`;
 }
 
 function confirmAbort(job, abort) {
@@ -49,7 +69,14 @@ export function jobView(id, refresh) {
   const waiting = html("p", { id: "phase", class: "muted wrap" });
   const refusal = html("p", { id: "refusal", class: "notice bad", role: "alert", hidden: true });
   const cards = [curvesCard, timelineCard, tableCards].map((make) => make(() => draw()));
-  const element = html("div", { class: "stack" }, html("div", {}, head, waiting), refusal, summary, cards.map((one) => one.element));
+  const element = html(
+    "div",
+    { class: "stack" },
+    html("div", {}, head, waiting),
+    refusal,
+    summary,
+    cards.map((one) => one.element),
+  );
 
   const attempt = (work) => async () => {
     refusal.hidden = true;
@@ -67,10 +94,23 @@ export function jobView(id, refresh) {
     if (!admin) return [];
     const viewer = admin.role === "member";
     const button = (label, key, onclick, tone) =>
-      html("button", { type: "button", id: label.toLowerCase(), "data-key": key, class: tone, onclick, disabled: viewer, title: viewer && "A member can only view" }, label);
+      html(
+        "button",
+        {
+          type: "button",
+          id: label.toLowerCase(),
+          "data-key": key,
+          class: tone,
+          onclick,
+          disabled: viewer,
+          title: viewer && "A member can only view",
+        },
+        label,
+      );
     const open = ["queued", "running", "paused"].includes(job.state);
     return [
-      open && (job.state === "paused" ? button("Resume", "hold", act("resume")) : button("Pause", "hold", act("pause"))),
+      open &&
+        (job.state === "paused" ? button("Resume", "hold", act("resume")) : button("Pause", "hold", act("pause"))),
       open && button("Abort", "abort", () => confirmAbort(job, act("abort")), "danger"),
       button("Download", "download", download),
     ];
@@ -79,11 +119,18 @@ export function jobView(id, refresh) {
   function draw() {
     document.title = `${job.name} · Muster`;
     head.update([job.name, job.state, job.warnings], () => [
-      html("div", {}, html("p", { class: "muted" }, admin && [html("a", { href: "#/", "data-key": "back" }, "All jobs"), " / "], id), html("h1", {}, job.name, badge(job.state))),
+      html(
+        "div",
+        {},
+        html("p", { class: "muted" }, admin && [html("a", { href: "#/", "data-key": "back" }, "All jobs"), " / "], id),
+        html("h1", {}, job.name, badge(job.state)),
+      ),
       html("div", { class: "actions" }, controls()),
       job.warnings.map((warning) => html("p", { class: "notice" }, warning)),
     ]);
-    waiting.textContent = phase(job);
+    waiting.textContent = waiting.title = phase(job);
+    // It changes every second, and must not move the page.
+    waiting.classList.toggle("steady", job.state === "running");
     summary.update([attempts.length, job.round, job.rounds, job.privacy, job.best], () => tiles(job, attempts));
     const columns = getComputedStyle(element.querySelector(".pair")).gridTemplateColumns;
     for (const one of cards) one.update(job, attempts, Math.floor(Number.parseFloat(columns)));

@@ -10,7 +10,12 @@ function jobRow(job) {
   return [
     html("a", { href: `#/job/${job.id}`, "data-key": job.id }, job.name),
     badge(job.state),
-    html("span", { class: "meter" }, bar(job.round / job.rounds, "rounds"), `${count(job.round)} / ${count(job.rounds)}`),
+    html(
+      "span",
+      { class: "meter" },
+      bar(job.round / job.rounds, "rounds"),
+      `${count(job.round)} / ${count(job.rounds)}`,
+    ),
     job.submitter,
     new Date(job.submitted).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),
     html("span", { class: "muted clip" }, job.reason),
@@ -18,7 +23,10 @@ function jobRow(job) {
 }
 
 function siteRow(site) {
-  const task = site.task && [bar(site.task.progress, "progress"), `${site.task.task} ${Math.round(100 * site.task.progress)}%`];
+  const task = site.task && [
+    bar(site.task.progress, "progress"),
+    `${site.task.task} ${Math.round(100 * site.task.progress)}%`,
+  ];
   const online = site.state === "online";
   return html(
     "li",
@@ -35,7 +43,10 @@ function crowd(sites) {
   const cell = (site) => html("i", { class: toneOf(site), title: `${site.name}: ${site.task?.task ?? site.state}` });
   const [away, busy] = ["bad", "tone-0"].map((tone) => sites.filter((site) => toneOf(site) === tone));
   const summary = `${plural(sites.length, "site")}: ${count(busy.length)} at work, ${count(sites.length - busy.length - away.length)} idle, ${count(away.length)} away`;
-  return [html("li", {}, note(summary), html("div", { class: "cells" }, sites.map(cell))), away.slice(0, MAX_ROWS).map(siteRow)];
+  return [
+    html("li", {}, note(summary), html("div", { class: "cells" }, sites.map(cell))),
+    away.slice(0, MAX_ROWS).map(siteRow),
+  ];
 }
 
 function branch(name, kind, state, members, all) {
@@ -49,7 +60,9 @@ function branch(name, kind, state, members, all) {
     html(
       "ul",
       {},
-      edges.map((edge) => branch(edge.name, `edge, load ${number(Math.round(100 * edge.load) / 100)}`, edge.state, below(edge), all)),
+      edges.map((edge) =>
+        branch(edge.name, `edge, load ${number(Math.round(100 * edge.load) / 100)}`, edge.state, below(edge), all),
+      ),
       sites.length > MAX_ROWS ? crowd(sites) : sites.map(siteRow),
     ),
   );
@@ -64,22 +77,42 @@ function tree({ servers, sites, jobs }, wanted) {
   const edges = new Set(all.map((one) => one.name));
   const leader = servers.find((server) => server.role === "leader").name;
   const roots = (server) => all.filter((one) => !edges.has(one.via) && (one.server || leader) === server.name);
-  const kind = (server) => (servers.length > 1 && server.role !== "none" ? `server, ${server.role}` : "server");
-  return html("ul", { class: "tree" }, servers.map((server) => branch(server.name, kind(server), server.state, roots(server), all)));
+  const kind = (server) =>
+    servers.length > 1 && server.role !== "none" ? `${server.role}, ${server.address}` : server.address;
+  return html(
+    "ul",
+    { class: "tree" },
+    servers.map((server) => branch(server.name, kind(server), server.state, roots(server), all)),
+  );
 }
 
 export function overviewView() {
   const [jobs, federation] = [region(), region()];
   let last;
-  const search = html("input", { type: "search", placeholder: "Find a site", "aria-label": "Find a site", oninput: () => update(last) });
+  const search = html("input", {
+    type: "search",
+    placeholder: "Find a site",
+    "aria-label": "Find a site",
+    oninput: () => update(last),
+  });
   const update = (overview) => {
     last = overview;
     const rows = overview.jobs.toReversed();
     jobs.update(rows, () =>
-      rows.length ? table("Jobs", ["Name", "State", "Rounds", "By", "Submitted", "Note"], rows.map(jobRow)) : note("There are no jobs yet. Submit one with muster job submit."),
+      rows.length
+        ? table("Jobs", ["Name", "State", "Rounds", "By", "Submitted", "Note"], rows.map(jobRow))
+        : note("There are no jobs yet. Submit one with muster job submit."),
     );
     const states = [...overview.servers, ...overview.sites].map(({ last_heard_s, ...rest }) => rest);
     federation.update([states, rows, search.value], () => tree(overview, search.value.trim().toLowerCase()));
   };
-  return { element: html("div", { class: "stack" }, card("Jobs", jobs), card("Federation", html("div", { class: "controls" }, search), federation)), update };
+  return {
+    element: html(
+      "div",
+      { class: "stack" },
+      card("Jobs", jobs),
+      card("Federation", html("div", { class: "controls" }, search), federation),
+    ),
+    update,
+  };
 }

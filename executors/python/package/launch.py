@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import runpy
 import select
 import signal
@@ -25,17 +26,28 @@ def tie_group_to(channel: socket.socket) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def describe(error: BaseException, folder: str) -> str:
+def describe(error: BaseException, message: str, folder: str) -> str:
     """Its type and message, and the last line of the job's own code that it passed through."""
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError):
         places.append((error.filename or "", error.lineno))
     own = [f" ({os.path.relpath(file, folder)}, line {line})" for file, line in places if file.startswith(folder)]
-    return f"{type(error).__name__}: {str(error)[:1000]}{own[-1] if own else ''}"
+    return f"{type(error).__name__}: {message[:1000]}{own[-1] if own else ''}"
+
+
+def without_values(error: Exception) -> str:
+    """Python's messages quote the cell or the file that they are about, which a site may keep to itself."""
+    if isinstance(error, (ImportError, NameError, AttributeError, SyntaxError)):
+        return str(error)
+    return re.sub(r"(?<!\w)(b?)(['\"]).*\2", r"\1\2...\2", str(error)[:2000], flags=re.DOTALL)
 
 
 def abort(_number: int, _frame: FrameType | None) -> None:
     raise TaskAborted
+
+
+def reset_signal() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def main() -> int:
@@ -47,13 +59,16 @@ def main() -> int:
     del sys.argv[0]
     sys.path.insert(0, os.path.dirname(script))
     signal.signal(signal.SIGTERM, abort)
+    os.register_at_fork(after_in_child=reset_signal)
     try:
         runpy.run_path(script, run_name="__main__")
     except TaskAborted:
         return 1
     except Exception as error:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         traceback.print_exc()
-        link.send("error", text=describe(error, folder), misuse=isinstance(error, MisuseError))
+        text, unquoted = (describe(error, message, folder) for message in (str(error), without_values(error)))
+        link.send("error", text=text, unquoted=unquoted, misuse=isinstance(error, MisuseError))
         return 1
     return 0
 

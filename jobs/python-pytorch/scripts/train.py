@@ -3,11 +3,10 @@
 import argparse
 import gzip
 
+import muster.client as flare
 import numpy as np
 import torch
 from torch import nn
-
-import muster.client as flare
 
 
 def load(files: dict[str, str]) -> tuple[torch.Tensor, torch.Tensor]:

@@ -29,8 +29,15 @@ def serve(tensors, values, rounds):
             pathlib.Path("verdict").write_text(str(all((one == rounds).all() for one in model)))
 
     zeros = ndarrays_to_parameters([np.zeros(values, np.float32) for _ in range(tensors)])
-    strategy = FedAvg(fraction_evaluate=0, min_fit_clients=4, min_available_clients=4, initial_parameters=zeros, evaluate_fn=check)
-    start_server(server_address=ADDRESS, config=ServerConfig(rounds), strategy=strategy, certificates=(authority, certificate, key))
+    strategy = FedAvg(
+        fraction_evaluate=0, min_fit_clients=4, min_available_clients=4, initial_parameters=zeros, evaluate_fn=check
+    )
+    start_server(
+        server_address=ADDRESS,
+        config=ServerConfig(rounds),
+        strategy=strategy,
+        certificates=(authority, certificate, key),
+    )
 
 
 if sys.argv[1] == "server":

@@ -20,9 +20,10 @@ from with_flower import Flower, OldFlower, TunedFlower
 from with_muster import PROGRAM, Muster
 from with_nvflare import NVFlare, OffloadingNVFlare, TunedNVFlare
 
-REPEATS = 3
+# The peers' defaults are far behind their best, and slow, so those run once.
+REPEATS = collections.defaultdict(lambda: 3, {NVFlare: 1, Flower: 1})
 # Each system's rounds of the small model, enough for some seconds. 0 leaves that out.
-SYSTEMS = {Muster: 1000, NVFlare: 4, TunedNVFlare: 20, OffloadingNVFlare: 0, Flower: 4, TunedFlower: 4, OldFlower: 200}
+SYSTEMS = {Muster: 1000, NVFlare: 4, TunedNVFlare: 20, OffloadingNVFlare: 0, Flower: 3, TunedFlower: 3, OldFlower: 200}
 SMALL, LARGE, FIRST = "a round of 10,000 values, s", "a round of 100 MB, s", "from submission to the first task, s"
 SERVER, IDLE, SIXTEEN = "the server's peak at 100 MB, MB", "an idle site, MB", "the server's peak at 16 sites, MB"
 SIMULATE, TRAIN = "simulating 10 sites for 5 rounds, s", "the demo's training, s"
@@ -60,22 +61,22 @@ def measure(kind, data):
 
     with running(kind) as system:
         note(IDLE, system.idle_site())
-        for _ in range(REPEATS if SYSTEMS[kind] else 0):
+        for _ in range(REPEATS[kind] if SYSTEMS[kind] else 0):
             timing = system.job(Work(1, 10_000, SYSTEMS[kind]))
             note(SMALL, timing.round)
             note(FIRST, timing.first_task)
-        for _ in range(REPEATS):
-            timing, peak = system.measure(Work(50, 500_000, 4))
+        for _ in range(REPEATS[kind]):
+            timing, peak = system.measure(Work(50, 500_000, 3 if kind in (Flower, TunedFlower) else 4))
             note(LARGE, timing.round)
             note(SERVER, peak)
-        for _ in range(REPEATS if kind in (Muster, TunedNVFlare) else 0):
+        for _ in range(REPEATS[kind] if kind in (Muster, TunedNVFlare) else 0):
             seconds, accuracy = system.train(data)
             assert accuracy > 0.83, accuracy
             note(TRAIN, seconds)
-    for _ in range(REPEATS if kind in (Muster, NVFlare, TunedNVFlare) else 0):
+    for _ in range(REPEATS[kind] if kind in (Muster, NVFlare, TunedNVFlare) else 0):
         with running(kind, 10, deploy=False) as system:
             note(SIMULATE, system.simulate(Work(1, 10_000, 5)))
-    for _ in range(REPEATS if kind is Muster else 0):
+    for _ in range(REPEATS[kind] if kind is Muster else 0):
         with running(kind, 16) as system:
             note(SIXTEEN, system.measure(Work(50, 500_000, 3))[1])
 
@@ -117,7 +118,9 @@ def main(site_yml, *chosen):
     for what, by_system in figures.items():
         print(what)
         for kind, values in by_system.items():
-            print(f"  {kind.__name__:<20}{statistics.median(values):10.4g}   from {min(values):.4g} to {max(values):.4g}")
+            print(
+                f"  {kind.__name__:<20}{statistics.median(values):10.4g}   from {min(values):.4g} to {max(values):.4g}"
+            )
     return 0 if chosen or judge() else 1
 
 

@@ -76,7 +76,9 @@ class System:
             )
 
     def run(self, *command):
-        ran = subprocess.run(list(map(str, command)), cwd=self.folder, env=self.environment, capture_output=True, text=True, timeout=900)
+        ran = subprocess.run(
+            list(map(str, command)), cwd=self.folder, env=self.environment, capture_output=True, text=True, timeout=900
+        )
         if ran.returncode != 0:
             raise RuntimeError(ran.stdout + ran.stderr)
         return ran.stdout

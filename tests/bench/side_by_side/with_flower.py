@@ -13,22 +13,40 @@ class Flower(System):
     settings = {}
 
     def make_certificate(self):
-        project = {"name": "bench", "servers": [{"name": "server", "hosts": ["localhost", "127.0.0.1"]}], "sites": [{"name": "site"}], "admins": [{"name": "admin"}]}
+        project = {
+            "name": "bench",
+            "servers": [{"name": "server", "hosts": ["localhost", "127.0.0.1"]}],
+            "sites": [{"name": "site"}],
+            "admins": [{"name": "admin"}],
+        }
         (self.folder / "project.yml").write_text(json.dumps(project))
         self.run(PROGRAM, "provision", "project.yml", "--out", "kits")
-        self.environment |= {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1", "FLWR_HOME": str(self.folder / "home")}
+        self.environment |= {
+            "FLWR_TELEMETRY_ENABLED": "0",
+            "FLWR_DISABLE_UPDATE_CHECK": "1",
+            "FLWR_HOME": str(self.folder / "home"),
+        }
 
     def deploy(self):
         self.make_certificate()
         self.environment |= {"FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1", **self.settings}
         authority, certificate, key = (self.folder / f"kits/server/{name}.pem" for name in ["ca", "cert", "key"])
         (self.folder / "home").mkdir()
-        connection = f'[superlink]\ndefault = "bench"\n[superlink.bench]\naddress = "127.0.0.1:8000"\nroot-certificates = "{authority}"\n'
-        (self.folder / "home/config.toml").write_text(connection)
-        self.start("server", "flower-superlink", "--ssl-ca-certfile", authority, "--ssl-certfile", certificate, "--ssl-keyfile", key)
-        wait_until(lambda: "Fleet API" in self.log("server"), 120)
+        connection = '[superlink]\ndefault = "bench"\n[superlink.bench]\naddress = "127.0.0.1:8000"\n'
+        (self.folder / "home/config.toml").write_text(f'{connection}root-certificates = "{authority}"\n')
+        self.start(
+            "server",
+            "flower-superlink",
+            "--ssl-ca-certfile",
+            authority,
+            "--ssl-certfile",
+            certificate,
+            "--ssl-keyfile",
+            key,
+        )
+        wait_until(lambda: "Uvicorn running" in self.log("server"), 120)
         for number, name in enumerate(self.sites, 1):
-            flags = ["--superlink", "127.0.0.1:9092", "--port", 9100 + number, "--node-config", f"number={number}"]
+            flags = ["--superlink", "127.0.0.1:8000", "--port", 9100 + number, "--node-config", f"number={number}"]
             self.start(name, "flower-supernode", "--root-certificates", authority, *flags)
         wait_until(lambda: all("SuperNode ID" in self.log(name) for name in self.sites), 120)
         shutil.copytree(HERE / "flower_app", self.folder / "app")

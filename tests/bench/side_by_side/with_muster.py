@@ -54,7 +54,10 @@ class Muster(System):
         # The arrival of a site's result is later than the start of its task, which the peers are timed by.
         return Timing.of(
             submitted,
-            [one["ended"] + (one["sites"]["site-1"]["spans"][0][2] - one["duration_ms"]) / 1000 for one in self.result(work)],
+            [
+                one["ended"] + (one["sites"]["site-1"]["spans"][0][2] - one["duration_ms"]) / 1000
+                for one in self.result(work)
+            ],
         )
 
     def simulate(self, work):

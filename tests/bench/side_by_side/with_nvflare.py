@@ -18,7 +18,12 @@ class NVFlare(System):
     def deploy(self):
         people = [{"name": "localhost", "type": "server"}, {"name": ADMIN, "type": "admin", "role": "project_admin"}]
         people += [{"name": name, "type": "client"} for name in self.sites]
-        builders = ["workspace.WorkspaceBuilder", "static_file.StaticFileBuilder", "cert.CertBuilder", "signature.SignatureBuilder"]
+        builders = [
+            "workspace.WorkspaceBuilder",
+            "static_file.StaticFileBuilder",
+            "cert.CertBuilder",
+            "signature.SignatureBuilder",
+        ]
         project = {
             "api_version": 3,
             "name": "bench",
@@ -31,10 +36,29 @@ class NVFlare(System):
         # These are the commands of its start.sh, without the shell that would watch over them.
         common = ["--set", "secure_train=true", "org=bench", "config_folder=config"]
         module = [sys.executable, "-u", "-m"]
-        self.start("server", *module, "nvflare.private.fed.app.server.server_train", "-m", kits / "localhost", "-s", "fed_server.json", *common)
+        self.start(
+            "server",
+            *module,
+            "nvflare.private.fed.app.server.server_train",
+            "-m",
+            kits / "localhost",
+            "-s",
+            "fed_server.json",
+            *common,
+        )
         wait_until(lambda: "Server started" in self.log("server"), 120)
         for name in self.sites:
-            self.start(name, *module, "nvflare.private.fed.app.client.client_train", "-m", kits / name, "-s", "fed_client.json", *common, f"uid={name}")
+            self.start(
+                name,
+                *module,
+                "nvflare.private.fed.app.client.client_train",
+                "-m",
+                kits / name,
+                "-s",
+                "fed_client.json",
+                *common,
+                f"uid={name}",
+            )
         self.session = new_secure_session(ADMIN, str(kits / ADMIN), timeout=60)
         wait_until(lambda: len(self.session.get_connected_client_list()) == len(self.sites), 120)
 
@@ -44,22 +68,42 @@ class NVFlare(System):
         shutil.copytree(HERE / "nvflare_app", job / "app/custom")
         loop = (HERE.parents[2] / "jobs/python-pytorch/scripts/train.py").read_text()
         (job / "app/custom/train.py").write_text(loop.replace("muster.client", "nvflare.client"))
-        rounds = {"tensors": work.tensors, "values": work.values, "torch": self.offload, "verdict": str(self.folder / "verdict")}
-        rounds |= {"num_clients": len(self.sites), "num_rounds": work.rounds, "enable_tensor_disk_offload": self.offload}
+        rounds = {
+            "tensors": work.tensors,
+            "values": work.values,
+            "torch": self.offload,
+            "verdict": str(self.folder / "verdict"),
+        }
+        rounds |= {
+            "num_clients": len(self.sites),
+            "num_rounds": work.rounds,
+            "enable_tensor_disk_offload": self.offload,
+        }
         server = {"format_version": 2, "workflows": [{"id": "rounds", "path": "rounds.Rounds", "args": rounds}]}
         if self.interval:
             # Polling faster than this takes the cores from a large transfer.
             rounds["task_check_period"] = interval = self.interval * (10 if work.tensors > 1 else 1)
             server["server"] = {"task_request_interval": interval}
         exchange = "pytorch" if self.offload else "numpy"
-        executor = {"execution_mode": "in_process", "task_script_path": script, "task_script_args": str(argument or self.folder / "stamps")}
+        executor = {
+            "execution_mode": "in_process",
+            "task_script_path": script,
+            "task_script_args": str(argument or self.folder / "stamps"),
+        }
         executor |= {"params_exchange_format": exchange, "server_expected_format": exchange}
         path = "nvflare.app_common.executors.client_api_executor.ClientAPIExecutor"
-        client = {"format_version": 2, "executors": [{"tasks": ["train"], "executor": {"path": path, "args": executor}}]}
+        if self.interval:
+            path, executor["result_pull_interval"] = "polling.Executor", interval
+        client = {
+            "format_version": 2,
+            "executors": [{"tasks": ["train"], "executor": {"path": path, "args": executor}}],
+        }
         (job / "app/config").mkdir()
         (job / "app/config/config_fed_server.json").write_text(json.dumps(server))
         (job / "app/config/config_fed_client.json").write_text(json.dumps(client))
-        (job / "meta.json").write_text(json.dumps({"name": "bench", "deploy_map": {"app": ["@ALL"]}, "min_clients": len(self.sites)}))
+        (job / "meta.json").write_text(
+            json.dumps({"name": "bench", "deploy_map": {"app": ["@ALL"]}, "min_clients": len(self.sites)})
+        )
         (self.folder / "verdict").unlink(missing_ok=True)
         return str(job)
 

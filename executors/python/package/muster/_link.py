@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import math
+import os
 import select
 import socket
 import threading
@@ -25,32 +27,43 @@ class Link:
 
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
-        self._sending = threading.Lock()
+        self._owner = os.getpid()
+        self._sending, self._receiving, self._asking = (threading.Lock() for _ in range(3))
         self._unread = b""
         self._waiting: list[Message] = []
 
     def send(self, kind: str, **fields: Any) -> None:
+        if os.getpid() != self._owner:
+            raise MisuseError("a forked process cannot call muster.client; call it first, and pass the result on")
         line = json.dumps({"type": kind, **fields}, ensure_ascii=False).encode(errors="replace")
         with self._sending:
             self._channel.sendall(line + b"\n")
 
     def receive(self, *kinds: str, timeout: float | None = None) -> Message | None:
         """The next message of one of these kinds, or None after `timeout` seconds. Others wait their turn."""
-        end = None if timeout is None else time.monotonic() + timeout
+        end = time.monotonic() + (math.inf if timeout is None else timeout)
         ready = select.poll()
         ready.register(self._channel, select.POLLIN)
         while True:
-            for place, message in enumerate(self._waiting):
-                if message["type"] in kinds:
-                    return self._waiting.pop(place)
-            if not ready.poll(None if end is None else max(0.0, end - time.monotonic()) * 1000):
+            with self._receiving:
+                if ready.poll(0):
+                    self._read()
+                for place, message in enumerate(self._waiting):
+                    if message["type"] in kinds:
+                        return self._waiting.pop(place)
+            if time.monotonic() >= end:
                 return None
-            more = self._channel.recv(65536)
-            if not more:
-                raise TaskAborted
-            *lines, self._unread = (self._unread + more).split(b"\n")
-            self._waiting += map(json.loads, lines)
+            # Another thread may read the message meanwhile, so the wait is short.
+            ready.poll(1000 * max(0.0, min(end - time.monotonic(), 0.1)))
+
+    def _read(self) -> None:
+        more = self._channel.recv(65536)
+        if not more:
+            raise TaskAborted
+        *lines, self._unread = (self._unread + more).split(b"\n")
+        self._waiting += map(json.loads, lines)
 
     def ask(self, kind: str, **fields: Any) -> Message:
-        self.send(kind, **fields)
-        return self.receive(kind) or {}
+        with self._asking:
+            self.send(kind, **fields)
+            return self.receive(kind) or {}

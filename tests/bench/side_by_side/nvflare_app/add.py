@@ -8,5 +8,5 @@ while flare.is_running():
     model = flare.receive()
     if flare.get_site_name() == "site-1":
         with open(sys.argv[1], "a") as stamps:
-            print(time.time(), file=stamps)
+            stamps.write(f"{time.time()}\n")
     flare.send(flare.FLModel(params={name: values + 1 for name, values in model.params.items()}))

@@ -9,7 +9,9 @@ from train import evaluate, load, train
 torch.set_num_threads(1)
 flare.init()
 folder = f"{sys.argv[1]}/{flare.get_site_name()}"
-data = {split: load({kind: f"{folder}/{split}-{kind}.gz" for kind in ["images", "labels"]}) for split in ["train", "test"]}
+data = {
+    split: load({kind: f"{folder}/{split}-{kind}.gz" for kind in ["images", "labels"]}) for split in ["train", "test"]
+}
 network = torch.nn.Sequential(torch.nn.Linear(784, 200), torch.nn.ReLU(), torch.nn.Linear(200, 10))
 while flare.is_running():
     network.load_state_dict({name: torch.tensor(values) for name, values in flare.receive().params.items()})

@@ -5,6 +5,7 @@ import pathlib
 import numpy as np
 from nvflare.app_common.abstract.fl_model import FLModel
 from nvflare.app_common.workflows.fedavg import FedAvg
+from nvflare.fuel.utils import fobs
 
 
 class Rounds(FedAvg):
@@ -18,9 +19,17 @@ class Rounds(FedAvg):
 
             torch.manual_seed(1)
             layers = [torch.nn.Linear(784, 200), torch.nn.ReLU(), torch.nn.Linear(200, 10)]
-            return FLModel(params={name: one.numpy() for name, one in torch.nn.Sequential(*layers).state_dict().items()})
-        zeros = __import__("torch").zeros if self.torch else lambda size: np.zeros(size, np.float32)
-        return FLModel(params={f"t{i}": zeros(self.values) for i in range(self.tensors)})
+            return FLModel(
+                params={name: one.numpy() for name, one in torch.nn.Sequential(*layers).state_dict().items()}
+            )
+        params = {f"t{i}": np.zeros(self.values, np.float32) for i in range(self.tensors)}
+        if self.torch:
+            import torch
+            from nvflare.app_opt.pt.decomposers import TensorDecomposer
+
+            fobs.register(TensorDecomposer)
+            params = {name: torch.from_numpy(values) for name, values in params.items()}
+        return FLModel(params=params)
 
     def save_model(self, model):
         if self.current_round < self.num_rounds - 1:

@@ -20,8 +20,28 @@ from muster._link import Link, MisuseError, TaskAborted
 from muster.client._model import FLModel, MetaKey, ParamsType
 from muster.client._session import Session, number
 
-__all__ = ["AnalyticsDataType", "FLModel", "MetaKey", "MisuseError", "ParamsType", "TaskAborted", "dataset", "get_job_id", "get_site_name",
-    "get_task_name", "init", "is_evaluate", "is_running", "is_submit_model", "is_train", "log", "receive", "send", "shutdown", "system_info"]
+__all__ = [
+    "AnalyticsDataType",
+    "FLModel",
+    "MetaKey",
+    "MisuseError",
+    "ParamsType",
+    "TaskAborted",
+    "dataset",
+    "get_job_id",
+    "get_site_name",
+    "get_task_name",
+    "init",
+    "is_evaluate",
+    "is_running",
+    "is_submit_model",
+    "is_train",
+    "log",
+    "receive",
+    "send",
+    "shutdown",
+    "system_info",
+]
 
 _started: Session | None = None
 
@@ -46,7 +66,9 @@ def init(rank: int | str | None = None, config_file: str | None = None) -> None:
     """Connects to the site. Only the script's own process can, so `rank` must be 0. `config_file` is not read."""
     global _started
     if Link.current is None or int(rank or 0) != 0:
-        raise MisuseError("init() works only in the process that a job's `python` executor starts; try `muster simulate`")
+        raise MisuseError(
+            "init() works only in the process that a job's `python` executor starts; try `muster simulate`"
+        )
     _started = _started or Session(Link.current)
 
 
@@ -102,7 +124,7 @@ def dataset(name: str | None = None) -> dict[str, Any]:
         raise MisuseError('dataset() needs a name, or the executor a "dataset"')
     reply = _current().link.ask("dataset", name=name)
     if "error" in reply:
-        raise LookupError(reply["error"])
+        raise MisuseError(reply["error"])
     entry: dict[str, Any] = {}
     for path, value in reply["entry"].items():
         *sections, key = path.split(".")
@@ -128,5 +150,6 @@ def log(key: str, value: Any, data_type: AnalyticsDataType = AnalyticsDataType.S
 
 
 def shutdown() -> None:
-    """Takes no further task."""
+    """Takes no further task. Before the job's end, the site thereby leaves it."""
+    _current().link.send("shutdown")
     _current().end()

@@ -13,7 +13,18 @@ from muster._link import MisuseError
 Array = NDArray[Any]
 
 # By their names in safetensors. NumPy has no bf16, so an array of that dtype holds its bits.
-DTYPES = {"F64": "f8", "F32": "f4", "F16": "f2", "I64": "i8", "I32": "i4", "I16": "i2", "I8": "i1", "U8": "u1", "BOOL": "?", "BF16": "i2"}
+DTYPES = {
+    "F64": "f8",
+    "F32": "f4",
+    "F16": "f2",
+    "I64": "i8",
+    "I32": "i4",
+    "I16": "i2",
+    "I8": "i1",
+    "U8": "u1",
+    "BOOL": "?",
+    "BF16": "i2",
+}
 FLOATING = {"F64", "F32", "F16", "BF16"}
 
 

@@ -71,7 +71,11 @@ class Session:
         if not isinstance(model, FLModel):
             raise MisuseError(f"send() takes an FLModel, not a {type(model).__name__}")
         if self._model is None:
-            raise MisuseError("send() was called twice for one task" if self.task_name else "send() needs a task: call receive() first")
+            raise MisuseError(
+                "send() was called twice for one task"
+                if self.task_name
+                else "send() needs a task: call receive() first"
+            )
         weight = float(number("the weight", model.meta.get(MetaKey.NUM_STEPS_CURRENT_ROUND, 1)))
         if not 0 <= weight < 2**53:
             raise MisuseError(f"{MetaKey.NUM_STEPS_CURRENT_ROUND} must be a count, not {weight}")
@@ -83,6 +87,8 @@ class Session:
         }
         if model.params is None and self.task_name in ("train", "submit_model"):
             raise MisuseError(f'the result of the task "{self.task_name}" needs params')
+        if not model.metrics and weight > 0 and self.task_name == "evaluate":
+            raise MisuseError('the result of the task "evaluate" needs metrics')
         if model.params is not None and self.task_name != "evaluate":
             difference = model.params_type == ParamsType.DIFF
             tensors = self._fit(model.params, difference)

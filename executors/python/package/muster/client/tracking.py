@@ -12,7 +12,9 @@ class SummaryWriter:
     def add_scalar(self, tag: str, scalar: Any, global_step: int | None = None, **_options: Any) -> None:
         log(tag, scalar, AnalyticsDataType.SCALAR, global_step=global_step)
 
-    def add_scalars(self, tag: str, scalars: Mapping[str, Any], global_step: int | None = None, **_options: Any) -> None:
+    def add_scalars(
+        self, tag: str, scalars: Mapping[str, Any], global_step: int | None = None, **_options: Any
+    ) -> None:
         log(tag, scalars, AnalyticsDataType.SCALARS, global_step=global_step)
 
     def flush(self) -> None:

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+
+#include "site/link.hpp"
+#include "wire/messages.pb.h"
+
+namespace muster {
+
+/// Passes reports to the agent. Progress, points and lines wait for flush(), so that a training loop can report freely.
+class Reporter {
+ public:
+  explicit Reporter(Link& agent) : agent_(agent) {}
+
+  void report(const proto::Report& report) {
+    if (report.ready()) ++unanswered_;
+    if (!report.points().empty() || !report.lines().empty()) unsettled_ = true;
+    if (!report.has_progress() && report.points().empty() && report.lines().empty())
+      return agent_.send(report.SerializeAsString());
+    const std::scoped_lock lock(mutex_);
+    if (report.has_progress() ||
+        (report.lines().empty() ? pending_.points_size() < max_points : pending_.lines_size() < max_lines))
+      pending_.MergeFrom(report);
+  }
+
+  void flush() {
+    const std::scoped_lock in_order(flushing_);
+    std::unique_lock lock(mutex_);
+    const std::string bytes = std::exchange(pending_, {}).SerializeAsString();
+    lock.unlock();
+    if (!bytes.empty()) agent_.send(bytes);
+  }
+
+  /// Waits a moment until a task's points and lines have reached the server, since its result may end the job.
+  void settle() {
+    if (!unsettled_.exchange(false)) return;
+    flush();
+    proto::Report question;
+    question.set_ready(true);
+    report(question);
+    std::unique_lock lock(mutex_);
+    answered_.wait_for(lock, std::chrono::seconds(1), [this] { return unanswered_ <= 0; });
+  }
+
+  void take_answer() {
+    const std::scoped_lock lock(mutex_);
+    --unanswered_;
+    answered_.notify_all();
+  }
+
+ private:
+  static constexpr int max_points = 10'000;
+  static constexpr int max_lines = 5000;
+  Link& agent_;
+  std::mutex mutex_;
+  proto::Report pending_;
+  std::mutex flushing_;
+  std::atomic<bool> unsettled_ = false;
+  std::atomic<int> unanswered_ = 0;
+  std::condition_variable answered_;
+};
+
+}  // namespace muster
