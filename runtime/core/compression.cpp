@@ -132,7 +132,7 @@ std::vector<Tensor> compress(const std::vector<Tensor>& tensors, const Compressi
   std::vector<Tensor> out;
   std::vector<Tensor> floating;
   for (const Tensor& tensor : tensors) {
-    const bool gains = tensor.size() > 0 && is_floating(tensor.dtype()) && !(how.cast && size_of(tensor.dtype()) == 2);
+    const bool gains = tensor.size() > 0 && is_floating(tensor.dtype()) && (!how.cast || size_of(tensor.dtype()) != 2);
     // A variance that is off by a little can be negative.
     const bool statistic = tensor.name().ends_with("running_var") || tensor.name().ends_with("running_mean");
     (gains && !statistic && tensor.finite() ? floating : out).push_back(tensor);

@@ -97,6 +97,8 @@ void check_pairs(const JobSpec& job, JobChecker& checker, const ComponentEntry& 
       throw InputError(fmt::format("{}: {} adds noise to a model's updates, and cannot protect boosting's histograms",
                                    entry.setting->where, entry.type()));
   }
+  if (controller.type() == "boosting" && job.model)
+    throw InputError(job.model->setting->where + ": boosting grows its own model, so the job cannot have a \"model\"");
   OptionSource source;
   const bool scaffold =
       controller.type() == "fedavg" && OptionReader(*controller.setting, "fedavg", source).get("scaffold", false, "");

@@ -97,7 +97,11 @@ while task := flare.receive():
   }
 
   Names flags{"--store", Postgres::shared().create_database(), "--blobs", folder() / "blobs"};
-  std::filesystem::path base = job(simple_job("type: shift, delay: 5ms", 4, 100'000));
+  std::filesystem::path base = job(R"(name: pair
+sites: {min: 4}
+server: {controllers: [{type: fedavg, rounds: 100000}]}
+site: {executors: [{tasks: train, type: shift, delay: 5ms}]}
+)");
 };
 
 }  // namespace
@@ -110,6 +114,7 @@ TEST_CASE_FIXTURE(
       INFO(first->name, " with ", second->name);
       Names changes = second->changes;
       changes.insert(changes.end(), first->changes.begin(), first->changes.end());
+      if (second->name != "boosting") changes.emplace_back("model={type: zeros, values: 4}");
       if (const std::string refusal = refusal_of(first->name, second->name); refusal.empty()) {
         run_through_faults(changes);
       } else {
@@ -119,6 +124,9 @@ TEST_CASE_FIXTURE(
       }
     }
   }
+  CHECK_FAILS(
+      submit(base, {features().back().changes[0], features().back().changes[1], "model={type: zeros, values: 4}"}),
+      "boosting grows its own model");
 }
 
 }  // namespace muster::test
