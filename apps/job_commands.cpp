@@ -162,8 +162,13 @@ void logs(const Arguments& arguments) {
   Json lines = Json::array();
   for (const auto line : std::views::split(log.text(), '\n'))
     if (!line.empty()) lines.push_back(std::string(line.begin(), line.end()));
-  if (arguments.json) return print_json(lines);
-  for (const Json& line : lines) fmt::print("{}\n", printable(text(line)));
+  if (!arguments.json) {
+    for (const Json& line : lines) fmt::print("{}\n", printable(text(line)));
+    return;
+  }
+  for (Json& line : lines)
+    if (Json entry = Json::parse(text(line), nullptr, false); entry.is_object()) line = std::move(entry);
+  print_json(lines);
 }
 
 void stats(const Arguments& arguments) {
@@ -262,7 +267,7 @@ void add_job_commands(CLI::App& job) {
   const auto [cloning, cloned] = on_job("clone", "Submit a job's files again as a new job, and print its id", clone);
   add_set_option(cloning, cloned.overrides);
   cloning.add_option("--from-round", cloned.from_round, "Go on from this round of a job that has ended")
-      ->check(CLI::IsMember({"last"}) | CLI::Range(0, 1'000'000'000))
+      ->check((CLI::IsMember({"last"}) | CLI::Range(0, 1'000'000'000)).description(""))
       ->type_name("R|last");
   cloning.add_flag("--wait", cloned.wait, wait_help);
   on_job("delete", "Delete a job that has ended, with its models and logs", remove_job);

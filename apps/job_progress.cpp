@@ -83,7 +83,7 @@ std::vector<std::string> details_of(const Json& status) {
 
 /// Without a terminal, it says only what holds a job up.
 void show(StatusLine& line, const Json& status, const Pace& pace) {
-  const std::string reason = status["reason"];
+  const std::string reason = (status["state"] == "paused" ? "paused " : "") + status["reason"].get<std::string>();
   const int round = status["round"];
   const int rounds = std::max(status["rounds"].get<int>(), 1);
   const bool held_up = status["state"] != "running" || reason.find("(lost)") != std::string::npos;

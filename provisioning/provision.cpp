@@ -72,7 +72,8 @@ void require_unchanged(const fs::path& folder, const Plan& plan, const Authority
     change = "project name or server address";
   if (change != nullptr)
     throw InputError(
-        fmt::format("the kit {} has another {} than this project; remove that folder to have it made again",
+        fmt::format("the kit {} has another {} than this project, and others may too; move that folder away to have it "
+                    "made again, and keep its settings and workspace",
                     folder.string(), change));
 }
 

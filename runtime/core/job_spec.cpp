@@ -86,10 +86,13 @@ void expect_first_model(JobSpec& job, const Setting& site) {
   if (!job.sites.allows(site.text))
     throw InputError(fmt::format("{}: sites.only leaves out {}", site.where, site.text));
   if (std::ranges::count(job.sites.required, site.text) == 0) job.sites.required.push_back(site.text);
+
   for (const char* task : {"submit_model", "train"})
     for (ComponentEntry& entry : job.site.actors)
-      if (matches_any(entry.tasks, task) && matches_any(entry.sites, site.text))
-        return entry.tasks.push_back("submit_model");
+      if (matches_any(entry.tasks, task) && matches_any(entry.sites, site.text)) {
+        entry.tasks.emplace_back("submit_model");
+        return;
+      }
   throw InputError(
       fmt::format("{}: no entry of site.executors takes the task \"submit_model\" at {}", site.where, site.text));
 }

@@ -13,7 +13,8 @@ std::optional<SecureAggregation> SecureAggregation::read(Options& controller) {
   secure.bits = std::stoi(entry->choice("bits", {"32", "64"}, "of each masked value of an update"));
   secure.range =
       entry->get("range", secure.range, "the largest magnitude of an update's values", {.min = 1e-9, .max = 1e18});
-  return secure;
+  // A threshold that is missing is reported later, and must not pass for one of 0 until then.
+  return secure.threshold > 0 ? std::optional(secure) : std::nullopt;
 }
 
 void SecureAggregation::check(std::size_t cohort) const {

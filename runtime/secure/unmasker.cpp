@@ -24,8 +24,9 @@ proto::Adverts adverts_of(const std::vector<Result>& advertised) {
   proto::Adverts adverts;
   for (const Result& result : advertised) {
     proto::Advert advert;
-    if (!advert.ParseFromString((*adverts.add_adverts() = unwrap<proto::SignedAdvert>(result.payload)).advert()) ||
-        advert.site() != result.site || advert.samples() != result.payload.samples)
+    const auto& sent = *adverts.add_adverts() = unwrap<proto::SignedAdvert>(result.payload);
+    if (!advert.ParseFromString(sent.advert()) || advert.site() != result.site ||
+        advert.samples() != result.payload.samples)
       throw Error(result.site + " sent an advert that is not its result's");
   }
   return adverts;

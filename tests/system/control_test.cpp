@@ -135,4 +135,13 @@ TEST_CASE("a clone goes on from a round of a job that has ended, from the last w
   CHECK_HAS(federation.admin({"job", "clone", id, "--from-round", "1"}).err, "is not kept; it has 2, 3, 4");
 }
 
+TEST_CASE("a retune cannot ask for more results than the job has sites") {
+  Federation federation({.sites = 2});
+  const std::string id = federation.submit(federation.job(simple_job("type: shift, delay: 1h", 2)));
+  federation.await_running(id, 2);
+  CHECK_HAS(federation.admin({"job", "retune", id, "--set", "server.controllers.0.quorum=3"}).err,
+            "cannot be met by the job's 2 site(s)");
+  CHECK(federation.admin({"job", "retune", id, "--set", "server.controllers.0.quorum=50%"}).code == 0);
+}
+
 }  // namespace muster::test

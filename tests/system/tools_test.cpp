@@ -145,4 +145,11 @@ TEST_CASE_FIXTURE(Folder, "bad usage exits with 2") {
   CHECK(here({"--version"}).code == 0);
 }
 
+TEST_CASE("the listing of fedavg has all of its options, with the defaults of a plain job") {
+  const std::string listed = muster({"components", "fedavg"}).out;
+  for (const char* text :
+       {"default all", "round_timeout", "checkpoints.keep", "edge_rounds", "secure_aggregation.threshold"})
+    CHECK_HAS(listed, text);
+}
+
 }  // namespace muster::test
