@@ -11,10 +11,17 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+# Most of a file's time goes to the same headers and templates, so ten files compile as one. A name in an unnamed
+# namespace must therefore be unique within its target.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
 # Contracting a product and a sum into one instruction would let the compiler change a model's last bits.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 # GCC reports this one inside the standard library and Protobuf, for correct code.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+
+# Protobuf names 80 libraries of Abseil, and each that is loaded slows every start of a command or a worker.
+add_link_options(LINKER:--as-needed)
 
 find_package(Threads REQUIRED)
 find_package(OpenSSL 3 REQUIRED)

@@ -6,7 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/job_spec.hpp"
+#include "core/job_check.hpp"
 #include "wire/bundle.hpp"
 #include "wire/client.hpp"
 

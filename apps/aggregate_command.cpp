@@ -8,7 +8,7 @@
 namespace muster::cli {
 namespace {
 
-struct Arguments {
+struct AggregateArguments {
   std::string rule;
   std::optional<std::size_t> hostile;
   std::vector<std::string> overrides;
@@ -18,7 +18,7 @@ struct Arguments {
   std::vector<std::filesystem::path> plugins;
 };
 
-std::vector<Result> load_results(const Arguments& arguments, const Aggregator& aggregator) {
+std::vector<Result> load_results(const AggregateArguments& arguments, const Aggregator& aggregator) {
   if (!arguments.weights.empty() && arguments.weights.size() != arguments.files.size())
     throw InputError(fmt::format("--weights has {} numbers, but there are {} files", arguments.weights.size(),
                                  arguments.files.size()));
@@ -38,7 +38,7 @@ std::vector<Result> load_results(const Arguments& arguments, const Aggregator& a
   return results;
 }
 
-void run(const Arguments& arguments) {
+void run_aggregate(const AggregateArguments& arguments) {
   Catalog catalog;
   CodePolicy{.plugins = arguments.plugins}.load_plugins(catalog);
   Setting entry{.where = "--rule"};
@@ -72,7 +72,8 @@ void run(const Arguments& arguments) {
 }  // namespace
 
 void add_aggregate(CLI::App& app) {
-  const auto [command, arguments] = add_command(app, "aggregate", "Combine model files as a round would", run);
+  const auto [command, arguments] =
+      add_command(app, "aggregate", "Combine model files as a round would", run_aggregate);
   command.add_option("--rule", arguments.rule, "An aggregator, such as average")->required()->type_name("NAME");
   command.add_option("--f", arguments.hostile, "How many of the files may be hostile")
       ->type_name("N")

@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Arguments {
+struct CertArguments {
   fs::path kit;
   fs::path authority;
   fs::path file;
@@ -34,7 +34,7 @@ Json issued_by(const fs::path& authority) {
   return list;
 }
 
-void list(const Arguments& arguments) {
+void list_certificates(const CertArguments& arguments) {
   if (arguments.kit.empty() && arguments.authority.empty())
     throw InputError("give an admin's kit with --kit DIR, or the authority with --ca DIR");
   const Json all =
@@ -50,7 +50,7 @@ void list(const Arguments& arguments) {
   print_table(rows);
 }
 
-void revoke(const Arguments& arguments) {
+void revoke(const CertArguments& arguments) {
   if (arguments.name == Kit::load(arguments.kit).identity.name && !arguments.force)
     throw InputError(
         "that is your own certificate; give --force to lock yourself out until the authority signs another");
@@ -70,7 +70,7 @@ void write_paper(const fs::path& out, const Paper& paper) {
   fmt::print("{}\n", out.string());
 }
 
-void request(const Arguments& arguments) {
+void request(const CertArguments& arguments) {
   const Kit kit = Kit::load_unfinished(arguments.kit);
   if (fs::exists(kit.next_key_file()) && !arguments.force)
     fmt::print(stderr,
@@ -82,7 +82,7 @@ void request(const Arguments& arguments) {
              paper.fingerprint);
 }
 
-void sign(const Arguments& arguments) {
+void sign(const CertArguments& arguments) {
   std::optional<Duration> valid_for;
   try {
     if (!arguments.valid_for.empty())
@@ -99,7 +99,7 @@ void sign(const Arguments& arguments) {
              paper.fingerprint, to_string(paper.holder.role), paper.holder.name, format_time(paper.holder.expires));
 }
 
-void install(const Arguments& arguments) {
+void install(const CertArguments& arguments) {
   const Identity holder = install_certificate(Kit::load_unfinished(arguments.kit), arguments.file);
   fmt::print("the certificate of {} is valid until {}; a process that is running takes it up by itself\n", holder.name,
              format_time(holder.expires));
@@ -109,15 +109,15 @@ void install(const Arguments& arguments) {
 
 void add_cert(CLI::App& app) {
   CLI::App& cert = add_group(app, "cert", "List, revoke and renew certificates");
-  const auto add_authority = [](CLI::App& command, Arguments& arguments) {
+  const auto add_authority = [](CLI::App& command, CertArguments& arguments) {
     return command.add_option("--ca", arguments.authority, "The authority's folder, kits/ca")->type_name("DIR");
   };
-  const auto add_out = [](CLI::App& command, Arguments& arguments) {
+  const auto add_out = [](CLI::App& command, CertArguments& arguments) {
     command.add_option("--out", arguments.out, "The file to write")->required()->type_name("FILE");
   };
 
-  const auto [listing, listed] =
-      add_command(cert, "list", "List the certificates that the server has seen, or that --ca has issued", list);
+  const auto [listing, listed] = add_command(
+      cert, "list", "List the certificates that the server has seen, or that --ca has issued", list_certificates);
   add_kit_option(listing, listed.kit);
   listing.get_option("--kit")->required(false);
   add_authority(listing, listed);

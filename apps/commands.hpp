@@ -65,7 +65,7 @@ inline void add_plugins_option(CLI::App& command, std::vector<std::filesystem::p
       ->type_name("PATH");
 }
 
-/// The flags of `server start` and `site start`.
+/// The flags of a command that acts as a server, an edge or a site.
 struct StartArguments {
   std::filesystem::path kit;
   std::filesystem::path workspace;

@@ -10,7 +10,7 @@
 namespace muster::cli {
 namespace {
 
-struct Arguments {
+struct ComponentsArguments {
   std::string type;
   std::vector<std::filesystem::path> plugins;
   bool json = false;
@@ -35,7 +35,7 @@ void print_json(const std::vector<const ComponentType*>& types, Catalog& catalog
   for (const ComponentType* type : types) {
     auto options = nlohmann::json::array();
     for (const OptionRow& row : options_of(*type, catalog))
-      options.push_back({{"name", row.name}, {"value", row.value}, {"default", row.fallback}, {"help", row.help}});
+      options.push_back({{"name", row.name}, {"type", row.value}, {"default", row.fallback}, {"help", row.help}});
     list.push_back(
         {{"type", type->name}, {"kind", to_string(type->kind)}, {"summary", type->summary}, {"options", options}});
   }
@@ -51,7 +51,7 @@ void print_options(const ComponentType& type, Catalog& catalog) {
   }
 }
 
-void run(const Arguments& arguments) {
+void run_components(const ComponentsArguments& arguments) {
   Catalog catalog;
   CodePolicy{.plugins = arguments.plugins}.load_plugins(catalog);
   std::vector<const ComponentType*> types = catalog.all();
@@ -76,7 +76,8 @@ void run(const Arguments& arguments) {
 }  // namespace
 
 void add_components(CLI::App& app) {
-  const auto [command, arguments] = add_command(app, "components", "List the components, or show one's options", run);
+  const auto [command, arguments] =
+      add_command(app, "components", "List the components, or show one's options", run_components);
   command.add_option("type", arguments.type, "A type such as fedavg, or a kind such as filter");
   add_plugins_option(command, arguments.plugins);
   add_json_option(command, arguments.json);

@@ -5,13 +5,13 @@
 namespace muster::cli {
 namespace {
 
-struct Arguments {
+struct DashboardArguments {
   std::filesystem::path kit;
   std::filesystem::path result;
   std::uint16_t port = 0;
 };
 
-void run(const Arguments& arguments) {
+void run_dashboard(const DashboardArguments& arguments) {
   if (arguments.kit.empty() && arguments.result.empty())
     throw InputError("give your kit with --kit DIR or MUSTER_KIT, or a result folder with --result DIR");
   const StopSignal stop;
@@ -25,7 +25,7 @@ void run(const Arguments& arguments) {
 
 void add_dashboard(CLI::App& app) {
   const auto [command, arguments] =
-      add_command(app, "dashboard", "Show the federation, or a result folder, in a browser", run);
+      add_command(app, "dashboard", "Show the federation, or a result folder, in a browser", run_dashboard);
   add_kit_option(command, arguments.kit);
   command.get_option("--kit")->required(false);
   command.add_option("--result", arguments.result, "Show this result folder, with no server")->type_name("DIR");

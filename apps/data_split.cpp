@@ -92,12 +92,13 @@ void write_site(const DataSplit& request, Setting settings, const std::vector<De
   write_file(folder / "site.yml", to_yaml(settings));
 }
 
-/// The source's settings as a site in another folder needs them: this dataset alone, and plugins by full path.
+/// The source's settings as a site in another folder needs them: this dataset alone, and programs by full path.
 Setting settings_for_sites(const SiteConfig& config, const DataSplit& request) {
   Setting settings = load_yaml(request.config);
   settings.find("datasets")->items.remove_if([&](const Setting& dataset) { return dataset.key != request.dataset; });
   // A split that was held out gets files of its own, so that no group is trained on at one site and scored at another.
   settings.find("datasets")->items.front().items.remove_if([](const Setting& entry) { return entry.key == "holdout"; });
+  if (settings.find("python") != nullptr) settings.put("python", Setting::scalar(config.resources.python));
   if (config.code.plugins.empty()) return settings;
   Setting& plugins = settings.put("plugins", {});
   for (const auto& path : config.code.plugins) plugins.add(Setting::scalar(path));

@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 constexpr std::size_t site_count = 4;
 constexpr double skew = 0.8;
 
-struct Arguments {
+struct DemoArguments {
   fs::path out;
   bool dashboard = false;
 };
@@ -105,7 +105,7 @@ To do the same by hand:
              shell_word(fs::path(program_path()).parent_path()), shell_word(folder), site_count, skew);
 }
 
-void run(const Arguments& arguments) {
+void run_demo(const DemoArguments& arguments) {
   bypass_proxy();
   const StopSignal stop;
   const fs::path out = arguments.out.empty() ? unused_folder() : arguments.out;
@@ -154,7 +154,7 @@ void run(const Arguments& arguments) {
 
 void add_demo(CLI::App& app) {
   const auto [command, arguments] =
-      add_command(app, "demo", "Train a model on Fashion-MNIST across four local sites", run);
+      add_command(app, "demo", "Train a model on Fashion-MNIST across four local sites", run_demo);
   command.add_option("--out", arguments.out, "The result folder (default: muster-demo)")->type_name("DIR");
   command.add_flag("--dashboard", arguments.dashboard, "Show it live in a browser, until Ctrl-C");
 }

@@ -10,7 +10,7 @@
 namespace muster::cli {
 namespace {
 
-struct Arguments {
+struct JobArguments {
   std::filesystem::path kit;
   bool json = false;
   std::string id;
@@ -59,7 +59,7 @@ void print_status(const Json& status, bool json) {
   print_table(rows);
 }
 
-void check(const Arguments& arguments) {
+void check(const JobArguments& arguments) {
   const LocalJob job(arguments.folder, arguments.overrides, arguments.plugins);
   const JobCode code = code_in(job.files.list);
   if (arguments.json)
@@ -77,19 +77,19 @@ void check(const Arguments& arguments) {
 }
 
 /// The id comes first and alone, so that a script can read it while the job runs.
-void announce(Admin& admin, Json status, const Arguments& arguments) {
+void announce(Admin& admin, Json status, const JobArguments& arguments) {
   if (!arguments.json) fmt::print("{}\n", text(status["id"]));
   if (arguments.wait) status = follow_job(admin, status["id"], {.rounds = stderr});
   if (arguments.json) print_json(status);
   if (arguments.wait) require_completed(status);
 }
 
-void submit(const Arguments& arguments) {
+void submit(const JobArguments& arguments) {
   Admin admin(arguments.kit);
   announce(admin, admin.submit(LocalJob(arguments.folder, arguments.overrides, arguments.plugins)), arguments);
 }
 
-void clone(const Arguments& arguments) {
+void clone(const JobArguments& arguments) {
   Admin admin(arguments.kit);
   std::optional<std::int64_t> round;
   if (arguments.from_round == "last")
@@ -99,7 +99,7 @@ void clone(const Arguments& arguments) {
   announce(admin, admin.clone(arguments.id, arguments.overrides, round), arguments);
 }
 
-void retune(const Arguments& arguments) {
+void retune(const JobArguments& arguments) {
   if (arguments.overrides.empty()) throw InputError("a retune needs at least one --set PATH=VALUE");
   check_retune(arguments.overrides);
   Admin admin(arguments.kit);
@@ -114,7 +114,7 @@ void retune(const Arguments& arguments) {
   announce(admin, started, arguments);
 }
 
-void list(const Arguments& arguments) {
+void list_jobs(const JobArguments& arguments) {
   const Json jobs = Admin(arguments.kit).call(route::jobs);
   if (arguments.json) return print_json(jobs);
   std::vector<Row> rows{{"ID", "NAME", "STATE", "ROUND", "SUBMITTED", "REASON"}};
@@ -123,17 +123,17 @@ void list(const Arguments& arguments) {
   print_table(rows);
 }
 
-Json ask(const Arguments& arguments, std::string_view route) {
+Json ask(const JobArguments& arguments, std::string_view route) {
   return Admin(arguments.kit).call(route, Admin::about(arguments.id));
 }
 
-void status(const Arguments& arguments) { print_status(ask(arguments, route::status), arguments.json); }
-void abort_job(const Arguments& arguments) { print_status(ask(arguments, route::abort), arguments.json); }
+void status(const JobArguments& arguments) { print_status(ask(arguments, route::status), arguments.json); }
+void abort_job(const JobArguments& arguments) { print_status(ask(arguments, route::abort), arguments.json); }
 
-void pause_job(const Arguments& arguments) { print_status(ask(arguments, route::pause), arguments.json); }
-void resume_job(const Arguments& arguments) { print_status(ask(arguments, route::resume), arguments.json); }
+void pause_job(const JobArguments& arguments) { print_status(ask(arguments, route::pause), arguments.json); }
+void resume_job(const JobArguments& arguments) { print_status(ask(arguments, route::resume), arguments.json); }
 
-void remove_job(const Arguments& arguments) {
+void remove_job(const JobArguments& arguments) {
   const Json last = ask(arguments, route::remove);
   if (arguments.json)
     print_json(last);
@@ -141,24 +141,21 @@ void remove_job(const Arguments& arguments) {
     fmt::print("deleted job {}\n", arguments.id);
 }
 
-void watch(const Arguments& arguments) {
+void watch(const JobArguments& arguments) {
   Admin admin(arguments.kit);
   require_completed(follow_job(admin, arguments.id, {.rounds = stdout, .json = arguments.json}));
 }
 
-void wait(const Arguments& arguments) {
+void wait(const JobArguments& arguments) {
   Admin admin(arguments.kit);
   const Json last = follow_job(admin, arguments.id, {});
   print_status(last, arguments.json);
   require_completed(last);
 }
 
-void logs(const Arguments& arguments) {
+void logs(const JobArguments& arguments) {
   Bytes log;
-  Admin(arguments.kit).call(route::logs, Admin::about(arguments.id), [&](Incoming& reply) {
-    log = Bytes::allocate(reply.remaining());
-    reply.read(log.edit());
-  });
+  Admin(arguments.kit).call(route::logs, Admin::about(arguments.id), [&](Incoming& reply) { log = reply.to_bytes(); });
   Json lines = Json::array();
   for (const auto line : std::views::split(log.text(), '\n'))
     if (!line.empty()) lines.push_back(std::string(line.begin(), line.end()));
@@ -171,7 +168,7 @@ void logs(const Arguments& arguments) {
   print_json(lines);
 }
 
-void stats(const Arguments& arguments) {
+void stats(const JobArguments& arguments) {
   const Json sites = ask(arguments, route::stats);
   if (arguments.json) return print_json(sites);
   std::vector<Row> rows{{"SITE", "STATUS", "TASK", "ROUND", "PROGRESS", "MORE"}};
@@ -190,7 +187,7 @@ void stats(const Arguments& arguments) {
   print_table(rows);
 }
 
-void abort_task(const Arguments& arguments) {
+void abort_task(const JobArguments& arguments) {
   proto::JobRequest request = Admin::request(arguments.id);
   request.mutable_tasks()->Assign(arguments.tasks.begin(), arguments.tasks.end());
   const Json sites = Admin(arguments.kit).call(route::abort_task, {request.SerializeAsString()});
@@ -202,7 +199,7 @@ void abort_task(const Arguments& arguments) {
     fmt::print("aborted the task at {}\n", printable(list_names(sites)));
 }
 
-void download(const Arguments& arguments) {
+void download(const JobArguments& arguments) {
   Admin(arguments.kit).download(arguments.id, arguments.folder, arguments.round);
   for (const Json& warning : Json::parse(read_text(arguments.folder / "summary.json")).value("warnings", Json::array()))
     fmt::print(stderr, "warning: {}\n", printable(text(warning)));
@@ -215,7 +212,7 @@ void download(const Arguments& arguments) {
 }  // namespace
 
 void add_job_commands(CLI::App& job) {
-  using Run = void (*)(const Arguments&);
+  using Run = void (*)(const JobArguments&);
   const auto for_admin = [&job](const char* name, const char* help, Run run) {
     const auto added = add_command(job, name, help, run);
     add_kit_option(added.first, added.second.kit);
@@ -227,7 +224,7 @@ void add_job_commands(CLI::App& job) {
     added.first.add_option("id", added.second.id, "The job's id")->required();
     return added;
   };
-  const auto on_folder = [](CLI::App& command, Arguments& arguments) {
+  const auto on_folder = [](CLI::App& command, JobArguments& arguments) {
     command.add_option("folder", arguments.folder, "The folder that holds job.yml")->required()->type_name("DIR");
     add_set_option(command, arguments.overrides);
     add_plugins_option(command, arguments.plugins);
@@ -241,7 +238,7 @@ void add_job_commands(CLI::App& job) {
   const auto [submitting, submitted] = for_admin("submit", "Submit a job folder, and print the job's id", submit);
   on_folder(submitting, submitted);
   submitting.add_flag("--wait", submitted.wait, wait_help);
-  for_admin("list", "List the jobs", list);
+  for_admin("list", "List the jobs", list_jobs);
   on_job("status", "Show a job's state, and what it waits for or why it failed", status);
   on_job("watch", "Print a line for each round until the job ends", watch);
   on_job("wait", "Wait for a job to end, and fail unless it completes", wait);

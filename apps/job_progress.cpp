@@ -31,7 +31,7 @@ std::string round_line(const Json& attempt, const Json& status) {
     return fmt::format("{}  attempt {} failed: {}", head, attempt["attempt"].dump(),
                        attempt["reason"].get<std::string>());
   const std::string metrics = format_metrics(attempt);
-  return fmt::format("{}  {} site{}  {:.2f}s{}", head, attempt["sites"].dump(), attempt["sites"] == 1 ? "" : "s",
+  return fmt::format("{}  {} site{}  {:.2f}s{}", head, attempt["sites_ok"].dump(), attempt["sites_ok"] == 1 ? "" : "s",
                      attempt["duration_ms"].get<double>() / 1000, metrics.empty() ? "" : "  " + metrics);
 }
 
@@ -42,7 +42,7 @@ class Pace {
     if (attempt["result"] != "ok") return;
     seconds_.push_back(attempt["duration_ms"].get<double>() / 1000);
     if (seconds_.size() > 10) seconds_.pop_front();
-    last_end_ = attempt["ended"];
+    last_end_ = attempt["ended_s"];
   }
 
   std::string time_left(int rounds) const {
@@ -75,7 +75,7 @@ std::vector<std::string> details_of(const Json& status) {
     const Json& task = status["tasks"][site];
     const double done = task["progress"];
     lines.push_back(fmt::format("  {:<{}}  {} {:3.0f}%  {}{}", site, width, progress_bar(done), 100 * done,
-                                task["task"].get<std::string>(), task["started"] == true ? "" : " (not fetched yet)"));
+                                task["task"].get<std::string>(), task["fetched"] == true ? "" : " (not fetched yet)"));
   }
   if (sites.size() > most) lines.push_back(fmt::format("  and {} more", sites.size() - most));
   return lines;

@@ -1,16 +1,17 @@
 #include <cmath>
 #include <numeric>
 #include <set>
-#include <thread>
 
 #include <nlohmann/json.hpp>
 
+#include <muster/parallel.hpp>
 #include <muster/safetensors.hpp>
 #include <muster/text.hpp>
 
 #include "commands.hpp"
 #include "core/code_policy.hpp"
 #include "core/file.hpp"
+#include "core/formats.hpp"
 #include "core/task_context.hpp"
 #include "images/image_file.hpp"
 
@@ -19,10 +20,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int inference_format = 1;
 constexpr std::size_t batch_size = 32;
 
-struct Arguments {
+struct PredictArguments {
   fs::path result;
   fs::path input;
   fs::path out;
@@ -34,7 +34,7 @@ struct Arguments {
 };
 
 /// The entry that site.yml would have for the input, as its `test` split.
-Setting dataset_entry(const Arguments& arguments, const DataSpec& data) {
+Setting dataset_entry(const PredictArguments& arguments, const DataSpec& data) {
   if (!fs::exists(arguments.input)) throw InputError("there is no " + arguments.input.string());
   std::string name = arguments.input.filename();
   std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
@@ -73,9 +73,7 @@ struct Inference {
                       folder.string()));
     root = load_yaml(file);
     OptionReader reader(root, "inference.json", source);
-    if (const int format = reader.required<int>("format", "its version"); format > inference_format)
-      reader.reject("format", fmt::format("it has format {}, and this Muster reads up to {}; upgrade Muster", format,
-                                          inference_format));
+    require_known_format(file, reader.required<int>("format", "its version"), inference_format);
     data = DataSpec::read(reader.section("data", ""));
     data.use = DataSpec::Use::prediction;
     // With no statistics at all, as for trees, a missing number stays missing.
@@ -99,7 +97,7 @@ struct Inference {
   std::optional<ComponentEntry> model;
 };
 
-Payload load_weights(const Arguments& arguments, const Inference& inference) {
+Payload load_weights(const PredictArguments& arguments, const Inference& inference) {
   if (inference.best_iterations.contains(arguments.best))
     return {.meta = {{"iterations", inference.best_iterations.at(arguments.best) + 1}}};
   if (arguments.best.empty() && inference.model->type() == "boosting.model") return {};
@@ -195,7 +193,7 @@ class Predictions {
   std::vector<fs::path> masks_;
 };
 
-void run(const Arguments& arguments) {
+void run_predict(const PredictArguments& arguments) {
   const Inference inference(arguments.result);
   Setting entry = dataset_entry(arguments, inference.data);
   if (std::error_code absent;
@@ -207,7 +205,7 @@ void run(const Arguments& arguments) {
             .site = "predict",
             .model = inference.model,
             .components = {.datasets = {ComponentEntry::of(ComponentKind::dataset, entry, {})}},
-            .resources = {arguments.device, static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U))},
+            .resources = {arguments.device, static_cast<int>(usable_cores())},
             .log = Log("predict")},
            catalog);
   TaskContext context(lone);
@@ -232,7 +230,7 @@ void run(const Arguments& arguments) {
 
 void add_predict(CLI::App& app) {
   const auto [command, arguments] =
-      add_command(app, "predict", "Apply a trained model to new data, with no server", run);
+      add_command(app, "predict", "Apply a trained model to new data, with no server", run_predict);
   command.add_option("result", arguments.result, "A result folder")->required()->type_name("DIR");
   command.add_option("--input", arguments.input, "A table, an array, an image, or a folder of images")
       ->required()

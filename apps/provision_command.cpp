@@ -6,12 +6,12 @@
 namespace muster::cli {
 namespace {
 
-struct Arguments {
+struct ProvisionArguments {
   std::filesystem::path project;
   std::filesystem::path out;
 };
 
-void run(const Arguments& arguments) {
+void run_provision(const ProvisionArguments& arguments) {
   const std::vector<std::string> added = provision(Project::load(arguments.project), arguments.out);
   for (const std::string& name : added) fmt::print("{}\n", (arguments.out / name).string());
   if (added.empty())
@@ -25,7 +25,7 @@ void run(const Arguments& arguments) {
 
 void add_provision(CLI::App& app) {
   const auto [command, arguments] =
-      add_command(app, "provision", "Make a certificate authority, and a kit for each participant", run);
+      add_command(app, "provision", "Make a certificate authority, and a kit for each participant", run_provision);
   command.add_option("project", arguments.project, "project.yml")->required()->type_name("FILE");
   command.add_option("--out", arguments.out, "The folder for the kits")->required()->type_name("DIR");
 }

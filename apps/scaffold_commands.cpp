@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Arguments {
+struct ScaffoldArguments {
   fs::path folder;
   std::string example;
 };
@@ -37,7 +37,7 @@ std::string plugin_name(const fs::path& folder) {
   return reserved ? "my_" + name : name;
 }
 
-void new_job(const Arguments& arguments) {
+void new_job(const ScaffoldArguments& arguments) {
   std::vector<std::string> examples;
   for (const auto& entry : fs::directory_iterator(shared_folder() / "jobs"))
     examples.push_back(entry.path().filename());
@@ -49,7 +49,7 @@ void new_job(const Arguments& arguments) {
   fmt::print("{}\n", (arguments.folder / "job.yml").string());
 }
 
-void new_plugin(const Arguments& arguments) {
+void new_plugin(const ScaffoldArguments& arguments) {
   copy_folder(shared_folder() / "plugin-template", arguments.folder,
               [name = plugin_name(arguments.folder)](const fs::path& file) {
                 return std::regex_replace(read_text(file), std::regex("acme"), name);

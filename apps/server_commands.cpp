@@ -5,6 +5,7 @@
 #include "admin.hpp"
 #include "commands.hpp"
 #include "edge/edge.hpp"
+#include "server/server.hpp"
 #include "stop_signal.hpp"
 #include "table.hpp"
 #include "wire/routes.hpp"
@@ -12,7 +13,7 @@
 namespace muster::cli {
 namespace {
 
-struct Arguments : StartArguments {
+struct ServerArguments : StartArguments {
   std::string listen;
   ClusterAddress cluster;
 
@@ -25,9 +26,7 @@ struct Arguments : StartArguments {
     const Kit loaded = Kit::load(kit);
     loaded.require(loaded.identity.role == role, holder);
     const std::filesystem::path file = config_file(fmt::format("{}.yml", to_string(role)));
-    const ServerConfig settings = file.empty() ? ServerConfig() : ServerConfig::load(file);
-    if (role == Role::edge && settings.metrics_listen)
-      throw InputError(file.string() + ": only a server takes metrics_listen");
+    const ServerConfig settings = file.empty() ? ServerConfig() : ServerConfig::load(file, role);
     use_log_format(settings.log_format);
     return {.kit = loaded, .workspace = workspace_folder(), .config = settings};
   }
@@ -39,7 +38,7 @@ struct Arguments : StartArguments {
   }
 };
 
-void start_server(const Arguments& arguments) {
+void start_server(const ServerArguments& arguments) {
   ServerSetup setup = arguments.setup(Role::server, "a server's");
   const StopSignal stop;
   if (!arguments.cluster.url.empty())
@@ -49,7 +48,7 @@ void start_server(const Arguments& arguments) {
   stop.wait();
 }
 
-void start_edge(const Arguments& arguments) {
+void start_edge(const ServerArguments& arguments) {
   const ServerSetup setup = arguments.setup(Role::edge, "an edge's");
   const StopSignal stop;
   run_edge(setup, arguments.listener(setup.kit), stop.token());
@@ -70,7 +69,9 @@ void print_servers(const Json& servers, bool json) {
   print_table(rows);
 }
 
-void list(const AdminArguments& arguments) { print_servers(Admin(arguments.kit).call(route::servers), arguments.json); }
+void list_servers(const AdminArguments& arguments) {
+  print_servers(Admin(arguments.kit).call(route::servers), arguments.json);
+}
 
 void drain(const AdminArguments& arguments) {
   Admin admin(arguments.kit);
@@ -84,7 +85,7 @@ void drain(const AdminArguments& arguments) {
   print_servers(servers, arguments.json);
 }
 
-void migrate(const Arguments& arguments) {
+void migrate(const ServerArguments& arguments) {
   const std::size_t jobs = ClusterStore(arguments.cluster, "").import_workspace(arguments.workspace);
   fmt::print("copied {} job{}; start the servers with this --store and --blobs\n", jobs, jobs == 1 ? "" : "s");
 }
@@ -104,8 +105,9 @@ void add_server(CLI::App& app) {
   const auto [serving, served] = add_command(server, "start", "Serve until SIGTERM or Ctrl-C", start_server);
   served.add_all_to(serving, "server.yml");
   add_cluster_options(serving, served.cluster);
-  const std::array commands{add_command(server, "list", "List the servers, with their roles, sites and health", list),
-                            add_command(server, "drain", "Stop a server of a cluster at a round's boundary", drain)};
+  const std::array commands{
+      add_command(server, "list", "List the servers, with their roles, sites and health", list_servers),
+      add_command(server, "drain", "Stop a server of a cluster at a round's boundary", drain)};
   for (const auto& [command, arguments] : commands) {
     add_kit_option(command, arguments.kit);
     add_json_option(command, arguments.json);

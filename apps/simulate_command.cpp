@@ -5,10 +5,13 @@
 #include <future>
 #include <ranges>
 
+#include <muster/parallel.hpp>
+
 #include "commands.hpp"
 #include "edge/edge.hpp"
 #include "job_progress.hpp"
 #include "provisioning/provision.hpp"
+#include "server/server.hpp"
 #include "site/agent.hpp"
 #include "site/site_config.hpp"
 #include "stop_signal.hpp"
@@ -21,14 +24,14 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t max_sites = 100'000;
 
-struct Arguments {
+struct SimulateArguments {
   fs::path job;
   std::string sites;
   fs::path out;
   std::vector<std::string> overrides;
   std::vector<fs::path> plugins;
   std::size_t edges = 0;
-  std::size_t workers = std::max(std::thread::hardware_concurrency(), 1U);
+  std::size_t workers = usable_cores();
 };
 
 /// In order of name.
@@ -57,8 +60,8 @@ std::vector<HostedSite> find_sites(const std::string& given) {
 
 /// The sites of each worker, which it adds to the project. The edges get equal runs of sites, in order of name with
 /// shorter ones first, so that site-2 comes before site-10.
-std::map<std::string, std::vector<HostedSite>> deal_out(std::vector<HostedSite> sites, const Arguments& arguments,
-                                                        Project& project) {
+std::map<std::string, std::vector<HostedSite>> deal_out(std::vector<HostedSite> sites,
+                                                        const SimulateArguments& arguments, Project& project) {
   if (arguments.edges > 0) std::ranges::stable_sort(sites, {}, [](const HostedSite& site) { return site.name.size(); });
   const std::size_t each = std::max<std::size_t>(arguments.workers / std::max<std::size_t>(arguments.edges, 1), 1);
   std::map<std::string, std::vector<HostedSite>> hosts;
@@ -90,7 +93,7 @@ class Local {
   std::jthread thread_;
 };
 
-void run(const Arguments& arguments) {
+void run_simulate(const SimulateArguments& arguments) {
   bypass_proxy();
   const StopSignal stop;
   require_empty_folder(arguments.out);
@@ -172,7 +175,7 @@ void run(const Arguments& arguments) {
 
 void add_simulate(CLI::App& app) {
   const auto [command, arguments] =
-      add_command(app, "simulate", "Run a job folder on this machine, with no provisioning", run);
+      add_command(app, "simulate", "Run a job folder on this machine, with no provisioning", run_simulate);
   command.add_option("job", arguments.job, "The folder that holds job.yml")->required()->type_name("DIR");
   command.add_option("--sites", arguments.sites, "How many sites, or a folder with NAME/site.yml for each")
       ->required()

@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Arguments {
+struct SiteCheckArguments {
   StartArguments site;
   fs::path job;
 };
@@ -114,7 +114,7 @@ class Rehearsal {
       Rows rows(part.split->size());
       std::iota(rows.begin(), rows.end(), 0);
       if (rows.empty() && part.name == "train") throw Error("its train split has no samples");
-      if (job_ && job_->model)
+      if (job_ && job_->model && job_->datasets_at(site_, "torch.*").contains(name))
         Samples(context_, name, part.name, model_.meta).stream(64, [](const Batch&, const Rows&) { return true; });
       else
         for (const std::int64_t& row : rows) part.split->read({&row, 1});
@@ -130,8 +130,7 @@ class Rehearsal {
     std::vector<std::string> tried;
     for (const auto& [task, split] : planned_tasks()) {
       Executor* executor = run_.executor(task);
-      if (executor == nullptr || job_->dataset_of(task, site_).empty() || !job_->model ||
-          !job_->model->type().starts_with("torch."))
+      if (executor == nullptr || !job_->model || !job_->executor_of(task, site_)->type().starts_with("torch."))
         continue;
       if (model_.tensors.empty()) model_.tensors = context_.model().initial_weights(context_);
       Payload data = model_;
@@ -163,16 +162,14 @@ class Rehearsal {
 /// With a job, those that it names for this site.
 std::set<std::string> datasets_to_read(const SiteConfig& config, const std::optional<JobSpec>& job,
                                        const std::string& site) {
+  if (job) return job->datasets_at(site);
   std::set<std::string> names;
-  for (const ComponentEntry& entry : job ? job->site.actors : config.own.datasets) {
-    if (!job && matches_any(config.policy.datasets, entry.id())) names.insert(entry.id());
-    if (job && matches_any(entry.sites, site) && entry.setting->find("dataset") != nullptr)
-      names.insert(entry.setting->find("dataset")->text);
-  }
+  for (const ComponentEntry& entry : config.own.datasets)
+    if (matches_any(config.policy.datasets, entry.id())) names.insert(entry.id());
   return names;
 }
 
-void run(const Arguments& arguments) {
+void run_site_check(const SiteCheckArguments& arguments) {
   const Kit kit = Kit::load(arguments.site.kit);
   kit.require(kit.identity.role == Role::site, "a site's");
   const SiteConfig config = SiteConfig::load(arguments.site.config_file("site.yml"));
@@ -199,7 +196,7 @@ void run(const Arguments& arguments) {
     return describe_policy(config);
   });
   if (!allowed) return list.finish();
-  const PrivacyLedger ledger(arguments.site.workspace_folder() / "privacy" / kit.identity.name, "", "");
+  const PrivacyLedger ledger(ledger_folder(arguments.site.workspace_folder(), kit.identity.name), "", "");
   for (const auto& [name, budget] : config.policy.privacy_budget)
     list.check("budget of " + name, [&] {
       return fmt::format("epsilon {:.4g} of {:g} is spent", ledger.epsilon_spent(name, budget.delta), budget.epsilon);
@@ -221,8 +218,8 @@ void run(const Arguments& arguments) {
 }  // namespace
 
 void add_site_check(CLI::App& site) {
-  const auto [command, arguments] =
-      add_command(site, "check", "Test the kit, the connection, the device and the data; sends no data", run);
+  const auto [command, arguments] = add_command(
+      site, "check", "Test the kit, the connection, the device and the data; sends no data", run_site_check);
   arguments.site.add_to(command, "site.yml");
   command.add_option("--job", arguments.job, "A job folder to hold the policy and the data against")->type_name("DIR");
 }

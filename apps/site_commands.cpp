@@ -38,13 +38,14 @@ void add_rows(std::vector<Row>& rows, Json& unlisted, const std::string& via, st
     rows.push_back({std::string(2 * depth, ' ') + site["name"].get<std::string>(), site["org"], site["state"],
                     site["last_heard_s"].dump() + "s ago",
                     site["load"].is_number() ? fmt::format("{:.2f}", site["load"].get<double>()) : "-",
-                    fmt::format("{:.1f} GB", site["free_memory"].get<double>() / 1e9), list_names(site["devices"]),
-                    site["version"], site["role"] == "edge" ? "(edge)" : list_names(site["jobs"])});
+                    fmt::format("{:.1f} GB", site["free_memory_bytes"].get<double>() / 1e9),
+                    list_names(site["devices"]), site["version"],
+                    site["role"] == "edge" ? "(edge)" : list_names(site["jobs"])});
     if (site["role"] == "edge") add_rows(rows, unlisted, site["name"], depth + 1);
   }
 }
 
-void list(const ListArguments& arguments) {
+void list_sites(const ListArguments& arguments) {
   Json sites = Admin(arguments.kit).call(route::sites);
   if (arguments.json) return print_json(sites);
   std::vector<Row> rows{{"NAME", "ORG", "STATE", "HEARD", "LOAD", "FREE", "DEVICES", "VERSION", "JOBS"}};
@@ -73,7 +74,7 @@ void add_site(CLI::App& app) {
   add_site_check(site);
   add_site_inspect(site);
   const auto [listing, listed] =
-      add_command(site, "list", "List the sites that the server has heard from since it started", list);
+      add_command(site, "list", "List the sites that the server has heard from since it started", list_sites);
   add_kit_option(listing, listed.kit);
   add_json_option(listing, listed.json);
   const std::array switches{add_command(site, "disable", "Refuse a site's requests until it is enabled", disable),

@@ -10,20 +10,20 @@
 namespace muster::cli {
 namespace {
 
-struct Arguments {
+struct SiteInspectArguments {
   StartArguments site;
   std::string id;
   std::filesystem::path out;
 };
 
-std::string verdict_on(const OpenedBundle& bundle, const Arguments& arguments, const std::string& site) {
+std::string verdict_on(const OpenedBundle& bundle, const SiteInspectArguments& arguments, const std::string& site) {
   const SiteConfig config = SiteConfig::load(arguments.site.config_file("site.yml"));
   try {
     const JobSpec job = load_job(arguments.out, bundle.overrides);
     config.policy.check_job(job, site);
     std::string budgeted;
-    for (const char* task : {"train", "boost.histograms"})
-      if (config.policy.privacy_budget.contains(job.dataset_of(task, site))) budgeted = job.dataset_of(task, site);
+    for (const std::string& dataset : job.datasets_at(site))
+      if (config.policy.privacy_budget.contains(dataset)) budgeted = dataset;
     PrivacyGuard::check_terms(config.policy, job.terms, budgeted);
     config.check_origin(bundle.signer, code_in(bundle.files));
     return "finds nothing to refuse in its files; each task and result is checked again as it runs";
@@ -33,7 +33,7 @@ std::string verdict_on(const OpenedBundle& bundle, const Arguments& arguments, c
 }
 
 /// Nothing of the job is loaded or run.
-void run(const Arguments& arguments) {
+void run_site_inspect(const SiteInspectArguments& arguments) {
   const Kit kit = Kit::load(arguments.site.kit);
   kit.require(kit.identity.role == Role::site, "a site's");
   require_empty_folder(arguments.out);
@@ -59,7 +59,7 @@ void run(const Arguments& arguments) {
 
 void add_site_inspect(CLI::App& site) {
   const auto [command, arguments] =
-      add_command(site, "inspect", "Fetch a job's files to read before approving it", run);
+      add_command(site, "inspect", "Fetch a job's files to read before approving it", run_site_inspect);
   command.add_option("id", arguments.id, "The job's id")->required();
   add_kit_option(command, arguments.site.kit);
   command.add_option("--config", arguments.site.config, "The settings (default: KIT/site.yml, if there is one)")

@@ -7,6 +7,7 @@
 #include "commands.hpp"
 #include "core/digest.hpp"
 #include "core/file.hpp"
+#include "core/formats.hpp"
 #include "core/job_spec.hpp"
 #include "core/log.hpp"
 #include "status_line.hpp"
@@ -22,7 +23,7 @@ namespace fs = std::filesystem;
 
 constexpr int sweep_format = 1;
 
-struct Arguments {
+struct SweepArguments {
   fs::path file;
   fs::path out;
   std::string sites;
@@ -32,7 +33,7 @@ struct Arguments {
 };
 
 /// Runs may be added to a folder only while the job and the sites are those of the runs in it.
-void claim_folder(const Arguments& arguments, const SweepPlan& plan) {
+void claim_folder(const SweepArguments& arguments, const SweepPlan& plan) {
   const FileSet files = read_job_folder(plan.job);
   std::string digests = plan.sites;
   for (const auto& file : files.list.files())
@@ -40,9 +41,12 @@ void claim_folder(const Arguments& arguments, const SweepPlan& plan) {
   const std::string stamp = fmt::format("{{\"format\": {}, \"inputs\": \"{}\"}}\n", sweep_format, sha256(digests));
   const fs::path file = arguments.out / "sweep.json";
   if (!fs::exists(file)) require_empty_folder(arguments.out);
-  if (fs::exists(file) && read_text(file) != stamp)
+  if (fs::exists(file) && read_text(file) != stamp) {
+    if (const Json stored = Json::parse(read_text(file), nullptr, false); stored.is_object())
+      require_known_format(file, stored.value("format", 0), sweep_format);
     throw InputError(
         fmt::format("{} holds a sweep of another job or other sites; choose another folder", arguments.out.string()));
+  }
   write_file(file, stamp);
 }
 
@@ -55,7 +59,7 @@ fs::path folder_of(const SweepPlan::Cell& cell, int repetition) {
 }
 
 /// The folder appears only when the run is over, so one that was interrupted is done again.
-void simulate(const Arguments& arguments, const SweepPlan& plan, const SweepPlan::Cell& cell, int repetition,
+void simulate(const SweepArguments& arguments, const SweepPlan& plan, const SweepPlan::Cell& cell, int repetition,
               const std::stop_token& stop) {
   const fs::path draft = arguments.out / ".running";
   const fs::path result = draft / "result";
@@ -95,7 +99,7 @@ fs::path archive(const fs::path& out) {
   return file;
 }
 
-void run(const Arguments& arguments) {
+void run_sweep(const SweepArguments& arguments) {
   const StopSignal stop;
   SweepPlan plan = SweepPlan::load(arguments.file, arguments.overrides);
   if (!arguments.sites.empty()) plan.sites = arguments.sites;
@@ -136,7 +140,7 @@ void run(const Arguments& arguments) {
 }  // namespace
 
 void add_sweep(CLI::App& app) {
-  const auto [command, arguments] = add_command(app, "sweep", "Simulate a job over a grid of settings", run);
+  const auto [command, arguments] = add_command(app, "sweep", "Simulate a job over a grid of settings", run_sweep);
   command.add_option("file", arguments.file, "A sweep.yml")->required()->type_name("FILE");
   command.add_option("--out", arguments.out, "Gets the results; an interrupted sweep goes on in it")
       ->required()

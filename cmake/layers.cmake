@@ -1,4 +1,6 @@
 # How Muster's own targets are declared. The build folder has the shape of an installation: bin/, lib/ and share/.
+# So the product is built with its installed search paths. CMake would pad others with an empty entry, which the loader
+# takes for the working directory.
 
 include(${CMAKE_CURRENT_LIST_DIR}/muster-plugin.cmake)
 
@@ -43,6 +45,7 @@ function(muster_layer name type)
       add_dependencies(muster_generated muster_${name}_${CMAKE_MATCH_1}_proto)
       add_dependencies(muster_${name} muster_${name}_${CMAKE_MATCH_1}_proto)
       target_sources(muster_${name} PRIVATE ${stem}.pb.cc)
+      set_property(SOURCE ${stem}.pb.cc PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
     else()
       target_sources(muster_${name} PRIVATE ${folder}/${source})
     endif()
@@ -54,7 +57,7 @@ function(muster_loadable target name folder)
   muster_add_plugin(${target} OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder} ${ARGN})
   cmake_path(SET library NORMALIZE /lib)
   cmake_path(RELATIVE_PATH library BASE_DIRECTORY /${folder})
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} INSTALL_RPATH $ORIGIN/${library})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} INSTALL_RPATH $ORIGIN/${library} BUILD_WITH_INSTALL_RPATH ON)
   add_dependencies(muster_product ${target})
   install(TARGETS ${target} DESTINATION ${folder})
 endfunction()

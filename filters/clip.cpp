@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "filters.hpp"
 
 namespace muster::filters {
@@ -17,8 +15,7 @@ class Clip final : public Filter {
   Payload process(Payload payload, Context& context) override {
     if (!holds_model(payload)) return payload;
     const Payload& model = *context.task_data();
-    const double norm = update_norm(model, payload);
-    if (!std::isfinite(norm)) throw Error("the update holds a NaN or an infinity, so it cannot be clipped");
+    const double norm = finite_norm(model, payload);
     return norm <= norm_ ? payload : scale_update(model, std::move(payload), norm_ / norm);
   }
 

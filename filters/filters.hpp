@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include <muster/plugin.hpp>
 
 namespace muster::filters {
@@ -11,6 +13,12 @@ void add_privacy(Registry& registry);
 
 inline bool holds_model(const Payload& payload) {
   return payload.kind == PayloadKind::weights || payload.kind == PayloadKind::weight_diff;
+}
+
+inline double finite_norm(const Payload& model, const Payload& result) {
+  const double norm = update_norm(model, result);
+  if (!std::isfinite(norm)) throw Error("the update holds a NaN or an infinity, so it cannot be clipped");
+  return norm;
 }
 
 }  // namespace muster::filters

@@ -23,12 +23,6 @@ Payload rewrite_update(const Payload& model, Payload result, const std::function
   return result;
 }
 
-double finite_norm(const Payload& model, const Payload& result) {
-  const double norm = update_norm(model, result);
-  if (!std::isfinite(norm)) throw Error("the update holds a NaN or an infinity, so it cannot be clipped");
-  return norm;
-}
-
 /// By Box and Muller's transform, from 64 bits for each value.
 void add_noise(std::span<double> values, double deviation, const Context& context) {
   std::vector<std::uint64_t> bits(values.size() + 1);

@@ -1,9 +1,10 @@
-"""Runs clang-tidy on the given sources, skipping each one whose inputs are as they were when it last passed."""
+"""Runs clang-tidy on the units that compile the given sources, skipping each whose inputs are as they were when it last passed."""
 
 import argparse
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -44,6 +45,13 @@ def check(source: Path, command: str, clang_tidy: str, passed: Path) -> str:
     return "passed"
 
 
+def sources_of(unit: Path) -> list[Path]:
+    """CMake's unity files end in .cxx."""
+    if unit.suffix != ".cxx":
+        return [unit]
+    return [Path(name).resolve() for name in re.findall(r'#include "(.+)"', unit.read_text())]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clang-tidy", required=True)
@@ -55,11 +63,13 @@ def main() -> int:
     entries = json.loads((BUILD / "compile_commands.json").read_text())
     commands = {Path(entry["file"]): entry["command"] for entry in entries}
     sources = [path.resolve() for path in options.files if path.suffix == ".cpp"]
-    if unbuilt := [str(source) for source in sources if source not in commands]:
+    unit_of = {source: unit for unit in commands for source in sources_of(unit)}
+    if unbuilt := [str(source) for source in sources if source not in unit_of]:
         print("no CMake target builds", ", ".join(unbuilt))
         return 1
+    units = sorted({unit_of[source] for source in sources})
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        verdicts = list(pool.map(lambda s: check(s, commands[s], options.clang_tidy, options.passed), sources))
+        verdicts = list(pool.map(lambda u: check(u, commands[u], options.clang_tidy, options.passed), units))
     print("clang-tidy:", ", ".join(f"{verdicts.count(word)} {word}" for word in ("passed", "unchanged", "failed")))
     return int("failed" in verdicts)
 

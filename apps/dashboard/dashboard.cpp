@@ -13,12 +13,6 @@ WebResponse json_response(const Json& json) {
 }
 WebResponse failure(int status, const std::string& why) { return {.status = status, .body = why}; }
 
-std::string random_token() {
-  std::string bytes(32, '\0');
-  random_bytes(std::as_writable_bytes(std::span(bytes)));
-  return sha256(bytes).substr(0, 32);
-}
-
 WebResponse page_file(const std::string& name) {
   static const std::map<std::string, std::string> types{
       {".html", "text/html"}, {".css", "text/css"}, {".js", "text/javascript"}, {".svg", "image/svg+xml"}};
@@ -32,7 +26,7 @@ WebResponse page_file(const std::string& name) {
 
 Dashboard::Dashboard(std::unique_ptr<DashboardSource> source, std::uint16_t port)
     : source_(std::move(source)),
-      prefix_("/" + random_token() + "/"),
+      prefix_("/" + random_name() + "/"),
       server_({"127.0.0.1", port}, [this](const WebRequest& request) { return answer(request); }) {}
 
 std::string Dashboard::url() const { return fmt::format("http://127.0.0.1:{}{}", server_.port(), prefix_); }

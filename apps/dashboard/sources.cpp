@@ -1,6 +1,7 @@
 #include <mutex>
 #include <ranges>
 
+#include "core/formats.hpp"
 #include "dashboard/dashboard.hpp"
 #include "wire/routes.hpp"
 
@@ -28,11 +29,8 @@ class LiveSource final : public DashboardSource {
     request.set_after(seen);
     Json json;
     const std::scoped_lock lock(mutex_);
-    admin_.call(route::rounds, {request.SerializeAsString()}, [&](Incoming& reply) {
-      Bytes text = Bytes::allocate(reply.remaining());
-      reply.read(text.edit());
-      json = Json::parse(text.text());
-    });
+    admin_.call(route::rounds, {request.SerializeAsString()},
+                [&](Incoming& reply) { json = Json::parse(reply.to_bytes().text()); });
     return json;
   }
 
@@ -70,6 +68,7 @@ class FolderSource final : public DashboardSource {
       throw InputError(fmt::format("{} is not a result folder: it has no summary.json", folder.string()));
     folder_ = fs::canonical(folder);
     job_ = read_json(folder / "summary.json");
+    require_known_format(folder / "summary.json", job_.value("format", 0), result_format);
     job_.update({{"round", job_["rounds"]},
                  {"tasks", Json::object()},
                  {"tables", Json::object()},

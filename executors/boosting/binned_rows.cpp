@@ -9,7 +9,7 @@ namespace muster::boosting {
 namespace {
 
 /// A thread is worth starting from this many rows on.
-constexpr std::size_t least_share = 32768;
+constexpr std::size_t least_rows_per_thread = 32768;
 constexpr std::size_t fetch_ahead = 12;
 
 /// How many edges are at most `value`, by a search with no branch to mispredict.
@@ -97,7 +97,7 @@ std::size_t BinnedRows::partition(const Node& node, std::span<std::uint32_t> row
 
 void BinnedRows::add_histogram(RowList rows, std::span<const FixedSlope> slopes, std::span<Sums> histogram,
                                int threads) const {
-  const std::size_t shares = std::clamp<std::size_t>(rows.size() / least_share, 1, threads);
+  const std::size_t shares = std::clamp<std::size_t>(rows.size() / least_rows_per_thread, 1, threads);
   std::vector<Sums> others((shares - 1) * histogram.size());
   parallel_for(shares, [&](std::size_t share) {
     const std::size_t first = rows.size() * share / shares;

@@ -16,7 +16,7 @@ constexpr double least_gain = 1e-6;
 /// The power of two that brings the largest value to at most 2^30.
 double scale_for(float largest) { return largest > 0 ? std::ldexp(1, 29 - std::ilogb(largest)) : 1; }
 
-struct Split {
+struct Cut {
   /// In float32, as XGBoost's is, so that the same splits tie.
   float gain = 0;
   std::int32_t feature = 0;
@@ -120,8 +120,8 @@ class Grower {
   }
 
   /// Of equal gains the first wins: by feature, with missing values right before left.
-  Split best_split(const Histogram& histogram, const Sums& total, const std::vector<std::int32_t>& features) const {
-    Split best;
+  Cut best_split(const Histogram& histogram, const Sums& total, const std::vector<std::int32_t>& features) const {
+    Cut best;
     if (!can_be_leaf(total)) return best;
     const float unsplit = score(total);
     const auto consider = [&](std::int32_t feature, std::int32_t bin, bool missing_left, const Sums& left) {
@@ -151,7 +151,7 @@ class Grower {
   void settle(std::int32_t index, std::int32_t node, int depth, Histogram histogram) {
     Tree& tree = trees_[index];
     const Sums total = std::accumulate(histogram.begin(), histogram.begin() + slots_[1], Sums());
-    const Split split = best_split(histogram, total, features_[index]);
+    const Cut split = best_split(histogram, total, features_[index]);
     tree[node] = leaf(total);
     if (split.gain <= std::max(params_.gamma, least_gain)) return;
     const auto left = static_cast<std::int32_t>(tree.size());

@@ -48,7 +48,7 @@ Tensor finite_floats(const Array& array, RowSpan rows) {
 }
 
 bool has_fractions(const Tensor& labels) {
-  return is_floating(labels.dtype()) && labels.shape().size() == 1 &&
+  return is_floating(labels.dtype()) &&
          std::ranges::any_of(values_of(labels), [](double label) { return label != std::trunc(label); });
 }
 
@@ -81,7 +81,7 @@ ArraySplit::ArraySplit(Array inputs, std::optional<Array> labels, const DataSpec
   const bool single = given.size() == 1 || (given.size() == 2 && given[1] == 1);
   const auto size = channels_last ? std::span(shape).subspan(1, 2) : std::span(shape).last(2);
   const bool masks = given.size() == 3 && shape.size() >= 3 && std::ranges::equal(std::span(given).last(2), size);
-  if (data.use == DataSpec::Use::survey) measurements_ = (!single && !masks) || has_fractions(labels_->values);
+  if (data.use == DataSpec::Use::survey) measurements_ = single ? has_fractions(labels_->values) : !masks;
   if (!measurements_ && !single && !masks)
     throw DataError(both, "labels must be a class for each sample, not one-hot, or a mask of its height and width");
 }

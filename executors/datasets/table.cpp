@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <muster/files.hpp>
 #include <muster/text.hpp>
 
 #include "csv_header.hpp"
@@ -18,10 +19,7 @@ constexpr float missing = std::numeric_limits<float>::quiet_NaN();
 
 /// Arrow brings dozens of libraries, which a process that reads no table is spared.
 ReadCells load_arrow() {
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&load_arrow), &self);
-  void* library =
-      dlopen((fs::path(self.dli_fname).parent_path() / "support" / "arrow.so").c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* library = dlopen((install_prefix() / "lib/muster/support/arrow.so").c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr)
     throw DataError(dlerror(), "the table reader cannot be loaded");  // NOLINT(concurrency-mt-unsafe): per thread
   return reinterpret_cast<ReadCells>(dlsym(library, "muster_read_cells"));

@@ -3,12 +3,13 @@
 #include <array>
 #include <csignal>
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+#include <muster/files.hpp>
 
 namespace muster::python {
 namespace {
@@ -29,11 +30,7 @@ std::pair<Handle, Handle> make_pipe() {
   return {Handle(ends[0], "make a pipe"), Handle(ends[1], "make a pipe")};
 }
 
-std::filesystem::path package_folder() {
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&package_folder), &self);
-  return std::filesystem::canonical(std::filesystem::path(self.dli_fname).parent_path() / "../../share/muster/python");
-}
+std::filesystem::path package_folder() { return install_prefix() / "share/muster/python"; }
 
 ProcessOptions options_for(const std::vector<std::string>& command, Context& context, int socket, int output) {
   const Resources& resources = context.resources();

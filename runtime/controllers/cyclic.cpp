@@ -17,8 +17,9 @@ class Cyclic final : public Controller {
             "assignment_timeout", "skips a site that has not fetched its task in this time", at_least(1))),
         result_timeout_(options.optional<Duration>("result_timeout", "skips a site that has not answered in this time",
                                                    at_least(1))),
-        min_sites_(options.optional<std::size_t>(
-            "min_sites", "how many sites must train in a round; by default all, or 1 with a time-out", at_least(1))),
+        min_responses_(options.optional<std::size_t>(
+            "min_responses", "how many sites must train in a round; by default all, or 1 with a time-out",
+            at_least(1))),
         evaluation_(options),
         policy_(RoundPolicy::read(options)) {}
 
@@ -30,7 +31,7 @@ class Cyclic final : public Controller {
     pool_statistics(round, [&](Task task) { return round.broadcast(std::move(task)); });
     std::vector<std::string> order = round.sites();
     if (shuffled_) std::ranges::shuffle(order, std::mt19937_64(round.context().seed("cyclic.order")));
-    const std::size_t needed = min_sites_.value_or(assignment_timeout_ || result_timeout_ ? 1 : order.size());
+    const std::size_t needed = min_responses_.value_or(assignment_timeout_ || result_timeout_ ? 1 : order.size());
     Outcome outcome = round.relay({.name = "train", .data = round.model(), .accept = model_update()},
                                   {.sites = order,
                                    .assignment_timeout = assignment_timeout_,
@@ -54,7 +55,7 @@ class Cyclic final : public Controller {
   bool shuffled_;
   std::optional<Duration> assignment_timeout_;
   std::optional<Duration> result_timeout_;
-  std::optional<std::size_t> min_sites_;
+  std::optional<std::size_t> min_responses_;
   Evaluation evaluation_;
   RoundPolicy policy_;
 };

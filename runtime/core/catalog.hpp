@@ -6,12 +6,11 @@
 #include <string>
 #include <vector>
 
+#include <muster/files.hpp>
 #include <muster/plugin.hpp>
 
 namespace muster {
 
-/// The folder that holds bin/, lib/ and share/: the build folder, or where Muster is installed.
-std::filesystem::path install_prefix();
 inline std::filesystem::path shared_folder() { return install_prefix() / "share" / "muster"; }
 
 /// The component types that one job can name: the built-in ones, and those of the plugins loaded into it.

@@ -1,4 +1,4 @@
-// Finds, without any site, what would keep a job from running.
+#include "core/job_check.hpp"
 
 #include <array>
 
@@ -7,7 +7,6 @@
 #include <muster/text.hpp>
 
 #include "core/catalog.hpp"
-#include "core/job_spec.hpp"
 #include "core/option_reader.hpp"
 
 namespace muster {

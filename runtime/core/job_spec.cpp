@@ -116,12 +116,26 @@ std::string SiteNeeds::shortfall(const std::vector<std::string>& present) const 
                      present.empty() ? "none" : list_names(present));
 }
 
-std::string JobSpec::dataset_of(const std::string& task, const std::string& at) const {
+const ComponentEntry* JobSpec::executor_of(const std::string& task, const std::string& at) const {
   const auto executor = std::ranges::find_if(site.actors, [&](const ComponentEntry& entry) {
     return matches_any(entry.tasks, task) && matches_any(entry.sites, at);
   });
-  const Setting* dataset = executor == site.actors.end() ? nullptr : executor->setting->find("dataset");
+  return executor == site.actors.end() ? nullptr : &*executor;
+}
+
+std::string JobSpec::dataset_of(const std::string& task, const std::string& at) const {
+  const ComponentEntry* executor = executor_of(task, at);
+  const Setting* dataset = executor == nullptr ? nullptr : executor->setting->find("dataset");
   return dataset != nullptr ? dataset->text : "";
+}
+
+std::set<std::string> JobSpec::datasets_at(const std::string& at, const std::string& types) const {
+  std::set<std::string> names;
+  for (const ComponentEntry& executor : site.actors)
+    if (const Setting* dataset = executor.setting->find("dataset");
+        dataset != nullptr && matches_any(executor.sites, at) && matches_any({types}, executor.type()))
+      names.insert(dataset->text);
+  return names;
 }
 
 JobSpec load_job(const std::filesystem::path& folder, const std::vector<std::string>& overrides,

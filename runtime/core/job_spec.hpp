@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -54,8 +55,12 @@ struct JobSpec {
   JobInfo info(std::string id) const {
     return {std::move(id), name, folder, data, std::max(sites.min, sites.required.size())};
   }
-  /// The `dataset` of the executor that takes `task` at a site. Empty if it names none.
+  /// The executor that takes `task` at a site, if any.
+  const ComponentEntry* executor_of(const std::string& task, const std::string& at) const;
+  /// Its `dataset`. Empty if it names none.
   std::string dataset_of(const std::string& task, const std::string& at) const;
+  /// The datasets that a site's executors name, of the executors whose type matches the pattern.
+  std::set<std::string> datasets_at(const std::string& at, const std::string& types = "*") const;
 };
 
 /// Reads job.yml with each `--set` applied. It builds no component. Messages call the file `shown_as`.
@@ -63,20 +68,5 @@ JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
                   const std::vector<std::string>& overrides, const std::string& shown_as = "job.yml");
 JobSpec load_job(const std::filesystem::path& folder, const std::vector<std::string>& overrides,
                  const std::string& shown_as = "job.yml");
-
-struct JobCheck {
-  /// Types that are not here, and must be plugins of the machines that run them.
-  std::vector<std::string> deferred;
-  /// Of all controllers that are here.
-  std::int64_t rounds = 0;
-  bool model_runs_job_code = false;
-};
-
-/// Builds every component, to check its options and fill in its defaults, and throws InputError at the first fault.
-/// `at_server`, only the sites' types can be deferred.
-JobCheck check_job(const JobSpec& job, Catalog& catalog, bool at_server);
-
-/// Throws InputError if `filter`, built from `entry`, does not work at `point`.
-void check_filter_point(const ComponentEntry& entry, const Filter& filter, FilterPoint point);
 
 }  // namespace muster

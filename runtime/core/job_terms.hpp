@@ -6,7 +6,8 @@
 
 namespace muster {
 
-/// What a signed job says of how its tensors travel. The server and the sites each read it for themselves.
+/// What a signed job says of how its data travel and are protected. The server and the sites each read it for
+/// themselves.
 struct JobTerms {
   std::optional<Compression> task_data;
   std::optional<Compression> results;

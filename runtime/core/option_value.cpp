@@ -61,7 +61,7 @@ std::optional<Value> parse_boolean(std::string text) {
   return std::nullopt;
 }
 
-std::optional<Value> parse(OptionType type, const std::string& text) {
+std::optional<Value> parse_as(OptionType type, const std::string& text) {
   switch (type) {
     case OptionType::boolean: return parse_boolean(text);
     case OptionType::integer: return parse_integer(text);
@@ -86,7 +86,7 @@ std::string format_bound(const OptionSpec& spec, double bound) {
 Value parse_option_value(const OptionSpec& spec, const std::string& text) {
   if (!spec.choices.empty() && std::ranges::find(spec.choices, text) == spec.choices.end())
     throw InputError(fmt::format("cannot be \"{}\"{}", text, suggest(text, spec.choices)));
-  const auto value = parse(spec.type, text);
+  const auto value = parse_as(spec.type, text);
   const auto size = value ? magnitude(*value) : std::nullopt;
   if (size && *size > spec.range.max)
     throw InputError(fmt::format("must be at most {}, not {}", format_bound(spec, spec.range.max), text));

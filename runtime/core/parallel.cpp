@@ -10,15 +10,12 @@
 #include <muster/parallel.hpp>
 
 namespace muster {
-namespace {
 
-/// Those that `taskset` or a container leaves to this thread.
 std::size_t usable_cores() {
   cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : std::thread::hardware_concurrency();
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
+                                                         : std::max(std::thread::hardware_concurrency(), 1U);
 }
-
-}  // namespace
 
 void parallel_for(std::size_t count, const std::function<void(std::size_t)>& work) {
   if (count == 1) return work(0);

@@ -24,8 +24,8 @@ RoundPolicy RoundPolicy::read(Options& options) {
   Options& checkpoints = options.section("checkpoints", "the earlier models that are kept");
   policy.checkpoint_every =
       checkpoints.get("every", policy.checkpoint_every, "keeps the rounds that are a multiple of this", at_least(1));
-  policy.checkpoints_kept =
-      checkpoints.get("keep", policy.checkpoints_kept, "how many of those; the last model is always kept", at_least(1));
+  policy.checkpoint_keep =
+      checkpoints.get("keep", policy.checkpoint_keep, "how many of those; the last model is always kept", at_least(1));
   return policy;
 }
 

@@ -2,6 +2,7 @@
 
 #include <muster/text.hpp>
 
+#include "core/job_check.hpp"
 #include "core/task_context.hpp"
 
 namespace muster {

@@ -9,7 +9,7 @@ namespace {
 
 /// Calls `visit` with the index of each block's first value, and the two tensors' values in it.
 template <class Visit>
-void each_block(const Tensor& values, const Tensor& other, Visit visit) {
+void each_pair_of_blocks(const Tensor& values, const Tensor& other, Visit visit) {
   if (values.shape() != other.shape())
     throw Error(fmt::format("tensor \"{}\" has shape {}, but the model's has {}", values.name(),
                             to_string(values.shape()), to_string(other.shape())));
@@ -52,7 +52,7 @@ void rewrite(const Payload& model, Payload& result, Formula formula) {
 
 Tensor combine(const Tensor& values, const Tensor& other, const Combination& combination) {
   Tensor combined = Tensor::allocate(values.name(), values.dtype(), values.shape());
-  each_block(values, other, [&](std::size_t at, std::span<double> left, std::span<const double> right) {
+  each_pair_of_blocks(values, other, [&](std::size_t at, std::span<double> left, std::span<const double> right) {
     combination(left, right);
     combined.write(at, left);
   });
@@ -79,7 +79,7 @@ double update_norm(const Payload& model, const Payload& result) {
   const bool difference = result.kind == PayloadKind::weight_diff;
   double squares = 0;
   each_floating(model, result, [&](const Tensor& tensor, const Tensor& base) {
-    each_block(tensor, base, [&](std::size_t, std::span<double> values, std::span<const double> other) {
+    each_pair_of_blocks(tensor, base, [&](std::size_t, std::span<double> values, std::span<const double> other) {
       for (std::size_t i = 0; i < values.size(); ++i) {
         const double change = difference ? values[i] : values[i] - other[i];
         squares += change * change;

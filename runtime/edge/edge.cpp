@@ -4,6 +4,7 @@
 
 #include "edge/edge_job.hpp"
 #include "server/desk.hpp"
+#include "server/routes.hpp"
 #include "site/pulse.hpp"
 #include "wire/routes.hpp"
 
@@ -36,7 +37,7 @@ class Edge final : public Desk, public Service {
     if (peer.role != Role::edge && (peer.role != Role::site || found.edges_only))
       throw Refusal(HttpStatus::forbidden,
                     fmt::format("{}, whose role is {}, may not use {}", peer.name, to_string(peer.role), route));
-    return found.control_bytes;
+    return control_limit(route);
   }
 
   Outgoing answer(Request& request) override {
@@ -49,21 +50,16 @@ class Edge final : public Desk, public Service {
   struct Route {
     std::string_view path;
     Outgoing (Edge::*answer)(Request&);
-    std::size_t control_bytes = small_control_bytes;
     bool edges_only = false;
   };
 
   static const Route& route_named(const std::string& path) {
-    static constexpr std::array routes{Route{route::fetch, &Edge::fetch},
-                                       Route{route::result, &Edge::result, max_control_bytes},
-                                       Route{route::heartbeat, &Edge::heartbeat, max_control_bytes},
-                                       Route{route::report, &Edge::report, max_control_bytes},
-                                       Route{route::bundle, &Edge::bundle},
-                                       Route{route::hello, &Edge::forward},
-                                       Route{route::inspect, &Edge::forward},
-                                       Route{route::shared_result, &Edge::forward},
-                                       Route{route::seats, &Edge::seats, max_control_bytes, true},
-                                       Route{route::news, &Edge::news, max_control_bytes, true}};
+    static constexpr std::array routes{
+        Route{route::fetch, &Edge::fetch},         Route{route::result, &Edge::result},
+        Route{route::heartbeat, &Edge::heartbeat}, Route{route::report, &Edge::report},
+        Route{route::bundle, &Edge::bundle},       Route{route::hello, &Edge::forward},
+        Route{route::inspect, &Edge::forward},     Route{route::shared_result, &Edge::forward},
+        Route{route::seats, &Edge::seats, true},   Route{route::news, &Edge::news, true}};
     const auto* found = std::ranges::find(routes, path, &Route::path);
     if (found == routes.end()) throw Refusal(HttpStatus::not_found, fmt::format("an edge has no route {:.200}", path));
     return *found;
@@ -145,7 +141,7 @@ void run_edge(const ServerSetup& setup, Listener listener, const std::stop_token
   const Auditor auditor(setup.workspace, log);
   Gate gate(name, {}, [](const proto::Participant&) {}, auditor, log);
   Roster roster(name, setup.delegations, setup.config.site_timeout, log, [] {});
-  Uplink uplink(setup.kit, roster, log);
+  Uplink uplink(Client(setup.kit, setup.config.connections.stall_timeout), roster, log);
   const EdgeParts parts{setup, roster, uplink, log};
   Edge edge(parts, gate);
   const std::jthread reporter([&](const std::stop_token& done) {

@@ -2,7 +2,7 @@
 
 #include <stop_token>
 
-#include "server/server.hpp"
+#include "server/server_setup.hpp"
 
 namespace muster {
 

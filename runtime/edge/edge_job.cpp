@@ -63,7 +63,7 @@ JobSpec EdgeJob::spec_with(int overlays, const std::stop_token& stop) {
       const Outgoing given = submission(stop);
       proto::Bundle bundle;
       if (!bundle.ParseFromString(given.control)) throw Error("the job's manifest is malformed");
-      while (bundle.overlays_size() > std::max(overlays, 0)) bundle.mutable_overlays()->RemoveLast();
+      keep_overlays(bundle, overlays);
       // The edge runs none of the job's code, and each site checks the signatures.
       const OpenedBundle opened = read_bundle(bundle);
       std::size_t offset = 0;

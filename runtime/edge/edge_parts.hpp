@@ -1,7 +1,7 @@
 #pragma once
 
 #include "edge/uplink.hpp"
-#include "server/server.hpp"
+#include "server/server_setup.hpp"
 
 namespace muster {
 
@@ -18,7 +18,7 @@ inline Outgoing ask_above(const EdgeParts& edge, std::string_view route, const p
                           const std::stop_token& stop) {
   Outgoing reply;
   try {
-    Client(edge.setup.kit)
+    Client(edge.setup.kit, edge.setup.config.connections.stall_timeout)
         .call(
             route, {request.SerializeAsString()},
             [&](Incoming& message) { reply = {message.control(), message.to_file(edge.setup.workspace / "spool")}; },

@@ -74,7 +74,10 @@ class EdgeRounds {
         keep_checkpoint(folder, round, policy);
         if (attempt.finishes_early) break;
       }
-      if (record.ok() || policy.skip_failed) attempts = 0, ++round;
+      if (!record.ok() && !policy.skip_failed) continue;
+      refused_.clear();
+      attempts = 0;
+      ++round;
     }
     if (contributions_.empty()) throw Error("all of its rounds were skipped: " + record_.attempts().rbegin()->reason());
   }
@@ -144,7 +147,6 @@ class EdgeRounds {
       if (stop_.stop_requested()) throw RoundCancelled();
       if (limit && Clock::now() - began > *limit) throw RoundFailed("the round ran out of its round_timeout");
     };
-    std::set<std::string> refused;
     return run_attempt(
         {.run = *run_,
          .spec = spec_,
@@ -153,7 +155,7 @@ class EdgeRounds {
          .roster = edge_.roster,
          .encoder = encoder_,
          .committed = state_,
-         .refused = refused,
+         .refused = refused_,
          .server = name(),
          .stop = stop_,
          .check_in = check_in,
@@ -170,7 +172,7 @@ class EdgeRounds {
     save_safetensors(folder / fmt::format("{:04}-{:010}.safetensors", task_.info.controller, round),
                      state_.model.tensors);
     std::set<fs::path> files{fs::directory_iterator(folder), fs::directory_iterator()};
-    while (std::ssize(files) > policy.checkpoints_kept) fs::remove(files.extract(files.begin()).value());
+    while (std::ssize(files) > policy.checkpoint_keep) fs::remove(files.extract(files.begin()).value());
   }
 
   const EdgeParts& edge_;
@@ -185,6 +187,8 @@ class EdgeRounds {
   std::optional<Run> run_;
   TensorEncoder encoder_;
   JobState state_;
+  /// The keys of this round's results that were refused, which their sites must not send again from memory.
+  std::set<std::string> refused_;
   /// The states that the server may go back to.
   std::map<std::string, std::vector<std::string>> kept_states_;
   /// Each site's latest.

@@ -10,7 +10,7 @@ namespace muster {
 /// Tells the server above who is connected here and what they report, many things to a request.
 class Uplink {
  public:
-  Uplink(const Kit& kit, Roster& roster, Log log) : client_(kit), roster_(roster), log_(std::move(log)) {}
+  Uplink(Client client, Roster& roster, Log log) : client_(std::move(client)), roster_(roster), log_(std::move(log)) {}
 
   /// For a thread of its own. `add` may put more into the news, and puts it in again if that is `complete`.
   void run(const std::stop_token& stop, const std::function<void(proto::News&)>& add);

@@ -12,8 +12,9 @@ struct Attempt {
   /// The heads of the results that were aggregated, by site.
   std::map<std::string, Payload> contributions;
   bool finishes_early = false;
-  /// No other attempt at this round, or at any, can succeed.
+  /// No other attempt at this round can succeed.
   bool skips = false;
+  /// Nor can one at any round.
   bool fatal = false;
 };
 

@@ -41,20 +41,6 @@ struct Call {
   void require(Right right, const Identity& owner) const;
 };
 
-/// The desk of a server, which keeps what sites report in the jobs' logs.
-class ServerDesk final : public Desk {
- public:
-  ServerDesk(const ServerParts& server, Scheduler& scheduler, Gate& gate)
-      : Desk(server.kit, server.roster, gate), server_(server), scheduler_(scheduler) {}
-
- private:
-  std::shared_ptr<Exchange> exchange(const std::string& job) override;
-  void pass_on(const std::string& speaker, const proto::Report& report) override;
-
-  const ServerParts& server_;
-  Scheduler& scheduler_;
-};
-
 inline Identity owner_of(const JobView& job) { return {job.record.submitter(), job.record.org()}; }
 inline Outgoing submission_of(const JobView& job) {
   return {job.record.bundle(), job.archive->submission().open(job.record.contents())};

@@ -2,7 +2,7 @@
 
 #include "server/call.hpp"
 #include "server/record_json.hpp"
-#include "server/server.hpp"
+#include "server/server_setup.hpp"
 #include "wire/routes.hpp"
 
 namespace muster::answers {

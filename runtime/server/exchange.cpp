@@ -78,8 +78,7 @@ void Exchange::join(const std::string& speaker) {
 }
 
 Outgoing Exchange::with_tensors(std::string control, const PostedTask& task, const proto::Fetch& request) {
-  const std::size_t offset =
-      request.have_digest() == task.message.digest() ? std::min(request.have_bytes(), task.tensors.size()) : 0;
+  const std::size_t offset = resume_offset(request, task.message);
   ++traffic_.fetches;
   traffic_.bytes_down += task.tensors.size() - offset;
   if (offset == 0) traffic_.saved_down += task.saved_bytes;

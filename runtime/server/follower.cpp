@@ -1,6 +1,7 @@
 #include "server/follower.hpp"
 
 #include "core/digest.hpp"
+#include "server/posted_task.hpp"
 #include "server/routes.hpp"
 #include "wire/routes.hpp"
 
@@ -55,10 +56,7 @@ Outgoing Follower::forward(Client& leader, Request& request, const std::string& 
   Outgoing reply;
   const auto read = [&](Incoming& message) {
     reply.control = message.control();
-    if (message.remaining() > small_tensor_bytes) return reply.blob.append(message.to_file(spool_folder_));
-    Bytes small = Bytes::allocate(message.remaining());
-    message.read(small.edit());
-    reply.blob.append(std::move(small));
+    reply.blob.append(message.remaining() > small_tensor_bytes ? message.to_file(spool_folder_) : message.to_bytes());
   };
   leader.call(route::forward, {envelope.SerializeAsString(), blob}, read, stop);
   return reply;
@@ -85,7 +83,7 @@ Outgoing Follower::serve_task(Client& leader, Request& request) {
   proto::Task& task = *reply.mutable_task();
   task.mutable_peer()->set_sender(kit_.identity.name);
   outgoing.control = reply.SerializeAsString();
-  const std::size_t offset = fetch.have_digest() == task.digest() ? std::min(fetch.have_bytes(), task.size()) : 0;
+  const std::size_t offset = resume_offset(fetch, task);
   if (outgoing.blob.size() == task.size() - offset) return outgoing;
   return {std::move(outgoing.control), tensors_of(leader, fetch.job(), task, request.stop), offset};
 }

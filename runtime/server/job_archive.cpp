@@ -48,7 +48,7 @@ void JobArchive::commit(const proto::Checkpoint& checkpoint, const proto::RoundR
   const auto due = [&](const proto::Checkpoint& one) { return one.sequence() % policy.checkpoint_every == 0; };
   int kept_so_far = due(checkpoint) ? 1 : 0;
   for (const proto::Checkpoint& earlier : std::views::reverse(checkpoints_))
-    if (!due(earlier) || ++kept_so_far > policy.checkpoints_kept) drop.push_back(earlier.sequence());
+    if (!due(earlier) || ++kept_so_far > policy.checkpoint_keep) drop.push_back(earlier.sequence());
   store_.commit(id_, checkpoint, attempt, drop);
   std::erase_if(checkpoints_, [&](const proto::Checkpoint& earlier) {
     return std::ranges::find(drop, earlier.sequence()) != drop.end();

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "server/routes.hpp"
-#include "server/server.hpp"
+#include "server/server_setup.hpp"
 
 namespace muster {
 

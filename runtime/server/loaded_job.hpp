@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/code_policy.hpp"
-#include "core/job_spec.hpp"
+#include "core/job_check.hpp"
 #include "store/records.pb.h"
 #include "wire/bundle.hpp"
 

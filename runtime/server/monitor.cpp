@@ -22,7 +22,7 @@ class Exposition {
 };
 
 void add_totals(Exposition& out, const Counters::Totals& totals) {
-  out.begin("rounds_total", "counter", "Attempts at rounds that this server has led.");
+  out.begin("round_attempts_total", "counter", "Attempts at rounds that this server has led.");
   out.add(R"({result="ok"})", totals.rounds_ok);
   out.add(R"({result="failed"})", totals.rounds_failed);
   out.begin("round_duration_seconds", "histogram", "How long those took.");

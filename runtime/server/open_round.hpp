@@ -66,6 +66,8 @@ class OpenRound final : public Round {
   void note(const Result& result, const proto::Result& message);
   /// Adds the time since the site was offered its task to its record.
   void close_span(const std::string& site);
+  /// A group's name becomes a file's. Throws Error if it cannot.
+  static std::string checked_group(const std::string& group);
   Payload decode(const Arrival& arrival);
   /// Keeps the record and the best models of the rounds that an edge has run.
   void note_edge(const Arrival& arrival);

@@ -47,6 +47,11 @@ struct PostedTask {
               const std::optional<Compression>& compression = {});
 };
 
+/// Where a fetch goes on, if its sender has a part of this task's tensors already.
+inline std::size_t resume_offset(const proto::Fetch& fetch, const proto::Task& task) {
+  return fetch.have_digest() == task.digest() ? std::min(fetch.have_bytes(), task.size()) : 0;
+}
+
 /// As in: task "train" in round 3.
 std::string describe(const TaskInfo& task);
 

@@ -78,7 +78,7 @@ Json attempt_json(const proto::RoundRecord& attempt) {
           {"attempt", attempt.attempt()},
           {"result", attempt.ok() ? "ok" : "failed"},
           {"reason", attempt.reason()},
-          {"ended", attempt.ended_at()},
+          {"ended_s", attempt.ended_at()},
           {"duration_ms", hundredths(attempt.duration_ms())},
           {"bytes",
            {{"down", attempt.bytes_down()},

@@ -17,7 +17,7 @@ Json status_json(const JobView& job) {
   if (job.run)
     for (const SiteActivity& activity : job.run->exchange().activity())
       tasks.emplace(activity.site,
-                    Json{{"task", activity.task.name}, {"started", activity.fetched}, {"progress", activity.progress}});
+                    Json{{"task", activity.task.name}, {"fetched", activity.fetched}, {"progress", activity.progress}});
   return {{"id", record.id()},
           {"name", record.name()},
           {"state", state_name(record.state())},
@@ -64,8 +64,8 @@ std::string watch_report(const JobView& job, std::size_t seen) {
     const auto good = std::ranges::count(attempt.sites(), "ok", &proto::RoundRecord::Site::status);
     attempt.clear_sites();
     Json entry = attempt_json(attempt);
-    entry["sites"] = good;
-
+    entry.erase("sites");
+    entry["sites_ok"] = good;
     json["attempts"].push_back(std::move(entry));
   }
   return dump(json);
@@ -112,7 +112,7 @@ std::string sites_report(const std::vector<SiteStatus>& sites, const Gate& gate)
                     {"last_heard_s", site.silent_for.count() / 1000},
                     {"jobs", site.jobs},
                     {"load", site.machine.load()},
-                    {"free_memory", site.machine.free_memory()},
+                    {"free_memory_bytes", site.machine.free_memory()},
                     {"devices", site.machine.devices()}});
   return dump(json);
 }

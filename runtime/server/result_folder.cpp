@@ -3,6 +3,7 @@
 #include <muster/text.hpp>
 
 #include "core/file.hpp"
+#include "core/formats.hpp"
 #include "core/payload_codec.hpp"
 #include "server/record_json.hpp"
 #include "server/reports.hpp"
@@ -10,9 +11,6 @@
 
 namespace muster {
 namespace {
-
-constexpr int result_format = 1;
-constexpr int inference_format = 1;
 
 /// Text becomes a number or a flag only if that is written the same, so that it reads back unchanged.
 Json setting_json(const Setting& setting) {

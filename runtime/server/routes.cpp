@@ -67,7 +67,7 @@ bool allowed(const Identity& caller, Right right, const Identity& owner) {
     case Right::relay: return caller.role == Role::edge;
     case Right::serve: return caller.role == Role::server;
     case Right::view: return is_admin(caller.role);
-    case Right::submit: return caller.role == Role::project_admin || caller.role == Role::lead;
+    case Right::submit: return may_submit(caller.role);
     case Right::control: return may_control(caller, owner);
     case Right::manage_site: return caller.role != Role::lead && may_control(caller, owner);
     case Right::manage_project: return caller.role == Role::project_admin;

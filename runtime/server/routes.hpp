@@ -1,6 +1,7 @@
 #pragma once
 
 #include "server/call.hpp"
+#include "server/server_desk.hpp"
 
 namespace muster {
 

@@ -301,6 +301,7 @@ void Scheduler::launch(Job& job, const std::vector<std::string>& speakers) {
 void Scheduler::finish(Job& job, Record::State state, const std::string& reason) {
   // The fault is not the job's, and the next leader goes on with it.
   if (store_.lost()) return;
+  const bool stored = is_final(job.record.state());
   job.record.set_state(state);
   job.record.set_reason(reason);
   const std::string ending = fmt::format("the job has {}{}{}", ending_of(state), reason.empty() ? "" : ": ", reason);
@@ -312,7 +313,7 @@ void Scheduler::finish(Job& job, Record::State state, const std::string& reason)
   } else {
     log_.info("job {}: {}", job.record.id(), ending);
   }
-  save(job);
+  if (!stored) save(job);
   halt(job);
 }
 
@@ -340,7 +341,7 @@ void Scheduler::save(Job& job) {
     job.unsaved = false;
   } catch (const Error& error) {
     if (!std::exchange(job.unsaved, true) && !store_.lost())
-      log_.error("cannot record the end of job {}: {}; will keep trying", job.record.id(), error.what());
+      log_.error("cannot record the state of job {}: {}; will keep trying", job.record.id(), error.what());
   }
 }
 

@@ -6,15 +6,6 @@
 namespace muster {
 namespace {
 
-ServerAddress own_address(const Kit& kit) {
-  const std::vector<ServerAddress> listed = kit.own ? std::vector{*kit.own} : kit.servers;
-  const auto own = std::ranges::find(listed, kit.identity.name, &ServerAddress::name);
-  if (own == listed.end())
-    throw InputError(
-        fmt::format("{} does not list the server {}", (kit.folder / "kit.yml").string(), kit.identity.name));
-  return *own;
-}
-
 std::shared_ptr<Leader> lead_alone(Premises& premises) {
   const ServerSetup& setup = premises.setup;
   if (const auto mark = migration_mark(setup.workspace); std::filesystem::exists(mark))
@@ -28,21 +19,6 @@ std::shared_ptr<Leader> lead_alone(Premises& premises) {
 }
 
 }  // namespace
-
-Listener default_listener(const Kit& kit) {
-  const ServerAddress own = own_address(kit);
-  return {std::ranges::all_of(own.hosts, is_loopback) ? own.hosts : std::vector<std::string>{""}, own.port};
-}
-
-proto::ServerRecord record_of(const Kit& kit) {
-  const ServerAddress own = own_address(kit);
-  proto::ServerRecord record;
-  record.set_name(own.name);
-  record.mutable_hosts()->Assign(own.hosts.begin(), own.hosts.end());
-  record.set_port(own.port);
-  record.set_version(MUSTER_VERSION);
-  return record;
-}
 
 struct Server::Parts {
   Parts(ServerSetup setup, Listener listener)

@@ -15,7 +15,7 @@ struct ResultLimit {
   std::size_t extra_mb = 1024;
 };
 
-/// server.yml.
+/// server.yml, or edge.yml, which has fewer keys.
 struct ServerConfig {
   std::size_t max_jobs = 4;
   ConnectionLimits connections;
@@ -28,7 +28,7 @@ struct ServerConfig {
   CodePolicy code;
 
   /// Throws InputError, with file and line.
-  static ServerConfig load(const std::filesystem::path& file);
+  static ServerConfig load(const std::filesystem::path& file, Role role = Role::server);
 };
 
 }  // namespace muster

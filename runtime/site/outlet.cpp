@@ -51,7 +51,7 @@ Outlet::Outlet(OutletSetup setup, const SitePolicy& policy, const Run& run, cons
       site_(site),
       simulated_(simulated),
       guard_(policy, setup_.terms, run, site),
-      ledger_(setup_.workspace / "privacy" / site, job, setup_.workspace / "jobs" / job / "released" / site) {
+      ledger_(ledger_folder(setup_.workspace, site), job, setup_.workspace / "jobs" / job / "released" / site) {
   guard_.check_job();
 }
 

@@ -7,6 +7,10 @@
 
 namespace muster {
 
+inline std::filesystem::path ledger_folder(const std::filesystem::path& workspace, const std::string& site) {
+  return workspace / "privacy" / site;
+}
+
 /// What one site has spent of its privacy, over all jobs: ledger.json in a folder of the agent's workspace. A lock on
 /// that folder makes each charge one transaction, whichever worker makes it.
 class PrivacyLedger {

@@ -26,8 +26,7 @@ SitePolicy SitePolicy::read(Options& policy) {
       std::ranges::find(levels, policy.choice("share_errors", levels, "what the server is told of a failure")) -
       levels.begin());
   read.share_logs = policy.get("share_logs", read.share_logs, "sends what components and scripts write to the log");
-  read.share_metrics =
-      policy.get("share_metrics", read.share_metrics, "sends the points that they report as they train");
+  read.share_points = policy.get("share_points", read.share_points, "sends the points that they report as they train");
   read.require_secure_aggregation = policy.get("require_secure_aggregation", false, "no update leaves unmasked");
   for (const auto& [dataset, entry] :
        policy.named_sections("privacy_budget", "what all jobs together may spend, by dataset"))

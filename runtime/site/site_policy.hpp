@@ -34,7 +34,7 @@ struct SitePolicy {
   Names datasets{"*"};
   ErrorSharing share_errors = ErrorSharing::cause;
   bool share_logs = false;
-  bool share_metrics = true;
+  bool share_points = true;
   bool require_secure_aggregation = false;
   Budgets privacy_budget;
 

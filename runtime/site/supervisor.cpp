@@ -44,6 +44,7 @@ Supervisor::Supervisor(const AgentSetup& agent, std::string job, JobSlots& slots
 void Supervisor::supervise(const std::stop_token& stop) {
   std::optional<proto::Report> refusal;
   try {
+    // Even settings that cannot be read must be reported.
     client_.emplace(agent_.kit);
     refusal = keep_working(stop);
   } catch (...) {
@@ -68,7 +69,7 @@ OpenedBundle Supervisor::fetch_job(const SiteConfig& config, std::optional<int> 
   Bytes contents;
   const auto read = [&](Incoming& reply) {
     auto sent = reply.parse<proto::Bundle>();
-    while (overlays && sent.overlays_size() > std::max(*overlays, 0)) sent.mutable_overlays()->RemoveLast();
+    if (overlays) keep_overlays(sent, *overlays);
     bundle = holding([&] { return verify_bundle(agent_.kit, sent, known); });
     if (bundle.id != job_) throw PolicyRefusal(fmt::format("the server sent job {} in its place", bundle.id));
     if (!agent_.simulated) config.check_origin(bundle.signer, code_in(bundle.files));
@@ -108,6 +109,7 @@ proto::WorkerSetup Supervisor::admit(std::optional<int> overlays, const std::sto
   grace_ = config.abort_grace;
   fetch_interval_ = config.fetch_interval;
   policy_ = config.policy;
+  client_.emplace(agent_.kit, config.stall_timeout);
   const std::filesystem::path folder = std::filesystem::absolute(agent_.workspace) / "jobs" / job_;
   const OpenedBundle bundle = fetch_job(config, overlays, folder, stop);
 
@@ -212,7 +214,7 @@ Supervisor::Shift Supervisor::run_worker(const proto::WorkerSetup& setup, const 
     const bool retires = news.retirements_size() > 0;
     if (retires && (news.retirements(0).site().empty() || agent_.sites.size() == 1))
       shift.retirement = news;
-    else if (open && !news.ready() && !news.has_worker_lost())
+    else if (open && !news.ready() && !news.has_worker_lost() && !news.has_needs_overlays())
       report(std::move(news), retires, stop);
   }
   if (!worker.wait_for(Clock::now() < kill_at ? last_words : Duration())) worker.signal(SIGKILL);

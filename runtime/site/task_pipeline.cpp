@@ -5,14 +5,7 @@
 #include "wire/routes.hpp"
 
 namespace muster {
-namespace {
-
-const TaskPipeline::Selector& any_task() {
-  static const TaskPipeline::Selector selector = [](std::uint64_t, const std::string&) { return true; };
-  return selector;
-}
-
-}  // namespace
+namespace {}  // namespace
 
 TaskPipeline::TaskPipeline(PipelineSetup setup, Catalog& catalog, Channel& channel)
     : site_(setup.run.site),
@@ -38,7 +31,7 @@ RunSetup TaskPipeline::with_hooks(RunSetup setup) {
       line.set_text(text.substr(0, 1000));
       channel_.report(report);
     };
-  if (!policy_.share_metrics) return setup;
+  if (!policy_.share_points) return setup;
   setup.hooks.metric = [this](const TaskInfo& task, std::string_view name, double value, std::int64_t step) {
     proto::Report report;
     auto& point = *report.add_points();
@@ -71,8 +64,7 @@ void TaskPipeline::process(const Fetched& fetched, const std::function<bool()>& 
                            const std::stop_token& stop) {
   const proto::Task& task = fetched.reply.task();
   open(task);
-  if (run_abort_.stop_requested() || aborted_early())
-    abort_task(retirement().value_or("the task was aborted"), any_task());
+  if (run_abort_.stop_requested() || aborted_early()) abort_task(retirement().value_or("the task was aborted"));
 
   Payload received;
   TaskContext context(run_, {.task = current_task()});
@@ -146,7 +138,6 @@ void TaskPipeline::address(Settled& settled, const proto::Task& task) const {
   message.set_cause(result.cause.substr(0, 10'000));
   message.set_ends_run(retirement().has_value());
   message.mutable_peer()->set_job(job_);
-  message.mutable_peer()->set_sender(site_);
   if (!result.ok()) *message.mutable_peer()->mutable_properties() = encode_entries(result.properties);
   if (message.peer().ByteSizeLong() > 2 * max_metadata_bytes) message.mutable_peer()->clear_properties();
   *message.mutable_head()->mutable_cookies() = task.head().cookies();
@@ -163,7 +154,7 @@ void TaskPipeline::audit(Settled& settled, const proto::Task& task) const {
   if (!settled.result.ok()) details["cause"] = settled.result.cause.substr(0, 10'000);
   if (answer.message.has_privacy()) details["epsilon"] = answer.message.privacy().epsilon();
   if (settled.result.ok()) details["samples"] = answer.message.head().samples();
-  for (const auto& metric : answer.message.head().metrics()) details["metric " + metric.name()] = metric.value();
+  for (const auto& metric : answer.message.head().metrics()) details["metrics." + metric.name()] = metric.value();
   try {
     audit_->record(site_, "result", std::string(to_string(settled.result.status)), details);
   } catch (const Error& error) {
@@ -283,10 +274,11 @@ std::optional<std::string> TaskPipeline::seal() {
   return current_->aborted_at ? std::optional(current_->abort_cause) : std::nullopt;
 }
 
-void TaskPipeline::abort_task(const std::string& cause, const Selector& selects) {
+void TaskPipeline::abort_task(const std::string& cause, const std::set<std::uint64_t>& among) {
   const std::scoped_lock holds_the_result(aborting_);
   std::unique_lock lock(mutex_);
-  if (!current_ || current_->sending || current_->aborted_at || !selects(current_->assignment, current_->info.name))
+  if (!current_ || current_->sending || current_->aborted_at ||
+      (!among.empty() && !among.contains(current_->assignment)))
     return;
   current_->aborted_at = Clock::now();
   current_->abort_cause = cause;
@@ -299,7 +291,7 @@ void TaskPipeline::abort_task(const std::string& cause, const Selector& selects)
 
 void TaskPipeline::interrupt(const std::string& cause) {
   run_abort_.request_stop();
-  abort_task(cause, any_task());
+  abort_task(cause);
 }
 
 void TaskPipeline::fatal_task_error(const std::string& cause) {
@@ -309,7 +301,7 @@ void TaskPipeline::fatal_task_error(const std::string& cause) {
   TaskContext context(run_, {.task = current_task()});
   run_.log().error("fatal task error at {}: {}", site_, cause);
   run_.announce(Event::fatal_task_error, context);
-  abort_task(cause, any_task());
+  abort_task(cause);
   raising = false;
 }
 

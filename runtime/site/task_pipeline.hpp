@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "core/audit.hpp"
@@ -44,9 +45,8 @@ class TaskPipeline {
   /// Fires the end events, once.
   void end() { run_.end(); }
 
-  using Selector = std::function<bool(std::uint64_t assignment, const std::string& task)>;
-  /// Aborts the current task, if there is one and `selects` it.
-  void abort_task(const std::string& cause, const Selector& selects);
+  /// Aborts the current task, if there is one and it is `among` these assignments, or none is given.
+  void abort_task(const std::string& cause, const std::set<std::uint64_t>& among = {});
   /// When the current task was aborted, if it has been and is still running.
   std::optional<Instant> aborted_since() const;
   /// Why this site takes no further task, if it does not.

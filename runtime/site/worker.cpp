@@ -106,11 +106,7 @@ void Worker::abort_tasks(const proto::SideMessage& message) {
   TaskPipeline* busy = busy_;
   lock.unlock();
   if (busy == nullptr) return;
-  busy->abort_task("the task was aborted", [&](std::uint64_t assignment, const std::string& task) {
-    return (message.assignments().empty() ||
-            std::ranges::find(message.assignments(), assignment) != message.assignments().end()) &&
-           (message.tasks().empty() || matches_any({message.tasks().begin(), message.tasks().end()}, task));
-  });
+  busy->abort_task("the task was aborted", {message.assignments().begin(), message.assignments().end()});
 }
 
 void Worker::answer_question(const proto::SideMessage& message) {

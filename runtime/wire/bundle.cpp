@@ -162,6 +162,10 @@ void check_retune(const std::vector<std::string>& overrides) {
   }
 }
 
+void keep_overlays(proto::Bundle& bundle, int count) {
+  while (bundle.overlays_size() > std::max(count, 0)) bundle.mutable_overlays()->RemoveLast();
+}
+
 OpenedBundle read_bundle(const proto::Bundle& bundle) {
   proto::Manifest manifest;
   if (!manifest.ParseFromString(bundle.manifest())) throw InputError("the job's manifest is malformed");
@@ -192,7 +196,7 @@ OpenedBundle read_bundle(const proto::Bundle& bundle) {
 
 OpenedBundle verify_bundle(const Kit& kit, const proto::Bundle& bundle, int known) {
   const Identity signer = verify(kit, for_job, bundle, known > 0);
-  if (signer.role != Role::project_admin && signer.role != Role::lead)
+  if (!may_submit(signer.role))
     throw InputError(fmt::format("the job is signed by {}, who may not submit jobs", signer.name));
   OpenedBundle opened = read_bundle(bundle);
   opened.signer = signer;

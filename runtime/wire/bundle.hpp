@@ -49,6 +49,9 @@ struct OpenedBundle {
   std::vector<Identity> retuners;
 };
 
+/// Drops all but its first `count` retunes.
+void keep_overlays(proto::Bundle& bundle, int count);
+
 /// Checks the manifest's form, but not the signature, and leaves `signer` empty. Throws InputError.
 OpenedBundle read_bundle(const proto::Bundle& bundle);
 /// Also checks that admins of the kit's project signed it, with the right to. The first `known` signatures have been

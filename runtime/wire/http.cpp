@@ -102,6 +102,12 @@ void Incoming::each_chunk(const std::function<void(std::span<const std::byte>)>&
   }
 }
 
+Bytes Incoming::to_bytes() {
+  Bytes bytes = Bytes::allocate(remaining_);
+  read(bytes.edit());
+  return bytes;
+}
+
 Bytes Incoming::to_file(const std::filesystem::path& folder) {
   const auto file = std::make_shared<File>(File::unnamed(folder));
   std::size_t size = 0;

@@ -70,6 +70,8 @@ class Incoming {
   void read(std::span<std::byte> out);
   /// Passes on the rest of the blob, piece by piece.
   void each_chunk(const std::function<void(std::span<const std::byte>)>& visit);
+  /// The rest of the blob, in memory.
+  Bytes to_bytes();
   /// The rest of the blob, in a nameless file in `folder`.
   Bytes to_file(const std::filesystem::path& folder);
 

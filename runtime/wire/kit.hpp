@@ -16,6 +16,7 @@ enum class Role { server, edge, site, project_admin, org_admin, lead, member };
 std::string_view to_string(Role role);
 std::optional<Role> parse_role(std::string_view name);
 constexpr bool is_admin(Role role) { return role >= Role::project_admin; }
+constexpr bool may_submit(Role role) { return role == Role::project_admin || role == Role::lead; }
 
 /// Whether a participant can have this name, which becomes a folder's name and part of a certificate.
 bool valid_name(std::string_view name);

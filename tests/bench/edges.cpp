@@ -73,8 +73,7 @@ double cpu_seconds(int process) {
 
 /// Returns the bytes that the server has received: with edges all of them, and without only the tensors.
 double run_federation(bool tiered) {
-  const std::string yaml =
-      "plugins: []\nsite_timeout: 5m\nstall_timeout: 10m\nlimits: {handshake: 5m, handshakes: 5000}";
+  const std::string yaml = "site_timeout: 5m\nstall_timeout: 10m\nlimits: {handshake_timeout: 5m, handshakes: 5000}";
   test::Federation::Setup setup{.sites = sites, .server_yaml = yaml, .start = false};
   for (int site = 1; site <= sites && tiered; ++site)
     setup.via.try_emplace(setup.via[fmt::format("site-{}", site)] =
@@ -109,9 +108,10 @@ double run_federation(bool tiered) {
 
   const std::string shape = tiered ? "under 10 edges" : "flat";
   const char* holder = tiered ? "an edge" : "the server";
-  show(fmt::format("{}: a round", shape),
-       (results.rounds.back()["ended"].get<double>() - results.rounds.front()["ended"].get<double>()) / (rounds - 1),
-       "s");
+  show(
+      fmt::format("{}: a round", shape),
+      (results.rounds.back()["ended_s"].get<double>() - results.rounds.front()["ended_s"].get<double>()) / (rounds - 1),
+      "s");
   show(fmt::format("{}: CPU time of {}, per site and round", shape, holder),
        1000 * cpu / (rounds - 1) / (tiered ? sites / edges : sites), "ms");
   show(fmt::format("{}: peak memory of the server", shape), peak_mb(federation.process("server").id()), "MB");

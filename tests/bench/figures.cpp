@@ -42,7 +42,7 @@ void require_model(const test::Results& results, int rounds) {
 }
 
 double seconds_per_round(const test::Results& results, int warm) {
-  return (results.rounds.back()["ended"].get<double>() - results.rounds.at(warm - 1)["ended"].get<double>()) /
+  return (results.rounds.back()["ended_s"].get<double>() - results.rounds.at(warm - 1)["ended_s"].get<double>()) /
          static_cast<double>(std::ssize(results.rounds) - warm);
 }
 

@@ -8,7 +8,7 @@
 
 #include "core/digest.hpp"
 #include "core/file.hpp"
-#include "core/job_spec.hpp"
+#include "core/job_check.hpp"
 #include "core/payload_codec.hpp"
 #include "core/safetensors.hpp"
 #include "wire/bundle.hpp"

@@ -170,6 +170,17 @@ def test_each_format_is_split_whole_and_its_parts_can_be_read(muster, tmp_path, 
         assert sorted(map(bytes, parts)) == sorted(map(bytes, np.load(tmp_path / "x.npy")))
 
 
+def test_a_split_keeps_a_column_of_measurements_and_the_sites_interpreter(muster, tmp_path):
+    y = random.normal(size=(6, 1))
+    np.save(tmp_path / "x.npy", noise(6, 2))
+    np.save(tmp_path / "y.npy", y)
+    dataset = {"format": "npy", "train": {"x": "x.npy", "y": "y.npy"}}
+    (tmp_path / "site.yml").write_text(json.dumps({"datasets": {"d": dataset}, "python": "venv/bin/python"}))
+    muster("data", "split", tmp_path / "site.yml", "--dataset", "d", "--sites", 1, "--out", tmp_path / "out")
+    assert np.array_equal(np.load(tmp_path / "out/site-1/train-y.npy"), y)
+    assert str(tmp_path / "venv/bin/python") in (tmp_path / "out/site-1/site.yml").read_text()
+
+
 def test_sites_that_lack_a_class_agree_on_the_others(simulate, tmp_path):
     sites = []
     for site, classes in enumerate([["light"], ["dark", "light"]]):

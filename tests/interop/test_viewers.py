@@ -152,6 +152,11 @@ def test_the_page_follows_and_controls_a_running_job(federation, submit, dashboa
     assert browser.driver.get_log("browser") == []
 
 
+def test_a_result_folder_from_a_later_release_is_refused(muster, tmp_path):
+    (tmp_path / "summary.json").write_text('{"format": 2}')
+    assert "upgrade Muster" in muster("dashboard", "--result", tmp_path, check=False).stderr
+
+
 def test_a_member_cannot_abort_even_with_the_button_forced(federation, submit, dashboard, browser):
     job = submit(10_000)
     browser.driver.get(f"{dashboard('member')}#/job/{job}")
@@ -212,8 +217,8 @@ def test_tensorboard_and_prometheus_read_what_rounds_jsonl_holds(federation, sub
     assert subprocess.run(refused, capture_output=True).returncode == 1
     families = text_string_to_metric_families(direct.open(f"http://{address}/metrics").read().decode())
     values = {(one.name, *one.labels.values()): one.value for family in families for one in family.samples}
-    assert values["muster_rounds_total", "ok"] == 5
-    assert values["muster_rounds_total", "failed"] == 1
+    assert values["muster_round_attempts_total", "ok"] == 5
+    assert values["muster_round_attempts_total", "failed"] == 1
     seconds = sum(one["duration_ms"] for one in attempts) / 1000
     assert values["muster_round_duration_seconds_sum",] == pytest.approx(seconds, abs=1e-3)
     assert values["muster_tensor_bytes_total", "up"] == sum(one["bytes"]["up"] for one in attempts)

@@ -89,7 +89,7 @@ std::vector<Json> Federation::audit(const std::string& name) const {
 
 void Federation::configure(const std::string& name, const std::string& yaml) const {
   std::string plugins;
-  if (yaml.find("plugins:") == std::string::npos)
+  if (kind_of(name) != "edge" && yaml.find("plugins:") == std::string::npos)
     plugins = fmt::format("\nplugins: [{:?}, {:?}]\n", test_plugin("probe").string(), test_plugin("verbs").string());
   write_file(kit(name) / (kind_of(name) + ".yml"), yaml + plugins);
 }
@@ -188,7 +188,7 @@ Json Federation::await_end(const std::string& id) {
 
 void Federation::await_running(const std::string& id, std::size_t sites) {
   await(id, "the sites are at work", [&](const Json& job) {
-    return std::cmp_equal(std::ranges::count_if(job["tasks"], [](const Json& task) { return task["started"] == true; }),
+    return std::cmp_equal(std::ranges::count_if(job["tasks"], [](const Json& task) { return task["fetched"] == true; }),
                           sites);
   });
 }

@@ -53,7 +53,7 @@ struct Cluster : Federation {
   /// Until that round is committed, and site-6 is in the middle of the next.
   void await_round(int round) {
     await(id, "the job goes on", [&](const Json& job) {
-      return job["round"] >= round && job["tasks"].contains("site-6") && job["tasks"]["site-6"]["started"] == true;
+      return job["round"] >= round && job["tasks"].contains("site-6") && job["tasks"]["site-6"]["fetched"] == true;
     });
   }
   void await_progress() { await_round(status(id)["round"].get<int>() + 1); }

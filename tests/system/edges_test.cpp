@@ -175,6 +175,22 @@ TEST_CASE("rounds at the edges follow the job's rules for tensors, cohorts and l
   }
 }
 
+TEST_CASE("a site whose result an edge has refused trains again, rather than send the same") {
+  Federation federation({.sites = 1, .via = {{"edge-1", ""}, {"site-1", "edge-1"}}});
+  const Results results = federation.run_job(simple_job("type: probe.faulty, fault: nan, attempts: 1", 1),
+                                             {"server.controllers.0.edge_rounds=2"});
+  REQUIRE_MESSAGE(results.summary["state"] == "completed", results.summary.dump());
+  CHECK(value_in(results) == 2);
+}
+
+TEST_CASE("an edge refuses the settings that only a server heeds") {
+  const Federation federation({.sites = 0, .start = false, .via = {{"edge-1", ""}}});
+  for (const std::string& key : Names{"max_jobs", "lease", "metrics_listen", "plugins", "policy"}) {
+    write_file(federation.kit("edge-1") / "edge.yml", key + ": 1");
+    CHECK_HAS(muster({"edge", "start", "--kit", federation.kit("edge-1")}).err, key + "\" for an edge");
+  }
+}
+
 TEST_CASE("three tiers work, with sites at each") {
   Federation federation({.sites = 6,
                          .via = {{"edge-1", ""},

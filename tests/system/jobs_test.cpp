@@ -199,6 +199,7 @@ TEST_CASE("abort-task fails one attempt, stats reach a busy site, and abort ends
   CHECK(results.summary["state"] == "aborted");
   CHECK(values_of(results.model().at("t0")) == Numbers(4, 0));
   CHECK_HAS(read_text(results.folder / "logs" / "sites" / "site-1.log"), "round 1, step 7: count = 1");
+  CHECK(read_text(federation.kit("server") / "workspace" / "server.log").find("cannot record") == std::string::npos);
 }
 
 TEST_CASE("jobs run at once up to the limits of the server and the sites, and the rest say why they wait") {

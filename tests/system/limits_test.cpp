@@ -36,7 +36,7 @@ bool is_cut(const Descriptor& socket) {
 
 TEST_CASE("with 500 stalled connections and a site sending garbage, an honest job finishes") {
   raise_descriptor_limit();
-  Federation federation({.sites = 3, .server_yaml = "limits: {handshake: 10m}", .start = false});
+  Federation federation({.sites = 3, .server_yaml = "limits: {handshake_timeout: 10m}", .start = false});
   for (const char* name : {"server", "site-1", "site-2"}) federation.start(name);
   const Kit hostile = Kit::load(federation.kit("site-3"));
   const TlsContext tls(hostile);
@@ -72,7 +72,7 @@ TEST_CASE("with 500 stalled connections and a site sending garbage, an honest jo
 }
 
 TEST_CASE("a handshake or headers that trickle in are cut, and so is the oldest of too many handshakes") {
-  const Federation federation({.sites = 0, .server_yaml = "limits: {handshake: 1s}"});
+  const Federation federation({.sites = 0, .server_yaml = "limits: {handshake_timeout: 1s}"});
   const Descriptor handshake = dial({"127.0.0.1", federation.port()});
   send(handshake.get(), "\x16\x03\x01\x3f\xff", 5, MSG_NOSIGNAL);
   wait_until("the handshake is cut",
@@ -82,7 +82,7 @@ TEST_CASE("a handshake or headers that trickle in are cut, and so is the oldest 
   CHECK_THROWS_AS(wait_until("the headers are cut", [&] { return say(headers, "P"), ++letters == 8000; }),
                   NetworkError);
 
-  const Federation narrow({.sites = 0, .server_yaml = "limits: {handshake: 10m, handshakes: 5}"});
+  const Federation narrow({.sites = 0, .server_yaml = "limits: {handshake_timeout: 10m, handshakes: 5}"});
   std::list<Descriptor> silent;
   while (silent.size() < 20) silent.push_back(dial({"127.0.0.1", narrow.port()}));
   CHECK(narrow.admin({"job", "list"}).code == 0);

@@ -64,7 +64,7 @@ TEST_CASE("a site decides how much of a failure and of its log the server gets")
     return read_text(file);
   };
   CHECK(log_under("", "count = 1") == "round 1, step 7: count = 1\n");
-  CHECK(log_under("share_logs: true, share_metrics: false", "counting") == "counting \\x1b[31m\n");
+  CHECK(log_under("share_logs: true, share_points: false", "counting") == "counting \\x1b[31m\n");
 }
 
 TEST_CASE("a site's audit log lists who sent each job, and each result with its size and digest") {
@@ -96,6 +96,19 @@ TEST_CASE("a site's officer reads a refused job's code, and approves its digest"
   CHECK(read_text(federation.folder() / "read/scripts/train.py") == "print(1)\n");
   federation.configure("site-1", "policy: {job_code: [" + digest + "]}");
   CHECK(federation.await_end(federation.submit(job))["state"] == "completed");
+}
+
+TEST_CASE("inspection holds a budget against the dataset of any task") {
+  Federation federation({.sites = 1,
+                         .site_yaml = "datasets: {rows: {format: files, all: .}}\n"
+                                      "policy: {privacy_budget: {rows: {epsilon: 1, delta: 1e-5}}}"});
+  const std::string id = federation.submit(
+      federation.job(simple_job("type: shift", 1)),
+      {"server.controllers.1={type: cross_site_eval}",
+       "site.executors.1={tasks: [evaluate, submit_model], type: probe.scores, losses: [1], dataset: rows}"});
+  CHECK_HAS(
+      muster({"site", "inspect", id, "--kit", federation.kit("site-1"), "--out", federation.folder() / "read"}).out,
+      "has a privacy budget, which cannot cover cross_site_eval");
 }
 
 }  // namespace muster::test

@@ -147,7 +147,7 @@ TEST_CASE("overloaded sites sit a round out, which goes ahead once more than hal
   federation.await(orphaned, "site-3 counts as lost, not as busy",
                    [](const Json& job) { return job["tasks"].contains("site-3"); });
   const Json site = Json::parse(federation.admin({"site", "list", "--json"}).out)[0];
-  CHECK(site["free_memory"] > 0);
+  CHECK(site["free_memory_bytes"] > 0);
   CHECK_HAS(site["devices"][0], "cpu x");
 }
 

@@ -18,7 +18,7 @@ Names scored(const std::string& losses, const std::string& options, int rounds =
                       rounds > 0 ? rounds : std::ranges::count(losses, ',') + 1, options)};
 }
 
-double value_in(const fs::path& file, const std::string& tensor = "t0") {
+double first_value(const fs::path& file, const std::string& tensor = "t0") {
   return values_of(Payload{.tensors = load_safetensors(file)}.at(tensor)).front();
 }
 
@@ -32,9 +32,9 @@ TEST_CASE("each split keeps the very model that scored best, and its history") {
              "evaluate: {val: {}, test: {every: 3, best: first, goal: max}, train: {best: [first, loss], goal: max}}"));
   REQUIRE_MESSAGE(results.summary["state"] == "completed", results.summary.dump());
   CHECK(results.summary["best"]["val"] == Json::parse(R"({"round": 2, "metrics": {"loss": 0.2, "first": 2}})"));
-  CHECK(value_in(results.folder / "best" / "val.safetensors") == 2);
-  CHECK(value_in(results.folder / "best" / "train.safetensors") == 3);
-  CHECK(value_in(results.folder / "best" / "test.safetensors") == 4);
+  CHECK(first_value(results.folder / "best" / "val.safetensors") == 2);
+  CHECK(first_value(results.folder / "best" / "train.safetensors") == 3);
+  CHECK(first_value(results.folder / "best" / "test.safetensors") == 4);
   CHECK(read_text(results.folder / "history" / "test.csv") ==
         "round,site,samples,first,loss\n3,(pooled),2,3,0.5\n3,site-1,1,3,0.5\n3,site-2,1,3,0.5\n"
         "4,(pooled),2,4,0.2\n4,site-1,1,4,0.2\n4,site-2,1,4,0.2\n");
@@ -103,6 +103,9 @@ TEST_CASE("sites get the final and best models with their own layers of that rou
                   "site.executors.0.sites=site-1", "site.executors.2={tasks: train, type: shift, add: 3}"});
   const std::string id = federation.run_job(simple_job("type: shift", 2), changes).summary["id"];
   federation.await_log("site-2", "the result of job " + id);
+  CHECK(std::ranges::any_of(federation.audit("server"), [&](const Json& entry) {
+    return entry["action"] == "shared-result" && entry["who"] == "site-2" && entry["job"] == id;
+  }));
   federation.stop("site-2");
   fs::remove_all(folder_at("site-2", id));
   fs::remove(federation.kit("site-2") / "workspace" / "jobs" / id / "ended");
@@ -110,10 +113,10 @@ TEST_CASE("sites get the final and best models with their own layers of that rou
   for (const auto& [site, step] : std::map<std::string, double>{{"site-1", 1}, {"site-2", 3}}) {
     const fs::path folder = folder_at(site, id);
     wait_until("it has the result", [&] { return fs::exists(folder); });
-    CHECK(value_in(folder / "model.safetensors") == 10);
-    CHECK(value_in(folder / "model.safetensors", "t1") == 5 * step);
-    CHECK(value_in(folder / "best" / "val.safetensors") == 4);
-    CHECK(value_in(folder / "best" / "val.safetensors", "t1") == 2 * step);
+    CHECK(first_value(folder / "model.safetensors") == 10);
+    CHECK(first_value(folder / "model.safetensors", "t1") == 5 * step);
+    CHECK(first_value(folder / "best" / "val.safetensors") == 4);
+    CHECK(first_value(folder / "best" / "val.safetensors", "t1") == 2 * step);
     CHECK_FALSE(fs::exists(folder / "rounds.jsonl"));
   }
 }

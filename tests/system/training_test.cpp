@@ -127,6 +127,18 @@ TEST_CASE_FIXTURE(Training,
   CHECK_HAS(broken.err, "connection, device, dataset squares");
 }
 
+TEST_CASE_FIXTURE(Training, "site check tries no batch with an executor that is not LibTorch's") {
+  write_file(federation.kit("site-1") / "site.yml",
+             read_text(federation.kit("site-1") / "site.yml") + "policy: {job_code: allow}\n");
+  const fs::path job = federation.job(
+      "name: script\nmodel: {type: torch.mlp, layers: [3, 2]}\nserver: {controllers: [{type: fedavg, rounds: 1}]}\n"
+      "site: {executors: [{tasks: train, type: python, script: scripts/train.py, dataset: squares}]}");
+  write_file(job / "scripts/train.py", std::string("raise SystemExit(1)\n"));
+  const Ran ran = muster({"site", "check", "--kit", federation.kit("site-1"), "--job", job});
+  CHECK_MESSAGE(ran.code == 0, ran.out, ran.err);
+  CHECK_HAS(ran.out, "its components are built");
+}
+
 TEST_CASE_FIXTURE(Training, "the name of a dataset's file stays in the site's own log") {
   fs::remove(federation.kit("site-2") / "train-labels");
   const Results results = federation.run_job(training_job, {"server.controllers.0.max_failed_rounds=1"});

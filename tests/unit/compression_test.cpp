@@ -10,7 +10,7 @@ namespace {
 
 using proto::Packed;
 
-Tensor noise(const std::string& name, std::size_t size, DType dtype = DType::f32) {
+Tensor random_tensor(const std::string& name, std::size_t size, DType dtype = DType::f32) {
   std::mt19937 random(size);
   Numbers values(size);
   for (double& value : values) value = std::normal_distribution<double>()(random);
@@ -29,7 +29,7 @@ TEST_CASE("a quantized value is within half a step of its block, and a constant 
   check_property(
       [] {
         const unsigned bits = 4 * pick(1, 2);
-        const Tensor tensor = noise("w", pick(1, 9000), DType::f64);
+        const Tensor tensor = random_tensor("w", pick(1, 9000), DType::f64);
         const Numbers given = values_of(tensor);
         const Numbers back = values_of(there_and_back({tensor}, {.bits = bits}).at("w"));
         for (std::size_t first = 0; first < given.size(); first += 512) {
@@ -65,7 +65,7 @@ TEST_CASE("sparsifying keeps the largest values of all tensors together, or a ra
   CHECK(values_of(few.at("a")) == Numbers{0, -5, 2, 0});
   CHECK(values_of(few.at("b")) == Numbers{0, 9});
 
-  const Tensor tensor = noise("w", 20'000);
+  const Tensor tensor = random_tensor("w", 20'000);
   const Numbers given = values_of(tensor);
   for (const auto choice : {Packed::LARGEST, Packed::RANDOM}) {
     const Payload sparse = there_and_back({tensor}, {.choice = choice, .keep = 0.13});
@@ -84,7 +84,7 @@ TEST_CASE("any part of a compressed tensor can be read without loading the rest"
       [] {
         const Compression how{
             .bits = 4U * pick(0, 2), .choice = static_cast<Packed::Choice>(pick(0, 2)), .keep = pick(1, 100) / 100.0};
-        const Tensor tensor = noise("w", pick(1, 10'000), static_cast<DType>(pick(0, 3)));
+        const Tensor tensor = random_tensor("w", pick(1, 10'000), static_cast<DType>(pick(0, 3)));
         const Bytes lazy = there_and_back({tensor}, how).at("w").bytes();
         const int offset = pick(0, static_cast<int>(lazy.size()));
         const Bytes part = lazy.slice(offset, pick(0, static_cast<int>(lazy.size()) - offset));
@@ -98,7 +98,7 @@ TEST_CASE("any part of a compressed tensor can be read without loading the rest"
 TEST_CASE("compressed tensors that do not fit their description are refused") {
   PackedList packed;
   const std::vector<Tensor> sent =
-      compress({noise("w", 5000)}, {.bits = 8, .choice = Packed::LARGEST, .keep = 0.5}, 0, packed);
+      compress({random_tensor("w", 5000)}, {.bits = 8, .choice = Packed::LARGEST, .keep = 0.5}, 0, packed);
   const std::vector<std::function<void(Packed&)>> faults{[](Packed& one) { one.set_kept(one.kept() + 1); },
                                                          [](Packed& one) { one.set_bits(3); },
                                                          [](Packed& one) { one.set_dtype(4); },

@@ -150,10 +150,10 @@ TEST_CASE_FIXTURE(ScriptedSite,
                   "an aborted task reports so even though its executor returns, and the next has a fresh signal") {
   std::vector<int> triggered;
   execute = [&](Payload data, Context&, const AbortSignal& abort) {
-    tell("abort_task", {"evaluate"});
+    tell("abort_task", {99});
     CHECK_FALSE(abort.triggered());
     if (sent.empty()) {
-      tell("abort_task", {"train"});
+      tell("abort_task", {1});
       tell("abort_task");
     }
     triggered.push_back(abort.triggered() ? 1 : 0);

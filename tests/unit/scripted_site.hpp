@@ -55,10 +55,10 @@ class ScriptedSite : public Channel {
     worker.run();
   }
 
-  void tell(std::string_view topic, const Names& tasks = {}) {
+  void tell(std::string_view topic, const std::vector<std::uint64_t>& assignments = {}) {
     proto::SideMessage message;
     message.set_topic(topic);
-    message.mutable_tasks()->Assign(tasks.begin(), tasks.end());
+    message.mutable_assignments()->Assign(assignments.begin(), assignments.end());
     worker.on_message(message);
   }
 

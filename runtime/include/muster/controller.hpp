@@ -212,7 +212,7 @@ struct RoundPolicy {
   int max_failed_rounds = 3;
   Duration wait_for_sites = std::chrono::hours(24);
   int checkpoint_every = 1;
-  int checkpoints_kept = 3;
+  int checkpoint_keep = 3;
 
   /// Reads `round_timeout`, `on_failed_round`, `max_failed_rounds`, `wait_for_sites` and `checkpoints`.
   static RoundPolicy read(Options& options);

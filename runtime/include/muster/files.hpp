@@ -12,4 +12,7 @@ Bytes file_bytes(const std::filesystem::path& path);
 /// Replaces the file durably, whole or not at all, and makes its folder if need be.
 void save_file(const std::filesystem::path& path, const Bytes& contents);
 
+/// The folder that holds Muster's bin/, lib/ and share/.
+std::filesystem::path install_prefix();
+
 }  // namespace muster

@@ -55,7 +55,7 @@ class Muster(System):
         return Timing.of(
             submitted,
             [
-                one["ended"] + (one["sites"]["site-1"]["spans"][0][2] - one["duration_ms"]) / 1000
+                one["ended_s"] + (one["sites"]["site-1"]["spans"][0][2] - one["duration_ms"]) / 1000
                 for one in self.result(work)
             ],
         )
