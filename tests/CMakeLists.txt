@@ -28,7 +28,8 @@ add_compile_options(-O0)
 
 add_library(muster_test_main OBJECT support/main.cpp)
 target_link_libraries(muster_test_main PUBLIC doctest::doctest muster_test_support)
-target_compile_definitions(muster_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+# Under Clang, doctest would number its cases by line, and those of one unit would collide.
+target_compile_definitions(muster_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS DOCTEST_COUNTER=__COUNTER__)
 
 # One program for a folder, and one CTest test for each of its files.
 function(muster_suite suite)

@@ -1,4 +1,4 @@
-"""Runs clang-tidy on the units that compile the given sources, skipping each whose inputs are as they were when it last passed."""
+"""Runs clang-tidy on the units that compile the given sources, skipping each that has passed with the same inputs."""
 
 import argparse
 import hashlib

@@ -59,6 +59,7 @@ flare.init()
 while task := flare.receive():
     flare.send(flare.FLModel(params={"t0": task.params["t0"] + 1}))
 )"));
+    configure("edge-1", "");
     for (const char* name : {"server", "server-2"}) start(name, flags);
     for (const char* name : {"edge-1", "site-1", "site-2", "site-3", "site-4"}) start(name);
   }
