@@ -136,7 +136,9 @@ proto::BySite Masker::confirm(const proto::BySite& list) {
 
 proto::BySite Masker::reveal(const proto::BySite& signatures) const {
   require_threshold(signatures.entries().size(), *cohort_, "signatures");
-  for (const auto& [site, signature] : signatures.entries()) {
+  // Protobuf's maps have another order in each process, and the reason for a refusal should not.
+  for (const auto& [site, signature] :
+       std::map<std::string, std::string>(signatures.entries().begin(), signatures.entries().end())) {
     if (!survivors_.contains(site)) throw Error(fmt::format("{:.100} has signed a list that it is not in", site));
     setup_.kit.verify(certificates_[cohort_->place_of(site)], statement_ + site, signature);
   }

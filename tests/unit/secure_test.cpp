@@ -160,8 +160,15 @@ TEST_CASE_FIXTURE(Parties, "a server that shows sites different lists gets no sh
   edit(step::confirm, [](const std::string& site, proto::BySite& list) {
     if (site >= "d") list.mutable_entries()->erase("a");
   });
-  CHECK_FAILS(sum(hold_all()), "the signature does not match");
+  CHECK_FAILS(sum(hold_all()), "a has signed a list that it is not in");
   for (const char* site : {"d", "e"}) CHECK_FALSE(seen.contains(std::string(step::reveal) + site));
+}
+
+TEST_CASE_FIXTURE(Parties, "a site reveals nothing on a signature that another has made") {
+  edit(step::reveal, [](const std::string&, proto::BySite& signatures) {
+    signatures.mutable_entries()->at("a") = signatures.entries().at("b");
+  });
+  CHECK_FAILS(sum(hold_all()), "the signature does not match");
 }
 
 TEST_CASE_FIXTURE(Parties, "a site refuses to be left alone with too few peers, shares or signatures") {
