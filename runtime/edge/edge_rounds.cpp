@@ -187,7 +187,7 @@ class EdgeRounds {
   std::optional<Run> run_;
   TensorEncoder encoder_;
   JobState state_;
-  /// The keys of this round's results that were refused, which their sites must not send again from memory.
+  /// The sites whose results were refused in this round, which must not answer again from memory.
   std::set<std::string> refused_;
   /// The states that the server may go back to.
   std::map<std::string, std::vector<std::string>> kept_states_;

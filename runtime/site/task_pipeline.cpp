@@ -5,7 +5,6 @@
 #include "wire/routes.hpp"
 
 namespace muster {
-namespace {}  // namespace
 
 TaskPipeline::TaskPipeline(PipelineSetup setup, Catalog& catalog, Channel& channel)
     : site_(setup.run.site),
