@@ -22,7 +22,7 @@ struct ServerArguments : StartArguments {
     command.add_option("--listen", listen, "Listen here, rather than where the kit says")->type_name("HOST:PORT");
   }
 
-  ServerSetup setup(Role role, const std::string& holder) const {
+  ServiceSetup setup(Role role, const std::string& holder) const {
     const Kit loaded = Kit::load(kit);
     loaded.require(loaded.identity.role == role, holder);
     const std::filesystem::path file = config_file(fmt::format("{}.yml", to_string(role)));
@@ -39,7 +39,7 @@ struct ServerArguments : StartArguments {
 };
 
 void start_server(const ServerArguments& arguments) {
-  ServerSetup setup = arguments.setup(Role::server, "a server's");
+  ServerSetup setup{arguments.setup(Role::server, "a server's")};
   const StopSignal stop;
   if (!arguments.cluster.url.empty())
     setup.cluster = {arguments.cluster.url, std::filesystem::absolute(arguments.cluster.blobs)};
@@ -49,7 +49,7 @@ void start_server(const ServerArguments& arguments) {
 }
 
 void start_edge(const ServerArguments& arguments) {
-  const ServerSetup setup = arguments.setup(Role::edge, "an edge's");
+  const ServiceSetup setup = arguments.setup(Role::edge, "an edge's");
   const StopSignal stop;
   run_edge(setup, arguments.listener(setup.kit), stop.token());
 }

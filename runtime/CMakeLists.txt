@@ -37,11 +37,11 @@ target_include_directories(muster_postgres PRIVATE ${PROJECT_BINARY_DIR}/layers/
 target_link_libraries(muster_postgres PRIVATE libpqxx::pqxx PostgreSQL::PostgreSQL)
 
 muster_layer(server STATIC
-  admin_routes.cpp attempt.cpp cluster.cpp cluster_routes.cpp counters.cpp desk.cpp dispatch.cpp exchange.cpp
+  admin_routes.cpp attempt.cpp checkpoints.cpp cluster.cpp cluster_routes.cpp counters.cpp desk.cpp dispatch.cpp exchange.cpp
   exchange_edges.cpp follower.cpp gate.cpp job_archive.cpp job_run.cpp job_state.cpp leader.cpp loaded_job.cpp
   membership.cpp monitor.cpp open_round.cpp open_round_results.cpp posted_task.cpp record_json.cpp reports.cpp
   result_folder.cpp roster.cpp roster_edges.cpp routes.cpp running_task.cpp scheduler.cpp server.cpp server_config.cpp
-  server_desk.cpp server_setup.cpp site_routes.cpp spool.cpp submission.cpp task_board.cpp tensorboard.cpp
+  server_desk.cpp server_setup.cpp service_setup.cpp site_routes.cpp spool.cpp submission.cpp task_board.cpp tensorboard.cpp
   tensorboard.proto upload.cpp)
 target_link_libraries(muster_server PUBLIC muster_secure muster_store PRIVATE absl::crc32c nlohmann_json::nlohmann_json)
 

@@ -4,7 +4,6 @@
 
 #include "edge/edge_job.hpp"
 #include "server/desk.hpp"
-#include "server/routes.hpp"
 #include "site/pulse.hpp"
 #include "wire/routes.hpp"
 
@@ -134,7 +133,7 @@ class Edge final : public Desk, public Service {
 
 }  // namespace
 
-void run_edge(const ServerSetup& setup, Listener listener, const std::stop_token& stop) {
+void run_edge(const ServiceSetup& setup, Listener listener, const std::stop_token& stop) {
   const std::string& name = setup.kit.identity.name;
   const File lock = File::lock(setup.workspace, "edge");
   const Log log(name, setup.workspace / "edge.log", setup.quiet);

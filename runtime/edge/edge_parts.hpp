@@ -1,13 +1,13 @@
 #pragma once
 
 #include "edge/uplink.hpp"
-#include "server/server_setup.hpp"
+#include "server/service_setup.hpp"
 
 namespace muster {
 
 /// What all jobs of an edge share.
 struct EdgeParts {
-  const ServerSetup& setup;
+  const ServiceSetup& setup;
   Roster& roster;
   Uplink& uplink;
   Log log;

@@ -2,7 +2,6 @@
 
 #include "core/digest.hpp"
 #include "server/posted_task.hpp"
-#include "server/routes.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {

@@ -138,7 +138,7 @@ bool JobRun::run_controllers(Stage& stage) {
 
 void JobRun::begin(Stage& stage) {
   if (const auto checkpoint = archive_->latest()) {
-    committed_ = JobState::restore(*archive_, *checkpoint);
+    committed_ = restore_state(*archive_, *checkpoint);
     log_.info("going on after round {}", checkpoint->sequence());
     for (const auto& earlier : archive_->attempts(0, all_attempts))
       if (earlier.sequence() > checkpoint->sequence()) failures_ = ++attempts_;
@@ -156,7 +156,7 @@ void JobRun::begin(Stage& stage) {
     if (!attempt.record.ok()) throw Error("there is no first model: " + attempt.record.reason());
     initial.model = std::move(attempt.next.model);
   }
-  initial.commit(*archive_, encoder_, nullptr, {});
+  commit_state(*archive_, initial, encoder_, nullptr, {});
   committed_ = std::move(initial);
 }
 
@@ -221,7 +221,7 @@ void JobRun::commit(JobState next, const proto::RoundRecord& record, bool finish
   next.stored.set_round(finishes_early ? 0 : record.round());
   next.stored.set_skipped(record.ok() ? 0 : next.stored.skipped() + 1);
   *next.stored.mutable_departures() = encode_departures(exchange_.attendance().retired);
-  next.commit(*archive_, encoder_, &record, policy);
+  commit_state(*archive_, next, encoder_, &record, policy);
   committed_ = std::move(next);
   refused_.clear();
   attempts_ = failures_ = 0;

@@ -9,6 +9,7 @@
 #include "server/attempt.hpp"
 #include "server/auditor.hpp"
 #include "server/boundary.hpp"
+#include "server/checkpoints.hpp"
 #include "server/counters.hpp"
 #include "server/loaded_job.hpp"
 #include "store/cluster_store.hpp"

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "core/durable_state.hpp"
-#include "server/job_archive.hpp"
-#include "server/posted_task.hpp"
+#include "store/records.pb.h"
 
 namespace muster {
 
@@ -16,6 +16,7 @@ google::protobuf::RepeatedPtrField<proto::MetricGroup> encode_groups(const Metri
 Metrics decode_group(const proto::MetricGroup& group);
 
 using StoredMembers = google::protobuf::RepeatedPtrField<proto::Checkpoint::Member>;
+void add_member(StoredMembers& members, const std::string& site, const std::string& version);
 /// The version of a site's state. `members` is in order of name.
 std::string state_of(const StoredMembers& members, const std::string& site);
 inline std::string best_path(const std::string& group) { return "best/" + group + ".safetensors"; }
@@ -44,13 +45,8 @@ struct JobState {
   std::set<std::string> averaged;
   std::map<std::string, std::vector<Tensor>> personal;
 
-  /// Throws Error if a blob is damaged.
-  static JobState restore(const JobArchive& archive, const proto::Checkpoint& checkpoint);
   /// Notes the model and the sites' states, as they are now, as the best of `group`.
   void keep_best(const std::string& group, const Metrics& scores);
-  /// Stores the blobs that have changed, and then commits the checkpoint that names them.
-  void commit(JobArchive& archive, TensorEncoder& encoder, const proto::RoundRecord* attempt,
-              const RoundPolicy& policy);
 };
 
 }  // namespace muster

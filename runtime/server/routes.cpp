@@ -21,21 +21,20 @@ struct Route {
   Right right;
   answers::Answer* answer;
   Audit audit = Audit::refusals;
-  std::size_t control_bytes = small_control_bytes;
 };
 
 constexpr std::array routes{
     Route{route::fetch, Right::take_part, answers::fetch},
-    Route{route::result, Right::take_part, answers::result, Audit::refusals, max_control_bytes},
-    Route{route::heartbeat, Right::take_part, answers::heartbeat, Audit::refusals, 16 * small_control_bytes},
-    Route{route::seats, Right::relay, answers::seats, Audit::refusals, max_control_bytes},
-    Route{route::news, Right::relay, answers::news, Audit::refusals, max_control_bytes},
-    Route{route::report, Right::take_part, answers::report, Audit::refusals, max_control_bytes},
+    Route{route::result, Right::take_part, answers::result},
+    Route{route::heartbeat, Right::take_part, answers::heartbeat},
+    Route{route::seats, Right::relay, answers::seats},
+    Route{route::news, Right::relay, answers::news},
+    Route{route::report, Right::take_part, answers::report},
     Route{route::bundle, Right::take_part, answers::bundle, Audit::always},
     Route{route::inspect, Right::take_part, answers::inspect, Audit::always},
     Route{route::shared_result, Right::take_part, answers::shared_result},
     Route{route::hello, Right::take_part, answers::hello},
-    Route{route::forward, Right::serve, nullptr, Audit::refusals, max_control_bytes},
+    Route{route::forward, Right::serve, nullptr},
     Route{route::tensors, Right::serve, answers::tensors},
     Route{route::servers, Right::view, answers::servers},
     Route{route::drain, Right::manage_project, answers::drain, Audit::always},
@@ -47,7 +46,7 @@ constexpr std::array routes{
     Route{route::rounds, Right::view, answers::rounds},
     Route{route::logs, Right::view, answers::logs},
     Route{route::stats, Right::view, answers::stats},
-    Route{route::submit, Right::submit, answers::submit, Audit::always, max_control_bytes},
+    Route{route::submit, Right::submit, answers::submit, Audit::always},
     Route{route::abort, Right::control, answers::abort_job, Audit::always},
     Route{route::abort_task, Right::control, answers::abort_task, Audit::always},
     Route{route::pause, Right::control, answers::pause_job, Audit::always},
@@ -103,11 +102,6 @@ std::vector<std::string_view> route_paths() {
   return {paths.begin(), paths.end()};
 }
 
-std::size_t control_limit(const std::string& route) {
-  const auto* found = std::ranges::find(routes, route, &Route::path);
-  return found == routes.end() ? small_control_bytes : found->control_bytes;
-}
-
 void Call::require(Right right, const Identity& owner) const {
   require_right(request.peer, request.route, right, owner);
 }
@@ -128,7 +122,7 @@ std::size_t Router::screen(const Identity& peer, const std::string& route) {
     // Whose job or site it is about lies in the body. Whoever may not even act on its own is refused before that is
     // read.
     require_right(peer, route, found->right, peer);
-    return found->control_bytes;
+    return control_limit(route);
   } catch (const Refusal&) {
     audit_refusal(peer, found == routes.end() ? "unknown" : found->path, {});
     throw;

@@ -6,9 +6,6 @@
 namespace muster {
 
 std::vector<std::string_view> route_paths();
-/// The most bytes that a request's control message may have.
-std::size_t control_limit(const std::string& route);
-
 /// Answers a request, if the table of routes has it and the caller's certificate gives the right to it.
 class Router final : public Service {
  public:

@@ -7,7 +7,6 @@
 
 #include "core/blob.hpp"
 #include "core/log.hpp"
-#include "site/site_policy.hpp"
 #include "wire/messages.pb.h"
 
 namespace muster {
@@ -33,17 +32,6 @@ inline proto::Report retirement_report(const std::string& site, const std::strin
   retirement.set_cause(cause.substr(0, 10'000));
   retirement.set_by_policy(by_policy);
   return report;
-}
-
-/// The same, for the exception being handled.
-inline proto::Report retirement_for_error(const std::string& site) {
-  try {
-    throw;
-  } catch (const PolicyRefusal& refusal) {
-    return retirement_report(site, refusal.what(), true);
-  } catch (...) {
-    return retirement_report(site, current_error());
-  }
 }
 
 /// All that a worker has of the world outside it, the passing of time included.

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "site/channel.hpp"
+#include "site/site_policy.hpp"
 
 namespace muster {
 

@@ -14,6 +14,16 @@ void require(const SitePolicy::Names& allowed, const std::string& name, const ch
 
 }  // namespace
 
+proto::Report retirement_for_error(const std::string& site) {
+  try {
+    throw;
+  } catch (const PolicyRefusal& refusal) {
+    return retirement_report(site, refusal.what(), true);
+  } catch (...) {
+    return retirement_report(site, current_error());
+  }
+}
+
 SitePolicy SitePolicy::read(Options& policy) {
   SitePolicy read;
   read.submitters = policy.get("submitters", read.submitters, "the admins whose jobs run here");

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/job_spec.hpp"
+#include "site/channel.hpp"
 #include "wire/kit.hpp"
 
 namespace muster {
@@ -13,6 +14,10 @@ class PolicyRefusal : public FatalError {
  public:
   using FatalError::FatalError;
 };
+
+/// Says that `site` leaves the job because of the exception being handled. An empty name stands for all of the
+/// sender's.
+proto::Report retirement_for_error(const std::string& site);
 
 struct Budget {
   double epsilon;

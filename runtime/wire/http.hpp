@@ -8,13 +8,10 @@
 #include <string>
 
 #include "core/blob.hpp"
+#include "wire/routes.hpp"
 #include "wire/tls.hpp"
 
 namespace muster {
-
-inline constexpr std::size_t max_control_bytes = std::size_t{16} << 20U;
-/// For a request that carries no manifest, result or report.
-inline constexpr std::size_t small_control_bytes = std::size_t{64} << 10U;
 
 enum class HttpStatus {
   ok = 200,

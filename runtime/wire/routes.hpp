@@ -9,6 +9,9 @@ namespace muster {
 /// Server and sites must agree on it. It changes only when an older peer would misread a message.
 inline constexpr int protocol_version = 1;
 
+/// The most bytes that a control message may have.
+inline constexpr std::size_t max_control_bytes = std::size_t{16} << 20U;
+
 /// For a task, a result or a side message apart from its tensors. A few of them still fit in one control message.
 inline constexpr std::size_t max_metadata_bytes = std::size_t{4} << 20U;
 
@@ -60,6 +63,16 @@ inline constexpr std::string_view download = "/v1/admin/job/download";
 inline constexpr std::string_view source = "/v1/admin/job/source";
 inline constexpr std::string_view remove = "/v1/admin/job/delete";
 }  // namespace route
+
+/// The most bytes that the control message of a request to this route may have. Only those that carry a manifest, a
+/// result or a report may be large.
+constexpr std::size_t control_limit(std::string_view path) {
+  constexpr std::size_t small = std::size_t{64} << 10U;
+  for (const std::string_view large :
+       {route::result, route::seats, route::news, route::report, route::forward, route::submit})
+    if (path == large) return max_control_bytes;
+  return path == route::heartbeat ? 16 * small : small;
+}
 
 /// The side messages that the runtime itself handles.
 namespace topic {
