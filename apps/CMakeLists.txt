@@ -1,17 +1,12 @@
-add_executable(muster
-  admin.cpp aggregate_command.cpp census.cpp cert_commands.cpp cli11.cpp completion_command.cpp components_command.cpp
-  curves.cpp dashboard/dashboard.cpp dashboard/page.cpp dashboard/sources.cpp dashboard_command.cpp data_command.cpp
-  data_split.cpp demo_command.cpp fashion_mnist.cpp job_commands.cpp job_progress.cpp main.cpp predict_command.cpp
-  provision_command.cpp scaffold_commands.cpp server_commands.cpp simulate_command.cpp site_check_command.cpp
-  site_commands.cpp site_inspect_command.cpp status_line.cpp stop_signal.cpp sweep_command.cpp sweep_plan.cpp
-  sweep_report.cpp table.cpp zip.cpp)
-set_property(SOURCE cli11.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp dashboard/*.cpp data/*.cpp demo/*.cpp sweep/*.cpp terminal/*.cpp)
+add_executable(muster ${sources})
+set_property(SOURCE commands/cli11.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(muster PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin INSTALL_RPATH $ORIGIN/../lib BUILD_WITH_INSTALL_RPATH ON)
 target_compile_definitions(muster PRIVATE MUSTER_VERSION="${PROJECT_VERSION}" CLI11_COMPILE)
 target_link_libraries(muster PRIVATE
-  muster_edge muster_provisioning muster_images CLI11::CLI11 nlohmann_json::nlohmann_json ZLIB::ZLIB
-  Poco::Zip)
+  muster_server muster_site muster_edge muster_provisioning muster_images CLI11::CLI11 nlohmann_json::nlohmann_json
+  ZLIB::ZLIB Poco::Zip)
 add_dependencies(muster_product muster)
 
 # The dashboard's page is built into the program.

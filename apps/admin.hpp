@@ -6,9 +6,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/job_check.hpp"
+#include "client/client.hpp"
+#include "core/job/job_check.hpp"
 #include "wire/bundle.hpp"
-#include "wire/client.hpp"
 
 namespace muster::cli {
 

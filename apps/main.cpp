@@ -3,10 +3,10 @@
 
 #include <muster/text.hpp>
 
-#include "commands.hpp"
-#include "core/log.hpp"
-#include "core/memory.hpp"
-#include "site/worker_process.hpp"
+#include "commands/commands.hpp"
+#include "core/base/log.hpp"
+#include "core/base/memory.hpp"
+#include "site/worker/worker_process.hpp"
 #include "wire/limits.hpp"
 
 namespace muster::cli {

@@ -9,7 +9,7 @@ add_custom_target(muster_generated) # the sources that protoc writes
 
 # muster_copy(FOLDER DESTINATION) copies a folder of this directory into the build folder, and installs it.
 function(muster_copy folder destination)
-  set(from ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
+  cmake_path(SET from NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
   file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${from} ${from}/*)
   foreach(file IN LISTS files)
     configure_file(${from}/${file} ${PROJECT_BINARY_DIR}/${destination}/${file} COPYONLY)
@@ -17,9 +17,9 @@ function(muster_copy folder destination)
   install(DIRECTORY ${from}/ DESTINATION ${destination})
 endfunction()
 
-# muster_layer(NAME STATIC|SHARED SOURCE...) makes the library muster_NAME from the folder NAME, or from this one if
-# that is its name. Its headers are included as "NAME/header.hpp", through an include folder that holds nothing else,
-# so a layer can see only the layers that it links.
+# muster_layer(NAME STATIC|SHARED [SOURCE...]) makes the library muster_NAME from the folder NAME, or from this one if
+# that is its name: by default from all of its sources. Its headers are included as "NAME/header.hpp", through an
+# include folder that holds nothing else, so a layer can see only the layers that it links.
 function(muster_layer name type)
   set(folder ${CMAKE_CURRENT_SOURCE_DIR}/${name})
   if(NOT IS_DIRECTORY ${folder})
@@ -33,17 +33,22 @@ function(muster_layer name type)
   add_library(muster_${name} ${type})
   target_include_directories(muster_${name} PUBLIC ${headers})
   target_include_directories(muster_${name} SYSTEM PUBLIC ${generated})
-  foreach(source IN LISTS ARGN)
+  set(sources ${ARGN})
+  if(NOT sources)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${folder} ${folder}/*.cpp ${folder}/*.proto)
+  endif()
+  foreach(source IN LISTS sources)
     if(source MATCHES "^(.*)\\.proto$")
       set(stem ${generated}/${name}/${CMAKE_MATCH_1})
+      string(MAKE_C_IDENTIFIER muster_${name}_${source} generator)
       add_custom_command(
         OUTPUT ${stem}.pb.cc ${stem}.pb.h
         COMMAND protobuf::protoc -I ${headers} -I ${PROJECT_BINARY_DIR}/layers/core --cpp_out ${generated} ${name}/${source}
         DEPENDS ${folder}/${source}
         VERBATIM)
-      add_custom_target(muster_${name}_${CMAKE_MATCH_1}_proto DEPENDS ${stem}.pb.h)
-      add_dependencies(muster_generated muster_${name}_${CMAKE_MATCH_1}_proto)
-      add_dependencies(muster_${name} muster_${name}_${CMAKE_MATCH_1}_proto)
+      add_custom_target(${generator} DEPENDS ${stem}.pb.h)
+      add_dependencies(muster_generated ${generator})
+      add_dependencies(muster_${name} ${generator})
       target_sources(muster_${name} PRIVATE ${stem}.pb.cc)
       set_property(SOURCE ${stem}.pb.cc PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
     else()

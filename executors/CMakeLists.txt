@@ -2,7 +2,7 @@ muster_module(shift shift.cpp)
 
 muster_module(python python/executor.cpp python/script.cpp)
 target_link_libraries(muster_python PRIVATE nlohmann_json::nlohmann_json)
-muster_copy(python/package share/muster/python)
+muster_copy(../python share/muster/python)
 
 find_package(PNG REQUIRED)
 find_package(libjpeg-turbo REQUIRED)

@@ -6,10 +6,10 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
-#include "core/digest.hpp"
-#include "core/file.hpp"
-#include "core/option_reader.hpp"
-#include "core/option_value.hpp"
+#include "core/base/digest.hpp"
+#include "core/base/file.hpp"
+#include "core/job/option_reader.hpp"
+#include "core/job/option_value.hpp"
 #include "provisioning/kit_file.hpp"
 #include "wire/socket.hpp"
 

@@ -2,7 +2,7 @@
 
 // Writes what Kit::load reads.
 
-#include "core/setting.hpp"
+#include "core/job/setting.hpp"
 #include "wire/kit.hpp"
 
 namespace muster {

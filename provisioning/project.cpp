@@ -8,7 +8,7 @@
 
 #include <muster/text.hpp>
 
-#include "core/option_reader.hpp"
+#include "core/job/option_reader.hpp"
 #include "wire/socket.hpp"
 
 namespace muster {

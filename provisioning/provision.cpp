@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "core/file.hpp"
+#include "core/base/file.hpp"
 #include "provisioning/authority.hpp"
 #include "provisioning/kit_file.hpp"
 

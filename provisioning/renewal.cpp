@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/digest.hpp"
-#include "core/file.hpp"
+#include "core/base/digest.hpp"
+#include "core/base/file.hpp"
 #include "wire/keyring.hpp"
 
 namespace muster {

@@ -6,7 +6,7 @@ add_custom_target(tests)
 add_library(muster_test_support STATIC
   support/chaos.cpp support/command.cpp support/faulty_proxy.cpp support/federation.cpp support/postgres.cpp support/samples.cpp)
 target_include_directories(muster_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(muster_test_support PUBLIC muster_provisioning muster_store nlohmann_json::nlohmann_json)
+target_link_libraries(muster_test_support PUBLIC muster_client muster_provisioning muster_store nlohmann_json::nlohmann_json)
 add_dependencies(muster_test_support muster_product)
 
 add_executable(muster_bench bench/bare.cpp bench/boosting.cpp bench/edges.cpp bench/figures.cpp bench/main.cpp bench/python.cpp bench/robust.cpp bench/secure.cpp bench/training.cpp)
@@ -47,6 +47,8 @@ endfunction()
 
 muster_suite(unit muster_fuzz_targets muster_server muster_site rapidcheck hwy::hwy)
 set_property(SOURCE unit/robust_test.cpp PROPERTY COMPILE_OPTIONS -O1) # its reference is cubic
+muster_suite(broker muster_broker rapidcheck)
+muster_suite(rounds muster_rounds)
 muster_suite(system muster_server)
 set_property(SOURCE system/install_test.cpp PROPERTY COMPILE_DEFINITIONS
   MUSTER_CMAKE="${CMAKE_COMMAND}" MUSTER_CXX="${CMAKE_CXX_COMPILER}" MUSTER_GENERATOR="${CMAKE_GENERATOR}")

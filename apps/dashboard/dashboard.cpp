@@ -2,7 +2,7 @@
 
 #include <muster/text.hpp>
 
-#include "core/digest.hpp"
+#include "core/base/digest.hpp"
 #include "zip.hpp"
 
 namespace muster::cli {

@@ -1,7 +1,7 @@
 #include <mutex>
 #include <ranges>
 
-#include "core/formats.hpp"
+#include "core/base/formats.hpp"
 #include "dashboard/dashboard.hpp"
 #include "wire/routes.hpp"
 

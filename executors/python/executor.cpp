@@ -1,4 +1,4 @@
-// The other half of the protocol is package/muster/client/_session.py.
+// The other half of the protocol is python/muster/client/_session.py.
 
 #include <mutex>
 

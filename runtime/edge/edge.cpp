@@ -2,9 +2,9 @@
 
 #include <ranges>
 
+#include "broker/site_service.hpp"
+#include "client/heartbeat.hpp"
 #include "edge/edge_job.hpp"
-#include "server/desk.hpp"
-#include "site/pulse.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {

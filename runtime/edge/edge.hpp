@@ -2,7 +2,7 @@
 
 #include <stop_token>
 
-#include "server/service_setup.hpp"
+#include "broker/service_setup.hpp"
 
 namespace muster {
 

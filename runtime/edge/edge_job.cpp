@@ -1,8 +1,8 @@
 #include "edge/edge_job.hpp"
 
-#include "core/payload_codec.hpp"
+#include "core/tensor/payload_codec.hpp"
 #include "edge/edge_rounds.hpp"
-#include "server/round_host.hpp"
+#include "rounds/round_host.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {

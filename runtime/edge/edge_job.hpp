@@ -3,9 +3,9 @@
 #include <list>
 #include <thread>
 
+#include "client/server_channel.hpp"
 #include "edge/edge_parts.hpp"
 #include "edge/partial_sum.hpp"
-#include "site/server_channel.hpp"
 #include "wire/bundle.hpp"
 
 namespace muster {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "broker/service_setup.hpp"
 #include "edge/uplink.hpp"
-#include "server/service_setup.hpp"
 
 namespace muster {
 

@@ -6,8 +6,8 @@
 #include <muster/safetensors.hpp>
 #include <muster/update.hpp>
 
-#include "core/payload_codec.hpp"
-#include "server/attempt.hpp"
+#include "core/tensor/payload_codec.hpp"
+#include "rounds/attempt.hpp"
 
 namespace muster {
 namespace {

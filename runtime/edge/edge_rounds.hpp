@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/job_spec.hpp"
+#include "broker/task_broker.hpp"
+#include "core/job/job_spec.hpp"
 #include "edge/edge_parts.hpp"
-#include "server/exchange.hpp"
 
 namespace muster {
 

@@ -2,9 +2,9 @@
 
 #include <muster/update.hpp>
 
-#include "core/acceptance.hpp"
-#include "core/payload_codec.hpp"
-#include "core/task_context.hpp"
+#include "core/job/task_context.hpp"
+#include "core/tensor/acceptance.hpp"
+#include "core/tensor/payload_codec.hpp"
 
 namespace muster {
 

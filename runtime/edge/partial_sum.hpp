@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/run.hpp"
-#include "server/exchange.hpp"
-#include "site/channel.hpp"
+#include "broker/task_broker.hpp"
+#include "client/channel.hpp"
+#include "core/job/component_host.hpp"
 
 namespace muster {
 

@@ -2,8 +2,8 @@
 
 #include <deque>
 
-#include "server/roster.hpp"
-#include "wire/client.hpp"
+#include "broker/roster.hpp"
+#include "client/client.hpp"
 
 namespace muster {
 

@@ -4,8 +4,8 @@
 
 #include <fmt/ranges.h>
 
-#include "core/digest.hpp"
-#include "core/file.hpp"
+#include "core/base/digest.hpp"
+#include "core/base/file.hpp"
 #include "secure/fixed_point.hpp"
 #include "secure/shamir.hpp"
 #include "wire/keyring.hpp"

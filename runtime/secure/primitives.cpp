@@ -5,7 +5,7 @@
 #include <openssl/core_names.h>
 #include <openssl/kdf.h>
 
-#include "core/digest.hpp"
+#include "core/base/digest.hpp"
 
 namespace muster::secure {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "core/digest.hpp"
+#include "core/base/digest.hpp"
 
 namespace muster::secure {
 

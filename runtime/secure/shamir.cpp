@@ -5,7 +5,7 @@
 
 #include <muster/error.hpp>
 
-#include "core/digest.hpp"
+#include "core/base/digest.hpp"
 #include "secure/primitives.hpp"
 
 namespace muster::secure {

@@ -1,7 +1,7 @@
 #include "server/server.hpp"
 
-#include "server/cluster.hpp"
-#include "server/monitor.hpp"
+#include "server/api/monitor.hpp"
+#include "server/cluster/cluster.hpp"
 
 namespace muster {
 namespace {

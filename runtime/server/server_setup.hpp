@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "server/service_setup.hpp"
+#include "broker/service_setup.hpp"
 #include "store/cluster_store.hpp"
 
 namespace muster {

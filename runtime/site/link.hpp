@@ -7,7 +7,7 @@
 
 #include <muster/component.hpp>
 
-#include "core/file.hpp"
+#include "core/base/file.hpp"
 
 namespace muster {
 

@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <memory>
 
-#include "core/code_policy.hpp"
-#include "core/job_spec.hpp"
-#include "core/log.hpp"
+#include "core/base/log.hpp"
+#include "core/job/code_policy.hpp"
+#include "core/job/job_spec.hpp"
 #include "site/site_policy.hpp"
 #include "wire/socket.hpp"
 

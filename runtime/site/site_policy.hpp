@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "core/job_spec.hpp"
-#include "site/channel.hpp"
+#include "client/channel.hpp"
+#include "core/job/job_spec.hpp"
 #include "wire/kit.hpp"
 
 namespace muster {

@@ -4,8 +4,8 @@
 
 #include <muster/error.hpp>
 
-#include "core/digest.hpp"
-#include "core/file.hpp"
+#include "core/base/digest.hpp"
+#include "core/base/file.hpp"
 
 namespace muster {
 

@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "core/blob.hpp"
+#include "core/base/blob.hpp"
 #include "store/records.pb.h"
 
 namespace muster {

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "core/digest.hpp"
-#include "core/file.hpp"
+#include "core/base/digest.hpp"
+#include "core/base/file.hpp"
 #include "store/sql_store.hpp"
 
 namespace muster {

@@ -1,6 +1,6 @@
 #include <dlfcn.h>
 
-#include "core/catalog.hpp"
+#include "core/job/catalog.hpp"
 #include "store/sql.hpp"
 
 namespace muster {

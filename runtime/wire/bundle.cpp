@@ -6,8 +6,8 @@
 
 #include <muster/text.hpp>
 
-#include "core/digest.hpp"
-#include "core/file.hpp"
+#include "core/base/digest.hpp"
+#include "core/base/file.hpp"
 #include "wire/keyring.hpp"
 
 namespace muster {

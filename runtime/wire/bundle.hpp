@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "core/code_policy.hpp"
+#include "core/job/code_policy.hpp"
 #include "wire/file_set.hpp"
 #include "wire/http.hpp"
 

@@ -5,7 +5,7 @@
 
 #include <muster/error.hpp>
 
-#include "core/blob.hpp"
+#include "core/base/blob.hpp"
 #include "wire/messages.pb.h"
 
 namespace muster {

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "core/blob.hpp"
+#include "core/base/blob.hpp"
 #include "wire/routes.hpp"
 #include "wire/tls.hpp"
 

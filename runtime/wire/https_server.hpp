@@ -8,8 +8,8 @@
 #include <stop_token>
 #include <thread>
 
-#include "core/clock.hpp"
-#include "core/log.hpp"
+#include "core/base/clock.hpp"
+#include "core/base/log.hpp"
 #include "wire/http.hpp"
 
 namespace muster {

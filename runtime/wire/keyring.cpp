@@ -1,6 +1,6 @@
 #include "wire/keyring.hpp"
 
-#include "core/file.hpp"
+#include "core/base/file.hpp"
 
 namespace muster {
 namespace {

@@ -3,8 +3,8 @@
 #include <map>
 #include <mutex>
 
-#include "core/clock.hpp"
-#include "core/log.hpp"
+#include "core/base/clock.hpp"
+#include "core/base/log.hpp"
 #include "wire/openssl.hpp"
 
 namespace muster {

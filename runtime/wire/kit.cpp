@@ -4,8 +4,8 @@
 
 #include <fmt/format.h>
 
-#include "core/clock.hpp"
-#include "core/option_reader.hpp"
+#include "core/base/clock.hpp"
+#include "core/job/option_reader.hpp"
 #include "wire/keyring.hpp"
 
 namespace muster {

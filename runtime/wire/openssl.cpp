@@ -6,7 +6,7 @@
 
 #include <muster/error.hpp>
 
-#include "core/file.hpp"
+#include "core/base/file.hpp"
 
 namespace muster::openssl {
 namespace {

@@ -8,7 +8,7 @@
 
 #include <muster/component.hpp>
 
-#include "core/file.hpp"
+#include "core/base/file.hpp"
 
 namespace muster {
 

@@ -7,7 +7,7 @@
 #include <Poco/ThreadPool.h>
 #include <Poco/URI.h>
 
-#include "core/log.hpp"
+#include "core/base/log.hpp"
 
 namespace muster {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <memory>
 
-#include "core/blob.hpp"
+#include "core/base/blob.hpp"
 #include "wire/socket.hpp"
 
 namespace muster {

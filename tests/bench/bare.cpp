@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "core/clock.hpp"
+#include "core/base/clock.hpp"
 #include "wire/https_server.hpp"
 
 namespace muster::bench {

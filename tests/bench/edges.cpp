@@ -4,9 +4,9 @@
 #include <list>
 
 #include "bench/figures.hpp"
-#include "site/pulse.hpp"
-#include "site/server_channel.hpp"
-#include "site/worker.hpp"
+#include "client/heartbeat.hpp"
+#include "client/server_channel.hpp"
+#include "site/worker/worker.hpp"
 #include "support/faulty_proxy.hpp"
 #include "wire/bundle.hpp"
 #include "wire/limits.hpp"

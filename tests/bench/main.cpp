@@ -7,7 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "bench/figures.hpp"
-#include "core/memory.hpp"
+#include "core/base/memory.hpp"
 
 namespace muster::bench {
 namespace {

@@ -6,11 +6,11 @@
 
 #include <muster/testing.hpp>
 
-#include "core/digest.hpp"
-#include "core/file.hpp"
-#include "core/job_check.hpp"
-#include "core/payload_codec.hpp"
-#include "core/safetensors.hpp"
+#include "core/base/digest.hpp"
+#include "core/base/file.hpp"
+#include "core/job/job_check.hpp"
+#include "core/tensor/payload_codec.hpp"
+#include "core/tensor/safetensors.hpp"
 #include "wire/bundle.hpp"
 
 namespace muster::fuzz {

@@ -6,9 +6,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "core/catalog.hpp"
-#include "core/clock.hpp"
-#include "core/file.hpp"
+#include "core/base/clock.hpp"
+#include "core/base/file.hpp"
+#include "core/job/catalog.hpp"
 
 namespace muster::test {
 

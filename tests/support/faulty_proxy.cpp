@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "core/clock.hpp"
+#include "core/base/clock.hpp"
 
 namespace muster::test {
 

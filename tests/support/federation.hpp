@@ -6,11 +6,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/file.hpp"
+#include "client/client.hpp"
+#include "core/base/file.hpp"
 #include "provisioning/project.hpp"
 #include "support/command.hpp"
 #include "support/samples.hpp"
-#include "wire/client.hpp"
 
 namespace muster::test {
 

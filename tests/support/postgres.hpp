@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "core/file.hpp"
+#include "core/base/file.hpp"
 #include "support/command.hpp"
 
 namespace muster::test {

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "core/file.hpp"
+#include "core/base/file.hpp"
 
 namespace muster::test {
 

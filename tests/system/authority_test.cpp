@@ -1,6 +1,6 @@
 #include <set>
 
-#include "server/routes.hpp"
+#include "server/api/routes.hpp"
 #include "support/check.hpp"
 #include "support/federation.hpp"
 #include "wire/routes.hpp"

@@ -1,4 +1,4 @@
-#include "core/catalog.hpp"
+#include "core/job/catalog.hpp"
 #include "support/check.hpp"
 #include "support/federation.hpp"
 

@@ -1,5 +1,5 @@
-#include "core/digest.hpp"
-#include "core/payload_codec.hpp"
+#include "core/base/digest.hpp"
+#include "core/tensor/payload_codec.hpp"
 #include "support/check.hpp"
 #include "support/federation.hpp"
 

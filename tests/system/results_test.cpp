@@ -3,7 +3,7 @@
 #include <array>
 #include <future>
 
-#include "core/payload_codec.hpp"
+#include "core/tensor/payload_codec.hpp"
 #include "support/check.hpp"
 #include "support/federation.hpp"
 #include "wire/messages.pb.h"

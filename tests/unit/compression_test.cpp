@@ -1,4 +1,4 @@
-#include "core/compression.hpp"
+#include "core/tensor/compression.hpp"
 
 #include <cmath>
 #include <random>

@@ -8,7 +8,7 @@
 
 #include <muster/testing.hpp>
 
-#include "core/file.hpp"
+#include "core/base/file.hpp"
 #include "support/check.hpp"
 
 namespace muster::test {

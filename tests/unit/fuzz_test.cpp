@@ -1,6 +1,6 @@
 #include <muster/error.hpp>
 
-#include "core/file.hpp"
+#include "core/base/file.hpp"
 #include "fuzz/targets.hpp"
 #include "support/check.hpp"
 

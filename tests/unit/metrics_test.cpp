@@ -5,7 +5,7 @@
 #include <muster/dataset.hpp>
 #include <muster/metrics.hpp>
 
-#include "core/score_table.hpp"
+#include "core/learning/score_table.hpp"
 #include "support/check.hpp"
 
 namespace muster::test {

@@ -1,5 +1,5 @@
-#include "core/catalog.hpp"
-#include "core/job_check.hpp"
+#include "core/job/catalog.hpp"
+#include "core/job/job_check.hpp"
 #include "support/check.hpp"
 
 namespace muster::test {

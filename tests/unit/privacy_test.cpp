@@ -5,8 +5,8 @@
 #include <muster/privacy.hpp>
 #include <muster/testing.hpp>
 
-#include "core/file.hpp"
-#include "site/privacy_ledger.hpp"
+#include "core/base/file.hpp"
+#include "site/release/privacy_ledger.hpp"
 #include "support/check.hpp"
 
 namespace muster::test {

@@ -1,6 +1,6 @@
 #include "provisioning/provision.hpp"
 
-#include "core/file.hpp"
+#include "core/base/file.hpp"
 #include "support/check.hpp"
 #include "wire/bundle.hpp"
 

@@ -1,6 +1,6 @@
-#include "core/safetensors.hpp"
+#include "core/tensor/safetensors.hpp"
 
-#include "core/durable_state.hpp"
+#include "core/tensor/durable_state.hpp"
 #include "unit/property.hpp"
 
 namespace muster::test {

@@ -4,10 +4,10 @@
 #include <functional>
 #include <mutex>
 
-#include "core/file.hpp"
-#include "core/payload_codec.hpp"
+#include "core/base/file.hpp"
+#include "core/tensor/payload_codec.hpp"
 #include "site/site_config.hpp"
-#include "site/worker.hpp"
+#include "site/worker/worker.hpp"
 #include "support/samples.hpp"
 
 namespace muster::test {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/file.hpp"
+#include "core/base/file.hpp"
 #include "provisioning/provision.hpp"
 #include "secure/masker.hpp"
 #include "secure/shamir.hpp"

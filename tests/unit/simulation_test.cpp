@@ -3,8 +3,8 @@
 
 #include <random>
 
-#include "server/dispatch.hpp"
-#include "server/task_board.hpp"
+#include "broker/task_board.hpp"
+#include "rounds/dispatch.hpp"
 #include "store/store.hpp"
 #include "support/check.hpp"
 

@@ -1,8 +1,8 @@
 #include "store/store.hpp"
 
-#include "core/digest.hpp"
-#include "core/file.hpp"
-#include "server/job_archive.hpp"
+#include "core/base/digest.hpp"
+#include "core/base/file.hpp"
+#include "server/jobs/job_archive.hpp"
 #include "store/cluster_store.hpp"
 #include "support/check.hpp"
 #include "support/postgres.hpp"

@@ -1,0 +1,273 @@
+#include <ranges>
+
+#include <muster/text.hpp>
+
+#include "commands/commands.hpp"
+#include "terminal/job_progress.hpp"
+#include "terminal/table.hpp"
+#include "wire/routes.hpp"
+
+namespace muster::cli {
+namespace {
+
+struct JobArguments {
+  std::filesystem::path kit;
+  bool json = false;
+  std::string id;
+  std::filesystem::path folder;
+  std::vector<std::string> overrides;
+  std::vector<std::filesystem::path> plugins;
+  std::vector<std::string> tasks;
+  bool wait = false;
+  bool restart = false;
+  std::optional<std::int64_t> round;
+  std::string from_round;
+};
+
+std::string text(const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); }
+
+double number(const Json& value) { return value.is_number() ? value.get<double>() : NAN; }
+
+std::string shortened(const std::string& words) {
+  return words.size() <= 100 ? words : fmt::format("{:.97}...", words);
+}
+
+std::string rounds_of(const Json& status) {
+  return fmt::format("{}/{}", text(status["round"]), text(status["rounds"]));
+}
+
+void print_status(const Json& status, bool json) {
+  if (json) return print_json(status);
+  std::vector<Row> rows{{"id", status["id"]},
+                        {"name", status["name"]},
+                        {"state", status["state"]},
+                        {"round", rounds_of(status)},
+                        {"submitted", fmt::format("{} by {}", text(status["submitted"]), text(status["submitter"]))},
+                        {"metrics", format_metrics(status)},
+                        {"reason", status["reason"]}};
+  for (const auto& [site, spent] : status["privacy"].items()) {
+    std::string line = fmt::format("{} has spent epsilon {:.4g} at delta {:g}", site, number(spent["epsilon"]),
+                                   number(spent["delta"]));
+    for (const auto& [dataset, total] : spent["datasets"].items())
+      if (!total["budget"].is_null())
+        line += fmt::format("; with other jobs {:.4g} of {:g} on {}", number(total["epsilon"]), number(total["budget"]),
+                            dataset);
+    rows.push_back({"privacy", line});
+  }
+  for (const Json& warning : status["warnings"]) rows.push_back({"warning", warning});
+  std::erase_if(rows, [](const Row& row) { return row[1].empty(); });
+  print_table(rows);
+}
+
+void check(const JobArguments& arguments) {
+  const LocalJob job(arguments.folder, arguments.overrides, arguments.plugins);
+  const JobCode code = code_in(job.files.list);
+  if (arguments.json)
+    return print_json({{"name", job.spec.name},
+                       {"rounds", job.check.rounds},
+                       {"files", job.files.list.files_size()},
+                       {"code", {{"files", code.files}, {"digest", code.digest}}},
+                       {"unchecked", job.check.deferred}});
+  fmt::print("{} is valid\n", printable(job.spec.name));
+  if (!code.files.empty())
+    fmt::print("it carries code ({}), with digest {}\n", printable(list_names(code.files)), code.digest);
+  if (!job.check.deferred.empty())
+    fmt::print("not known here, so left to the machines that have the plugins: {}\n",
+               printable(list_names(job.check.deferred)));
+}
+
+/// The id comes first and alone, so that a script can read it while the job runs.
+void announce(Admin& admin, Json status, const JobArguments& arguments) {
+  if (!arguments.json) fmt::print("{}\n", text(status["id"]));
+  if (arguments.wait) status = follow_job(admin, status["id"], {.rounds = stderr});
+  if (arguments.json) print_json(status);
+  if (arguments.wait) require_completed(status);
+}
+
+void submit(const JobArguments& arguments) {
+  Admin admin(arguments.kit);
+  announce(admin, admin.submit(LocalJob(arguments.folder, arguments.overrides, arguments.plugins)), arguments);
+}
+
+void clone(const JobArguments& arguments) {
+  Admin admin(arguments.kit);
+  std::optional<std::int64_t> round;
+  if (arguments.from_round == "last")
+    round = admin.call(route::status, Admin::about(arguments.id))["round"].get<std::int64_t>();
+  else if (!arguments.from_round.empty())
+    round = std::stoll(arguments.from_round);
+  announce(admin, admin.clone(arguments.id, arguments.overrides, round), arguments);
+}
+
+void retune(const JobArguments& arguments) {
+  if (arguments.overrides.empty()) throw InputError("a retune needs at least one --set PATH=VALUE");
+  check_retune(arguments.overrides);
+  Admin admin(arguments.kit);
+  if (!arguments.restart) return print_status(admin.retune(arguments.id, arguments.overrides), arguments.json);
+  // The new job comes first, so that a change that fails its check leaves the old one running.
+  const Json started = admin.clone(arguments.id, arguments.overrides);
+  try {
+    admin.call(route::abort, Admin::about(arguments.id));
+  } catch (const Refusal& refusal) {
+    if (refusal.status != HttpStatus::conflict) throw;
+  }
+  announce(admin, started, arguments);
+}
+
+void list_jobs(const JobArguments& arguments) {
+  const Json jobs = Admin(arguments.kit).call(route::jobs);
+  if (arguments.json) return print_json(jobs);
+  std::vector<Row> rows{{"ID", "NAME", "STATE", "ROUND", "SUBMITTED", "REASON"}};
+  for (const Json& job : jobs)
+    rows.push_back({job["id"], job["name"], job["state"], rounds_of(job), job["submitted"], shortened(job["reason"])});
+  print_table(rows);
+}
+
+Json ask(const JobArguments& arguments, std::string_view route) {
+  return Admin(arguments.kit).call(route, Admin::about(arguments.id));
+}
+
+void status(const JobArguments& arguments) { print_status(ask(arguments, route::status), arguments.json); }
+void abort_job(const JobArguments& arguments) { print_status(ask(arguments, route::abort), arguments.json); }
+
+void pause_job(const JobArguments& arguments) { print_status(ask(arguments, route::pause), arguments.json); }
+void resume_job(const JobArguments& arguments) { print_status(ask(arguments, route::resume), arguments.json); }
+
+void remove_job(const JobArguments& arguments) {
+  const Json last = ask(arguments, route::remove);
+  if (arguments.json)
+    print_json(last);
+  else
+    fmt::print("deleted job {}\n", arguments.id);
+}
+
+void watch(const JobArguments& arguments) {
+  Admin admin(arguments.kit);
+  require_completed(follow_job(admin, arguments.id, {.rounds = stdout, .json = arguments.json}));
+}
+
+void wait(const JobArguments& arguments) {
+  Admin admin(arguments.kit);
+  const Json last = follow_job(admin, arguments.id, {});
+  print_status(last, arguments.json);
+  require_completed(last);
+}
+
+void logs(const JobArguments& arguments) {
+  Bytes log;
+  Admin(arguments.kit).call(route::logs, Admin::about(arguments.id), [&](Incoming& reply) { log = reply.to_bytes(); });
+  Json lines = Json::array();
+  for (const auto line : std::views::split(log.text(), '\n'))
+    if (!line.empty()) lines.push_back(std::string(line.begin(), line.end()));
+  if (!arguments.json) {
+    for (const Json& line : lines) fmt::print("{}\n", printable(text(line)));
+    return;
+  }
+  for (Json& line : lines)
+    if (Json entry = Json::parse(text(line), nullptr, false); entry.is_object()) line = std::move(entry);
+  print_json(lines);
+}
+
+void stats(const JobArguments& arguments) {
+  const Json sites = ask(arguments, route::stats);
+  if (arguments.json) return print_json(sites);
+  std::vector<Row> rows{{"SITE", "STATUS", "TASK", "ROUND", "PROGRESS", "MORE"}};
+  for (const auto& [site, given] : sites.items()) {
+    Json rest = given;
+    const auto take = [&rest](const char* key) {
+      const Json value = rest.value(key, Json("-"));
+      rest.erase(key);
+      return value.is_number_float() ? fmt::format("{:.0f}%", 100 * value.get<double>()) : text(value);
+    };
+    take("job");
+    Row row{site, take("status"), take("task"), take("round"), take("progress"), ""};
+    for (const auto& [key, value] : rest.items()) row.back() += fmt::format("{}={} ", key, text(value));
+    rows.push_back(std::move(row));
+  }
+  print_table(rows);
+}
+
+void abort_task(const JobArguments& arguments) {
+  proto::JobRequest request = Admin::request(arguments.id);
+  request.mutable_tasks()->Assign(arguments.tasks.begin(), arguments.tasks.end());
+  const Json sites = Admin(arguments.kit).call(route::abort_task, {request.SerializeAsString()});
+  if (arguments.json)
+    print_json(sites);
+  else if (sites.empty())
+    fmt::print("no site is running such a task\n");
+  else
+    fmt::print("aborted the task at {}\n", printable(list_names(sites)));
+}
+
+void download(const JobArguments& arguments) {
+  Admin(arguments.kit).download(arguments.id, arguments.folder, arguments.round);
+  for (const Json& warning : Json::parse(read_text(arguments.folder / "summary.json")).value("warnings", Json::array()))
+    fmt::print(stderr, "warning: {}\n", printable(text(warning)));
+  if (arguments.json)
+    fmt::print("{}", read_text(arguments.folder / "summary.json"));
+  else
+    fmt::print("{}\n", arguments.folder.string());
+}
+
+}  // namespace
+
+void add_job_commands(CLI::App& job) {
+  using Run = void (*)(const JobArguments&);
+  const auto for_admin = [&job](const char* name, const char* help, Run run) {
+    const auto added = add_command(job, name, help, run);
+    add_kit_option(added.first, added.second.kit);
+    add_json_option(added.first, added.second.json);
+    return added;
+  };
+  const auto on_job = [&](const char* name, const char* help, Run run) {
+    const auto added = for_admin(name, help, run);
+    added.first.add_option("id", added.second.id, "The job's id")->required();
+    return added;
+  };
+  const auto on_folder = [](CLI::App& command, JobArguments& arguments) {
+    command.add_option("folder", arguments.folder, "The folder that holds job.yml")->required()->type_name("DIR");
+    add_set_option(command, arguments.overrides);
+    add_plugins_option(command, arguments.plugins);
+  };
+  constexpr const char* wait_help = "Show its rounds until it ends, and fail unless it completes";
+
+  const auto [checking, checked] = add_command(job, "check", "Check a job folder, with no server", check);
+  on_folder(checking, checked);
+  add_json_option(checking, checked.json);
+  checking.add_option("--kit", checked.kit, "Not needed; accepted so that `check` can stand in for `submit`");
+  const auto [submitting, submitted] = for_admin("submit", "Submit a job folder, and print the job's id", submit);
+  on_folder(submitting, submitted);
+  submitting.add_flag("--wait", submitted.wait, wait_help);
+  for_admin("list", "List the jobs", list_jobs);
+  on_job("status", "Show a job's state, and what it waits for or why it failed", status);
+  on_job("watch", "Print a line for each round until the job ends", watch);
+  on_job("wait", "Wait for a job to end, and fail unless it completes", wait);
+  on_job("logs", "Print the server's log of a job", logs);
+  on_job("stats", "Ask each site what it is doing", stats);
+  const auto [downloading, downloaded] = on_job("download", "Fetch the result folder of a job in any state", download);
+  downloading.add_option("--out", downloaded.folder, "An empty folder, or an earlier download of this job")
+      ->required()
+      ->type_name("DIR");
+  downloading.add_option("--round", downloaded.round, "The model of this round, if it is kept, rather than the last")
+      ->type_name("R");
+  on_job("pause", "Drop the open round, and hold the job", pause_job);
+  on_job("resume", "Go on with a paused job", resume_job);
+  const auto [retuning, retuned] =
+      on_job("retune", "Change rounds, cohort, quorum, windows, epochs, batch size or learning rate", retune);
+  add_set_option(retuning, retuned.overrides);
+  retuning.add_flag("--restart", retuned.restart,
+                    "Begin a new job at round 1 instead, print its id, and abort this one");
+  on_job("abort", "End a job for good; its last model stays", abort_job);
+  const auto [aborting, aborted] =
+      on_job("abort-task", "Abort the tasks that sites are running; the round is tried again", abort_task);
+  aborting.add_option("tasks", aborted.tasks, "Only tasks with these names");
+  const auto [cloning, cloned] = on_job("clone", "Submit a job's files again as a new job, and print its id", clone);
+  add_set_option(cloning, cloned.overrides);
+  cloning.add_option("--from-round", cloned.from_round, "Go on from this round of a job that has ended")
+      ->check((CLI::IsMember({"last"}) | CLI::Range(0, 1'000'000'000)).description(""))
+      ->type_name("R|last");
+  cloning.add_flag("--wait", cloned.wait, wait_help);
+  on_job("delete", "Delete a job that has ended, with its models and logs", remove_job);
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,227 @@
+#include <numeric>
+#include <set>
+
+#include <muster/text.hpp>
+
+#include "client/client.hpp"
+#include "commands/commands.hpp"
+#include "core/job/task_context.hpp"
+#include "data/census.hpp"
+#include "site/release/privacy_guard.hpp"
+#include "site/release/privacy_ledger.hpp"
+#include "site/site_config.hpp"
+#include "wire/bundle.hpp"
+#include "wire/routes.hpp"
+
+namespace muster::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct SiteCheckArguments {
+  StartArguments site;
+  fs::path job;
+};
+
+/// Prints a line for each check, and goes on after one fails.
+class Checklist {
+ public:
+  bool check(const std::string& what, const std::function<std::string()>& test) {
+    try {
+      fmt::print("ok      {}: {}\n", printable(what), printable(test()));
+      return true;
+    } catch (...) {
+      fmt::print("FAILED  {}: {}\n", printable(what), printable(current_error_in_detail()));
+      failed_.push_back(what);
+      return false;
+    }
+  }
+  void finish() const {
+    if (!failed_.empty()) throw Error("these checks failed: " + list_names(failed_));
+  }
+
+ private:
+  std::vector<std::string> failed_;
+};
+
+std::string check_certificate(const Kit& kit) {
+  kit.verify(read_text(kit.certificate_file()), "check", kit.sign("check"));
+  const std::string warning = kit.identity.expiry(warn_ahead);
+  return !warning.empty() ? warning
+                          : fmt::format("{} in the project {}, valid until {:.10}", kit.identity.name, kit.project,
+                                        format_time(kit.identity.expires));
+}
+
+std::string check_connection(const Kit& kit, const SiteConfig& config) {
+  Client client(kit, config.stall_timeout);
+  client.call(route::hello, {});
+  return client.server_name() + " accepts this site";
+}
+
+/// Runs the smallest of models there.
+std::string check_device(const SiteConfig& config, Catalog& catalog) {
+  Setting model = parse_yaml("{type: torch.mlp, layers: [1, 1]}", "model");
+  Run run({.site = "site", .model = ComponentEntry::of(ComponentKind::model, model, {}), .resources = config.resources},
+          catalog);
+  TaskContext context(run);
+  context.model().predictor({.tensors = context.model().initial_weights(context)},
+                            context)(Tensor::zeros("", DType::f32, {1, 1}));
+  return fmt::format("{}, with {} thread{}", to_string(run.stats().at("device")), config.resources.threads,
+                     config.resources.threads == 1 ? "" : "s");
+}
+
+std::string describe_policy(const SiteConfig& config) {
+  std::vector<std::string> filters;
+  for (const auto* entries : {&config.own.data_filters, &config.own.result_filters})
+    for (const ComponentEntry& entry : *entries) filters.push_back(entry.type());
+  return fmt::format("job code: {}; filters: {}", list_names(config.code.job_code, 3),
+                     filters.empty() ? "none" : list_names(filters));
+}
+
+JobInfo info_of(const std::optional<JobSpec>& job) {
+  if (!job) return {.data = {.use = DataSpec::Use::survey}};
+  JobInfo info = job->info("check");
+  // With neither a model nor classes, as in boosting, any number may be a label.
+  if (!job->model && info.data.classes.empty()) info.data.problem = "regression";
+  return info;
+}
+
+/// The site's components as a job would have them, with nothing connected to the server.
+class Rehearsal {
+ public:
+  Rehearsal(const Kit& kit, const SiteConfig& config, const std::optional<JobSpec>& job, Catalog& catalog)
+      : site_(kit.identity.name),
+        job_(job),
+        run_({.job = info_of(job),
+              .site = site_,
+              .model = job ? job->model : std::nullopt,
+              .components = config.around(job ? job->site : SideSpec()),
+              .resources = config.resources},
+             catalog),
+        context_(run_, {.task = {.round = 1, .rounds = 1, .attempt = 1}, .state = &state_}) {
+    for (const std::string& column : context_.job().data.numeric_columns())
+      model_.meta.insert({{mean_key(column), 0.0}, {deviation_key(column), 1.0}});
+    if (job) PrivacyGuard(config.policy, job->terms, run_, site_).check_job();
+  }
+
+  /// Reads every sample, and returns the table of class counts.
+  std::vector<Row> read(const std::string& name) {
+    const Census census(context_.dataset(name), context_.job().data);
+    if (get<std::string>(context_.dataset_entry(name), "format") == "files") return {};
+    if (census.parts.empty()) throw Error("it lists no split");
+    std::vector<Row> table{census.header({"       ", "SPLIT"})};
+    for (const Census::Part& part : census.parts) {
+      Rows rows(part.split->size());
+      std::iota(rows.begin(), rows.end(), 0);
+      if (rows.empty() && part.name == "train") throw Error("its train split has no samples");
+      if (job_ && job_->model && job_->datasets_at(site_, "torch.*").contains(name))
+        Samples(context_, name, part.name, model_.meta).stream(64, [](const Batch&, const Rows&) { return true; });
+      else
+        for (const std::int64_t& row : rows) part.split->read({&row, 1});
+      table.push_back(census.count({"", part.name}, part, rows));
+    }
+    return table;
+  }
+
+  /// LibTorch's executors look for an abort after each batch, so an aborted task is a trial of one batch.
+  std::string try_tasks() {
+    std::stop_source aborted;
+    aborted.request_stop();
+    std::vector<std::string> tried;
+    for (const auto& [task, split] : planned_tasks()) {
+      Executor* executor = run_.executor(task);
+      if (executor == nullptr || !job_->model || !job_->executor_of(task, site_)->type().starts_with("torch."))
+        continue;
+      if (model_.tensors.empty()) model_.tensors = context_.model().initial_weights(context_);
+      Payload data = model_;
+      data.meta.insert({{"split", split}, {"server_optimizer", true}});
+      context_.scope.task_data = &model_;
+      executor->execute(task, data, context_, AbortSignal(aborted.get_token()));
+      tried.push_back(task == split ? task : fmt::format("{} on {}", task, split));
+    }
+    return tried.empty() ? "its components are built" : "one batch has run for " + list_names(tried);
+  }
+
+ private:
+  std::set<std::pair<std::string, std::string>> planned_tasks() const {
+    std::set<std::pair<std::string, std::string>> tasks{{"train", "train"}};
+    for (const ComponentEntry& controller : job_->server.actors)
+      if (const Setting* splits = controller.setting->find("evaluate"))
+        for (const Setting& split : splits->items) tasks.emplace("evaluate", split.key);
+    return tasks;
+  }
+
+  std::string site_;
+  const std::optional<JobSpec>& job_;
+  DurableState state_;
+  Run run_;
+  TaskContext context_;
+  Payload model_;
+};
+
+/// With a job, those that it names for this site.
+std::set<std::string> datasets_to_read(const SiteConfig& config, const std::optional<JobSpec>& job,
+                                       const std::string& site) {
+  if (job) return job->datasets_at(site);
+  std::set<std::string> names;
+  for (const ComponentEntry& entry : config.own.datasets)
+    if (matches_any(config.policy.datasets, entry.id())) names.insert(entry.id());
+  return names;
+}
+
+void run_site_check(const SiteCheckArguments& arguments) {
+  const Kit kit = Kit::load(arguments.site.kit);
+  kit.require(kit.identity.role == Role::site, "a site's");
+  const SiteConfig config = SiteConfig::load(arguments.site.config_file("site.yml"));
+  config.check();
+  const JobCode code = arguments.job.empty() ? JobCode() : code_in(read_job_folder(arguments.job).list);
+  const auto job =
+      arguments.job.empty() ? std::nullopt : std::optional(load_job(arguments.job, {}, arguments.job / "job.yml"));
+  Catalog catalog;
+  config.code.load_plugins(catalog);
+
+  Checklist list;
+  list.check("certificate", [&] { return check_certificate(kit); });
+  list.check("connection", [&] { return check_connection(kit, config); });
+  if (catalog.find(ComponentKind::model, "torch.mlp") != nullptr)
+    list.check("device", [&] { return check_device(config, catalog); });
+  std::optional<Rehearsal> rehearsal;
+  const bool allowed = list.check("policy", [&] {
+    if (const std::string objection = config.code.objection(code, "site.yml"); !objection.empty())
+      throw Error("the job would be refused: " + objection);
+    if (job && !job->sites.allows(kit.identity.name)) throw Error("the job's sites.only leaves this site out");
+    if (job) config.policy.check_job(*job, kit.identity.name);
+    if (job) load_job_plugins(catalog, job->folder);
+    rehearsal.emplace(kit, config, job, catalog);
+    return describe_policy(config);
+  });
+  if (!allowed) return list.finish();
+  const PrivacyLedger ledger(ledger_folder(arguments.site.workspace_folder(), kit.identity.name), "", "");
+  for (const auto& [name, budget] : config.policy.privacy_budget)
+    list.check("budget of " + name, [&] {
+      return fmt::format("epsilon {:.4g} of {:g} is spent", ledger.epsilon_spent(name, budget.delta), budget.epsilon);
+    });
+  bool readable = true;
+  for (const std::string& name : datasets_to_read(config, job, kit.identity.name)) {
+    std::vector<Row> table;
+    readable = list.check("dataset " + name, [&]() -> std::string {
+      table = rehearsal->read(name);
+      if (table.empty()) return "its paths exist";
+      return job ? "every sample suits the job" : "every sample can be read";
+    }) && readable;
+    if (!table.empty()) print_table(table);
+  }
+  if (job && readable) list.check("job " + job->name, [&] { return rehearsal->try_tasks(); });
+  list.finish();
+}
+
+}  // namespace
+
+void add_site_check(CLI::App& site) {
+  const auto [command, arguments] = add_command(
+      site, "check", "Test the kit, the connection, the device and the data; sends no data", run_site_check);
+  arguments.site.add_to(command, "site.yml");
+  command.add_option("--job", arguments.job, "A job folder to hold the policy and the data against")->type_name("DIR");
+}
+
+}  // namespace muster::cli

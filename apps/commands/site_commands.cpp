@@ -1,0 +1,89 @@
+#include <muster/text.hpp>
+
+#include "admin.hpp"
+#include "commands/commands.hpp"
+#include "site/agent/agent.hpp"
+#include "site/site_config.hpp"
+#include "terminal/stop_signal.hpp"
+#include "terminal/table.hpp"
+#include "wire/routes.hpp"
+
+namespace muster::cli {
+namespace {
+
+void start(const StartArguments& arguments) {
+  const Kit kit = Kit::load(arguments.kit);
+  kit.require(kit.identity.role == Role::site, "a site's");
+  const std::filesystem::path config = arguments.config_file("site.yml");
+  use_log_format(SiteConfig::load(config).log_format);
+  const StopSignal stop;
+  run_agent({.kit = kit,
+             .workspace = arguments.workspace_folder(),
+             .sites = {{kit.identity.name, config.empty() ? kit.folder / "site.yml" : config, config.empty()}},
+             .worker_command = worker_command()},
+            stop.token());
+}
+
+struct ListArguments {
+  std::filesystem::path kit;
+  bool json = false;
+  std::string name;
+};
+
+/// Adds those that dial `via`, each with those below it.
+void add_rows(std::vector<Row>& rows, Json& unlisted, const std::string& via, std::size_t depth) {
+  for (Json& entry : unlisted) {
+    if (entry.is_null() || entry["via"] != via) continue;
+    const Json site = std::exchange(entry, nullptr);
+    rows.push_back({std::string(2 * depth, ' ') + site["name"].get<std::string>(), site["org"], site["state"],
+                    site["last_heard_s"].dump() + "s ago",
+                    site["load"].is_number() ? fmt::format("{:.2f}", site["load"].get<double>()) : "-",
+                    fmt::format("{:.1f} GB", site["free_memory_bytes"].get<double>() / 1e9),
+                    list_names(site["devices"]), site["version"],
+                    site["role"] == "edge" ? "(edge)" : list_names(site["jobs"])});
+    if (site["role"] == "edge") add_rows(rows, unlisted, site["name"], depth + 1);
+  }
+}
+
+void list_sites(const ListArguments& arguments) {
+  Json sites = Admin(arguments.kit).call(route::sites);
+  if (arguments.json) return print_json(sites);
+  std::vector<Row> rows{{"NAME", "ORG", "STATE", "HEARD", "LOAD", "FREE", "DEVICES", "VERSION", "JOBS"}};
+  add_rows(rows, sites, "", 0);
+  // Those whose edge has not connected since the server started.
+  for (const Json& site : sites)
+    if (!site.is_null()) add_rows(rows, sites, site["via"].get<std::string>(), 0);
+  print_table(rows);
+}
+
+void switch_site(const ListArguments& arguments, std::string_view route) {
+  const Json site = Admin(arguments.kit).call(route, Admin::about_participant(arguments.name)).at(0);
+  if (arguments.json) return print_json(site);
+  fmt::print("{} is {}\n", arguments.name,
+             site["state"] == "valid" ? "enabled" : printable(site["state"].get<std::string>()));
+}
+void disable(const ListArguments& arguments) { switch_site(arguments, route::disable); }
+void enable(const ListArguments& arguments) { switch_site(arguments, route::enable); }
+
+}  // namespace
+
+void add_site(CLI::App& app) {
+  CLI::App& site = add_group(app, "site", "Run or check a site; list, disable or enable sites");
+  const auto [starting, started] = add_command(site, "start", "Take part in jobs until SIGTERM or Ctrl-C", start);
+  started.add_to(starting, "site.yml");
+  add_site_check(site);
+  add_site_inspect(site);
+  const auto [listing, listed] =
+      add_command(site, "list", "List the sites that the server has heard from since it started", list_sites);
+  add_kit_option(listing, listed.kit);
+  add_json_option(listing, listed.json);
+  const std::array switches{add_command(site, "disable", "Refuse a site's requests until it is enabled", disable),
+                            add_command(site, "enable", "Admit a disabled site again", enable)};
+  for (const auto& [command, arguments] : switches) {
+    command.add_option("name", arguments.name, "The site, or an edge")->required();
+    add_kit_option(command, arguments.kit);
+    add_json_option(command, arguments.json);
+  }
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,70 @@
+#include <muster/text.hpp>
+
+#include "admin.hpp"
+#include "commands/commands.hpp"
+#include "site/release/privacy_guard.hpp"
+#include "site/site_config.hpp"
+#include "terminal/table.hpp"
+#include "wire/routes.hpp"
+
+namespace muster::cli {
+namespace {
+
+struct SiteInspectArguments {
+  StartArguments site;
+  std::string id;
+  std::filesystem::path out;
+};
+
+std::string verdict_on(const OpenedBundle& bundle, const SiteInspectArguments& arguments, const std::string& site) {
+  const SiteConfig config = SiteConfig::load(arguments.site.config_file("site.yml"));
+  try {
+    const JobSpec job = load_job(arguments.out, bundle.overrides);
+    config.policy.check_job(job, site);
+    std::string budgeted;
+    for (const std::string& dataset : job.datasets_at(site))
+      if (config.policy.privacy_budget.contains(dataset)) budgeted = dataset;
+    PrivacyGuard::check_terms(config.policy, job.terms, budgeted);
+    config.check_origin(bundle.signer, code_in(bundle.files));
+    return "finds nothing to refuse in its files; each task and result is checked again as it runs";
+  } catch (const PolicyRefusal& refusal) {
+    return fmt::format("refuses it: {}", refusal.what());
+  }
+}
+
+/// Nothing of the job is loaded or run.
+void run_site_inspect(const SiteInspectArguments& arguments) {
+  const Kit kit = Kit::load(arguments.site.kit);
+  kit.require(kit.identity.role == Role::site, "a site's");
+  require_empty_folder(arguments.out);
+  OpenedBundle bundle;
+  Client(kit).call(route::inspect, Admin::about(arguments.id), [&](Incoming& reply) {
+    bundle = verify_bundle(kit, reply.parse<proto::Bundle>());
+    if (bundle.id != arguments.id) throw Error(fmt::format("the server sent job {} in its place", bundle.id));
+    unpack_files(bundle.files, receive_files(bundle, reply, arguments.out), arguments.out);
+  });
+  std::vector<Row> rows{
+      {"files", fmt::format("{} in {}, each as it was signed", bundle.files.files_size(), arguments.out.string())},
+      {"signed by", fmt::format("{} ({}{}{})", bundle.signer.name, to_string(bundle.signer.role),
+                                bundle.signer.org.empty() ? "" : " of ", bundle.signer.org)}};
+  for (const std::string& assignment : bundle.overrides) rows.push_back({"--set", assignment});
+  const JobCode code = code_in(bundle.files);
+  for (const std::string& file : code.files) rows.push_back({"code", file});
+  rows.push_back({"code's digest", code.files.empty() ? "it carries no code" : code.digest});
+  rows.push_back({"site.yml", verdict_on(bundle, arguments, kit.identity.name)});
+  print_table(rows);
+}
+
+}  // namespace
+
+void add_site_inspect(CLI::App& site) {
+  const auto [command, arguments] =
+      add_command(site, "inspect", "Fetch a job's files to read before approving it", run_site_inspect);
+  command.add_option("id", arguments.id, "The job's id")->required();
+  add_kit_option(command, arguments.site.kit);
+  command.add_option("--config", arguments.site.config, "The settings (default: KIT/site.yml, if there is one)")
+      ->type_name("FILE");
+  command.add_option("--out", arguments.out, "An empty folder")->required()->type_name("DIR");
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,41 @@
+#include "data/census.hpp"
+
+#include <set>
+
+namespace muster::cli {
+
+Census::Census(Dataset& dataset, const DataSpec& data) : names(data.classes) {
+  std::map<std::string, std::int64_t> places;
+  for (const std::string& name : names) places.emplace(name, std::ssize(places));
+  for (const std::string& name : dataset.splits()) {
+    const Split& split = dataset.open(name, data);
+    Part& part = parts.emplace_back(name, &split, split.classes());
+    const std::vector<std::string> own = split.class_names();
+    std::map<std::int64_t, std::int64_t> renumbered;
+    for (const std::int64_t label : std::set(part.classes.begin(), part.classes.end())) {
+      const std::string shown =
+          label < 0 ? "(ignored)" : (label < std::ssize(own) ? own[label] : std::to_string(label));
+      if (places.emplace(shown, std::ssize(names)).second) names.push_back(shown);
+      renumbered[label] = places[shown];
+    }
+    for (std::int64_t& label : part.classes) label = renumbered[label];
+  }
+}
+
+Row Census::header(Row start) const {
+  start.emplace_back("SAMPLES");
+  start.insert(start.end(), names.begin(), names.end());
+  return start;
+}
+
+Row Census::count(Row start, const Part& part, const Rows& rows) const {
+  std::vector<std::size_t> counts(names.size());
+  for (const std::int64_t row : rows)
+    if (!part.classes.empty()) ++counts[part.classes[row]];
+  start.push_back(std::to_string(rows.size()));
+  for (const std::size_t count : counts)
+    start.push_back(part.classes.empty() && !rows.empty() ? "-" : std::to_string(count));
+  return start;
+}
+
+}  // namespace muster::cli

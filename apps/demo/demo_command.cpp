@@ -1,0 +1,162 @@
+#include <csignal>
+#include <list>
+
+#include <muster/process.hpp>
+
+#include "commands/commands.hpp"
+#include "dashboard/dashboard.hpp"
+#include "data/data_split.hpp"
+#include "demo/fashion_mnist.hpp"
+#include "provisioning/provision.hpp"
+#include "terminal/job_progress.hpp"
+#include "terminal/stop_signal.hpp"
+#include "wire/routes.hpp"
+
+namespace muster::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t site_count = 4;
+constexpr double skew = 0.8;
+
+struct DemoArguments {
+  fs::path out;
+  bool dashboard = false;
+};
+
+std::string project_yaml(std::uint16_t port) {
+  std::string text =
+      fmt::format("name: demo\nservers:\n  - {{name: server, hosts: [127.0.0.1], port: {}}}\nsites:\n", port);
+  for (std::size_t site = 1; site <= site_count; ++site)
+    text += fmt::format("  - {{name: site-{0}, org: org-{0}}}\n", site);
+  return text + "admins:\n  - {name: admin, org: org-1, role: project_admin}\n";
+}
+
+/// A server and the sites, each a process started as an operator would start it.
+class LocalFederation {
+ public:
+  explicit LocalFederation(fs::path folder) : folder_(std::move(folder)) {
+    start("server", {"server", "start"});
+    for (std::size_t site = 1; site <= site_count; ++site) {
+      const std::string name = fmt::format("site-{}", site);
+      start(name, {"site", "start", "--config", folder_ / "data" / name / "site.yml"});
+    }
+  }
+  LocalFederation(const LocalFederation&) = delete;
+  LocalFederation& operator=(const LocalFederation&) = delete;
+  ~LocalFederation() {
+    for (auto& [name, process] : members_) process.signal(SIGTERM);
+    for (auto& [name, process] : members_) process.wait_for(std::chrono::seconds(3));
+  }
+
+  /// Throws Error, with what it said, if one of them has ended.
+  void check() {
+    for (auto& [name, process] : members_)
+      if (const auto status = process.wait_for({}))
+        throw Error(fmt::format("{} {}: {}", name, status->describe(), read_text(folder_ / (name + ".log"))));
+  }
+
+ private:
+  void start(const std::string& name, std::vector<std::string> command) {
+    command.insert(command.begin(), program_path());
+    command.insert(command.end(), {"--kit", folder_ / "kits" / name});
+    members_.emplace_back(name, ProcessOptions{.command = command, .err = folder_ / (name + ".log")});
+  }
+
+  fs::path folder_;
+  std::list<std::pair<std::string, Process>> members_;
+};
+
+void await_server(Admin& admin, LocalFederation& federation, const std::stop_token& stop) {
+  for (int tries = 0;; ++tries) {
+    federation.check();
+    try {
+      admin.call(route::sites, {}, stop);
+      return;
+    } catch (const NetworkError&) {
+      if (tries == 1000 || AbortSignal(stop).wait_for(Duration(20))) throw;
+    }
+  }
+}
+
+fs::path unused_folder() {
+  fs::path folder = "muster-demo";
+  for (int number = 2; fs::exists(folder); ++number) folder = fmt::format("muster-demo-{}", number);
+  return folder;
+}
+
+void print_by_hand(const fs::path& folder) {
+  fmt::print(R"(
+To do the same by hand:
+
+  export PATH={}:$PATH
+  cd {}
+  muster data split site.yml --dataset fashion --sites {} --dirichlet {} --out data
+  muster provision project.yml --out kits
+  muster server start --kit kits/server 2> server.log &
+  for n in 1 2 3 4; do muster site start --kit kits/site-$n --config data/site-$n/site.yml 2> site-$n.log & done
+  muster job new job --from fashion-mnist
+  sleep 1  # while the server starts
+  id=$(muster job submit job --kit kits/admin --wait)
+  muster job download $id --kit kits/admin --out result
+  kill $(jobs -p)
+)",
+             shell_word(fs::path(program_path()).parent_path()), shell_word(folder), site_count, skew);
+}
+
+void run_demo(const DemoArguments& arguments) {
+  bypass_proxy();
+  const StopSignal stop;
+  const fs::path out = arguments.out.empty() ? unused_folder() : arguments.out;
+  require_empty_folder(out);
+  const TemporaryFolder scratch;
+  const fs::path& work = scratch.path();
+
+  write_file(work / "site.yml", fashion_site_yaml(find_fashion_mnist(stop.token())));
+  fmt::print(stderr, "Dealing Fashion-MNIST out to {} sites, with skewed classes:\n", site_count);
+  print_table(split_dataset({.config = work / "site.yml",
+                             .dataset = "fashion",
+                             .sites = site_count,
+                             .dirichlet = skew,
+                             .out = work / "data"}),
+              stderr);
+  const LocalJob job(shared_folder() / "jobs" / "fashion-mnist", {});
+
+  const std::uint16_t port = Listener({"127.0.0.1"}, 0).port();
+  write_file(work / "project.yml", project_yaml(port));
+  provision(Project::load(work / "project.yml"), work / "kits");
+  fmt::print(stderr, "\nStarting a server on 127.0.0.1:{} and {} sites, with certificates at both ends\n", port,
+             site_count);
+  LocalFederation federation(work);
+  Admin admin(work / "kits" / "admin");
+  await_server(admin, federation, stop.token());
+
+  std::optional<Dashboard> dashboard;
+  if (arguments.dashboard)
+    fmt::print("\nWatch it at {}\n\n", dashboard.emplace(live_source(work / "kits" / "admin"), 0).url());
+
+  const std::string id = admin.submit(job)["id"];
+  const Json status =
+      follow_job(admin, id, {.rounds = stdout, .stop = stop.token(), .check = [&] { federation.check(); }});
+  admin.download(id, out);
+  require_completed(status);
+  fmt::print("\nThe model scores {:.2f}% on the test images. It is in {}\n",
+             100 * status["metrics"]["test"]["accuracy"].get<double>(), (out / "model.safetensors").string());
+  for (const char* file : {"site.yml", "project.yml"}) write_file(out / "by-hand" / file, file_bytes(work / file));
+  print_by_hand(out / "by-hand");
+  if (!dashboard) return;
+  fmt::print("\nThe dashboard stays at {} until Ctrl-C\n", dashboard->url());
+  stop.wait();
+}
+
+}  // namespace
+
+void add_demo(CLI::App& app) {
+  const auto [command, arguments] =
+      add_command(app, "demo", "Train a model on Fashion-MNIST across four local sites", run_demo);
+  command.add_option("--out", arguments.out, "The result folder (default: muster-demo)")->type_name("DIR");
+  command.add_flag("--dashboard", arguments.dashboard, "Show it live in a browser, until Ctrl-C");
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,31 @@
+#include "terminal/stop_signal.hpp"
+
+#include <csignal>
+
+#include <unistd.h>
+
+#include <muster/component.hpp>
+
+namespace muster::cli {
+
+StopSignal::StopSignal() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGTERM, SIGINT}) sigaddset(&signals, number);
+  // Under nohup, a hang-up must stay ignored.
+  if (struct sigaction hangup{}; sigaction(SIGHUP, nullptr, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+    sigaddset(&signals, SIGHUP);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  thread_ = std::jthread([this, signals](const std::stop_token& done) {
+    const std::stop_callback wake(done, [self = pthread_self()] { pthread_kill(self, SIGINT); });
+    for (int number = 0; sigwait(&signals, &number) == 0 && !done.stop_requested();)
+      if (!stop_.request_stop()) _exit(128 + number);
+  });
+}
+
+void StopSignal::wait() const {
+  while (!AbortSignal(token()).wait_for(std::chrono::hours(1))) {
+  }
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,110 @@
+#include "broker/admission.hpp"
+
+#include <ranges>
+
+#include "core/base/clock.hpp"
+#include "wire/http.hpp"
+
+namespace muster {
+
+std::string standing_of(const proto::Participant& participant) {
+  if (participant.revoked_through() > 0 && participant.issued() <= participant.revoked_through()) return "revoked";
+  if (participant.disabled()) return "disabled";
+  return participant.expires() < unix_time() ? "expired" : "valid";
+}
+
+Gate::Gate(std::string edge, const std::vector<proto::Participant>& known, Save save, const Auditor& auditor, Log log)
+    : edge_(std::move(edge)), save_(std::move(save)), auditor_(auditor), log_(std::move(log)) {
+  for (const proto::Participant& one : known) known_.emplace(one.name(), one);
+}
+
+std::string Gate::objection(const Identity& holder) const {
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = known_.find(holder.name); found != known_.end()) {
+    if (holder.issued <= found->second.revoked_through())
+      return fmt::format("the certificate of {} was revoked on {}", holder.name,
+                         format_time(found->second.revoked_through()));
+    if (found->second.disabled())
+      return fmt::format("{} is disabled; an admin can undo that with `muster site enable`", holder.name);
+  }
+  return holder.expiry();
+}
+
+void Gate::admit(const Identity& peer) {
+  if (const std::string why = objection(peer); !why.empty()) throw Refusal(HttpStatus::forbidden, why);
+  if (peer.via != edge_)
+    throw Refusal(HttpStatus::forbidden,
+                  fmt::format("{} is provisioned to dial {}", peer.name, peer.via.empty() ? "the server" : peer.via));
+  note(peer);
+}
+
+void Gate::note(const Identity& holder) {
+  if (const std::scoped_lock lock(mutex_); known_.contains(holder.name)) {
+    const proto::Participant& known = known_[holder.name];
+    if (known.issued() > holder.issued || (known.issued() == holder.issued && known.expires() >= holder.expires))
+      return;
+  }
+  const auto change = [&](proto::Participant& record) {
+    record.set_org(holder.org);
+    record.set_role(to_string(holder.role));
+    record.set_via(holder.via);
+    record.set_issued(holder.issued);
+    record.set_expires(holder.expires);
+  };
+  try {
+    amend(holder.name, change);
+  } catch (const Error& error) {
+    return log_.error("cannot record the certificate of {}: {}", holder.name, error.what());
+  }
+  auditor_.record(
+      holder.name, "certificate/first-use", "ok",
+      {{"role", std::string(to_string(holder.role))}, {"org", holder.org}, {"expires", format_time(holder.expires)}});
+  if (const std::string warning = holder.expiry(warn_ahead); !warning.empty()) log_.warning("{}", warning);
+}
+
+void Gate::amend(const std::string& name, const std::function<void(proto::Participant&)>& change) {
+  const std::scoped_lock one_at_a_time(amending_);
+  proto::Participant record = find(name);
+  change(record);
+  save_(record);
+  const std::scoped_lock lock(mutex_);
+  known_[name] = std::move(record);
+}
+
+void Gate::revoke(const std::string& name) {
+  // The authority's clock may be ahead of this one.
+  amend(name, [](proto::Participant& record) {
+    record.set_revoked_through(std::max({unix_time(), record.issued(), record.revoked_through()}));
+  });
+}
+
+void Gate::set_disabled(const std::string& name, bool disabled) {
+  amend(name, [disabled](proto::Participant& record) { record.set_disabled(disabled); });
+}
+
+void Gate::adopt(const std::vector<proto::Participant>& barred) {
+  const std::scoped_lock lock(amending_, mutex_);
+  for (auto& [name, record] : known_) record.set_disabled(false);
+  for (const proto::Participant& record : barred) known_[record.name()] = record;
+}
+
+proto::Participant Gate::find(const std::string& name) const {
+  const std::scoped_lock lock(mutex_);
+  proto::Participant record = known_.contains(name) ? known_.at(name) : proto::Participant();
+  record.set_name(name);
+  return record;
+}
+
+std::vector<proto::Participant> Gate::all() const {
+  const std::scoped_lock lock(mutex_);
+  const auto records = std::views::values(known_);
+  return {records.begin(), records.end()};
+}
+
+std::vector<proto::Participant> Gate::barred() const {
+  std::vector<proto::Participant> records = all();
+  std::erase_if(records, [](const proto::Participant& one) { return !one.disabled() && one.revoked_through() == 0; });
+  return records;
+}
+
+}  // namespace muster

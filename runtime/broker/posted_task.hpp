@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <muster/controller.hpp>
+
+#include "core/base/blob.hpp"
+#include "core/tensor/compression.hpp"
+#include "wire/messages.pb.h"
+
+namespace muster {
+
+struct EncodedTensors {
+  Blob blob;
+  std::string digest;
+};
+
+/// Remembers its last encoding, so that a model is hashed once to be evaluated, committed and trained from.
+class TensorEncoder {
+ public:
+  const EncodedTensors& encode(const std::vector<Tensor>& tensors);
+
+ private:
+  std::vector<Tensor> tensors_;
+  EncodedTensors encoded_;
+};
+
+/// A task, filtered and encoded, as any number of sites fetch it.
+struct PostedTask {
+  TaskInfo info;
+  Payload data;
+  Acceptance accept;
+  bool collect_late = false;
+  bool masked = false;
+  /// All of the message but what differs by site.
+  proto::Task message;
+  Blob tensors;
+  /// What the size of a result is held against.
+  std::size_t plain_bytes = 0;
+  /// What compression spares each fetch.
+  std::int64_t saved_bytes = 0;
+
+  /// Fills in `message` and `tensors`, and with them the task's key.
+  void encode(TensorEncoder& encoder, const std::string& job, const std::string& server, const Metadata& properties,
+              const std::optional<Compression>& compression = {});
+};
+
+/// Where a fetch goes on, if its sender has a part of this task's tensors already.
+inline std::size_t resume_offset(const proto::Fetch& fetch, const proto::Task& task) {
+  return fetch.have_digest() == task.digest() ? std::min(fetch.have_bytes(), task.size()) : 0;
+}
+
+/// As in: task "train" in round 3.
+std::string describe(const TaskInfo& task);
+
+}  // namespace muster

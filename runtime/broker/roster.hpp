@@ -1,0 +1,158 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/base/clock.hpp"
+#include "core/base/log.hpp"
+#include "wire/kit.hpp"
+#include "wire/messages.pb.h"
+
+namespace muster {
+
+/// Certificates that speak for several sites, with those sites. Any other speaks for the site of its own name.
+using Delegations = std::map<std::string, std::vector<std::string>>;
+
+struct SiteStatus {
+  std::string name;
+  std::string org;
+  std::string version;
+  bool online = false;
+  Duration silent_for{};
+  std::vector<std::string> jobs;
+  proto::Machine machine;
+  bool is_edge = false;
+  std::string via;
+  /// That its last heartbeat reached.
+  std::string server;
+};
+
+/// Who is connected, which jobs each has been given, and the side messages that wait for it. A speaker is the holder
+/// of a certificate: an agent, which speaks for one site or for many. Safe from any thread.
+class Roster {
+ public:
+  /// `own` names the edge that keeps this roster, and is empty at a server. `on_arrival` is called, with no lock held,
+  /// when a speaker comes online.
+  Roster(std::string own, Delegations delegations, Duration timeout, Log log, std::function<void()> on_arrival);
+
+  std::string speaker_of(const std::string& site) const;
+  std::vector<std::string> sites_of(const std::string& speaker) const;
+
+  /// Waits, for a part of the time-out, until there is something to tell the speaker. Of two agents with one kit, the
+  /// later has the site, and the earlier gets a Refusal.
+  proto::HeartbeatReply heartbeat(const Identity& speaker, const proto::Heartbeat& beat, const std::string& server,
+                                  const std::stop_token& stop);
+  /// Takes offline whoever has been silent for the time-out.
+  void sweep();
+  /// Takes a speaker offline at once, as when it has been barred.
+  void expel(const std::string& speaker, std::string_view how);
+  /// Offline, or unheard of for the time-out since the server started.
+  bool lost(const std::string& site) const;
+  /// The highest of its own and its edges'. 0 for a site that is offline, which a round then treats as lost rather than
+  /// as busy.
+  double load(const std::string& site) const;
+  /// Grows whenever someone comes or goes.
+  std::uint64_t changes() const { return changes_; }
+  std::vector<SiteStatus> sites() const;
+  /// The speakers that are online, each with whether it has room for another job.
+  std::map<std::string, bool> available() const;
+
+  void assign(const std::string& speaker, const std::string& job);
+  bool assigned(const std::string& speaker, const std::string& job) const;
+  void release(const std::string& speaker, const std::string& job);
+  /// From every speaker.
+  void release(const std::string& job);
+
+  void post(const std::string& speaker, proto::SideMessage message);
+  /// Posts to every online speaker of the message's job, and returns the answers that come in time, by site.
+  std::map<std::string, proto::Report::Answer> ask(proto::SideMessage message, Duration timeout,
+                                                   const std::stop_token& stop);
+  void take_answers(const std::string& speaker, const proto::Report& report);
+
+  // Edges. A speaker below one is in the roster as if it had dialled here, and that edge carries its traffic.
+
+  /// Whether this very certificate has been introduced.
+  bool knows(const Identity& holder) const;
+  void introduce(const Identity& holder, const std::string& certificate);
+  std::optional<Identity> identity_of(const std::string& speaker) const;
+  /// Notes the edge that a speaker dials, which need not be connected.
+  void place(const std::string& speaker, const std::string& via);
+  /// The edge that dials here, on the way to the speaker. Empty if the speaker itself does.
+  std::string carrier_of(const std::string& speaker) const;
+  std::vector<std::string> carried_by(const std::string& edge) const;
+  /// The edge below this place that the site dials, or with none the site.
+  std::string participant_of(const std::string& site) const;
+  /// Takes an edge's word in place of a heartbeat.
+  void hear_of(const proto::Presence& presence);
+  void has_heard_all_below(const std::string& edge);
+  /// Has every edge's orders sent again.
+  void renew_orders();
+
+  // At an edge.
+  void follow(const proto::Orders& orders);
+  void pass_down(const proto::SideMessage& message);
+  std::vector<proto::Presence> presence() const;
+
+ private:
+  struct Speaker {
+    Identity identity;
+    std::string certificate;
+    std::string server;
+    /// Of an edge: the version of its orders, and whether it has said who is below it.
+    std::uint64_t orders = 0;
+    bool heard_all_below = false;
+    std::string version;
+    proto::Machine machine;
+    std::size_t max_jobs = 0;
+    bool online = false;
+    std::uint64_t instance = 0;
+    /// The agent that this one took over from, which may still be running.
+    std::uint64_t superseded = 0;
+    std::optional<Instant> heard;
+    std::vector<std::string> jobs;
+    std::deque<proto::SideMessage> mail;
+    std::condition_variable_any news;
+  };
+  struct Question {
+    std::set<std::string> awaited;
+    std::map<std::string, proto::Report::Answer> answers;
+  };
+
+  void set_online(const std::string& name, Speaker& speaker, bool online, std::string_view how);
+  static void note_state(Speaker& speaker, const std::string& version, const proto::Machine& machine,
+                         std::size_t max_jobs);
+  void deliver(const std::string& speaker, proto::SideMessage message);
+  void drop_job(const std::string& speaker, const std::string& job);
+  /// Wakes the heartbeat that tells of the speaker's jobs.
+  void announce_jobs(const std::string& speaker);
+  /// The edges between the speaker and here, the speaker's own first.
+  std::vector<std::string> path_to(const std::string& speaker) const;
+  std::string carrier(const std::string& speaker) const;
+  proto::Orders orders_for(const std::string& edge) const;
+
+  const std::string own_;
+
+  const Delegations delegations_;
+  std::map<std::string, std::string> speaker_of_;
+  const Duration timeout_;
+  const Instant started_ = Clock::now();
+  Log log_;
+  std::function<void()> on_arrival_;
+  std::atomic<std::uint64_t> changes_ = 0;
+
+  mutable std::mutex mutex_;
+  std::map<std::string, Speaker> speakers_;
+  std::map<std::string, std::string> via_;
+  std::map<std::uint64_t, Question> questions_;
+  std::condition_variable_any answered_;
+  std::uint64_t next_message_;
+};
+
+}  // namespace muster

@@ -1,0 +1,145 @@
+// The roster's part in edges: who lies below whom, and what passes up and down.
+
+#include "broker/roster.hpp"
+
+namespace muster {
+
+bool Roster::knows(const Identity& holder) const {
+  const auto known = identity_of(holder.name);
+  return known && known->issued == holder.issued && known->expires == holder.expires;
+}
+
+std::optional<Identity> Roster::identity_of(const std::string& speaker) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = speakers_.find(speaker);
+  return found == speakers_.end() || found->second.identity.name.empty() ? std::nullopt
+                                                                         : std::optional(found->second.identity);
+}
+
+void Roster::introduce(const Identity& holder, const std::string& certificate) {
+  place(holder.name, holder.via);
+  const std::scoped_lock lock(mutex_);
+  Speaker& known = speakers_[holder.name];
+  known.identity = holder;
+  known.certificate = certificate;
+  ++changes_;
+}
+
+void Roster::place(const std::string& speaker, const std::string& via) {
+  const std::scoped_lock lock(mutex_);
+  if (via.empty())
+    via_.erase(speaker);
+  else if (std::exchange(via_[speaker], via) != via)
+    announce_jobs(speaker);
+}
+
+std::vector<std::string> Roster::path_to(const std::string& speaker) const {
+  std::vector<std::string> edges;
+  // Certificates of different times could make a circle.
+  for (auto up = via_.find(speaker); up != via_.end() && up->second != own_ && edges.size() <= via_.size();
+       up = via_.find(up->second))
+    edges.push_back(up->second);
+  return edges;
+}
+
+std::string Roster::carrier(const std::string& speaker) const {
+  const std::vector<std::string> edges = path_to(speaker);
+  return edges.empty() ? "" : edges.back();
+}
+
+std::string Roster::carrier_of(const std::string& speaker) const {
+  const std::scoped_lock lock(mutex_);
+  return carrier(speaker);
+}
+
+std::string Roster::participant_of(const std::string& site) const {
+  const std::scoped_lock lock(mutex_);
+  const std::vector<std::string> edges = path_to(speaker_of(site));
+  return edges.empty() ? site : edges.front();
+}
+
+std::vector<std::string> Roster::carried_by(const std::string& edge) const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> below;
+  for (const auto& [name, via] : via_)
+    if (carrier(name) == edge) below.push_back(name);
+  return below;
+}
+
+void Roster::hear_of(const proto::Presence& presence) {
+  std::unique_lock lock(mutex_);
+  Speaker& known = speakers_[presence.name()];
+  const bool arrived = presence.online() && !known.online;
+  note_state(known, presence.version(), presence.machine(), presence.max_jobs());
+  set_online(presence.name(), known, presence.online(), presence.online() ? "is connected" : "is lost, says its edge");
+  lock.unlock();
+  if (arrived) on_arrival_();
+}
+
+void Roster::has_heard_all_below(const std::string& edge) {
+  const std::scoped_lock lock(mutex_);
+  speakers_[edge].heard_all_below = true;
+}
+
+void Roster::announce_jobs(const std::string& speaker) {
+  const std::string edge = carrier(speaker);
+  const auto listener = speakers_.find(edge.empty() ? speaker : edge);
+  if (listener == speakers_.end()) return;
+  listener->second.orders = ++next_message_;
+  listener->second.news.notify_all();
+}
+
+void Roster::renew_orders() {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [name, speaker] : speakers_)
+    if (speaker.identity.role == Role::edge) announce_jobs(name);
+}
+
+proto::Orders Roster::orders_for(const std::string& edge) const {
+  proto::Orders orders;
+  orders.set_version(speakers_.at(edge).orders);
+  for (const auto& [name, via] : via_) {
+    if (carrier(name) != edge) continue;
+    auto& entry = *orders.add_speakers();
+    entry.set_name(name);
+    entry.set_via(via);
+    if (const auto found = speakers_.find(name); found != speakers_.end())
+      entry.mutable_jobs()->Assign(found->second.jobs.begin(), found->second.jobs.end());
+  }
+  return orders;
+}
+
+void Roster::follow(const proto::Orders& orders) {
+  for (const auto& entry : orders.speakers()) place(entry.name(), entry.via());
+  const std::scoped_lock lock(mutex_);
+  for (const auto& entry : orders.speakers()) {
+    std::vector<std::string>& jobs = speakers_[entry.name()].jobs;
+    if (std::ranges::equal(jobs, entry.jobs())) continue;
+    jobs.assign(entry.jobs().begin(), entry.jobs().end());
+    announce_jobs(entry.name());
+  }
+}
+
+void Roster::pass_down(const proto::SideMessage& message) {
+  const std::scoped_lock lock(mutex_);
+  // Its id stays, so that an answer finds its question.
+  deliver(message.to(), message);
+}
+
+std::vector<proto::Presence> Roster::presence() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<proto::Presence> all;
+  for (const auto& [name, speaker] : speakers_) {
+    if (!speaker.heard) continue;
+    proto::Presence& one = all.emplace_back();
+    one.set_name(name);
+    one.set_certificate(speaker.certificate);
+    one.set_online(speaker.online);
+    *one.mutable_machine() = speaker.machine;
+    one.set_max_jobs(speaker.max_jobs);
+    one.set_version(speaker.version);
+  }
+  return all;
+}
+
+}  // namespace muster

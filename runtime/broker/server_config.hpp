@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+
+#include "core/job/code_policy.hpp"
+#include "wire/https_server.hpp"
+
+namespace muster {
+
+/// A result can have `ratio` times its task's bytes, and 16 MiB more if it must be a model like the task's, or else
+/// `extra_mb` more.
+struct ResultLimit {
+  double ratio = 4;
+  std::size_t extra_mb = 1024;
+};
+
+/// server.yml, or edge.yml, which has fewer keys.
+struct ServerConfig {
+  std::size_t max_jobs = 4;
+  ConnectionLimits connections;
+  ResultLimit results;
+  Duration site_timeout = std::chrono::seconds(30);
+  Duration lease = std::chrono::seconds(10);
+  /// Where Prometheus and health checks are served, if anywhere.
+  std::optional<Endpoint> metrics_listen;
+  LogFormat log_format = LogFormat::text;
+  CodePolicy code;
+
+  /// Throws InputError, with file and line.
+  static ServerConfig load(const std::filesystem::path& file, Role role = Role::server);
+};
+
+}  // namespace muster

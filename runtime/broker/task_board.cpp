@@ -1,0 +1,95 @@
+#include "broker/task_board.hpp"
+
+#include <fmt/format.h>
+
+namespace muster {
+
+std::uint64_t TaskBoard::post(Assignment assignment) {
+  const std::uint64_t id = assignment.id = next_id_++;
+  if (assignment.places && *assignment.places == 0) {
+    ++turned_away_;
+    return id;
+  }
+  queues_[assignment.speaker].insert(id);
+  open_.emplace(id, std::move(assignment));
+  return id;
+}
+
+bool TaskBoard::has_work(const std::string& speaker) const { return queues_.contains(speaker); }
+
+const Assignment* TaskBoard::fetch(const std::string& speaker) {
+  const auto queue = queues_.find(speaker);
+  return queue == queues_.end() ? nullptr : &hand_over(*queue->second.begin());
+}
+
+const Assignment& TaskBoard::hand_over(std::uint64_t id) {
+  Assignment& assignment = open_.at(id);
+  if (!std::exchange(assignment.fetched, true) && assignment.places && --*assignment.places == 0) {
+    std::vector<std::uint64_t> rivals;
+    for (const auto& [rival, other] : open_)
+      if (other.places == assignment.places && !other.fetched) rivals.push_back(rival);
+    for (const std::uint64_t rival : rivals) remove(rival);
+    turned_away_ += rivals.size();
+  }
+  return assignment;
+}
+
+Objection TaskBoard::objection(const std::string& speaker, const proto::Result& result) const {
+  const auto found = open_.find(result.assignment());
+  if (found == open_.end()) {
+    const auto recent = answered_.find(speaker);
+    if (recent != answered_.end() && std::ranges::find(recent->second, result.assignment()) != recent->second.end())
+      return {"repeat", "it repeats a result that has already arrived"};
+    return {"stale", fmt::format("it is stale: its task of round {} is no longer open", result.round())};
+  }
+  const Assignment& assignment = found->second;
+  if (assignment.speaker != speaker || assignment.site != result.site() || !assignment.fetched)
+    return {"wrong_site", fmt::format("its task was not given to {}", speaker)};
+  if (result.contributors_size() != 1 || result.contributors(0) != assignment.site)
+    return {"wrong_site", fmt::format("{} must be its only contributor", assignment.site)};
+  if (result.round() != assignment.task->info.round)
+    return {"stale", fmt::format("it is stale: it is for round {}, but its task is of round {}", result.round(),
+                                 assignment.task->info.round)};
+  return {};
+}
+
+Assignment TaskBoard::answer(std::uint64_t id) {
+  Assignment assignment = remove(id);
+  std::deque<std::uint64_t>& recent = answered_[assignment.speaker];
+  if (recent.size() == 8) recent.pop_front();
+  recent.push_back(id);
+  return assignment;
+}
+
+std::optional<Assignment> TaskBoard::withdraw(std::uint64_t id) {
+  Assignment* assignment = find(id);
+  if (assignment == nullptr) return std::nullopt;
+  if (assignment->fetched && assignment->task->collect_late) {
+    assignment->late = true;
+    return std::nullopt;
+  }
+  Assignment removed = remove(id);
+  return removed.fetched ? std::optional(std::move(removed)) : std::nullopt;
+}
+
+Assignment* TaskBoard::find(std::uint64_t id) {
+  const auto found = open_.find(id);
+  return found == open_.end() ? nullptr : &found->second;
+}
+
+std::vector<std::uint64_t> TaskBoard::open_for(const std::string& speaker) const {
+  const auto queue = queues_.find(speaker);
+  return queue == queues_.end() ? std::vector<std::uint64_t>()
+                                : std::vector(queue->second.begin(), queue->second.end());
+}
+
+Assignment TaskBoard::remove(std::uint64_t id) {
+  Assignment assignment = std::move(open_.at(id));
+  open_.erase(id);
+  const auto queue = queues_.find(assignment.speaker);
+  queue->second.erase(id);
+  if (queue->second.empty()) queues_.erase(queue);
+  return assignment;
+}
+
+}  // namespace muster

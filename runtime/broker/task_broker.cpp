@@ -1,0 +1,411 @@
+#include "broker/task_broker.hpp"
+
+#include <muster/text.hpp>
+
+#include "core/base/digest.hpp"
+#include "core/tensor/payload_codec.hpp"
+#include "core/tensor/safetensors.hpp"
+#include "wire/routes.hpp"
+
+namespace muster {
+namespace {
+
+/// A site's words go into logs and records, so they are kept short.
+constexpr std::size_t max_cause = 2000;
+
+/// A worker that is killed from outside costs its task nothing: the next one fetches it. The bound is for a task that
+/// the system kills each time, for its memory.
+constexpr int max_kills = 2;
+
+std::size_t largest_result(const PostedTask& task, const ResultLimit& limit) {
+  const std::size_t extra = task.accept.same_tensors ? max_header_bytes : limit.extra_mb << 20U;
+  return static_cast<std::size_t>(limit.ratio * static_cast<double>(task.plain_bytes)) + extra;
+}
+
+}  // namespace
+
+void Exchange::address(proto::Task& task, const Assignment& assignment) const {
+  task.set_assignment(assignment.id);
+  task.set_site(assignment.site);
+  task.set_state(assignment.state);
+  task.set_committed_state(assignment.committed_state);
+  task.mutable_kept_states()->Assign(assignment.kept_states.begin(), assignment.kept_states.end());
+  task.set_rerun(assignment.rerun);
+  if (const std::string edge = roster_.participant_of(assignment.site); edge != assignment.site) task.set_via(edge);
+}
+
+Exchange::Exchange(std::string job, Roster& roster, const std::filesystem::path& spool_folder, const ResultLimit& limit,
+                   Log log)
+    : job_(std::move(job)),
+      roster_(roster),
+      limit_(limit),
+      log_(std::move(log)),
+      spool_(spool_folder),
+      board_(random_id()) {}
+
+Outgoing Exchange::fetch(const std::string& speaker, const proto::Fetch& request, const Incoming& message,
+                         const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  proto::FetchReply reply;
+  if (!attendance_.invited.contains(speaker)) {
+    // After a restart, a worker can get here before its agent has been heard from. It waits its own interval.
+    reply.mutable_try_again();
+    return {reply.SerializeAsString()};
+  }
+  join(speaker);
+  held_[speaker] = {Clock::now(), &message};
+  work_for_[speaker].wait_for(lock, stop, hold_for(request.hold_ms()),
+                              [&] { return closed_ || board_.has_work(speaker); });
+  if (const auto held = held_.find(speaker); held != held_.end() && held->second.second == &message) held_.erase(held);
+  // The held fetch of a site that has died must not take a task.
+  const Assignment* assignment = closed_ || message.abandoned() ? nullptr : board_.fetch(speaker);
+  if (assignment == nullptr) {
+    if (closed_)
+      reply.set_end_run(*closed_);
+    else
+      reply.mutable_try_again()->set_wait_ms(0);
+    return {reply.SerializeAsString()};
+  }
+  address(*reply.mutable_task() = assignment->task->message, *assignment);
+  return with_tensors(reply.SerializeAsString(), *assignment->task, request);
+}
+
+void Exchange::join(const std::string& speaker) {
+  if (!attendance_.joined.insert(speaker).second) return;
+  ++traffic_.joins;
+  woken_ = true;
+  news_.notify_all();
+}
+
+Outgoing Exchange::with_tensors(std::string control, const PostedTask& task, const proto::Fetch& request) {
+  const std::size_t offset = resume_offset(request, task.message);
+  ++traffic_.fetches;
+  traffic_.bytes_down += task.tensors.size() - offset;
+  if (offset == 0) traffic_.saved_down += task.saved_bytes;
+  if (request.head_only() && task.tensors.size() > small_tensor_bytes) return {std::move(control)};
+  return {std::move(control), task.tensors, offset};
+}
+
+std::optional<Blob> Exchange::tensors(const std::string& digest) const {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [id, assignment] : board_.open())
+    if (assignment.task->message.digest() == digest) return assignment.task->tensors;
+  return std::nullopt;
+}
+
+Objection Exchange::objection(const std::string& speaker, const proto::Result& result) const {
+  if (result.parts().empty()) return board_.objection(speaker, result);
+  std::set<std::uint64_t> ids;
+  for (const proto::Result& part : result.parts()) {
+    if (Objection why = board_.objection(roster_.speaker_of(part.site()), part); !why.kind.empty()) return why;
+    const auto& task = board_.open().at(part.assignment()).task;
+    if (!ids.insert(part.assignment()).second || !ids.contains(result.assignment()) ||
+        task != board_.open().at(result.assignment()).task ||
+        (ids.size() > 1 && task->message.at_edges() == static_cast<std::uint32_t>(AtEdges::forward)))
+      return {"wrong_site", "its parts cannot be summed"};
+  }
+  return {};
+}
+
+void Exchange::accept(proto::Result result, const Bytes& contents) {
+  const auto take = [this](proto::Result& one, const Bytes& tensors, const std::shared_ptr<const Shared>& shared) {
+    one.set_cause(one.cause().substr(0, max_cause));
+    // An earlier part may have ended the run of the same site.
+    if (board_.find(one.assignment()) != nullptr) arrive(one.assignment(), one, tensors, shared);
+    if (one.ends_run()) retire(roster_.speaker_of(one.site()), {one.site()}, one.cause());
+  };
+  if (result.parts().empty()) return take(result, contents, nullptr);
+  std::size_t size = contents.size();
+  for (const proto::FileEntry& file : result.files().files())
+    if (__builtin_sub_overflow(size, file.size(), &size)) throw InputError("the result's files are cut short");
+  const auto shared = std::make_shared<const Shared>(result.parts_size(), result.edge_record(), result.files(),
+                                                     contents.slice(size, contents.size() - size));
+  for (proto::Result& part : *result.mutable_parts()) take(part, contents.slice(0, size), shared);
+}
+
+proto::Receipt Exchange::refuse(const std::string& speaker, const proto::Result& result, const Objection& why) {
+  ++traffic_.refused_results[why.kind];
+  // A site that was told to stop confirms it, which is no news.
+  if (result.status() != static_cast<std::uint32_t>(Status::task_aborted))
+    log_.warning("refused a result from {}: {}", speaker, why.text);
+  proto::Receipt receipt;
+  receipt.set_verdict(proto::Receipt::REFUSED);
+  receipt.set_reason(why.text);
+  return receipt;
+}
+
+proto::Receipt Exchange::receive(const std::string& speaker, proto::Result result, Incoming& request) {
+  const std::uint64_t id = result.assignment();
+  std::unique_lock lock(mutex_);
+  if (const Objection why = objection(speaker, result); !why.kind.empty()) return refuse(speaker, result, why);
+  if (const std::size_t most = largest_result(*board_.find(id)->task, limit_); result.size() > most) {
+    const Objection why{
+        "too_large",
+        fmt::format("it has {} bytes, and the limit for its task is {} (limits.result_ratio and result_extra_mb)",
+                    result.size(), most)};
+    fail(id, Status::refused, why.text);
+    return refuse(speaker, result, why);
+  }
+  std::shared_ptr<Upload>& current = uploads_[id];
+  if (!current || !current->is(result.upload(), result.size()))
+    current = std::make_shared<Upload>(result.upload(), result.size(), spool_);
+  const std::shared_ptr<Upload> upload = current;
+  lock.unlock();
+
+  proto::Receipt receipt;
+  try {
+    receipt.set_offset(upload->receive(result.offset(), request));
+  } catch (const NetworkError&) {
+    throw;
+  } catch (const InputError&) {
+    throw;
+  } catch (const Error& error) {
+    lock.lock();
+    spool_failure_ = fmt::format("cannot keep the result of {}: {}", result.site(), error.what());
+    news_.notify_all();
+    throw;
+  }
+  if (receipt.offset() < result.size()) return receipt;
+
+  lock.lock();
+  if (const Objection why = objection(speaker, result); !why.kind.empty()) return refuse(speaker, result, why);
+  traffic_.bytes_up += result.size();
+  accept(std::move(result), upload->contents());
+  receipt.set_verdict(proto::Receipt::RECEIVED);
+  return receipt;
+}
+
+void Exchange::arrive(std::uint64_t id, proto::Result message, Bytes tensors, std::shared_ptr<const Shared> shared) {
+  uploads_.erase(id);
+  Arrival arrival{board_.answer(id), std::move(message), std::move(tensors), std::move(shared)};
+  if (arrival.assignment.origin != 0)
+    relayed_.push_back(std::move(arrival));
+  else
+    inbox_.push_back(std::move(arrival));
+  news_.notify_all();
+}
+
+void Exchange::fail(std::uint64_t id, Status status, const std::string& cause) {
+  proto::Result message;
+  message.set_status(static_cast<std::uint32_t>(status));
+  message.set_cause(cause.substr(0, max_cause));
+  arrive(id, std::move(message), {});
+  seats_changed();
+}
+
+void Exchange::retire(const std::string& speaker, const std::vector<std::string>& sites, const std::string& cause) {
+  const bool joined = attendance_.joined.contains(speaker);
+  const std::string sentence =
+      fmt::format("{} {} the job: {}", list_names(sites, 3), joined ? "left" : "refused", cause.substr(0, max_cause));
+  if (!joined && !attendance_.retired.contains(sites.front())) ++traffic_.refused_joins["declined"];
+  remove_sites(speaker, sites, sentence);
+}
+
+void Exchange::dismiss(const std::string& site, const std::string& sentence) {
+  const std::scoped_lock lock(mutex_);
+  remove_sites(roster_.speaker_of(site), {site}, sentence);
+}
+
+bool Exchange::all_retired(const std::string& speaker) const {
+  return std::ranges::all_of(roster_.sites_of(speaker),
+                             [&](const std::string& site) { return attendance_.retired.contains(site); });
+}
+
+void Exchange::remove_sites(const std::string& speaker, const std::vector<std::string>& sites,
+                            const std::string& sentence) {
+  bool added = false;
+  for (const std::string& site : sites) added = attendance_.retired.emplace(site, sentence).second || added;
+  if (!added) return;
+  log_.warning("{}", sentence);
+
+  for (const std::uint64_t id : board_.open_for(speaker))
+    if (attendance_.retired.contains(board_.find(id)->site)) fail(id, Status::execution_exception, sentence);
+  if (all_retired(speaker)) roster_.release(speaker, job_);
+  woken_ = true;
+  news_.notify_all();
+}
+
+void Exchange::report(const std::string& speaker, const proto::Report& report) {
+  const std::scoped_lock lock(mutex_);
+  if (!attendance_.invited.contains(speaker)) return;
+  if (Assignment* assignment = board_.find(report.progress().assignment());
+      assignment != nullptr && assignment->speaker == speaker)
+    assignment->progress = report.progress().fraction();
+  for (const auto& retirement : report.retirements()) {
+    if (retirement.site().empty())
+      retire(speaker, roster_.sites_of(speaker), retirement.cause());
+    else if (roster_.speaker_of(retirement.site()) == speaker)
+      retire(speaker, {retirement.site()}, retirement.cause());
+  }
+  if (!report.has_worker_lost()) return;
+  const auto& loss = report.worker_lost();
+  log_.warning("at {}, {}", speaker, loss.cause().substr(0, max_cause));
+  for (const std::uint64_t id : board_.open_for(speaker)) {
+    Assignment& assignment = *board_.find(id);
+    if (assignment.fetched && (!loss.killed() || ++assignment.kills > max_kills))
+      fail(id, loss.aborted() ? Status::task_aborted : Status::execution_exception, loss.cause());
+  }
+}
+
+std::uint64_t Exchange::post(Assignment assignment) {
+  const std::scoped_lock lock(mutex_);
+  const auto retired = attendance_.retired.find(assignment.site);
+  const std::string speaker = assignment.speaker;
+  const bool contested = assignment.places != nullptr;
+  const std::uint64_t id = board_.post(std::move(assignment));
+  if (board_.find(id) == nullptr) return id;
+  if (retired != attendance_.retired.end()) {
+    fail(id, Status::execution_exception, retired->second);
+    return id;
+  }
+  // A site that is already asking takes its place now, rather than whenever its thread wakes.
+  if (const auto held = held_.find(speaker); contested && held != held_.end() && !held->second.second->abandoned())
+    board_.fetch(speaker);
+  work_for_[speaker].notify_all();
+  seats_changed();
+  return id;
+}
+
+std::uint64_t Exchange::post_failure(Assignment assignment, Status status, const std::string& cause) {
+  const std::scoped_lock lock(mutex_);
+  assignment.places = nullptr;
+  const std::uint64_t id = board_.post(std::move(assignment));
+  fail(id, status, cause);
+  return id;
+}
+
+void Exchange::send_abort(const Assignment& assignment) {
+  proto::SideMessage message;
+  message.set_job(job_);
+  message.set_topic(topic::abort_task);
+  message.add_assignments(assignment.id);
+  roster_.post(assignment.speaker, std::move(message));
+}
+
+void Exchange::withdraw(std::uint64_t id) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto in_vain = board_.withdraw(id)) {
+    uploads_.erase(id);
+    send_abort(*in_vain);
+    seats_changed();
+  }
+}
+
+void Exchange::drop_attempt(const TaskInfo& round) {
+  const std::scoped_lock lock(mutex_);
+  const auto belongs = [&](const Assignment& assignment) {
+    return assignment.origin == 0 && assignment.task->info.controller == round.controller &&
+           assignment.task->info.round == round.round;
+  };
+  std::erase_if(inbox_, [&](const Arrival& arrival) { return belongs(arrival.assignment); });
+  std::vector<std::uint64_t> ids;
+  for (const auto& [id, assignment] : board_.open())
+    if (belongs(assignment)) ids.push_back(id);
+  for (const std::uint64_t id : ids) {
+    uploads_.erase(id);
+    send_abort(board_.remove(id));
+  }
+  seats_changed();
+}
+
+bool Exchange::withdraw_unless_fetched(std::uint64_t id) {
+  const std::scoped_lock lock(mutex_);
+  const Assignment* assignment = board_.find(id);
+  if (assignment == nullptr || assignment->fetched) return false;
+  // After a restart, a site may still be at the very task, which it got before.
+  if (!attendance_.joined.contains(assignment->speaker) && !roster_.lost(assignment->site)) return false;
+  board_.withdraw(id);
+  return true;
+}
+
+bool Exchange::is_open(std::uint64_t id) {
+  const std::scoped_lock lock(mutex_);
+  return board_.find(id) != nullptr ||
+         std::ranges::any_of(inbox_, [id](const Arrival& arrival) { return arrival.assignment.id == id; });
+}
+
+std::optional<Arrival> Exchange::take(Instant deadline, const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  if (deadline > Clock::now())
+    news_.wait_until(lock, stop, deadline, [this] { return woken_ || !inbox_.empty() || !spool_failure_.empty(); });
+  woken_ = false;
+  if (!spool_failure_.empty()) throw Error(spool_failure_);
+  if (inbox_.empty()) return std::nullopt;
+  Arrival arrival = std::move(inbox_.front());
+  inbox_.pop_front();
+  return arrival;
+}
+
+void Exchange::await_attendance(Instant deadline, const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  news_.wait_until(lock, stop, deadline, [this] { return woken_; });
+  woken_ = false;
+}
+
+void Exchange::sort_by_arrival(std::vector<std::string>& sites) const {
+  const std::scoped_lock lock(mutex_);
+  std::ranges::stable_sort(sites, {}, [this](const std::string& site) {
+    const auto held = held_.find(roster_.speaker_of(site));
+    return held == held_.end() ? Instant::max() : held->second.first;
+  });
+}
+
+void Exchange::wake() {
+  const std::scoped_lock lock(mutex_);
+  woken_ = true;
+  news_.notify_all();
+}
+
+void Exchange::notify(const std::string& speaker, const std::string& text) {
+  proto::SideMessage message;
+  message.set_job(job_);
+  message.set_topic(topic::notice);
+  *message.mutable_body() = encode_entries({{"text", text}});
+  roster_.post(speaker, std::move(message));
+}
+
+Attendance Exchange::attendance() const {
+  const std::scoped_lock lock(mutex_);
+  return attendance_;
+}
+
+Traffic Exchange::take_traffic() {
+  const std::scoped_lock lock(mutex_);
+  if (const std::size_t count = board_.take_turned_away(); count > 0) traffic_.refused_joins["cohort_full"] = count;
+  return std::exchange(traffic_, {});
+}
+
+void Exchange::invite(const std::string& speaker) {
+  const std::scoped_lock lock(mutex_);
+  if (!closed_ && attendance_.invited.insert(speaker).second && !all_retired(speaker)) roster_.assign(speaker, job_);
+}
+
+std::vector<std::string> Exchange::abort_tasks(const std::vector<std::string>& names) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> sites;
+  for (const auto& [id, assignment] : board_.open()) {
+    if (!assignment.fetched || (!names.empty() && !matches_any(names, assignment.task->info.name))) continue;
+    send_abort(assignment);
+    sites.push_back(assignment.site);
+  }
+  return sites;
+}
+
+std::vector<SiteActivity> Exchange::activity() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<SiteActivity> activity;
+  for (const auto& [id, assignment] : board_.open())
+    if (!assignment.late)
+      activity.push_back({assignment.site, assignment.task->info, assignment.fetched, assignment.progress});
+  return activity;
+}
+
+void Exchange::close(const std::string& reason) {
+  const std::scoped_lock lock(mutex_);
+  if (!closed_) closed_ = reason;
+  roster_.release(job_);
+  for (auto& [speaker, work] : work_for_) work.notify_all();
+  seats_changed();
+}
+
+}  // namespace muster

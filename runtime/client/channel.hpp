@@ -1,0 +1,52 @@
+#pragma once
+
+#include <stop_token>
+#include <string>
+
+#include <muster/component.hpp>
+
+#include "core/base/blob.hpp"
+#include "core/base/log.hpp"
+#include "wire/messages.pb.h"
+
+namespace muster {
+
+struct Fetched {
+  proto::FetchReply reply;
+  Bytes tensors;
+  /// The name in the certificate of the server that answered.
+  std::string server;
+};
+
+/// A result, ready to send.
+struct Answer {
+  proto::Result message;
+  Blob tensors;
+};
+
+/// Says that `site`, or with no name every site of the sender, takes no further task of the job.
+inline proto::Report retirement_report(const std::string& site, const std::string& cause, bool by_policy = false) {
+  proto::Report report;
+  auto& retirement = *report.add_retirements();
+  retirement.set_site(site);
+  retirement.set_cause(cause.substr(0, 10'000));
+  retirement.set_by_policy(by_policy);
+  return report;
+}
+
+/// All that a worker has of the world outside it, the passing of time included.
+/// fetch and send keep trying until they succeed or `stop` is requested.
+class Channel {
+ public:
+  virtual ~Channel() = default;
+
+  /// With no answer in the reply, if stopped.
+  virtual Fetched fetch(const std::stop_token& stop) = 0;
+  /// Returns whether the server has given its verdict.
+  virtual bool send(const Answer& answer, const std::stop_token& stop) = 0;
+  virtual void pause(Duration time, const std::stop_token& stop) = 0;
+  /// Called from any thread. It does not wait for the server.
+  virtual void report(const proto::Report& report) = 0;
+};
+
+}  // namespace muster

@@ -1,0 +1,128 @@
+#include "client/client.hpp"
+
+#include <array>
+#include <numeric>
+
+#include "client/proxy.hpp"
+#include "wire/keyring.hpp"
+#include "wire/routes.hpp"
+
+namespace muster {
+
+namespace {
+
+/// A frozen server's kernel still accepts connections and bytes, so only silence shows it.
+constexpr Duration cluster_patience = std::chrono::seconds(10);
+constexpr std::array brisk_routes{route::heartbeat, route::fetch,  route::result, route::report, route::seats,
+                                  route::news,      route::status, route::watch,  route::servers};
+/// In stall time-outs: how long a client stays with another server before it tries its own again.
+constexpr int stay_away = 5;
+
+/// Numbered names take turns.
+std::size_t home_of(const Kit& kit) {
+  const std::string& name = kit.identity.name;
+  return std::accumulate(name.begin(), name.end(), std::size_t{0}) % kit.servers.size();
+}
+
+}  // namespace
+
+Client::Client(Kit kit, Duration stall_timeout)
+    : kit_(std::move(kit)), stall_timeout_(stall_timeout), tls_(kit_), home_(home_of(kit_)), next_(home_) {}
+
+Duration Client::brisk_timeout() const {
+  return kit_.servers.size() > 1 ? std::min(stall_timeout_, cluster_patience) : stall_timeout_;
+}
+
+void Client::connect_to(const ServerAddress& server, const std::string& host, const std::stop_token& stop) {
+  const Endpoint endpoint{host, server.port};
+  TlsStream stream(tls_, dial_server(endpoint, stop));
+  set_stall_timeout(stream.socket(), kit_.servers.size() > 1 ? brisk_timeout() / 2 : stall_timeout_);
+  {
+    const std::stop_callback interrupt(stop, [&] { stream.interrupt(); });
+    if (const std::string name = stream.connect(host).name; name != server.name)
+      throw NetworkError(fmt::format("the peer is {}, not {}", name, server.name));
+  }
+  set_stall_timeout(stream.socket(), stall_timeout_);
+  server_name_ = server.name;
+  address_ = endpoint.text();
+  connected_at_ = Clock::now();
+  stream_.emplace(std::move(stream));
+}
+
+void Client::connect(const std::stop_token& stop) {
+  if (const std::string ended = kit_.keyring->own()->identity.expiry(); !ended.empty()) throw Unreachable(ended);
+  std::string faults;
+  for (std::size_t tried = 0; tried < kit_.servers.size(); ++tried, next_ = (next_ + 1) % kit_.servers.size()) {
+    const ServerAddress& server = kit_.servers[next_];
+    for (const std::string& host : server.hosts) {
+      try {
+        return connect_to(server, host, stop);
+      } catch (const NetworkError& error) {
+        faults += fmt::format("{}{}: {}", faults.empty() ? "" : "; ", Endpoint{host, server.port}.text(), error.what());
+      }
+    }
+  }
+  throw Unreachable("cannot connect to " + faults);
+}
+
+HttpResponse Client::exchange(std::string_view route, const Outgoing& request) {
+  try {
+    send_request(*stream_, address_, route, request);
+  } catch (const NetworkError&) {
+    // A server that hangs up early has usually said why.
+    if (!stream_->closed_by_peer()) throw;
+  }
+  return receive_response(*stream_);
+}
+
+void Client::call(std::string_view route, const Outgoing& request, const std::function<void(Incoming&)>& read,
+                  const std::stop_token& stop) {
+  if (stream_ && next_ != home_ && Clock::now() - connected_at_ > stay_away * stall_timeout_) {
+    stream_.reset();
+    next_ = home_;
+  }
+  if (tls_.refresh() || (stream_ && stream_->closed_by_peer())) stream_.reset();
+  if (!stream_) connect(stop);
+  if (kit_.servers.size() > 1)
+    set_stall_timeout(stream_->socket(),
+                      std::ranges::count(brisk_routes, route) > 0 ? brisk_timeout() : stall_timeout_);
+  try {
+    const std::stop_callback interrupt(stop, [this] { stream_->interrupt(); });
+    HttpResponse response = exchange(route, request);
+    if (response.status == HttpStatus::bad_request) throw InputError(response.message.control());
+    if (response.status == HttpStatus::unavailable) throw NetworkError(response.message.control());
+    if (response.status != HttpStatus::ok) throw Refusal(response.status, response.message.control());
+    read(response.message);
+    response.message.each_chunk([](std::span<const std::byte>) {});
+  } catch (const NetworkError& error) {
+    stream_.reset();
+    if (!stop.stop_requested()) next_ = (next_ + 1) % kit_.servers.size();
+    throw NetworkError(fmt::format("lost the connection to {}: {}", address_, error.what()));
+  } catch (...) {
+    stream_.reset();
+    throw;
+  }
+}
+
+std::string Client::call(std::string_view route, const Outgoing& request, const std::stop_token& stop) {
+  std::string control;
+  call(route, request, [&](Incoming& reply) { control = reply.control(); }, stop);
+  return control;
+}
+
+void Backoff::failed(const std::string& cause, const std::stop_token& stop) {
+  if (stop.stop_requested()) return;
+  if (cause != cause_) log_.warning("{}; will keep trying", cause_ = cause);
+  // A try that lasted was a working connection, which something on the way dropped for being idle.
+  if (Clock::now() - tried_at_ > std::chrono::seconds(1)) wait_ = shortest;
+  AbortSignal(stop).wait_for(wait_);
+  tried_at_ = Clock::now();
+  wait_ = std::max(shortest, std::min(wait_ * 3 / 2, longest_));
+}
+
+void Backoff::succeeded() {
+  wait_ = shortest;
+  cause_.clear();
+}
+
+}  // namespace muster

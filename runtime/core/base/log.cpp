@@ -1,0 +1,94 @@
+#include "core/base/log.hpp"
+
+#include <array>
+#include <cstdlib>
+
+#include <fmt/chrono.h>
+#include <nlohmann/json.hpp>
+#include <spdlog/logger.h>
+#include <spdlog/sinks/basic_file_sink.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+namespace muster {
+namespace {
+
+spdlog::level::level_enum spdlog_level(LogLevel level) {
+  constexpr std::array levels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn, spdlog::level::err};
+  return levels.at(static_cast<std::size_t>(level));
+}
+
+constexpr const char* format_variable = "MUSTER_JSON_LOGS";
+
+class JsonLines final : public spdlog::formatter {
+ public:
+  void format(const spdlog::details::log_msg& message, spdlog::memory_buf_t& out) override {
+    const auto text = [](spdlog::string_view_t view) { return std::string(view.data(), view.size()); };
+    const nlohmann::ordered_json line{{"time", fmt::format("{:%FT%TZ}", std::chrono::floor<Duration>(message.time))},
+                                      {"level", text(spdlog::level::to_string_view(message.level))},
+                                      {"source", text(message.logger_name)},
+                                      {"message", text(message.payload)}};
+    out.append(line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+  }
+  std::unique_ptr<formatter> clone() const override { return std::make_unique<JsonLines>(); }
+};
+
+}  // namespace
+
+LogFormat read_log_format(Options& config) {
+  return config.choice("log_format", {"text", "json"}, "json gives one object on each line") == "json"
+             ? LogFormat::json
+             : LogFormat::text;
+}
+
+void use_log_format(LogFormat format) {
+  if (format == LogFormat::json) setenv(format_variable, "1", 1);  // NOLINT(concurrency-mt-unsafe)
+}
+
+std::string printable(std::string_view text) {
+  // fmt's debug format escapes controls and invalid UTF-8. Its quotes, and its escapes of them, are not wanted.
+  const std::string escaped = fmt::format("{:?}", text);
+  std::string shown;
+  for (std::size_t i = 1; i + 1 < escaped.size(); ++i) {
+    if (escaped[i] == '\\' && (escaped[i + 1] == '"' || escaped[i + 1] == '\\')) ++i;
+    shown += escaped[i];
+  }
+  return shown;
+}
+
+std::string format_time(std::int64_t unix_time) { return fmt::format("{:%FT%TZ}", fmt::gmtime(unix_time)); }
+
+Log::Log(const std::string& name, const std::filesystem::path& file, bool quiet)
+    : logger_(std::make_shared<spdlog::logger>(name)) {
+  if (!quiet) logger_->sinks().push_back(std::make_shared<spdlog::sinks::stderr_sink_mt>());
+  if (!file.empty()) logger_->sinks().push_back(std::make_shared<spdlog::sinks::basic_file_sink_mt>(file.string()));
+  logger_->set_pattern("%Y-%m-%d %H:%M:%S.%e %l [%n] %v");
+  if (secure_getenv(format_variable) != nullptr) logger_->set_formatter(std::make_unique<JsonLines>());
+  logger_->set_level(secure_getenv("MUSTER_DEBUG") != nullptr ? spdlog::level::debug : spdlog::level::info);
+  logger_->flush_on(spdlog::level::info);
+}
+
+void Log::write(LogLevel level, std::string_view message) const {
+  if (logger_) logger_->log(spdlog_level(level), printable(message));
+}
+
+std::string current_error_in_detail() {
+  try {
+    throw;
+  } catch (const DataError& error) {
+    return error.detail();
+  } catch (...) {
+    return current_error();
+  }
+}
+
+std::string current_error() {
+  try {
+    throw;
+  } catch (const std::exception& error) {
+    return error.what();
+  } catch (...) {
+    return "an exception that is not a std::exception";
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/job/option_reader.hpp"
+
+namespace muster {
+
+/// A component as a file describes it, not yet built. It points into that file's tree of settings.
+struct ComponentEntry {
+  ComponentKind kind;
+  Setting* setting = nullptr;
+  /// The file's folder, and whether paths must stay inside it.
+  std::filesystem::path folder;
+  bool confined = false;
+  /// Patterns. Only executors and filters can narrow them.
+  std::vector<std::string> tasks{"*"};
+  std::vector<std::string> sites{"*"};
+  /// The types that a site's policy allows for it, and for any nested in it. Null for all.
+  const std::vector<std::string>* types = nullptr;
+
+  static ComponentEntry of(ComponentKind kind, Setting& setting, const OptionSource& source);
+
+  /// Empty if the entry names none.
+  std::string type() const;
+  /// Its key, in a mapping by name.
+  const std::string& id() const { return setting->key; }
+  /// Adds the component, and any nested in it, to `listeners`. Throws InputError, with file and line.
+  std::shared_ptr<Component> build(Catalog& catalog, std::vector<std::shared_ptr<Component>>& listeners) const;
+};
+
+/// The entries under `name`: a mapping by name for datasets and shared components, and otherwise a list.
+std::vector<ComponentEntry> read_entries(OptionReader& parent, std::string_view name, ComponentKind kind,
+                                         const OptionSource& source);
+
+}  // namespace muster

@@ -1,0 +1,160 @@
+#include "core/job/component_host.hpp"
+
+#include <muster/text.hpp>
+
+#include "core/job/job_check.hpp"
+#include "core/job/task_context.hpp"
+
+namespace muster {
+namespace {
+
+bool on_data(FilterPoint point) {
+  return point == FilterPoint::data_leaving_server || point == FilterPoint::data_reaching_site;
+}
+
+}  // namespace
+
+Run::Run(RunSetup setup, Catalog& catalog) : setup_(std::move(setup)), catalog_(catalog) {
+  const SideSpec& side = setup_.components;
+  for (const ComponentEntry& entry : side.shared) once(entry);
+  build(side.handlers);
+  data_filters_ = build(side.data_filters);
+  actors_ = build(side.actors);
+  result_filters_ = build(side.result_filters);
+
+  const bool on_server = setup_.site.empty();
+  for (const auto& [entry, filter] : data_filters_)
+    check_filter_point(*entry, static_cast<Filter&>(*filter),
+                       on_server ? FilterPoint::data_leaving_server : FilterPoint::data_reaching_site);
+  for (const auto& [entry, filter] : result_filters_)
+    check_filter_point(*entry, static_cast<Filter&>(*filter),
+                       on_server ? FilterPoint::result_reaching_server : FilterPoint::result_leaving_site);
+}
+
+std::vector<Run::Built> Run::build(const std::vector<ComponentEntry>& entries) {
+  std::vector<Built> built;
+  for (const ComponentEntry& entry : entries)
+    if (setup_.site.empty() || matches_any(entry.sites, setup_.site)) built.push_back({&entry, &build(entry)});
+  return built;
+}
+
+Component& Run::build(const ComponentEntry& entry) {
+  std::vector<std::shared_ptr<Component>> added;
+  Component& component = *entry.build(catalog_, added);
+  const std::scoped_lock lock(mutex_);
+  listeners_.insert(listeners_.end(), added.begin(), added.end());
+  return component;
+}
+
+Component& Run::once(const ComponentEntry& entry) {
+  if (const std::scoped_lock lock(mutex_); built_once_.contains(&entry)) return *built_once_[&entry];
+  Component& component = build(entry);
+  const std::scoped_lock lock(mutex_);
+  return *built_once_.try_emplace(&entry, &component).first->second;
+}
+
+Component& Run::named(const std::vector<ComponentEntry>& entries, const std::string& id, std::string_view what) {
+  std::vector<std::string> ids;
+  for (const ComponentEntry& entry : entries) {
+    if (entry.id() == id) return once(entry);
+    ids.push_back(entry.id());
+  }
+  throw Error(fmt::format("there is no {} \"{}\"{}", what, id, suggest(id, ids)));
+}
+
+std::vector<std::shared_ptr<Component>> Run::listeners() const {
+  const std::scoped_lock lock(mutex_);
+  return listeners_;
+}
+
+void Run::start() {
+  TaskContext context(*this);
+  started_ = true;
+  fire(Event::about_to_start_run, context);
+  fire(Event::start_run, context);
+}
+
+void Run::end() {
+  if (!started_) return;
+  std::call_once(ended_, [this] {
+    TaskContext context(*this);
+    announce(Event::about_to_end_run, context);
+    announce(Event::end_run, context);
+  });
+}
+
+void Run::fire(Event event, Context& context) {
+  for (const auto& listener : listeners()) listener->on_event(event, context);
+}
+
+void Run::announce(Event event, Context& context) {
+  for (const auto& listener : listeners()) {
+    try {
+      listener->on_event(event, context);
+    } catch (const FatalError& error) {
+      if (event != Event::fatal_system_error) context.fatal_system_error(error.what());
+    } catch (...) {
+      setup_.log.error("a listener to {} failed: {}", to_string(event), current_error());
+    }
+  }
+}
+
+std::vector<Controller*> Run::controllers() const {
+  std::vector<Controller*> controllers;
+  controllers.reserve(actors_.size());
+  for (const Built& actor : actors_) controllers.push_back(static_cast<Controller*>(actor.component));
+  return controllers;
+}
+
+Executor* Run::executor(const std::string& task) const {
+  for (const auto& [entry, executor] : actors_)
+    if (matches_any(entry->tasks, task)) return static_cast<Executor*>(executor);
+  return nullptr;
+}
+
+std::vector<Filter*> Run::filters(FilterPoint point, const std::string& task, const std::string& site) const {
+  std::vector<Filter*> chain;
+  for (const auto& [entry, filter] : on_data(point) ? data_filters_ : result_filters_)
+    if (matches_any(entry->tasks, task) && matches_any(entry->sites, site))
+      chain.push_back(static_cast<Filter*>(filter));
+  return chain;
+}
+
+void Run::filter(FilterPoint point, const std::vector<Filter*>& chain, Payload& payload, TaskContext& context) {
+  context.fire_with(on_data(point) ? Event::before_task_data_filter : Event::before_task_result_filter, payload);
+  for (Filter* filter : chain) payload = filter->process(std::move(payload), context);
+  // A site's own filters have the last word on what leaves it, so listeners then get a copy.
+  std::optional<Payload> copy;
+  context.fire_with(on_data(point) ? Event::after_task_data_filter : Event::after_task_result_filter,
+                    point == FilterPoint::result_leaving_site ? copy.emplace(payload) : payload);
+}
+
+Metadata Run::answer(const std::string& topic, const Metadata& message) {
+  Context::TopicHandler handler;
+  {
+    const std::scoped_lock lock(mutex_);
+    const auto found = topics_.find(topic);
+    if (found == topics_.end()) throw Error(fmt::format("no component has subscribed to the topic \"{}\"", topic));
+    handler = found->second;
+  }
+  return handler(message);
+}
+
+std::vector<std::string> Run::datasets_used() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> names;
+  for (const auto& [entry, component] : built_once_)
+    if (entry->kind == ComponentKind::dataset) names.push_back(entry->id());
+  for (const Built& actor : actors_)
+    if (const Setting* named = actor.entry->setting->find("dataset");
+        named != nullptr && std::ranges::count(names, named->text) == 0)
+      names.push_back(named->text);
+  return names;
+}
+
+Metadata Run::stats() const {
+  const std::scoped_lock lock(mutex_);
+  return stats_;
+}
+
+}  // namespace muster

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include <muster/controller.hpp>
+
+#include "core/base/log.hpp"
+#include "core/job/job_spec.hpp"
+
+namespace muster {
+
+class TaskContext;
+
+/// How a run reaches the process that hosts it. Each may be called from any thread, and any may be left empty.
+struct RunHooks {
+  std::function<std::string(std::string_view message)> sign;
+  std::function<void(const TaskInfo& task, std::string_view name, double value, std::int64_t step)> metric;
+  std::function<void(double fraction)> progress;
+  /// Gets what components write to the log.
+  std::function<void(std::string_view line)> log;
+  std::function<void(const std::string& cause)> fatal_task_error;
+  std::function<void(const std::string& cause)> fatal_system_error;
+};
+
+struct RunSetup {
+  JobInfo job;
+  std::int64_t seed = 0;
+  /// Empty at the server.
+  std::string site;
+  std::optional<ComponentEntry> model;
+  SideSpec components;
+  Resources resources;
+  std::stop_token abort;
+  Log log;
+  RunHooks hooks;
+};
+
+/// One job at one participant: its components, and what they share for as long as the run lasts.
+class Run {
+ public:
+  /// Builds the components, but for the model and the datasets, which wait for their first use. Throws InputError.
+  /// The catalog, and the settings that the entries point into, must outlive the run.
+  Run(RunSetup setup, Catalog& catalog);
+
+  /// Fires the two start events. Exceptions pass.
+  void start();
+  /// Fires the two end events, once however many threads call it, if the run was started.
+  void end();
+  /// Stops at the first listener that throws.
+  void fire(Event event, Context& context);
+  /// Reaches every listener, and logs what they throw.
+  void announce(Event event, Context& context);
+
+  /// The job's controllers, in order.
+  std::vector<Controller*> controllers() const;
+  /// The first executor that takes `task` at this site, or null.
+  Executor* executor(const std::string& task) const;
+  /// The filters at `point` for a task and a site, in order.
+  std::vector<Filter*> filters(FilterPoint point, const std::string& task, const std::string& site) const;
+  /// Passes `payload` through `chain`, between the two events of `point`.
+  void filter(FilterPoint point, const std::vector<Filter*>& chain, Payload& payload, TaskContext& context);
+
+  /// Runs the handler that a component has subscribed to `topic`. Throws Error if there is none.
+  Metadata answer(const std::string& topic, const Metadata& message);
+  Metadata stats() const;
+  /// Those that its executors name, and any other that a component has asked for so far.
+  std::vector<std::string> datasets_used() const;
+  const Log& log() const { return setup_.log; }
+
+ private:
+  friend class TaskContext;
+
+  struct Property {
+    Value value;
+    bool is_public;
+  };
+  using Properties = std::map<std::string, Property, std::less<>>;
+  struct Built {
+    const ComponentEntry* entry;
+    Component* component;
+  };
+
+  std::vector<Built> build(const std::vector<ComponentEntry>& entries);
+  Component& build(const ComponentEntry& entry);
+  /// The component of `entries` with this id, built on first use.
+  Component& named(const std::vector<ComponentEntry>& entries, const std::string& id, std::string_view what);
+  Component& once(const ComponentEntry& entry);
+  std::vector<std::shared_ptr<Component>> listeners() const;
+
+  const RunSetup setup_;
+  Catalog& catalog_;
+  std::vector<Built> actors_;
+  std::vector<Built> data_filters_;
+  std::vector<Built> result_filters_;
+  std::map<const ComponentEntry*, Component*> built_once_;
+  std::atomic<bool> started_ = false;
+  std::once_flag ended_;
+
+  mutable std::mutex mutex_;
+  std::vector<std::shared_ptr<Component>> listeners_;
+  Properties properties_;
+  Metadata stats_;
+  std::map<std::string, Context::TopicHandler> topics_;
+};
+
+}  // namespace muster

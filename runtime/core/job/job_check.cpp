@@ -1,0 +1,190 @@
+#include "core/job/job_check.hpp"
+
+#include <array>
+
+#include <fmt/format.h>
+
+#include <muster/text.hpp>
+
+#include "core/job/catalog.hpp"
+#include "core/job/option_reader.hpp"
+
+namespace muster {
+namespace {
+
+using Names = std::vector<std::string>;
+
+/// The server gets nothing but the sum of masked results.
+void check_masking(const JobSpec& job, const ComponentEntry& entry, const Names& tasks) {
+  const auto& results = job.terms.results;
+  if (results && (results->choice != proto::Packed::RANDOM || results->bits != 0))
+    throw InputError(fmt::format(
+        "{}: secure aggregation cannot sum results that each site {}; of compression.results, it takes only sparsify "
+        "with \"select: random\" and no bits",
+        entry.setting->where,
+        results->choice == proto::Packed::LARGEST ? "sparsifies by its own largest values" : "rounds in its own way"));
+  for (const ComponentEntry& filter : job.server.result_filters)
+    if (std::ranges::any_of(
+            tasks, [&](const std::string& task) { return task != "evaluate" && matches_any(filter.tasks, task); }))
+      throw InputError(
+          fmt::format("{}: under secure aggregation the server sees no single result to filter; move {} to "
+                      "site.task_result_filters",
+                      filter.setting->where, filter.type()));
+}
+
+class JobChecker {
+ public:
+  explicit JobChecker(Catalog& catalog) : catalog_(catalog) {}
+
+  /// Null for a type that is left to another machine.
+  std::shared_ptr<Component> build(const ComponentEntry& entry, bool may_defer) {
+    if (!may_defer || !catalog_.plausibly_elsewhere(entry.kind, entry.type())) return entry.build(catalog_, built_);
+    if (entry.tasks.empty())
+      throw InputError(fmt::format("{}: {} needs \"tasks\"", entry.setting->where, entry.type()));
+    if (std::ranges::find(deferred, entry.type()) == deferred.end()) deferred.push_back(entry.type());
+    return nullptr;
+  }
+
+  /// Returns the side's controllers or executors.
+  std::vector<std::shared_ptr<Component>> check(const SideSpec& side, bool on_server, bool may_defer) {
+    std::vector<std::shared_ptr<Component>> actors;
+    actors.reserve(side.actors.size());
+    for (const ComponentEntry& entry : side.actors) actors.push_back(build(entry, may_defer));
+    check_filters(side.data_filters, on_server ? FilterPoint::data_leaving_server : FilterPoint::data_reaching_site,
+                  may_defer);
+    check_filters(side.result_filters,
+                  on_server ? FilterPoint::result_reaching_server : FilterPoint::result_leaving_site, may_defer);
+    for (const ComponentEntry& entry : side.handlers) build(entry, may_defer);
+    for (const ComponentEntry& entry : side.shared) build(entry, may_defer);
+    return actors;
+  }
+
+  Names deferred;
+
+ private:
+  void check_filters(const std::vector<ComponentEntry>& entries, FilterPoint point, bool may_defer) {
+    for (const ComponentEntry& entry : entries)
+      if (const auto filter = build(entry, may_defer))
+        check_filter_point(entry, static_cast<const Filter&>(*filter), point);
+  }
+
+  Catalog& catalog_;
+  std::vector<std::shared_ptr<Component>> built_;
+};
+
+void check_edge_rounds(const JobSpec& job, JobChecker& checker) {
+  for (const ComponentEntry& filter : job.server.result_filters)
+    if (matches_any(filter.tasks, "train"))
+      throw InputError(fmt::format(
+          "{}: with edge_rounds the server sees no site's result to filter; move {} to site.task_result_filters",
+          filter.setting->where, filter.type()));
+  for (const ComponentEntry& entry : job.server.data_filters) {
+    const auto filter = std::static_pointer_cast<Filter>(checker.build(entry, true));
+    if (matches_any(entry.tasks, "train") && (entry.sites != Names{"*"} || (filter && filter->per_site())))
+      throw InputError(
+          fmt::format("{}: with edge_rounds an edge's sites all train one model; move {} to site.task_data_filters",
+                      entry.setting->where, entry.type()));
+  }
+}
+
+/// The pairs of built-in components that would fail only at a site, or do nothing there.
+void check_pairs(const JobSpec& job, JobChecker& checker, const ComponentEntry& controller, const Names& tasks) {
+  for (const ComponentEntry& entry : job.site.result_filters) {
+    const auto filter = std::static_pointer_cast<Filter>(checker.build(entry, true));
+    if (controller.type() == "boosting" && filter && filter->noise() &&
+        std::ranges::any_of(tasks, [&](const std::string& task) { return matches_any(entry.tasks, task); }))
+      throw InputError(fmt::format("{}: {} adds noise to a model's updates, and cannot protect boosting's histograms",
+                                   entry.setting->where, entry.type()));
+  }
+  if (controller.type() == "boosting" && job.model)
+    throw InputError(job.model->setting->where + ": boosting grows its own model, so the job cannot have a \"model\"");
+  OptionSource source;
+  const bool scaffold =
+      controller.type() == "fedavg" && OptionReader(*controller.setting, "fedavg", source).get("scaffold", false, "");
+  for (const ComponentEntry& entry : job.site.actors)
+    if (scaffold && entry.type() == "python" && matches_any(entry.tasks, "train"))
+      throw InputError(entry.setting->where +
+                       ": scaffold needs a trainer that applies control variates, which a script does not");
+}
+
+/// The first model leaves its site as it is.
+void check_first_model(const JobSpec& job) {
+  const std::string& where = job.model->setting->where;
+  if (job.terms.secure_for(0))
+    throw InputError(where +
+                     ": under secure aggregation no site's own model may leave it; give the first model as a file");
+  for (const auto* filters : {&job.site.result_filters, &job.server.result_filters})
+    for (const ComponentEntry& entry : *filters)
+      if (matches_any(entry.tasks, "submit_model") && std::ranges::count(entry.tasks, "submit_model") == 0)
+        throw InputError(
+            fmt::format("{}: {} would also get the first model, which is no update; give it \"tasks: [train]\", or "
+                        "give the model as a file",
+                        entry.setting->where, entry.type()));
+}
+
+/// A filter for a misspelt task would let every result pass.
+void check_filter_tasks(const JobSpec& job, const Names& tasks) {
+  for (const auto* filters :
+       {&job.site.data_filters, &job.site.result_filters, &job.server.data_filters, &job.server.result_filters})
+    for (const ComponentEntry& filter : *filters)
+      for (const std::string& pattern : filter.tasks)
+        if (const std::string near = nearest_spelling(pattern, tasks);
+            !near.empty() &&
+            std::ranges::none_of(tasks, [&](const std::string& task) { return matches_any({pattern}, task); }))
+          throw InputError(fmt::format("{}: nothing hands out the task \"{}\"; did you mean \"{}\"?",
+                                       filter.setting->where, pattern, near));
+}
+
+void require_executor(const JobSpec& job, const ComponentEntry& controller, const std::string& task) {
+  for (const ComponentEntry& executor : job.site.actors)
+    if (matches_any(executor.tasks, task)) return;
+  for (const ComponentEntry& executor : job.site.actors)
+    if (const std::string near = nearest_spelling(task, executor.tasks); !near.empty())
+      throw InputError(fmt::format("{}: nothing hands out the task \"{}\"; did you mean \"{}\"?",
+                                   executor.setting->find("tasks")->where, near, task));
+  throw InputError(fmt::format("{}: {} hands out the task \"{}\", but no entry of site.executors takes it",
+                               controller.setting->where, controller.type(), task));
+}
+
+}  // namespace
+
+JobCheck check_job(const JobSpec& job, Catalog& catalog, bool at_server) {
+  JobChecker checker(catalog);
+  const auto model = job.model ? checker.build(*job.model, !at_server) : nullptr;
+  const auto controllers = checker.check(job.server, true, !at_server);
+  checker.check(job.site, false, true);
+  JobCheck check{.deferred = checker.deferred,
+                 .model_runs_job_code = model && static_cast<Model&>(*model).runs_job_code()};
+  if (model && !static_cast<Model&>(*model).from_site().empty()) check_first_model(job);
+  Names tasks;
+  for (std::size_t i = 0; i < controllers.size(); ++i) {
+    if (!controllers[i]) continue;
+    const auto& controller = static_cast<const Controller&>(*controllers[i]);
+    const ComponentEntry& entry = job.server.actors[i];
+    if (controller.needs_model() && !job.model)
+      throw InputError(fmt::format("{}: {} needs the job to have a \"model\"", entry.setting->where, entry.type()));
+    for (const std::string& task : controller.tasks()) require_executor(job, entry, task);
+    if (job.terms.controllers[i].secure) check_masking(job, entry, controller.tasks());
+    if (entry.setting->find("edge_rounds") != nullptr) check_edge_rounds(job, checker);
+    check_pairs(job, checker, entry, controller.tasks());
+    try {
+      controller.check(job.info(""));
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}: {}", entry.setting->where, error.what()));
+    }
+    check.rounds += controller.rounds();
+    std::ranges::copy(controller.tasks(), std::back_inserter(tasks));
+  }
+  if (std::ranges::count(controllers, nullptr) == 0) check_filter_tasks(job, tasks);
+  return check;
+}
+
+void check_filter_point(const ComponentEntry& entry, const Filter& filter, FilterPoint point) {
+  constexpr std::array places{"task data leaving the server", "task data reaching a site", "results leaving a site",
+                              "results reaching the server"};
+  if (!filter.works_at(point))
+    throw InputError(fmt::format("{}: the filter {} does not work on {}", entry.setting->where, entry.type(),
+                                 places.at(static_cast<std::size_t>(point))));
+}
+
+}  // namespace muster

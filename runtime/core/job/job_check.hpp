@@ -1,0 +1,24 @@
+#pragma once
+
+// Finds, without any site, what would keep a job from running.
+
+#include "core/job/job_spec.hpp"
+
+namespace muster {
+
+struct JobCheck {
+  /// Types that are not here, and must be plugins of the machines that run them.
+  std::vector<std::string> deferred;
+  /// Of all controllers that are here.
+  std::int64_t rounds = 0;
+  bool model_runs_job_code = false;
+};
+
+/// Builds every component, to check its options and fill in its defaults, and throws InputError at the first fault.
+/// `at_server`, only the sites' types can be deferred.
+JobCheck check_job(const JobSpec& job, Catalog& catalog, bool at_server);
+
+/// Throws InputError if `filter`, built from `entry`, does not work at `point`.
+void check_filter_point(const ComponentEntry& entry, const Filter& filter, FilterPoint point);
+
+}  // namespace muster

@@ -1,0 +1,180 @@
+#include "core/job/job_spec.hpp"
+
+#include <array>
+
+#include <fmt/format.h>
+
+#include <muster/text.hpp>
+
+#include "core/base/file.hpp"
+#include "core/job/catalog.hpp"
+
+namespace muster {
+namespace {
+
+using Names = std::vector<std::string>;
+
+SideSpec read_side(OptionReader& side, const char* actors, ComponentKind kind, const OptionSource& source) {
+  return {.actors = read_entries(side, actors, kind, source),
+          .data_filters = read_entries(side, "task_data_filters", ComponentKind::filter, source),
+          .result_filters = read_entries(side, "task_result_filters", ComponentKind::filter, source),
+          .handlers = read_entries(side, "handlers", ComponentKind::handler, source),
+          .shared = read_entries(side, "components", ComponentKind::shared, source)};
+}
+
+SiteNeeds read_needs(Options& options) {
+  SiteNeeds needs{.min = options.get<std::size_t>("min", 1, "how many sites the job waits for", at_least(1)),
+                  .required = options.get<Names>("required", {}, "sites that it waits for"),
+                  .only = options.get<Names>("only", {}, "the only sites that may take part")};
+  for (const std::string& site : needs.required)
+    if (!needs.allows(site))
+      options.reject("required", fmt::format("{} is required, but \"only\" leaves it out", site));
+  const bool has_glob = std::ranges::any_of(
+      needs.only, [](const std::string& name) { return name.find_first_of("*?[") != std::string::npos; });
+  if (!needs.only.empty() && !has_glob && needs.only.size() < needs.min)
+    options.reject("min", fmt::format("the job needs {} sites, but \"only\" lists {}", needs.min, needs.only.size()));
+  return needs;
+}
+
+/// An executor's `problem` decides how labels are read for evaluation and prediction too, so `data` gets it.
+void share_problem(Setting& root, const std::vector<ComponentEntry>& executors) {
+  for (const ComponentEntry& executor : executors) {
+    const Setting* problem = executor.setting->find("problem");
+    if (problem == nullptr || problem->text == "auto" || !executor.type().starts_with("torch.")) continue;
+    Setting& data = root.find("data") != nullptr ? *root.find("data") : root.put("data", {.where = problem->where});
+    if (data.form != Setting::Form::map && data.form != Setting::Form::null) return;
+    const Setting* shared = data.find("problem");
+    if (shared != nullptr && shared->text != "auto" && shared->text != problem->text)
+      throw InputError(fmt::format("{}: the problem is {} here, but {} at {}", problem->where, problem->text,
+                                   shared->text, shared->where));
+    data.put("problem", *problem);
+  }
+}
+
+/// A table's statistics come from the dataset that each site trains on, unless the job has an executor for them.
+void add_statistics(JobSpec& job, const OptionSource& source) {
+  const std::vector<ComponentEntry> executors = job.site.actors;
+  const auto has_own = [](const ComponentEntry& entry) { return std::ranges::count(entry.tasks, "statistics") > 0; };
+  job.terms.pools_statistics = job.model && job.data.numeric_columns().size() > job.data.statistics.size();
+  if (job.data.numeric_columns().size() == job.data.statistics.size() || std::ranges::any_of(executors, has_own))
+    return;
+  for (const ComponentEntry& trainer : executors) {
+    if (!matches_any(trainer.tasks, "train") || trainer.setting->find("dataset") == nullptr) continue;
+    Setting& entry = job.root->find("site")->find("executors")->add({.where = trainer.setting->where});
+    for (const char* key : {"tasks", "type"}) entry.put(key, Setting::scalar("statistics"));
+    for (const char* key : {"sites", "dataset"}) entry.put(key, *trainer.setting->find(key));
+    job.site.actors.push_back(ComponentEntry::of(ComponentKind::executor, entry, source));
+  }
+}
+
+void read_terms(JobSpec& job, Options& reader) {
+  if (Options* compression = reader.optional_section("compression", "how tensors travel")) {
+    if (Options* entry = compression->optional_section("task_data", "to the sites"))
+      job.terms.task_data = Compression::read(*entry, false);
+    if (Options* entry = compression->optional_section("results", "to the server"))
+      job.terms.results = Compression::read(*entry, true);
+  }
+  for (const ComponentEntry& entry : job.server.actors) {
+    OptionSource source;
+    OptionReader controller(*entry.setting, entry.type(), source);
+    job.terms.controllers.push_back({entry.type(), SecureAggregation::read(controller)});
+  }
+}
+
+/// The job waits for the site of its first model, whose trainer is asked for that unless another executor is.
+void expect_first_model(JobSpec& job, const Setting& site) {
+  if (!job.sites.allows(site.text))
+    throw InputError(fmt::format("{}: sites.only leaves out {}", site.where, site.text));
+  if (std::ranges::count(job.sites.required, site.text) == 0) job.sites.required.push_back(site.text);
+
+  for (const char* task : {"submit_model", "train"})
+    for (ComponentEntry& entry : job.site.actors)
+      if (matches_any(entry.tasks, task) && matches_any(entry.sites, site.text)) {
+        entry.tasks.emplace_back("submit_model");
+        return;
+      }
+  throw InputError(
+      fmt::format("{}: no entry of site.executors takes the task \"submit_model\" at {}", site.where, site.text));
+}
+
+}  // namespace
+
+bool SiteNeeds::allows(const std::string& site) const { return only.empty() || matches_any(only, site); }
+
+std::string SiteNeeds::shortfall(const std::vector<std::string>& present) const {
+  Names absent;
+  for (const std::string& site : required)
+    if (!std::ranges::binary_search(present, site)) absent.push_back(site);
+  if (!absent.empty()) return list_names(absent);
+  if (present.size() >= min) return "";
+  const std::size_t lacking = min - present.size();
+  for (const std::string& site : only)
+    if (std::ranges::none_of(present, [&](const std::string& name) { return matches_any({site}, name); }))
+      absent.push_back(site);
+  return fmt::format("{} more site{}{} (needs {}, has {})", lacking, lacking == 1 ? "" : "s",
+                     absent.empty() ? "" : " of " + list_names(absent), min,
+                     present.empty() ? "none" : list_names(present));
+}
+
+const ComponentEntry* JobSpec::executor_of(const std::string& task, const std::string& at) const {
+  const auto executor = std::ranges::find_if(site.actors, [&](const ComponentEntry& entry) {
+    return matches_any(entry.tasks, task) && matches_any(entry.sites, at);
+  });
+  return executor == site.actors.end() ? nullptr : &*executor;
+}
+
+std::string JobSpec::dataset_of(const std::string& task, const std::string& at) const {
+  const ComponentEntry* executor = executor_of(task, at);
+  const Setting* dataset = executor == nullptr ? nullptr : executor->setting->find("dataset");
+  return dataset != nullptr ? dataset->text : "";
+}
+
+std::set<std::string> JobSpec::datasets_at(const std::string& at, const std::string& types) const {
+  std::set<std::string> names;
+  for (const ComponentEntry& executor : site.actors)
+    if (const Setting* dataset = executor.setting->find("dataset");
+        dataset != nullptr && matches_any(executor.sites, at) && matches_any({types}, executor.type()))
+      names.insert(dataset->text);
+  return names;
+}
+
+JobSpec load_job(const std::filesystem::path& folder, const std::vector<std::string>& overrides,
+                 const std::string& shown_as) {
+  return parse_job(read_text(folder / "job.yml"), folder, overrides, shown_as);
+}
+
+JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
+                  const std::vector<std::string>& overrides, const std::string& shown_as) {
+  JobSpec job{.folder = folder, .root = std::make_shared<Setting>(parse_yaml(text, shown_as))};
+  for (const std::string& assignment : overrides) apply_override(*job.root, assignment);
+
+  OptionSource source{.folder = folder, .confined = true};
+  OptionReader reader(*job.root, "a job", source);
+  job.name = reader.required<std::string>("name", "what the job is called");
+  job.seed = reader.get<std::int64_t>("seed", 0, "decides all randomness but privacy noise and keys");
+  job.sites = read_needs(reader.section("sites", "the sites that the job needs"));
+  if (Setting* model = reader.take("model")) {
+    for (const char* type : {"file", "from_site"})
+      if (model->find(type) != nullptr && model->find("type") == nullptr)
+        model->put("type", Setting::scalar(type)).where = model->where;
+    job.model = ComponentEntry::of(ComponentKind::model, *model, source);
+  }
+  OptionReader& server = reader.section("server", "what the server runs");
+  job.server = read_side(server, "controllers", ComponentKind::controller, source);
+  job.site = read_side(reader.section("site", "what each site runs"), "executors", ComponentKind::executor, source);
+  // A server that filters what sites see of the model does not mean them to have all of it.
+  job.share_result =
+      reader.get("share_result", job.server.data_filters.empty(), "gives sites the final and best models");
+  share_problem(*job.root, job.site.actors);
+  if (Options* data = reader.optional_section("data", "what all sites agree on")) job.data = DataSpec::read(*data);
+  if (const Setting* site = job.model ? job.model->setting->find("from_site") : nullptr) expect_first_model(job, *site);
+  add_statistics(job, source);
+  read_terms(job, reader);
+  reader.finish();
+  if (job.server.actors.empty())
+    server.reject("controllers", "a job needs at least one entry under server.controllers");
+  if (job.name.empty() || job.name.size() > 200) reader.reject("name", "a job's name must have 1 to 200 bytes");
+  return job;
+}
+
+}  // namespace muster

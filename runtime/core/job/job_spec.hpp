@@ -1,0 +1,72 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <muster/context.hpp>
+
+#include "core/job/component_entry.hpp"
+#include "core/job/job_terms.hpp"
+
+namespace muster {
+
+/// The components of one side: the server or a site.
+struct SideSpec {
+  /// Controllers at the server, executors at a site.
+  std::vector<ComponentEntry> actors;
+  std::vector<ComponentEntry> data_filters;
+  std::vector<ComponentEntry> result_filters;
+  std::vector<ComponentEntry> handlers;
+  std::vector<ComponentEntry> shared;
+  std::vector<ComponentEntry> datasets;
+};
+
+/// The sites that a job needs before it starts.
+struct SiteNeeds {
+  std::size_t min = 1;
+  std::vector<std::string> required;
+  /// Patterns; empty for any site.
+  std::vector<std::string> only;
+
+  bool allows(const std::string& site) const;
+  /// What `present`, which is sorted, lacks, by site name where it can. Empty if the needs are met.
+  std::string shortfall(const std::vector<std::string>& present) const;
+};
+
+/// job.yml. Building its components writes their defaults into `root`, so a copy is for one thread at a time.
+struct JobSpec {
+  std::filesystem::path folder;
+  std::shared_ptr<Setting> root;
+  std::string name;
+  std::int64_t seed = 0;
+  SiteNeeds sites;
+  std::optional<ComponentEntry> model;
+  DataSpec data;
+  JobTerms terms;
+  /// Whether sites get the final and best models.
+  bool share_result = true;
+  SideSpec server;
+  SideSpec site;
+
+  JobInfo info(std::string id) const {
+    return {std::move(id), name, folder, data, std::max(sites.min, sites.required.size())};
+  }
+  /// The executor that takes `task` at a site, if any.
+  const ComponentEntry* executor_of(const std::string& task, const std::string& at) const;
+  /// Its `dataset`. Empty if it names none.
+  std::string dataset_of(const std::string& task, const std::string& at) const;
+  /// The datasets that a site's executors name, of the executors whose type matches the pattern.
+  std::set<std::string> datasets_at(const std::string& at, const std::string& types = "*") const;
+};
+
+/// Reads job.yml with each `--set` applied. It builds no component. Messages call the file `shown_as`.
+JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
+                  const std::vector<std::string>& overrides, const std::string& shown_as = "job.yml");
+JobSpec load_job(const std::filesystem::path& folder, const std::vector<std::string>& overrides,
+                 const std::string& shown_as = "job.yml");
+
+}  // namespace muster

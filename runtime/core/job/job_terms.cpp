@@ -1,0 +1,42 @@
+#include "core/job/job_terms.hpp"
+
+#include <fmt/format.h>
+
+namespace muster {
+
+std::optional<SecureAggregation> SecureAggregation::read(Options& controller) {
+  Options* entry = controller.optional_section("secure_aggregation", "the server learns only the sum of the results");
+  if (entry == nullptr) return std::nullopt;
+  SecureAggregation secure;
+  secure.threshold = entry->required<std::size_t>(
+      "threshold", "the fewest sites in a sum; more than half of the cohort", {.min = 2, .max = max_sites});
+  secure.bits = std::stoi(entry->choice("bits", {"32", "64"}, "of each masked value of an update"));
+  secure.range =
+      entry->get("range", secure.range, "the largest magnitude of an update's values", {.min = 1e-9, .max = 1e18});
+  // A threshold that is missing is reported later, and must not pass for one of 0 until then.
+  return secure.threshold > 0 ? std::optional(secure) : std::nullopt;
+}
+
+void SecureAggregation::check(std::size_t cohort) const {
+  if (cohort > max_sites)
+    throw InputError(fmt::format("secure aggregation takes at most {} sites in a round; set a cohort", max_sites));
+  if (cohort < threshold)
+    throw InputError(
+        fmt::format("the threshold of secure aggregation is {}, but a round could have {} site(s); raise sites.min, "
+                    "cohort or quorum",
+                    threshold, cohort));
+  if (2 * threshold <= cohort)
+    throw InputError(
+        fmt::format("the threshold of secure aggregation is {}, and must be more than half of the cohort of {}, or the "
+                    "server could play one half against the other",
+                    threshold, cohort));
+}
+
+std::optional<SecureAggregation> JobTerms::secure_for(int controller) const {
+  if (controller >= 0 && controller < std::ssize(controllers)) return controllers[controller].secure;
+  if (std::ranges::any_of(controllers, [](const ControllerTerms& one) { return one.secure.has_value(); }))
+    throw Error(fmt::format("the job has no controller {}", controller));
+  return std::nullopt;
+}
+
+}  // namespace muster

@@ -1,0 +1,257 @@
+#include "core/job/option_reader.hpp"
+
+#include <cstdlib>
+
+#include <fmt/format.h>
+
+#include <muster/text.hpp>
+
+#include "core/base/file.hpp"
+#include "core/base/log.hpp"
+#include "core/job/catalog.hpp"
+#include "core/job/option_value.hpp"
+
+namespace muster {
+namespace {
+
+using Form = Setting::Form;
+
+std::vector<std::string> names_of(const std::vector<OptionRow>& rows) {
+  std::vector<std::string> names;
+  for (const OptionRow& row : rows)
+    if (std::ranges::find(names, row.name) == names.end()) names.push_back(row.name);
+  return names;
+}
+
+Setting default_setting(const OptionSpec& spec) {
+  Setting list{.form = Form::list};
+  for (const Value& value : *spec.fallback) list.add(Setting::scalar(format_option_value(spec, value)));
+  return spec.list ? list : list.items.front();
+}
+
+OptionRow row_of(const OptionSpec& spec) {
+  OptionRow row{.name = spec.name, .value = describe_option_value(spec), .help = spec.help};
+  if (spec.list) row.value = "a list, each " + row.value;
+  if (spec.required) row.fallback = "required";
+  if (spec.fallback) {
+    std::vector<std::string> texts;
+    for (const Value& value : *spec.fallback) texts.push_back(format_option_value(spec, value));
+    row.fallback = spec.list ? "[" + list_names(texts) + "]" : texts.front();
+  }
+  return row;
+}
+
+}  // namespace
+
+OptionReader::OptionReader(Setting& setting, std::string subject, OptionSource& source)
+    : setting_(setting), subject_(std::move(subject)), source_(source) {
+  if (setting.form == Form::null) setting.form = Form::map;
+  if (setting.form != Form::map)
+    throw InputError(fmt::format("{}: {} must be a mapping, as in {{key: value}}, with a space after each colon",
+                                 setting.where, subject_));
+}
+
+std::string OptionReader::locate(std::string_view name) const {
+  const Setting* entry = setting_.find(name);
+  return entry != nullptr ? entry->where : setting_.where;
+}
+
+Value OptionReader::convert(const OptionSpec& spec, const Setting& setting) const {
+  try {
+    if (setting.form == Form::null) throw InputError("has no value");
+    if (setting.form != Form::scalar)
+      throw InputError(fmt::format("must be {}, not a {}", describe_option_value(spec),
+                                   setting.form == Form::list ? "list" : "mapping"));
+    Value value = parse_option_value(spec, setting.text);
+    if (spec.type != OptionType::path) return value;
+    if (const char* home = secure_getenv("HOME");
+        home != nullptr && !source_.confined && setting.text.starts_with("~/"))
+      return setting.path = home + setting.text.substr(1);
+    try {
+      return setting.path =
+                 (source_.confined ? path_inside(source_.folder, setting.text) : source_.folder / setting.text)
+                     .string();
+    } catch (const InputError&) {
+      throw InputError(fmt::format("must be a path inside the job's folder, not \"{}\"", setting.text));
+    }
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: \"{}\" for {} {}", setting.where.empty() ? setting_.where : setting.where,
+                                 spec.name, subject_, error.what()));
+  }
+}
+
+std::optional<std::vector<Value>> OptionReader::read(const OptionSpec& spec) {
+  declared_.push_back(row_of(spec));
+  const Setting* entry = setting_.find(spec.name);
+  if (entry == nullptr) {
+    if (spec.required) missing_.push_back(declared_.back());
+    // A default path is the component's own, so writing it down would change where it starts from.
+    if (spec.fallback && spec.type != OptionType::path)
+      setting_.put(spec.name, default_setting(spec)).where = setting_.where;
+    return std::nullopt;
+  }
+  std::vector<Value> values;
+  if (spec.list && (entry->form == Form::list || entry->form == Form::null)) {
+    for (const Setting& item : entry->items) values.push_back(convert(spec, item));
+    if (values.empty() && spec.required)
+      reject(spec.name, fmt::format("\"{}\" for {} cannot be empty", spec.name, subject_));
+  } else {
+    values.push_back(convert(spec, *entry));
+  }
+  return values;
+}
+
+OptionReader& OptionReader::child(Setting& setting, std::string subject, std::string prefix) {
+  OptionReader& reader = children_.emplace_back(setting, std::move(subject), source_);
+  reader.prefix_ = std::move(prefix);
+  return reader;
+}
+
+OptionReader& OptionReader::section(std::string_view name, std::string_view help) {
+  if (setting_.find(name) == nullptr) setting_.put(std::string(name), {.where = setting_.where});
+  return *optional_section(name, help);
+}
+
+OptionReader* OptionReader::optional_section(std::string_view name, std::string_view help) {
+  declared_.push_back({.name = std::string(name), .value = "a mapping", .help = std::string(help)});
+  Setting* entry = setting_.find(name);
+  if (entry == nullptr && source_.describing) entry = &setting_.put(std::string(name), {});
+  return entry != nullptr ? &child(*entry, std::string(name), fmt::format("{}.", name)) : nullptr;
+}
+
+bool OptionReader::is_mapping(std::string_view name) const {
+  const Setting* entry = setting_.find(name);
+  return entry != nullptr ? entry->form == Form::map : source_.describing;
+}
+
+std::vector<std::string> OptionReader::keys() const {
+  std::vector<std::string> names;
+  for (const Setting& entry : setting_.items) names.push_back(entry.key);
+  return names;
+}
+
+Setting* OptionReader::take(std::string_view name) {
+  declared_.push_back({.name = std::string(name)});
+  Setting* entry = setting_.find(name);
+  return entry != nullptr && entry->form != Form::null ? entry : nullptr;
+}
+
+std::vector<Setting*> OptionReader::take_items(std::string_view name, Form form) {
+  Setting* entry = take(name);
+  std::vector<Setting*> items;
+  if (entry == nullptr) return items;
+  if (entry->form != form)
+    reject(name, fmt::format("\"{}\" must be {}", name,
+                             form == Form::list ? "a list, with \"- \" before each item" : "a mapping"));
+  for (Setting& item : entry->items) items.push_back(&item);
+  return items;
+}
+
+std::vector<Options*> OptionReader::sections(std::string_view name, std::string_view help) {
+  std::vector<Options*> readers;
+  for (Setting* item : take_items(name, Form::list))
+    readers.push_back(&child(*item, fmt::format("an item of {}", name), fmt::format("{}.N.", name)));
+  if (source_.describing && readers.empty())
+    readers.push_back(&child(setting_.put(std::string(name), {}), std::string(name), fmt::format("{}.N.", name)));
+  declared_.back() = {.name = std::string(name), .value = "a list of mappings", .help = std::string(help)};
+  return readers;
+}
+
+std::vector<std::pair<std::string, Options*>> OptionReader::named_sections(std::string_view name,
+                                                                           std::string_view help) {
+  std::vector<std::pair<std::string, Options*>> readers;
+  for (Setting* item : take_items(name, Form::map))
+    readers.emplace_back(item->key,
+                         &child(*item, fmt::format("{}.{}", name, item->key), fmt::format("{}.NAME.", name)));
+  declared_.back() = {.name = std::string(name), .value = "a mapping by name", .help = std::string(help)};
+  return readers;
+}
+
+std::shared_ptr<Component> OptionReader::build(ComponentKind kind, std::string_view name, std::string_view default_type,
+                                               std::string_view help) {
+  declared_.push_back({.name = std::string(name),
+                       .value = fmt::format("{{type: {}}}", to_string(kind)),
+                       .fallback = fmt::format("{{type: {}}}", default_type),
+                       .help = std::string(help)});
+  Setting* entry = setting_.find(name);
+  if (entry == nullptr) {
+    entry = &setting_.put(std::string(name), {.where = setting_.where});
+    entry->put("type", Setting::scalar(std::string(default_type))).where = setting_.where;
+  }
+  return OptionReader(*entry, std::string(name), source_).construct(kind);
+}
+
+std::shared_ptr<Component> OptionReader::construct(ComponentKind kind) {
+  const std::string_view key = type_key(kind);
+  const auto type = optional<std::string>(key, "");
+  if (!type) {
+    for (const Setting& entry : setting_.items)
+      if (!nearest_spelling(entry.key, {std::string(key)}).empty())
+        reject(entry.key, fmt::format("unknown option \"{}\" for {}; did you mean \"{}\"?", entry.key, subject_, key));
+    reject(key, fmt::format("{} needs a \"{}\"", subject_, key));
+  }
+  if (source_.types != nullptr && !matches_any(*source_.types, *type))
+    reject(key, fmt::format("the type {} is not in the site's policy.components", *type));
+  const ComponentType* found = source_.catalog->find(kind, *type);
+  if (found == nullptr && source_.catalog->plausibly_elsewhere(kind, *type))
+    reject(key, fmt::format("unknown {} \"{}\": no plugin here has it; build its plugin into the job's plugins folder, "
+                            "or list it under \"plugins\"",
+                            to_string(kind), *type));
+  if (found == nullptr)
+    reject(key,
+           fmt::format("unknown {} \"{}\"{}", to_string(kind), *type, suggest(*type, source_.catalog->names(kind))));
+  subject_ = *type;
+
+  std::shared_ptr<Component> component;
+  try {
+    component = found->make(*this);
+  } catch (const InputError&) {
+    reject_missing();
+    throw;
+  } catch (...) {
+    reject_missing();
+    throw InputError(fmt::format("{}: {} cannot be built: {}", setting_.where, subject_, current_error()));
+  }
+  finish();
+  return source_.built.emplace_back(component);
+}
+
+void OptionReader::reject_unknown() const {
+  const std::vector<std::string> known = names_of(declared_);
+  for (const Setting& entry : setting_.items)
+    if (std::ranges::find(known, entry.key) == known.end())
+      throw InputError(fmt::format("{}: unknown option \"{}\" for {}{}", entry.where, entry.key, subject_,
+                                   suggest(entry.key, known)));
+  for (const OptionReader& reader : children_) reader.reject_unknown();
+}
+
+void OptionReader::reject_missing() const {
+  for (const OptionRow& row : missing_) {
+    // When a constructor has tripped over a placeholder, its later options are undeclared, but a near miss is clear.
+    for (const Setting& entry : setting_.items)
+      if (std::ranges::find(declared_, entry.key, &OptionRow::name) == declared_.end() &&
+          !nearest_spelling(entry.key, {row.name}).empty())
+        reject(entry.key,
+               fmt::format("unknown option \"{}\" for {}; did you mean \"{}\"?", entry.key, subject_, row.name));
+    throw InputError(fmt::format("{}: {} needs \"{}\": {}", setting_.where, subject_, row.name, row.help));
+  }
+  for (const OptionReader& reader : children_) reader.reject_missing();
+}
+
+void OptionReader::finish() const {
+  reject_unknown();
+  reject_missing();
+}
+
+std::vector<OptionRow> OptionReader::rows() const {
+  std::vector<OptionRow> rows = declared_;
+  for (const OptionReader& reader : children_) {
+    for (OptionRow& row : reader.rows()) {
+      row.name = reader.prefix_ + row.name;
+      rows.push_back(std::move(row));
+    }
+  }
+  return rows;
+}
+
+}  // namespace muster

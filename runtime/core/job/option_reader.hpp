@@ -1,0 +1,90 @@
+#pragma once
+
+#include <filesystem>
+#include <list>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <muster/options.hpp>
+
+#include "core/job/setting.hpp"
+
+namespace muster {
+
+class Catalog;
+
+/// The key that names a component's type.
+constexpr std::string_view type_key(ComponentKind kind) { return kind == ComponentKind::dataset ? "format" : "type"; }
+
+/// One row of a component's reference.
+struct OptionRow {
+  std::string name;
+  std::string value;
+  /// The default as YAML, or "required", or empty.
+  std::string fallback;
+  std::string help;
+};
+
+/// What all the readers of one file share.
+struct OptionSource {
+  /// Where relative paths start.
+  std::filesystem::path folder;
+  /// Whether paths must stay inside that folder, as a job's must.
+  bool confined = false;
+  Catalog* catalog = nullptr;
+  /// The types that may be built, as patterns. Null for any.
+  const std::vector<std::string>* types = nullptr;
+  /// Makes optional sections appear, so that their options are declared too.
+  bool describing = false;
+  /// Every component built, nested ones included, in order of completion.
+  std::vector<std::shared_ptr<Component>> built;
+};
+
+/// Options over one YAML mapping. It writes each default that it uses into the mapping.
+class OptionReader final : public Options {
+ public:
+  /// `subject` names the mapping in messages, as in "fedavg".
+  OptionReader(Setting& setting, std::string subject, OptionSource& source);
+
+  OptionReader& section(std::string_view name, std::string_view help) override;
+  OptionReader* optional_section(std::string_view name, std::string_view help) override;
+  std::vector<Options*> sections(std::string_view name, std::string_view help) override;
+  std::vector<std::pair<std::string, Options*>> named_sections(std::string_view name, std::string_view help) override;
+
+  bool is_mapping(std::string_view name) const override;
+  std::vector<std::string> keys() const override;
+
+  /// Declares a key whose value the caller reads by itself. Null if it is absent or empty.
+  Setting* take(std::string_view name);
+  /// The items of such a value, which must be a list or a map.
+  std::vector<Setting*> take_items(std::string_view name, Setting::Form form);
+
+  /// Builds the component that this mapping's type names from the rest of it, and finishes.
+  std::shared_ptr<Component> construct(ComponentKind kind);
+  /// Throws InputError for a key that nobody declared, here or below, and then for a required one that is missing.
+  void finish() const;
+  std::vector<OptionRow> rows() const;
+
+ private:
+  std::optional<std::vector<Value>> read(const OptionSpec& spec) override;
+  std::shared_ptr<Component> build(ComponentKind kind, std::string_view name, std::string_view default_type,
+                                   std::string_view help) override;
+  std::string locate(std::string_view name) const override;
+
+  Value convert(const OptionSpec& spec, const Setting& setting) const;
+  OptionReader& child(Setting& setting, std::string subject, std::string prefix);
+  void reject_unknown() const;
+  void reject_missing() const;
+
+  Setting& setting_;
+  std::string subject_;
+  OptionSource& source_;
+  /// What stands before this reader's names in its parent's rows.
+  std::string prefix_;
+  std::vector<OptionRow> declared_;
+  std::vector<OptionRow> missing_;
+  std::list<OptionReader> children_;
+};
+
+}  // namespace muster

@@ -1,0 +1,132 @@
+#include <cmath>
+#include <random>
+#include <set>
+
+#include <fmt/format.h>
+
+#include <muster/round_rules.hpp>
+#include <muster/text.hpp>
+
+#include "core/job/option_value.hpp"
+
+namespace muster {
+
+RoundPolicy RoundPolicy::read(Options& options) {
+  RoundPolicy policy;
+  policy.round_timeout =
+      options.optional<Duration>("round_timeout", "fails an attempt at a round that takes longer", at_least(1));
+  policy.skip_failed =
+      options.choice("on_failed_round", {"retry", "skip"}, "skip uses up the round, and keeps the model") == "skip";
+  policy.max_failed_rounds = options.get("max_failed_rounds", policy.max_failed_rounds,
+                                         "failed attempts in a row that fail the job", at_least(1));
+  policy.wait_for_sites = options.get("wait_for_sites", policy.wait_for_sites,
+                                      "how long lost sites may hold up a round before the job fails");
+  Options& checkpoints = options.section("checkpoints", "the earlier models that are kept");
+  policy.checkpoint_every =
+      checkpoints.get("every", policy.checkpoint_every, "keeps the rounds that are a multiple of this", at_least(1));
+  policy.checkpoint_keep =
+      checkpoints.get("keep", policy.checkpoint_keep, "how many of those; the last model is always kept", at_least(1));
+  return policy;
+}
+
+RoundRules::RoundRules(Options& options, const std::optional<SecureAggregation>& secure)
+    : cohort_(options.optional<std::size_t>("cohort", "sites in a round; by default, all", at_least(1))),
+      first_come_(options.choice("select", {"random", "first_come"},
+                                 "how a cohort is chosen: by the seed, or by who asks first") == "first_come"),
+      join_window_(
+          options.optional<Duration>("join_window", "for first_come, how long sites can be admitted", at_least(1))),
+      grace_(options.get("grace", secure ? std::chrono::hours(24) : Duration(0),
+                         "how long to wait for stragglers once the quorum is met")),
+      result_window_(options.optional<Duration>("result_window", "how long to wait for a task's results", at_least(1))),
+      max_load_(options.optional<double>("max_load", "sites with a higher load average per core sit the round out",
+                                         above(0))) {
+  const auto quorum =
+      options.get<std::string>("quorum", secure ? std::to_string(secure->threshold) : "all",
+                               "results needed: all, a count, or a percentage of the cohort such as 80%");
+  try {
+    if (quorum.ends_with('%'))
+      percent_ = std::get<double>(parse_option_value({.type = OptionType::number, .range = {0, 100, true}},
+                                                     quorum.substr(0, quorum.find_last_not_of("% ") + 1)));
+    else if (quorum != "all")
+      quorum_ = std::get<std::int64_t>(parse_option_value({.type = OptionType::integer, .range = at_least(1)}, quorum));
+  } catch (const InputError&) {
+    options.reject("quorum",
+                   fmt::format("\"quorum\" must be all, a count, or a percentage such as 80%, not \"{}\"", quorum));
+  }
+  // More sites than the threshold allows in one sum take turns.
+  if (secure && !cohort_) cohort_ = std::min((2 * secure->threshold) - 1, SecureAggregation::max_sites);
+  if (cohort_ && quorum_ > *cohort_)
+    options.reject("quorum", fmt::format("a quorum of {} cannot be met by a cohort of {}", quorum_, *cohort_));
+  if (join_window_ && !first_come_) options.reject("join_window", "\"join_window\" needs \"select: first_come\"");
+}
+
+std::size_t RoundRules::quorum_of(std::size_t cohort) const {
+  // The margin keeps a product such as 7.000000000000001 from being rounded up to 8.
+  return quorum_ > 0
+             ? quorum_
+             : std::max<std::size_t>(
+                   1, static_cast<std::size_t>(std::ceil((percent_ * static_cast<double>(cohort) / 100) - 1e-9)));
+}
+
+std::vector<std::string> RoundRules::able_sites(Round& round) const {
+  if (!max_load_) return round.sites();
+  for (Duration wait(250);; wait = std::min<Duration>(wait * 2, std::chrono::seconds(10))) {
+    std::vector<std::string> able;
+    std::vector<std::string> overloaded;
+    for (const std::string& site : round.sites()) (round.load(site) > *max_load_ ? overloaded : able).push_back(site);
+    if (overloaded.empty() || (able.size() > overloaded.size() && able.size() >= quorum_)) return able;
+    round.wait(wait, fmt::format("waiting for the load at {} to fall to {}", list_names(overloaded), *max_load_));
+  }
+}
+
+Outcome RoundRules::ask(Round& round, Task task, BroadcastOptions options) const {
+  options.grace = grace_;
+  options.timeout = result_window_;
+  const bool masked = task.masked;
+  const std::size_t least = options.min_responses.value_or(0);
+  Outcome outcome = round.broadcast(std::move(task), std::move(options));
+  outcome.require_ok();
+  if (masked) round.unmask(outcome, least, result_window_);
+  return outcome;
+}
+
+Outcome RoundRules::ask_all(Round& round, Task task, const Choice& choose) const {
+  std::vector<std::string> able = able_sites(round);
+  BroadcastOptions options{.sites = choose ? choose(able) : able};
+  const std::size_t quorum = std::min(quorum_of(able.size()), able.size());
+  options.min_responses = std::min(quorum, options.sites.size());
+  // As many of those asked may fail as the quorum allows of all, so more are asked.
+  const std::size_t wanted = *options.min_responses + (able.size() - quorum);
+  if (options.sites.size() < wanted) {
+    std::erase_if(able, [chosen = std::set(options.sites.begin(), options.sites.end())](const std::string& site) {
+      return chosen.contains(site);
+    });
+    std::ranges::sample(able, std::back_inserter(options.sites),
+                        static_cast<std::ptrdiff_t>(wanted - options.sites.size()),
+                        std::mt19937_64(round.context().seed("spare sites")));
+  }
+  return ask(round, std::move(task), std::move(options));
+}
+
+std::size_t RoundRules::least_results(std::size_t sites) const {
+  const std::size_t able = max_load_ ? (sites / 2) + 1 : sites;
+  return quorum_of(std::min(cohort_.value_or(able), able));
+}
+
+Outcome RoundRules::ask_cohort(Round& round, Task task) const {
+  BroadcastOptions options{.sites = able_sites(round), .join_window = join_window_};
+  const std::size_t size = std::min(cohort_.value_or(options.sites.size()), options.sites.size());
+  options.min_responses = quorum_of(size);
+  if (first_come_) {
+    options.first_come = size;
+  } else if (size < options.sites.size()) {
+    // The attempt counts failures alone, so a restart or a pause draws the same cohort.
+    Context& context = round.context();
+    std::ranges::shuffle(options.sites,
+                         std::mt19937_64(context.seed(fmt::format("cohort {}", context.task().attempt))));
+    options.sites.resize(size);
+  }
+  return ask(round, std::move(task), std::move(options));
+}
+
+}  // namespace muster

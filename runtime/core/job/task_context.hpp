@@ -1,0 +1,80 @@
+#pragma once
+
+#include <string>
+
+#include "core/job/component_host.hpp"
+#include "core/tensor/durable_state.hpp"
+
+namespace muster {
+
+/// What the runtime knows about the call that a context is for. The pointers are borrowed, and may be null.
+struct CallScope {
+  TaskInfo task;
+  /// At the server, the site that the call is about.
+  std::string site;
+  Metadata peer;
+  const Payload* task_data = nullptr;
+  const Result* result = nullptr;
+  DurableState* state = nullptr;
+  /// What components have said of each site in this round.
+  std::map<std::string, Metadata>* notes = nullptr;
+};
+
+/// The Context of one task, one round or one event of a run.
+class TaskContext final : public Context {
+ public:
+  explicit TaskContext(Run& run, CallScope initial = {}) : scope(std::move(initial)), run_(run) {}
+  /// For a call within the round of `outer`, whose properties it starts with.
+  TaskContext(const TaskContext& outer, CallScope initial);
+
+  CallScope scope;
+
+  /// Fires `event` with `payload` open to its listeners.
+  void fire_with(Event event, Payload& payload);
+  Metadata public_properties() const;
+  /// Like seed(), but the same at every site.
+  std::uint64_t round_seed(std::string_view purpose) const { return seed_at("", purpose); }
+
+  const JobInfo& job() const override { return run_.setup_.job; }
+  const TaskInfo& task() const override { return scope.task; }
+  bool on_server() const override { return run_.setup_.site.empty(); }
+  const std::string& site() const override { return on_server() ? scope.site : run_.setup_.site; }
+  const Resources& resources() const override { return run_.setup_.resources; }
+  AbortSignal run_abort() const override { return AbortSignal(run_.setup_.abort); }
+  const Payload* task_data() const override { return scope.task_data; }
+  Payload* payload() override { return payload_; }
+  const Result* result() const override { return scope.result; }
+  const Metadata& peer() const override { return scope.peer; }
+
+  void log(LogLevel level, std::string_view message) override;
+  void report_metric(std::string_view name, double value, std::int64_t step) override;
+  void report_progress(double fraction) override;
+  void report_stat(std::string_view name, Value value) override;
+  void annotate(const std::string& site, const std::string& name, Value value) override;
+  std::uint64_t seed(std::string_view purpose) const override { return seed_at(site(), purpose); }
+  void secure_random(std::span<std::byte> out) const override;
+  std::string sign(std::string_view message) const override;
+  Dataset& dataset(const std::string& name) override;
+  Metadata dataset_entry(const std::string& name) override;
+  Model& model() override;
+  std::optional<Payload> load_state(const std::string& key) override;
+  void save_state(const std::string& key, Payload state) override;
+  using Context::set;
+  void set(const std::string& key, Value value, PropertyOptions options) override;
+  std::optional<Value> get(std::string_view key) const override;
+  void subscribe(const std::string& topic, TopicHandler handler) override;
+  void fatal_task_error(const std::string& cause) override;
+  void fatal_system_error(const std::string& cause) override;
+
+ private:
+  Component& shared_component(const std::string& id) override;
+  DurableState& state() const;
+  std::uint64_t seed_at(const std::string& site, std::string_view purpose) const;
+
+  Run& run_;
+  Payload* payload_ = nullptr;
+  /// Guarded by the run's mutex.
+  Run::Properties properties_;
+};
+
+}  // namespace muster

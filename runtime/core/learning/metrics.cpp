@@ -1,0 +1,268 @@
+#include <cmath>
+#include <ranges>
+
+#include <fmt/format.h>
+
+#include <muster/metrics.hpp>
+
+#include "core/learning/score_table.hpp"
+
+namespace muster {
+namespace {
+
+constexpr double undefined = std::numeric_limits<double>::quiet_NaN();
+constexpr std::array class_metrics{"precision", "recall", "f1", "iou"};
+
+/// The tensors of a tally: the sums of the loss and the errors, and a row for each class. Its scores are a third.
+constexpr const char* sums_name = "tally/sums";
+constexpr const char* classes_name = "tally/classes";
+
+constexpr std::int64_t max_classes = 65'536;
+
+double ratio(double part, double whole) { return whole > 0 ? part / whole : undefined; }
+double weight_of(std::span<const float> weights, std::size_t sample) { return weights.empty() ? 1 : weights[sample]; }
+
+/// Bins are 1/4096 wide in log-odds near even odds, where a young model's scores crowd, and 0.1% of them further out.
+std::int32_t bin_of(double probability) {
+  const double odds = std::log(probability) - std::log1p(-probability);
+  return std::isnan(odds) ? 0
+                          : static_cast<std::int32_t>(
+                                std::lround(std::clamp<double>(std::asinh(4 * odds) * 1024, -max_bin, max_bin)));
+}
+
+Metrics from_counts(double hits, double predicted, double actual) {
+  return {{"precision", ratio(hits, predicted)},
+          {"recall", ratio(hits, actual)},
+          {"f1", ratio(2 * hits, predicted + actual)},
+          {"iou", ratio(hits, predicted + actual - hits)},
+          {"support", actual}};
+}
+
+/// Over the classes where it is defined.
+double mean_of(const std::vector<Metrics>& classes, const char* metric, bool weighted) {
+  double sum = 0;
+  double total = 0;
+  for (const Metrics& one : classes) {
+    if (std::isnan(one.at(metric))) continue;
+    const double weight = weighted ? one.at("support") : 1;
+    sum += weight * one.at(metric);
+    total += weight;
+  }
+  return ratio(sum, total);
+}
+
+Tensor table_of(const char* name, const std::vector<double>& values, std::int64_t width) {
+  return {name, DType::f64, {std::ssize(values) / width, width}, Tensor::of(name, values).bytes()};
+}
+
+std::span<const double> rows_of(const Payload& result, const char* name, std::int64_t width, double most) {
+  const Tensor& tensor = result.at(name);
+  if (tensor.shape().size() != 2 || tensor.shape()[1] != width || static_cast<double>(tensor.shape()[0]) > most)
+    throw Error(fmt::format("tensor \"{}\" cannot have shape {}", name, to_string(tensor.shape())));
+  return tensor.values<double>();
+}
+
+double count_at(std::span<const double> values, std::size_t index) {
+  if (!std::isfinite(values[index]) || values[index] < 0) throw Error("its tally holds what cannot be a count");
+  return values[index];
+}
+
+}  // namespace
+
+void Tally::Errors::merge(const Errors& other) {
+  if (other.weight == 0) return;
+  const double gap = other.mean - mean;
+  const double share = other.weight / (weight + other.weight);
+  spread += other.spread + (gap * gap * weight * share);
+  mean += gap * share;
+  weight += other.weight;
+  squared += other.squared;
+  absolute += other.absolute;
+}
+
+void Tally::expect_classes(std::size_t count) {
+  if (classes_.empty()) classes_.resize(count);
+  if (classes_.size() != count)
+    throw Error(fmt::format("counts of {} classes cannot be pooled with counts of {}", count, classes_.size()));
+}
+
+void Tally::add_loss(double sum, double weight) {
+  loss_ += sum;
+  loss_weight_ += weight;
+}
+
+void Tally::add_classes(std::size_t classes, std::span<const std::int64_t> predicted,
+                        std::span<const std::int64_t> labels, std::span<const float> weights) {
+  expect_classes(classes);
+  for (std::size_t i = 0; i < labels.size(); ++i) {
+    if (labels[i] < 0) continue;
+    const double weight = weight_of(weights, i * weights.size() / labels.size());
+    classes_.at(predicted[i]).predicted += weight;
+    classes_.at(labels[i]).actual += weight;
+    if (predicted[i] == labels[i]) classes_[labels[i]].hits += weight;
+  }
+}
+
+void Tally::add_probabilities(std::span<const double> probabilities, std::span<const std::int64_t> labels,
+                              std::span<const float> weights) {
+  if (labels.empty()) return;
+  const std::size_t classes = probabilities.size() / labels.size();
+  expect_classes(classes);
+  std::vector<std::int64_t> predicted(labels.size());
+  for (std::size_t i = 0; i < labels.size(); ++i) {
+    const auto row = probabilities.subspan(i * classes, classes);
+    predicted[i] = std::ranges::max_element(row) - row.begin();
+    for (std::size_t one = 0; one < classes && classes <= max_ranked_classes && labels[i] >= 0; ++one)
+      classes_[one].scores[bin_of(row[one])][std::cmp_equal(labels[i], one) ? 1 : 0] += weight_of(weights, i);
+  }
+  add_classes(classes, predicted, labels, weights);
+}
+
+void Tally::add_values(std::span<const float> predicted, std::span<const float> targets,
+                       std::span<const float> weights) {
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    const double weight = weight_of(weights, i * weights.size() / targets.size());
+    const double error = static_cast<double>(predicted[i]) - targets[i];
+    errors_.merge({weight, weight * error * error, weight * std::abs(error), targets[i], 0});
+  }
+}
+
+void Tally::merge(const Tally& other) {
+  add_loss(other.loss_, other.loss_weight_);
+  errors_.merge(other.errors_);
+  if (!other.classes_.empty()) expect_classes(other.classes_.size());
+  for (std::size_t i = 0; i < other.classes_.size(); ++i) {
+    classes_[i].hits += other.classes_[i].hits;
+    classes_[i].predicted += other.classes_[i].predicted;
+    classes_[i].actual += other.classes_[i].actual;
+    for (const auto& [bin, counts] : other.classes_[i].scores)
+      for (const int side : {0, 1}) classes_[i].scores[bin][side] += counts[side];
+  }
+}
+
+std::vector<Metrics> Tally::by_class() const {
+  std::vector<Metrics> table;
+  for (const Class& one : classes_) {
+    Metrics& row = table.emplace_back(from_counts(one.hits, one.predicted, one.actual));
+    double negatives = 0;
+    double positives = 0;
+    double ordered = 0;
+    double precisions = 0;
+    for (const auto& [bin, counts] : std::views::reverse(one.scores)) {
+      ordered += counts[0] * (positives + (counts[1] / 2));
+      negatives += counts[0];
+      positives += counts[1];
+      if (counts[1] > 0) precisions += counts[1] * positives / (positives + negatives);
+    }
+    row["auc"] = ratio(ordered, negatives * positives);
+    row["auprc"] = ratio(precisions, positives);
+  }
+  return table;
+}
+
+Metrics Tally::metrics() const {
+  Metrics metrics;
+  if (loss_weight_ > 0) metrics["loss"] = loss_ / loss_weight_;
+  if (errors_.weight > 0)
+    metrics.insert({{"mse", errors_.squared / errors_.weight},
+                    {"rmse", std::sqrt(errors_.squared / errors_.weight)},
+                    {"mae", errors_.absolute / errors_.weight},
+                    {"r2", 1 - ratio(errors_.squared, errors_.spread)}});
+  if (classes_.empty()) return metrics;
+  double hits = 0;
+  double total = 0;
+  for (const Class& one : classes_) {
+    hits += one.hits;
+    total += one.actual;
+  }
+  metrics["accuracy"] = ratio(hits, total);
+  const std::vector<Metrics> table = by_class();
+  const Metrics micro = from_counts(hits, total, total);
+  for (const std::string name : class_metrics) {
+    metrics[name + "_macro"] = mean_of(table, name.c_str(), false);
+    metrics[name + "_weighted"] = mean_of(table, name.c_str(), true);
+    metrics[name + "_micro"] = micro.at(name);
+  }
+  if (!classes_.back().scores.empty())
+    for (const char* name : {"auc", "auprc"})
+      metrics[name] = table.size() == 2 ? table[1].at(name) : mean_of(table, name, false);
+  return metrics;
+}
+
+Payload Tally::result(std::int64_t samples) const {
+  std::vector<double> counts;
+  std::vector<ScoreRow> scores;
+  for (std::size_t index = 0; const Class& one : classes_) {
+    counts.insert(counts.end(), {one.hits, one.predicted, one.actual});
+    for (const auto& [bin, pair] : one.scores) scores.push_back({index, bin, pair[0], pair[1]});
+    ++index;
+  }
+  const auto& [weight, squared, absolute, mean, spread] = errors_;
+  return {.kind = PayloadKind::metrics,
+          .tensors = {table_of(sums_name, {loss_, loss_weight_, weight, squared, absolute, mean, spread}, 7),
+                      table_of(classes_name, counts, 3), encode_scores(scores)},
+          .samples = samples,
+          .metrics = metrics()};
+}
+
+std::optional<Tally> Tally::of(const Payload& result) {
+  if (result.find(sums_name) == nullptr) return std::nullopt;
+  const auto sums = rows_of(result, sums_name, 7, 1);
+  if (sums.empty()) throw Error("its tally has no sums");
+  Tally tally;
+  tally.add_loss(sums[0], count_at(sums, 1));
+  tally.errors_ = {count_at(sums, 2), sums[3], sums[4], sums[5], sums[6]};
+  const auto counts = rows_of(result, classes_name, 3, max_classes);
+  for (std::size_t at = 0; at < counts.size(); at += 3)
+    tally.classes_.push_back({count_at(counts, at), count_at(counts, at + 1), count_at(counts, at + 2)});
+  for (const ScoreRow& row : decode_scores(result)) {
+    if (row.label >= tally.classes_.size()) throw Error("its tally has scores of an unknown class");
+    Histogram& scores = tally.classes_[row.label].scores;
+    scores.emplace_hint(scores.end(), row.bin, std::array{row.negatives, row.positives});
+  }
+  return tally;
+}
+
+std::optional<Tally> Tally::pool(const std::vector<Result>& results) {
+  Tally pooled;
+  for (const Result& result : results) {
+    if (result.payload.samples <= 0) continue;
+    try {
+      const auto tally = of(result.payload);
+      if (!tally) return std::nullopt;
+      pooled.merge(*tally);
+    } catch (const Error& error) {
+      throw RoundFailed(fmt::format("the metrics of {} are unusable: {}", result.site, error.what()));
+    }
+  }
+  return pooled;
+}
+
+Metrics pool_metrics(const std::vector<Result>& results) {
+  Metrics sums;
+  Metrics counts;
+  for (const Result& result : results) {
+    if (result.payload.samples <= 0) continue;
+    for (const auto& [name, value] : result.payload.metrics) {
+      sums[name] += value * static_cast<double>(result.payload.samples);
+      counts[name] += static_cast<double>(result.payload.samples);
+    }
+  }
+  for (auto& [name, sum] : sums) sum /= counts[name];
+  Metrics pooled = Tally::pool(results).value_or(Tally()).metrics();
+  pooled.merge(sums);
+  return pooled;
+}
+
+const std::map<std::string, bool>& known_metrics() {
+  static const auto known = [] {
+    std::map<std::string, bool> rises{{"loss", false},    {"mse", false}, {"rmse", false}, {"mae", false},
+                                      {"accuracy", true}, {"auc", true},  {"auprc", true}, {"r2", true}};
+    for (const std::string name : class_metrics)
+      for (const char* mean : {"_macro", "_micro", "_weighted"}) rises[name + mean] = true;
+    return rises;
+  }();
+  return known;
+}
+
+}  // namespace muster

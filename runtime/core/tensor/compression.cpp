@@ -1,0 +1,173 @@
+#include "core/tensor/compression.hpp"
+
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "core/base/digest.hpp"
+#include "core/tensor/packing.hpp"
+
+namespace muster {
+namespace {
+
+using namespace packing;
+using proto::Packed;
+
+template <class Visit>
+void each_block(const Tensor& tensor, std::size_t block, Visit visit) {
+  std::vector<double> values;
+  for (std::size_t first = 0; first < tensor.size(); first += block) {
+    values.resize(std::min(block, tensor.size() - first));
+    tensor.read(first, values);
+    visit(first, values);
+  }
+}
+
+Tensor flat(const std::string& name, DType dtype, std::size_t size) {
+  return Tensor::zeros(name, dtype, {static_cast<std::int64_t>(size)});
+}
+
+Tensor cast(const Tensor& tensor, DType dtype) {
+  Tensor narrow = flat(tensor.name(), dtype, tensor.size());
+  each_block(tensor, place_block,
+             [&](std::size_t first, const std::vector<double>& values) { narrow.write(first, values); });
+  if (!narrow.finite())
+    throw Error(fmt::format("tensor \"{}\" has a value beyond the range of {}; cast to bf16 instead", tensor.name(),
+                            to_string(dtype)));
+  return narrow;
+}
+
+void quantize(const Tensor& tensor, unsigned bits, std::vector<Tensor>& out) {
+  Tensor codes = flat(tensor.name(), DType::u8, blocks_of(tensor.size() * bits, 8));
+  Tensor ranges = flat(tensor.name() + "#ranges", tensor.dtype(), 2 * blocks_of(tensor.size(), code_block));
+  const auto bytes = codes.mutable_values<std::uint8_t>();
+  const double levels = (1U << bits) - 1;
+  each_block(tensor, code_block, [&](std::size_t first, const std::vector<double>& values) {
+    const auto [least, greatest] = std::ranges::minmax(values);
+    ranges.write(2 * (first / code_block), std::array{least, greatest});
+    const double step = (greatest / levels) - (least / levels);
+    for (std::size_t i = 0, bit = first * bits; i < values.size() && step > 0; ++i, bit += bits)
+      bytes[bit / 8] |= static_cast<unsigned>(std::min(levels, std::floor(((values[i] - least) / step) + 0.5)))
+                        << (bit % 8);
+  });
+  out.insert(out.end(), {std::move(codes), std::move(ranges)});
+}
+
+std::size_t share_of(std::size_t count, double keep) {
+  return std::min(count, static_cast<std::size_t>(std::ceil((keep * static_cast<double>(count)) - 1e-9)));
+}
+
+/// Picks the largest values of several tensors together. Of equal ones, the earlier.
+class Largest {
+ public:
+  Largest(const std::vector<Tensor>& tensors, double keep) {
+    std::vector<float> magnitudes;
+    for (const Tensor& tensor : tensors)
+      each_block(tensor, place_block, [&](std::size_t, const std::vector<double>& values) {
+        std::ranges::transform(values, std::back_inserter(magnitudes), magnitude);
+      });
+    const std::span kept(magnitudes.data(), share_of(magnitudes.size(), keep));
+    if (kept.empty()) return;
+    std::ranges::nth_element(magnitudes, magnitudes.begin() + std::ssize(kept) - 1, std::greater());
+    least_ = kept.back();
+    ties_ = std::ranges::count(kept, least_);
+  }
+
+  std::vector<double> take(const Tensor& tensor, std::vector<Tensor>& out) {
+    std::vector<double> kept;
+    std::vector<std::int16_t> places;
+    std::vector<std::int64_t> ends;
+    each_block(tensor, place_block, [&](std::size_t, const std::vector<double>& values) {
+      for (std::size_t i = 0; i < values.size(); ++i) {
+        if (magnitude(values[i]) < least_ || (magnitude(values[i]) == least_ && --ties_ < 0)) continue;
+        kept.push_back(values[i]);
+        places.push_back(static_cast<std::int16_t>(i));
+      }
+      ends.push_back(std::ssize(kept));
+    });
+    out.insert(out.end(), {Tensor::of(tensor.name() + "#places", places), Tensor::of(tensor.name() + "#ends", ends)});
+    return kept;
+  }
+
+ private:
+  static float magnitude(double value) {
+    return static_cast<float>(std::min<double>(std::abs(value), std::numeric_limits<float>::max()));
+  }
+
+  float least_ = std::numeric_limits<float>::infinity();
+  std::ptrdiff_t ties_ = 0;
+};
+
+std::vector<double> take_at_random(const Tensor& tensor, const RandomChoice& choice) {
+  std::vector<double> kept;
+  each_block(tensor, place_block, [&](std::size_t first, const std::vector<double>& values) {
+    while (kept.size() < choice.kept && choice.place(kept.size()) < first + values.size())
+      kept.push_back(values[choice.place(kept.size()) - first]);
+  });
+  return kept;
+}
+
+}  // namespace
+
+Compression Compression::read(Options& entry, bool for_results) {
+  const auto read_bits = [&entry](std::optional<unsigned> bits) {
+    if (bits && bits != 8 && bits != 4) entry.reject("bits", "\"bits\" must be 8 or 4");
+    return bits.value_or(0);
+  };
+  const std::string type = entry.choice("type", {"quantize", "cast", "sparsify"}, "the method");
+  if (type == "cast")
+    return {.cast =
+                entry.choice("dtype", {"f16", "bf16"}, "what values travel as") == "f16" ? DType::f16 : DType::bf16};
+  if (type == "quantize") return {.bits = read_bits(entry.get("bits", 8U, "for each value"))};
+  if (!for_results) entry.reject("type", "a site needs the whole model, so only results can be sparsified");
+  return {.bits = read_bits(entry.optional<unsigned>("bits", "quantizes the values that are kept")),
+          .choice = entry.choice("select", {"largest", "random"}, "which values are kept") == "largest"
+                        ? Packed::LARGEST
+                        : Packed::RANDOM,
+          .keep = entry.required<double>("keep", "the share of the update that is sent", {0, 1, true})};
+}
+
+std::vector<Tensor> compress(const std::vector<Tensor>& tensors, const Compression& how, std::uint64_t seed,
+                             PackedList& packed) {
+  std::vector<Tensor> out;
+  std::vector<Tensor> floating;
+  for (const Tensor& tensor : tensors) {
+    const bool gains = tensor.size() > 0 && is_floating(tensor.dtype()) && (!how.cast || size_of(tensor.dtype()) != 2);
+    // A variance that is off by a little can be negative.
+    const bool statistic = tensor.name().ends_with("running_var") || tensor.name().ends_with("running_mean");
+    (gains && !statistic && tensor.finite() ? floating : out).push_back(tensor);
+  }
+  std::optional<Largest> largest;
+  if (how.choice == Packed::LARGEST) largest.emplace(floating, how.keep);
+  for (Tensor& tensor : floating) {
+    Packed& entry = *packed.Add();
+    entry.set_name(tensor.name());
+    entry.set_dtype(static_cast<std::uint32_t>(tensor.dtype()));
+    entry.mutable_shape()->Assign(tensor.shape().begin(), tensor.shape().end());
+    entry.set_choice(how.choice);
+    entry.set_bits(how.bits);
+    if (how.choice == Packed::RANDOM) entry.set_seed(seed_of({std::to_string(seed), tensor.name()}));
+    if (how.choice != Packed::ALL) {
+      const std::vector<double> kept =
+          largest ? largest->take(tensor, out)
+                  : take_at_random(tensor, {tensor.size(), share_of(tensor.size(), how.keep), entry.seed()});
+      tensor = flat(tensor.name(), tensor.dtype(), kept.size());
+      tensor.write(0, kept);
+    }
+    entry.set_kept(tensor.size());
+    if (how.bits > 0)
+      quantize(tensor, how.bits, out);
+    else
+      out.push_back(how.cast ? cast(tensor, *how.cast) : tensor);
+  }
+  return out;
+}
+
+std::size_t bytes_in(const std::vector<Tensor>& tensors) {
+  std::size_t total = 0;
+  for (const Tensor& tensor : tensors)
+    if (__builtin_add_overflow(total, tensor.bytes().size(), &total)) return std::numeric_limits<std::size_t>::max();
+  return total;
+}
+
+}  // namespace muster

@@ -1,0 +1,67 @@
+#include "rounds/job_state.hpp"
+
+#include "core/tensor/payload_codec.hpp"
+#include "core/tensor/safetensors.hpp"
+
+namespace muster {
+google::protobuf::RepeatedPtrField<proto::MetricGroup> encode_groups(const MetricGroups& groups,
+                                                                     const std::set<std::string>& averaged) {
+  google::protobuf::RepeatedPtrField<proto::MetricGroup> encoded;
+  for (const auto& [name, metrics] : groups) {
+    proto::MetricGroup& group = *encoded.Add();
+    group.set_name(name);
+    group.set_averaged(averaged.contains(name));
+    *group.mutable_metrics() = encode_metrics(metrics);
+  }
+  return encoded;
+}
+
+Metrics decode_group(const proto::MetricGroup& group) {
+  Metrics metrics;
+  for (const auto& metric : group.metrics()) metrics[metric.name()] = metric.value();
+  return metrics;
+}
+
+void add_member(StoredMembers& members, const std::string& site, const std::string& version) {
+  auto& member = *members.Add();
+  member.set_site(site);
+  member.set_state(version);
+}
+
+std::string state_of(const StoredMembers& members, const std::string& site) {
+  const auto found = std::ranges::lower_bound(members, site, {}, &proto::Checkpoint::Member::site);
+  return found != members.end() && found->site() == site ? found->state() : "";
+}
+
+Departures encode_departures(const std::map<std::string, std::string>& sentence_by_site) {
+  Departures departures;
+  for (const auto& [site, sentence] : sentence_by_site) {
+    auto& departure = *departures.Add();
+    departure.set_site(site);
+    departure.set_sentence(sentence);
+  }
+  return departures;
+}
+
+std::vector<std::string> sentences_of(const Departures& departures) {
+  std::vector<std::string> sentences;
+  for (const auto& departure : departures)
+    if (sentences.size() < 10 && std::ranges::find(sentences, departure.sentence()) == sentences.end())
+      sentences.push_back(departure.sentence());
+  return sentences;
+}
+
+void JobState::keep_best(const std::string& group, const Metrics& scores) {
+  const auto old =
+      std::ranges::find(*stored.mutable_best(), group, [](const auto& best) { return best.group().name(); });
+  auto& best = old == stored.mutable_best()->end() ? *stored.add_best() : *old;
+  best.Clear();
+  best.set_sequence(stored.sequence() + 1);
+  *best.mutable_group() = encode_groups({{group, scores}})[0];
+  for (const auto& [site, version] : members)
+    if (!version.empty()) add_member(*best.mutable_members(), site, version);
+  if (!model.tensors.empty()) sort_for_storage(new_models[best_path(group)] = model.tensors);
+  for (const auto& [name, own] : personal) new_models[fmt::format("best/{}/{}.safetensors", group, name)] = own;
+}
+
+}  // namespace muster

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "core/tensor/durable_state.hpp"
+#include "store/records.pb.h"
+
+namespace muster {
+
+using MetricGroups = std::map<std::string, Metrics>;
+google::protobuf::RepeatedPtrField<proto::MetricGroup> encode_groups(const MetricGroups& groups,
+                                                                     const std::set<std::string>& averaged = {});
+
+Metrics decode_group(const proto::MetricGroup& group);
+
+using StoredMembers = google::protobuf::RepeatedPtrField<proto::Checkpoint::Member>;
+void add_member(StoredMembers& members, const std::string& site, const std::string& version);
+/// The version of a site's state. `members` is in order of name.
+std::string state_of(const StoredMembers& members, const std::string& site);
+inline std::string best_path(const std::string& group) { return "best/" + group + ".safetensors"; }
+
+inline std::string personal_path(const std::string& name) { return "personal/" + name + ".safetensors"; }
+
+using Departures = google::protobuf::RepeatedPtrField<proto::Checkpoint::Departure>;
+Departures encode_departures(const std::map<std::string, std::string>& sentence_by_site);
+/// The first few, each once.
+std::vector<std::string> sentences_of(const Departures& departures);
+
+/// A checkpoint as the running job holds it. An attempt at a round changes a copy, which is cheap to make.
+struct JobState {
+  /// Where the job stands, and the blobs as they were last stored.
+  proto::Checkpoint stored;
+  Payload model;
+  DurableState components;
+  /// The job's sites, each with the version of its durable state.
+  std::map<std::string, std::string> members;
+  /// Files for the result folder that have yet to be stored.
+  std::map<std::string, Bytes> new_files;
+  /// Likewise the best models, by path.
+  std::map<std::string, std::vector<Tensor>> new_models;
+  MetricGroups metrics;
+  /// The groups that hold means of the sites' values.
+  std::set<std::string> averaged;
+  std::map<std::string, std::vector<Tensor>> personal;
+
+  /// Notes the model and the sites' states, as they are now, as the best of `group`.
+  void keep_best(const std::string& group, const Metrics& scores);
+};
+
+}  // namespace muster

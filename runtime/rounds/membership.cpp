@@ -1,0 +1,75 @@
+#include "rounds/membership.hpp"
+
+#include <ranges>
+
+#include <fmt/ranges.h>
+
+#include <muster/text.hpp>
+
+#include "core/job/task_context.hpp"
+#include "rounds/job_state.hpp"
+
+namespace muster {
+
+Membership::Roll Membership::call_roll(const Members* committed) {
+  const Attendance attendance = exchange_.attendance();
+  Members members = committed != nullptr ? *committed : Members();
+  std::vector<std::string> preparing;
+  for (const std::string& speaker : attendance.invited) {
+    for (const std::string& site : roster_.sites_of(speaker)) {
+      if (attendance.retired.contains(site) || !needs_.allows(site))
+        members.erase(site);
+      else if (members.contains(site) || roster_.lost(site))
+        continue;
+      else if (attendance.joined.contains(speaker))
+        members.try_emplace(site);
+      else
+        preparing.push_back(site);
+    }
+  }
+  const auto names = std::views::keys(members);
+  const std::string shortfall = needs_.shortfall({names.begin(), names.end()});
+  // The first round waits for all who were asked, so that it does not depend on whose worker starts fastest.
+  if (!preparing.empty() && (committed == nullptr || !shortfall.empty()))
+    return {.waiting = "waiting for " + list_names(preparing) + " to prepare the job"};
+  if (!shortfall.empty() && attendance.retired.empty()) return {.waiting = "waiting for " + shortfall};
+  if (!shortfall.empty())
+    throw Error(fmt::to_string(fmt::join(sentences_of(encode_departures(attendance.retired)), "; ")));
+
+  std::vector<std::string> added;
+  for (const std::string& site : names)
+    if (announced_.emplace(site, false).second) added.push_back(site);
+  if (!added.empty()) run_.log().info("taking part: {}", list_names(added));
+  for (const std::string& site : added) announce(Event::site_joined, site);
+  return {std::move(members)};
+}
+
+void Membership::announce(Event event, const std::string& site) {
+  TaskContext context(run_, {.site = site});
+  run_.announce(event, context);
+}
+
+void Membership::announce_changes() {
+  const std::uint64_t changes = roster_.changes();
+  if (std::exchange(roster_changes_, changes) == changes) return;
+  for (auto& [site, lost] : announced_) {
+    if (roster_.lost(site) == lost) continue;
+    lost = !lost;
+    run_.log().write(lost ? LogLevel::warning : LogLevel::info, site + (lost ? " is lost" : " is back"));
+    announce(lost ? Event::site_lost : Event::site_joined, site);
+  }
+}
+
+bool Membership::dismiss_newcomers(const proto::RoundRecord& failed, const Members& committed) {
+  bool dismissed = false;
+  for (const auto& site : failed.sites()) {
+    if (site.cause().empty() || site.status() == to_string(Status::task_aborted) || committed.contains(site.name()))
+      continue;
+    exchange_.dismiss(site.name(), fmt::format("{} joined late and failed in its first round, so it is left out: {}",
+                                               site.name(), site.cause()));
+    dismissed = true;
+  }
+  return dismissed;
+}
+
+}  // namespace muster

@@ -1,0 +1,76 @@
+#include "server/jobs/checkpoints.hpp"
+
+#include <fmt/format.h>
+
+#include <muster/safetensors.hpp>
+
+#include "core/base/digest.hpp"
+#include "core/tensor/payload_codec.hpp"
+#include "core/tensor/safetensors.hpp"
+#include "wire/kit.hpp"
+
+namespace muster {
+namespace {
+
+proto::BlobRef& file_at(proto::Checkpoint& checkpoint, const std::string& path) {
+  const auto old = std::ranges::find(*checkpoint.mutable_files(), path, &proto::Checkpoint::File::path);
+  auto& file = old == checkpoint.mutable_files()->end() ? *checkpoint.add_files() : *old;
+  file.set_path(path);
+  return *file.mutable_blob();
+}
+
+std::string checked_name(const std::string& name) {
+  if (!valid_name(name)) throw Error(fmt::format("a personal model cannot be named \"{}\"", name));
+  return name;
+}
+
+}  // namespace
+
+JobState restore_state(const JobArchive& archive, const proto::Checkpoint& checkpoint) {
+  JobState state{.stored = checkpoint,
+                 .model = decode_payload(checkpoint.model_head(), archive.blobs().open_verified(checkpoint.model()))};
+  if (checkpoint.has_state())
+    state.components = DurableState::decode(archive.blobs().open_verified(checkpoint.state()));
+  for (const auto& member : checkpoint.members()) state.members.emplace(member.site(), member.state());
+  for (const auto& group : checkpoint.metrics()) {
+    state.metrics[group.name()] = decode_group(group);
+    if (group.averaged()) state.averaged.insert(group.name());
+  }
+  for (const auto& file : checkpoint.files())
+    if (const std::string name = std::filesystem::path(file.path()).stem(); file.path() == personal_path(name))
+      state.personal[name] = parse_safetensors(archive.blobs().open_verified(file.blob()));
+  return state;
+}
+
+void commit_state(JobArchive& archive, JobState& state, TensorEncoder& encoder, const proto::RoundRecord* attempt,
+                  const RoundPolicy& policy) {
+  proto::Checkpoint& stored = state.stored;
+  const BlobFolder& blobs = archive.blobs();
+  // The next round must see the model just as it would after a restart.
+  sort_for_storage(state.model.tensors);
+  const EncodedTensors& tensors = encoder.encode(state.model.tensors);
+  if (tensors.digest != stored.model().sha256()) *stored.mutable_model() = blobs.put(tensors.blob, tensors.digest);
+  *stored.mutable_model_head() = encode_head(state.model);
+  if (std::exchange(state.components.changed, false)) {
+    const Blob blob = state.components.encode();
+    *stored.mutable_state() = blobs.put(blob, sha256(blob));
+  }
+  for (const auto& [path, contents] : std::exchange(state.new_files, {}))
+    file_at(stored, path) = blobs.put(contents, sha256(contents));
+  for (const auto& [path, kept] : std::exchange(state.new_models, {})) {
+    const EncodedTensors& best = encoder.encode(kept);
+    file_at(stored, path) = best.digest == stored.model().sha256() ? stored.model() : blobs.put(best.blob, best.digest);
+  }
+  for (auto& [name, own] : state.personal) {
+    sort_for_storage(own);
+    const Blob blob = encode_tensors(own);
+    proto::BlobRef& file = file_at(stored, personal_path(checked_name(name)));
+    if (const std::string digest = sha256(blob); digest != file.sha256()) file = blobs.put(blob, digest);
+  }
+  stored.clear_members();
+  for (const auto& [site, version] : state.members) add_member(*stored.mutable_members(), site, version);
+  *stored.mutable_metrics() = encode_groups(state.metrics, state.averaged);
+  archive.commit(stored, attempt, policy);
+}
+
+}  // namespace muster

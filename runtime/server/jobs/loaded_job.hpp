@@ -1,0 +1,23 @@
+#pragma once
+
+#include "core/job/code_policy.hpp"
+#include "core/job/job_check.hpp"
+#include "store/records.pb.h"
+#include "wire/bundle.hpp"
+
+namespace muster {
+
+proto::Bundle bundle_of(const proto::JobRecord& record);
+
+/// A submitted job, read from its unpacked folder and checked, with the types that it may use at this server.
+struct LoadedJob {
+  /// A job's own code is loaded only if `policy` allows it. If not, the job may still run, with its code at the
+  /// sites alone. Throws InputError.
+  LoadedJob(const OpenedBundle& bundle, const std::filesystem::path& folder, const CodePolicy& policy);
+
+  Catalog catalog;
+  JobSpec spec;
+  JobCheck check;
+};
+
+}  // namespace muster

@@ -1,0 +1,414 @@
+#include "server/jobs/scheduler.hpp"
+
+#include <ranges>
+
+#include <fmt/ranges.h>
+
+#include <muster/text.hpp>
+
+#include "core/base/digest.hpp"
+#include "core/base/file.hpp"
+#include "core/base/memory.hpp"
+#include "server/api/reports.hpp"
+#include "server/jobs/submission.hpp"
+
+namespace muster {
+namespace {
+
+using Record = proto::JobRecord;
+
+constexpr Duration tick(250);
+/// A job that the server keeps dying under may be the cause, and would otherwise take all other jobs with it.
+constexpr int max_crashes = 5;
+
+/// As in "the job has ...".
+std::string ending_of(Record::State state) { return state == Record::ABORTED ? "been aborted" : state_name(state); }
+
+/// A slip in a retune must not fail a job that is running well.
+void check_quorum(const std::string& assignment, std::size_t sites) {
+  const std::size_t at = assignment.find(".quorum=");
+  if (at == std::string::npos || assignment.find('%') != std::string::npos) return;
+  if (const auto quorum = std::strtoull(assignment.c_str() + assignment.find('=', at) + 1, nullptr, 10); quorum > sites)
+    throw InputError(fmt::format("a quorum of {} cannot be met by the job's {} site(s)", quorum, sites));
+}
+
+/// The connected sites that a job allows.
+struct Candidates {
+  /// The speakers that have room for another job, and their sites.
+  std::vector<std::string> speakers;
+  std::vector<std::string> free;
+  std::vector<std::string> busy;
+
+  Candidates(const Roster& roster, const SiteNeeds& needs) {
+    for (const auto& [speaker, has_room] : roster.available()) {
+      std::vector<std::string> sites = roster.sites_of(speaker);
+      std::erase_if(sites, [&](const std::string& site) { return !needs.allows(site); });
+      if (has_room && !sites.empty()) speakers.push_back(speaker);
+      std::ranges::move(sites, std::back_inserter(has_room ? free : busy));
+    }
+    std::ranges::sort(free);
+  }
+};
+
+}  // namespace
+
+Scheduler::Scheduler(const ServerParts& server, Store& store, std::filesystem::path workspace, bool unbroken, Log log)
+    : server_(server), store_(store), workspace_(std::move(workspace)), log_(std::move(log)) {
+  // A job that goes on must know who lies below which edge before anyone has connected.
+  for (const proto::Participant& known : store_.participants()) server_.roster.place(known.name(), known.via());
+  for (const Record& record : store_.jobs())
+    jobs_.push_back({record, std::make_shared<JobArchive>(store_, workspace_, record.id())});
+  const std::scoped_lock lock(mutex_);
+  for (Job& job : jobs_) {
+    const Record& record = job.record;
+    if (is_final(record.state())) continue;
+    try {
+      job.needs = parse_job(record.resolved(), job.archive->job_folder(), {}).sites;
+      if (record.state() == Record::RUNNING) recover(job, unbroken);
+    } catch (const std::exception& error) {
+      finish(job, Record::FAILED, error.what());
+    }
+  }
+  thread_ = std::jthread([this](const std::stop_token& stop) { work(stop); });
+}
+
+void Scheduler::recover(Job& job, bool unbroken) {
+  const auto last = job.archive->latest();
+  const std::int64_t position = last ? last->sequence() : -1;
+  if (!job.record.stopped_cleanly() && !unbroken) {
+    job.record.set_crashes(job.record.crashed_at() == position ? job.record.crashes() + 1 : 1);
+    job.record.set_crashed_at(position);
+  }
+  if (job.record.crashes() >= max_crashes)
+    throw Error(
+        fmt::format("the server crashed {} times while this job was running, with no commit in between", max_crashes));
+  // With no checkpoint, nobody has been counted in yet, so the job waits for its sites afresh.
+  if (last) return launch(job, {});
+  job.record.set_state(Record::QUEUED);
+  store_.update_job(job.record);
+}
+
+void Scheduler::close() {
+  thread_ = {};
+  std::vector<std::shared_ptr<JobRun>> runs;
+  {
+    const std::scoped_lock lock(mutex_);
+    closed_ = true;
+    runs = std::exchange(stopping_, {});
+    for (Job& job : jobs_) {
+      if (!job.run) continue;
+      runs.push_back(std::exchange(job.run, nullptr));
+      job.record.set_stopped_cleanly(true);
+      save(job);
+    }
+  }
+  for (const auto& run : runs) run->stop();
+}
+
+void Scheduler::submit(const proto::Bundle& bundle, const OpenedBundle& opened, Incoming& contents) {
+  const Identity& submitter = opened.signer;
+  const Bytes files = receive_files(opened, contents, server_.spool_folder);
+
+  const std::scoped_lock one_at_a_time(submitting_);
+  if (const std::scoped_lock lock(mutex_); find(opened.id) != nullptr) return;
+  Job job{.archive = std::make_shared<JobArchive>(store_, workspace_, opened.id)};
+  try {
+    unpack_files(opened.files, files, job.archive->job_folder());
+    job.needs = describe_job(job.record, bundle, *job.archive, server_.config.code);
+    job.record.set_id(opened.id);
+
+    job.record.set_submitter(submitter.name);
+    job.record.set_org(submitter.org);
+    job.record.set_submitted_at(unix_time());
+
+    *job.record.mutable_contents() = job.archive->submission().put(files, sha256(files));
+    sync_folder(job.archive->folder().parent_path());
+    std::optional<proto::Checkpoint> start;
+    if (!opened.origin.job.empty()) {
+      const JobView origin = view(opened.origin.job);
+      if (!is_final(origin.record.state()))
+        throw Refusal(HttpStatus::conflict, fmt::format("job {} is {}; only a job that has ended can be continued",
+                                                        opened.origin.job, state_name(origin.record.state())));
+      start = carry_over(*origin.archive, opened.origin.round, *job.archive);
+    }
+    store_.add_job(job.record, start ? &*start : nullptr);
+    job.archive = std::make_shared<JobArchive>(store_, workspace_, opened.id);
+  } catch (...) {
+    if (!store_.lost()) std::filesystem::remove_all(job.archive->folder());
+    throw;
+  }
+  job.archive->open_log(server_.quiet).info("{} submitted {}", submitter.name, job.record.name());
+  const std::scoped_lock lock(mutex_);
+  jobs_.push_back(std::move(job));
+  schedule();
+}
+
+void Scheduler::abort(const std::string& id, const std::string& reason) {
+  const std::scoped_lock lock(mutex_);
+  if (at(id).record.state() == Record::ABORTED) return;
+  Job& job = unfinished(id);
+  // The admin must not hear of an abort that a restart would undo.
+  amend(job, [&](Record& record) {
+    record.set_state(Record::ABORTED);
+    record.set_reason(reason);
+  });
+  finish(job, Record::ABORTED, reason);
+}
+
+void Scheduler::pause(const std::string& id, const std::string& reason) {
+  const std::scoped_lock lock(mutex_);
+  Job& job = unfinished(id);
+  if (job.record.state() == Record::PAUSED) return;
+  amend(job, [&](Record& record) {
+    record.set_state(Record::PAUSED);
+    record.set_reason(reason);
+  });
+  job.archive->open_log(server_.quiet).info("the job is paused {}", reason);
+  halt(job);
+}
+
+void Scheduler::resume(const std::string& id) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, std::chrono::seconds(2), [&] { return !is_stopping(id); });
+  Job& job = unfinished(id);
+  if (job.record.state() != Record::PAUSED) return;
+  amend(job, [](Record& record) {
+    record.set_state(Record::QUEUED);
+    record.clear_reason();
+  });
+  schedule();
+  changed_.notify_all();
+}
+
+void Scheduler::retune(const std::string& id, const proto::Bundle& overlay, const std::string& caller) {
+  const std::scoped_lock one_at_a_time(submitting_);
+  std::unique_lock lock(mutex_);
+  Record checked = unfinished(id).record;
+  const std::shared_ptr<JobArchive> archive = at(id).archive;
+  lock.unlock();
+  proto::Bundle bundle = bundle_of(checked);
+  // An admin whose answer was lost sends it again.
+  if (!bundle.overlays().empty() && bundle.overlays().rbegin()->signature() == overlay.signature()) return;
+  const std::size_t known = read_bundle(bundle).overrides.size();
+  *bundle.add_overlays() = overlay;
+  const OpenedBundle opened = verify_bundle(server_.kit, bundle, bundle.overlays_size());
+  if (opened.retuners.back().name != caller)
+    throw Refusal(HttpStatus::forbidden,
+                  fmt::format("the retune is signed by {}, not by {}", opened.retuners.back().name, caller));
+  describe_job(checked, bundle, *archive, server_.config.code);
+  if (const auto last = archive->latest())
+    for (const std::string& assignment : std::span(opened.overrides).subspan(known))
+      check_quorum(assignment, last->members_size());
+
+  lock.lock();
+  Job& job = unfinished(id);
+  amend(job, [&](Record& record) {
+    record.set_bundle(checked.bundle());
+    record.set_resolved(checked.resolved());
+    record.set_rounds(checked.rounds());
+  });
+  if (job.run) job.run->retune(bundle);
+  archive->open_log(server_.quiet)
+      .info("retune {} by {}: {}", bundle.overlays_size(), caller,
+            fmt::join(std::span(opened.overrides).subspan(known), ", "));
+}
+
+void Scheduler::remove(const std::string& id) {
+  const std::scoped_lock one_at_a_time(submitting_);
+  std::unique_lock lock(mutex_);
+  const Job& job = at(id);
+  if (!is_final(job.record.state()))
+    throw Refusal(HttpStatus::conflict,
+                  fmt::format("job {} is {}; abort it first", id, state_name(job.record.state())));
+  // A run that was just aborted shares the archive, and may still write to its folder.
+  const std::shared_ptr<JobArchive> archive = job.archive;
+  changed_.wait_for(lock, std::chrono::seconds(10), [&] { return !is_stopping(id); });
+  store_.delete_job(id);
+  jobs_.remove_if([&](const Job& other) { return other.record.id() == id; });
+  lock.unlock();
+  std::filesystem::remove_all(archive->folder());
+  log_.info("job {} is deleted", id);
+}
+
+void Scheduler::wake() {
+  const std::scoped_lock lock(mutex_);
+  woken_ = true;
+  changed_.notify_all();
+}
+
+void Scheduler::work(const std::stop_token& stop) {
+  while (!stop.stop_requested()) {
+    server_.roster.sweep();
+    std::unique_lock lock(mutex_);
+    schedule();
+    // A run is destroyed once no request holds it. Its thread needs no lock by then.
+    if (std::erase_if(stopping_, [](const auto& run) { return run->finished() && run.use_count() == 1; }) > 0) {
+      release_freed_memory();
+      changed_.notify_all();
+    }
+    changed_.wait_for(lock, stop, tick, [this] { return std::exchange(woken_, false); });
+  }
+}
+
+void Scheduler::schedule() {
+  if (closed_ || store_.lost()) return;
+  for (Job& job : jobs_) {
+    if (job.unsaved) save(job);
+    if (job.run)
+      for (const std::string& speaker : Candidates(server_.roster, job.needs).speakers)
+        job.run->exchange().invite(speaker);
+  }
+  for (Job& job : jobs_) {
+    if (job.record.state() != Record::QUEUED) continue;
+    try {
+      try_to_start(job, std::ranges::count_if(jobs_, [](const Job& other) { return other.run != nullptr; }));
+    } catch (const std::exception& error) {
+      finish(job, Record::FAILED, error.what());
+    }
+  }
+}
+
+void Scheduler::try_to_start(Job& job, std::size_t running) {
+  if (running >= server_.config.max_jobs)
+    return job.record.set_reason(
+        fmt::format("waiting for a job to end: the server runs {} at once (max_jobs)", server_.config.max_jobs));
+  if (is_stopping(job.record.id())) return job.record.set_reason("waiting for the paused round to end");
+  // A job that has begun has its sites, and waits for them round by round.
+  if (job.archive->latest()) return launch(job, {});
+  const Candidates candidates(server_.roster, job.needs);
+  const std::string shortfall = job.needs.shortfall(candidates.free);
+  if (shortfall.empty()) return launch(job, candidates.speakers);
+  job.record.set_reason(
+      "waiting for " + shortfall +
+      (candidates.busy.empty() ? "" : "; busy with other jobs (max_jobs): " + list_names(candidates.busy)));
+}
+
+void Scheduler::launch(Job& job, const std::vector<std::string>& speakers) {
+  job.record.set_state(Record::RUNNING);
+  job.record.clear_reason();
+  job.record.set_stopped_cleanly(false);
+  store_.update_job(job.record);
+  const auto run = std::make_shared<JobRun>(server_, job.record, job.archive);
+  for (const std::string& speaker : speakers) run->exchange().invite(speaker);
+  run->start([this, id = job.record.id(), ended = run.get()](Record::State state, const std::string& reason) {
+    const std::scoped_lock lock(mutex_);
+    if (Job* found = find(id); found != nullptr && found->run.get() == ended) finish(*found, state, reason);
+  });
+  job.run = run;
+  changed_.notify_all();
+}
+
+void Scheduler::finish(Job& job, Record::State state, const std::string& reason) {
+  // The fault is not the job's, and the next leader goes on with it.
+  if (store_.lost()) return;
+  const bool stored = is_final(job.record.state());
+  job.record.set_state(state);
+  job.record.set_reason(reason);
+  const std::string ending = fmt::format("the job has {}{}{}", ending_of(state), reason.empty() ? "" : ": ", reason);
+  server_.auditor.record(server_.kit.identity.name, "job/end", state_name(state),
+                         {{"job", job.record.id()}, {"reason", reason}});
+  if (job.run) {
+    job.run->stop();
+    job.run->log().write(state == Record::FAILED ? LogLevel::error : LogLevel::info, ending);
+  } else {
+    log_.info("job {}: {}", job.record.id(), ending);
+  }
+  if (!stored) save(job);
+  halt(job);
+}
+
+void Scheduler::halt(Job& job) {
+  server_.roster.release(job.record.id());
+  if (job.run) {
+    job.run->stop();
+    job.run->exchange().close("the job has ended");
+    stopping_.push_back(std::exchange(job.run, nullptr));
+  }
+  woken_ = true;
+  changed_.notify_all();
+}
+
+void Scheduler::amend(Job& job, const std::function<void(Record&)>& change) {
+  Record changed = job.record;
+  change(changed);
+  store_.update_job(changed);
+  job.record = std::move(changed);
+}
+
+void Scheduler::save(Job& job) {
+  try {
+    store_.update_job(job.record);
+    job.unsaved = false;
+  } catch (const Error& error) {
+    if (!std::exchange(job.unsaved, true) && !store_.lost())
+      log_.error("cannot record the state of job {}: {}; will keep trying", job.record.id(), error.what());
+  }
+}
+
+bool Scheduler::is_stopping(const std::string& id) const {
+  return std::ranges::any_of(stopping_, [&](const auto& run) { return run->id() == id && !run->finished(); });
+}
+
+Scheduler::Job& Scheduler::unfinished(const std::string& id) {
+  Job& job = at(id);
+  if (const auto state = job.record.state(); is_final(state))
+    throw Refusal(HttpStatus::conflict, fmt::format("job {} has already {}", id, ending_of(state)));
+  return job;
+}
+
+Scheduler::Job* Scheduler::find(const std::string& id) {
+  // The latest jobs are asked for most.
+  for (Job& job : std::views::reverse(jobs_))
+    if (job.record.id() == id) return &job;
+  return nullptr;
+}
+
+Scheduler::Job& Scheduler::at(const std::string& id) {
+  if (Job* job = find(id)) return *job;
+  throw Refusal(HttpStatus::not_found, fmt::format("there is no job \"{:.64}\"; `muster job list` shows the ids", id));
+}
+
+JobView Scheduler::view_of(const Job& job) {
+  JobView view{job.record, job.archive, job.run};
+  if (job.run) view.record.set_reason(job.run->waiting_for());
+  return view;
+}
+
+JobView Scheduler::view(const std::string& id) {
+  const std::scoped_lock lock(mutex_);
+  return view_of(at(id));
+}
+
+std::vector<JobView> Scheduler::views() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<JobView> views;
+  for (const Job& job : jobs_) views.push_back(view_of(job));
+  return views;
+}
+
+std::shared_ptr<JobArchive> Scheduler::archive(const std::string& id) {
+  const std::scoped_lock lock(mutex_);
+  const Job* job = find(id);
+  return job != nullptr ? job->archive : nullptr;
+}
+
+std::shared_ptr<JobRun> Scheduler::running(const std::string& id) {
+  const std::scoped_lock lock(mutex_);
+  const Job* job = find(id);
+  return job != nullptr ? job->run : nullptr;
+}
+
+std::set<std::string> Scheduler::running_jobs() {
+  const std::scoped_lock lock(mutex_);
+  std::set<std::string> ids;
+  for (const Job& job : jobs_)
+    if (job.run) ids.insert(job.record.id());
+  return ids;
+}
+
+void Scheduler::await_change(const std::string& id, Record::State state, Duration time, const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, stop, time, [&] { return at(id).record.state() != state; });
+}
+
+}  // namespace muster

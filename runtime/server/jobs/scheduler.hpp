@@ -1,0 +1,103 @@
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "server/jobs/job_run.hpp"
+
+namespace muster {
+
+/// A job at one moment.
+struct JobView {
+  /// For a job that is not over, its reason says what it waits for.
+  proto::JobRecord record;
+  std::shared_ptr<JobArchive> archive;
+  /// Null unless it is running.
+  std::shared_ptr<JobRun> run;
+};
+
+/// Keeps the list of jobs, starts each when its sites and a slot are free, and records how it ends.
+/// Safe from any thread. Methods throw Refusal for a job that does not exist, or is in the wrong state.
+class Scheduler {
+ public:
+  /// Goes on with the jobs that were running when the store was last used. `unbroken` says that no crash ended that.
+  Scheduler(const ServerParts& server, Store& store, std::filesystem::path workspace, bool unbroken, Log log);
+  ~Scheduler() { close(); }
+
+  /// Stops the running jobs, and leaves them to go on at the next start.
+  void close();
+
+  /// Checks, stores and queues a job whose signature holds. The same bundle again is the same job. Throws InputError.
+  void submit(const proto::Bundle& bundle, const OpenedBundle& opened, Incoming& contents);
+  void abort(const std::string& id, const std::string& reason);
+  /// Drops the open round and holds the job. Like resume, it is safe to repeat.
+  void pause(const std::string& id, const std::string& reason);
+  void resume(const std::string& id);
+  /// Checks a signed overlay, and adds it to the job. Throws InputError.
+  void retune(const std::string& id, const proto::Bundle& overlay, const std::string& caller);
+  /// Deletes a job that is over, with its files.
+  void remove(const std::string& id);
+  /// Looks at the queue again.
+  void wake();
+
+  JobView view(const std::string& id);
+  std::vector<JobView> views();
+  /// Null unless the job exists.
+  std::shared_ptr<JobArchive> archive(const std::string& id);
+  /// Null unless the job exists and is running.
+  std::shared_ptr<JobRun> running(const std::string& id);
+  std::set<std::string> running_jobs();
+  /// Returns once the job's state is not `state`, or after `time`.
+  void await_change(const std::string& id, proto::JobRecord::State state, Duration time, const std::stop_token& stop);
+
+ private:
+  struct Job {
+    proto::JobRecord record;
+    std::shared_ptr<JobArchive> archive;
+    SiteNeeds needs;
+    std::shared_ptr<JobRun> run;
+    /// Its final state has yet to reach the store.
+    bool unsaved = false;
+  };
+
+  void work(const std::stop_token& stop);
+  // These need the lock held.
+  void schedule();
+  void try_to_start(Job& job, std::size_t running);
+  void launch(Job& job, const std::vector<std::string>& speakers);
+  void finish(Job& job, proto::JobRecord::State state, const std::string& reason);
+  void save(Job& job);
+  /// Leaves the job as it was if the store fails.
+  void amend(Job& job, const std::function<void(proto::JobRecord&)>& change);
+  void recover(Job& job, bool unbroken);
+  void halt(Job& job);
+  bool is_stopping(const std::string& id) const;
+  /// Throws Refusal if the job is in a final state.
+  Job& unfinished(const std::string& id);
+  Job* find(const std::string& id);
+  Job& at(const std::string& id);
+  static JobView view_of(const Job& job);
+
+  const ServerParts& server_;
+  Store& store_;
+  const std::filesystem::path workspace_;
+
+  const Log log_;
+
+  std::mutex submitting_;
+  std::mutex mutex_;
+  std::list<Job> jobs_;
+  /// Runs that have been told to stop, until their threads have.
+  std::vector<std::shared_ptr<JobRun>> stopping_;
+  std::condition_variable_any changed_;
+  bool woken_ = false;
+  bool closed_ = false;
+  std::jthread thread_;
+};
+
+}  // namespace muster

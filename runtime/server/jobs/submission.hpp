@@ -1,0 +1,20 @@
+#pragma once
+
+// Turning what an admin has signed into a job's record. These throw InputError for a job that fails its check.
+
+#include <optional>
+
+#include "server/jobs/job_archive.hpp"
+#include "server/jobs/loaded_job.hpp"
+
+namespace muster {
+
+/// Checks the job that `bundle` describes, whose files are in the archive's working copy, and notes it in `record`.
+/// Returns the sites that it needs.
+SiteNeeds describe_job(proto::JobRecord& record, const proto::Bundle& bundle, const JobArchive& archive,
+                       const CodePolicy& policy);
+
+/// A checkpoint of the job `from`, with its blobs copied, for the job `to` to go on from.
+proto::Checkpoint carry_over(const JobArchive& from, std::int64_t round, const JobArchive& to);
+
+}  // namespace muster

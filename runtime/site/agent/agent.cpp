@@ -1,0 +1,80 @@
+#include "site/agent/agent.hpp"
+
+#include <list>
+
+#include "client/heartbeat.hpp"
+#include "site/agent/result_downloader.hpp"
+#include "site/agent/supervisor.hpp"
+#include "wire/bundle.hpp"
+
+namespace muster {
+namespace {
+
+constexpr int workspace_format = 1;
+
+void check_workspace(const std::filesystem::path& workspace) {
+  const std::filesystem::path file = workspace / "format";
+  const std::string ours = fmt::format("{}\n", workspace_format);
+  if (!std::filesystem::exists(file)) write_file(file, ours);
+  if (const std::string found = read_text(file); found != ours)
+    throw Error(fmt::format("the workspace {} has format {}, and this Muster reads format {}; upgrade Muster",
+                            workspace.string(), found.substr(0, found.find('\n')), workspace_format));
+}
+
+class Agent {
+ public:
+  Agent(const AgentSetup& setup, const SiteConfig& config)
+      : setup_(setup),
+        log_(setup.kit.identity.name, setup.workspace / "site.log", setup.simulated),
+        audit_(setup.workspace),
+        pulse_(setup.kit, config.stall_timeout, config.fetch_interval, log_, config.max_jobs),
+        slots_(config.max_jobs) {
+    if (!setup.simulated) collector_.emplace(setup, config.stall_timeout, log_);
+  }
+
+  void run(const std::stop_token& stop) {
+    pulse_.run(stop, [this](const proto::HeartbeatReply& reply) { follow(reply); });
+    for (Supervisor& job : jobs_) job.stop();
+    jobs_.clear();
+    pulse_.say_goodbye(stop);
+  }
+
+ private:
+  void follow(const proto::HeartbeatReply& reply) {
+    jobs_.remove_if([](const Supervisor& job) { return job.finished(); });
+    for (Supervisor& job : jobs_)
+      if (std::ranges::find(reply.jobs(), job.id()) == reply.jobs().end()) job.stop();
+    for (const std::string& id : reply.jobs())
+      if (is_job_id(id) && active(id) == nullptr) jobs_.emplace_back(setup_, id, slots_, audit_, log_);
+    if (collector_) collector_->running({reply.jobs().begin(), reply.jobs().end()});
+
+    for (const proto::SideMessage& message : reply.messages())
+      if (Supervisor* job = active(message.job())) job->tell(message);
+  }
+
+  Supervisor* active(const std::string& id) {
+    const auto found =
+        std::ranges::find_if(jobs_, [&](const Supervisor& job) { return job.id() == id && !job.stopping(); });
+    return found == jobs_.end() ? nullptr : &*found;
+  }
+
+  const AgentSetup& setup_;
+  Log log_;
+  const AuditLog audit_;
+  Pulse pulse_;
+  JobSlots slots_;
+  std::list<Supervisor> jobs_;
+  std::optional<Collector> collector_;
+};
+
+}  // namespace
+
+void run_agent(const AgentSetup& setup, const std::stop_token& stop) {
+  const SiteConfig config = SiteConfig::load(setup.sites.at(0).config_now());
+  config.check();
+  const File lock = File::lock(setup.workspace, "site");
+  check_workspace(setup.workspace);
+  Agent(setup, config).run(stop);
+}
+
+}  // namespace muster

@@ -1,0 +1,265 @@
+#include "site/agent/supervisor.hpp"
+
+#include <csignal>
+
+#include "client/channel.hpp"
+#include "core/base/clock.hpp"
+#include "core/base/deadline.hpp"
+#include "core/base/digest.hpp"
+#include "core/job/option_value.hpp"
+#include "wire/routes.hpp"
+
+namespace muster {
+namespace {
+
+constexpr int max_failed_starts = 3;
+
+/// How long a worker that has overrun its grace gets to fire its end events.
+constexpr Duration last_words = std::chrono::seconds(1);
+
+/// A signature that does not hold is the site's own reason to refuse.
+OpenedBundle holding(const std::function<OpenedBundle()>& verify) {
+  try {
+    return verify();
+  } catch (const Error& error) {
+    throw PolicyRefusal(error.what());
+  }
+}
+
+}  // namespace
+
+Supervisor::Supervisor(const AgentSetup& agent, std::string job, JobSlots& slots, const AuditLog& audit, Log log)
+    : agent_(agent),
+      job_(std::move(job)),
+      audit_(audit),
+      log_(std::move(log)),
+      thread_([this, &slots](const std::stop_token& stop) {
+        if (slots.acquire(job_, stop)) {
+          supervise(stop);
+          slots.release(job_);
+        }
+        finished_ = true;
+      }) {}
+
+void Supervisor::supervise(const std::stop_token& stop) {
+  std::optional<proto::Report> refusal;
+  try {
+    // Even settings that cannot be read must be reported.
+    client_.emplace(agent_.kit);
+    refusal = keep_working(stop);
+  } catch (...) {
+    refusal = retirement_for_error("");
+  }
+  if (!refusal || stop.stop_requested()) return log_.info("job {} has ended here", job_);
+  log_.error("cannot run job {}: {}", job_, refusal->retirements(0).cause());
+  refusal->mutable_retirements(0)->clear_site();
+  // The server takes the job away once it has heard. It may forget in a restart, so say it until then.
+  do report(*refusal, true, stop);
+  while (!AbortSignal(stop).wait_for(fetch_interval_));
+}
+
+OpenedBundle Supervisor::fetch_job(const SiteConfig& config, std::optional<int> overlays,
+                                   const std::filesystem::path& folder, const std::stop_token& stop) {
+  proto::JobRequest request;
+  request.set_job(job_);
+  // How many of the job's signatures have been checked here, so that a certificate's expiry does not end the job.
+  const std::filesystem::path checked = folder / "signatures";
+  const int known = std::filesystem::exists(checked) ? std::stoi(read_text(checked)) : 0;
+  OpenedBundle bundle;
+  Bytes contents;
+  const auto read = [&](Incoming& reply) {
+    auto sent = reply.parse<proto::Bundle>();
+    if (overlays) keep_overlays(sent, *overlays);
+    bundle = holding([&] { return verify_bundle(agent_.kit, sent, known); });
+    if (bundle.id != job_) throw PolicyRefusal(fmt::format("the server sent job {} in its place", bundle.id));
+    if (!agent_.simulated) config.check_origin(bundle.signer, code_in(bundle.files));
+    contents = receive_files(bundle, reply, folder);
+  };
+  for (Backoff backoff(log_, fetch_interval_);;) {
+    try {
+      client_->call(route::bundle, {request.SerializeAsString()}, read, stop);
+      break;
+    } catch (const NetworkError& error) {
+      if (stop.stop_requested()) throw;
+      backoff.failed(error.what(), stop);
+    } catch (const Refusal& refusal) {
+      // The job was paused, or the server restarted or is busy, and the next heartbeat settles whether it is still
+      // ours.
+      if (stop.stop_requested() || refusal.status == HttpStatus::server_error) throw;
+      backoff.failed(refusal.what(), stop);
+    }
+  }
+  std::filesystem::remove_all(folder / "job");
+  try {
+    unpack_files(bundle.files, contents, folder / "job");
+  } catch (const DigestMismatch& mismatch) {
+    throw PolicyRefusal(mismatch.what());
+  }
+  if (bundle.overlays >= known && !agent_.simulated) write_file(checked, std::to_string(bundle.overlays + 1));
+  audit_.record(bundle.signer.name, "job", "received",
+                {{"job", job_},
+                 {"org", bundle.signer.org},
+                 {"retunes", bundle.overlays},
+                 {"code", code_in(bundle.files).digest}});
+  return bundle;
+}
+
+proto::WorkerSetup Supervisor::admit(std::optional<int> overlays, const std::stop_token& stop) {
+  const SiteConfig config = SiteConfig::load(agent_.sites.front().config_now());
+  grace_ = config.abort_grace;
+  fetch_interval_ = config.fetch_interval;
+  policy_ = config.policy;
+  client_.emplace(agent_.kit, config.stall_timeout);
+  const std::filesystem::path folder = std::filesystem::absolute(agent_.workspace) / "jobs" / job_;
+  const OpenedBundle bundle = fetch_job(config, overlays, folder, stop);
+
+  // The site may have been away for the whole of the job that this one goes on from.
+  for (const std::string& origin : bundle.origin.line()) {
+    const auto earlier = folder.parent_path() / origin / "state";
+    if (!std::filesystem::exists(earlier) || std::filesystem::exists(folder / "state")) continue;
+    const TemporaryFolder draft(folder);
+    copy_files(earlier, draft.path(), 0600);
+    std::filesystem::rename(draft.path(), folder / "state");
+  }
+
+  proto::WorkerSetup setup;
+  setup.set_kit(agent_.kit.folder.string());
+  setup.set_workspace(std::filesystem::absolute(agent_.workspace).string());
+  setup.set_job(job_);
+  setup.set_overlays(bundle.overlays);
+  setup.set_job_folder((folder / "job").string());
+  setup.mutable_overrides()->Assign(bundle.overrides.begin(), bundle.overrides.end());
+  setup.set_log_file((folder / "job.log").string());
+  setup.set_simulated(agent_.simulated);
+  for (const std::filesystem::path& plugin : agent_.plugins) setup.add_plugins(plugin.string());
+  for (const HostedSite& hosted : agent_.sites) {
+    auto& site = *setup.add_sites();
+    site.set_name(hosted.name);
+    site.set_config(hosted.config_now().string());
+    site.set_state_folder((folder / "state" / hosted.name).string());
+  }
+  return setup;
+}
+
+std::optional<proto::Report> Supervisor::keep_working(const std::stop_token& stop) {
+  proto::WorkerSetup setup = admit(std::nullopt, stop);
+  log_.info("starting job {}", job_);
+  int failed_starts = 0;
+  while (!stop.stop_requested()) {
+    const Instant began = Clock::now();
+    const Shift shift = run_worker(setup, stop);
+    if (shift.retirement) return shift.retirement;
+    if (shift.needs_overlays) {
+      log_.info("job {} has been retuned", job_);
+      setup = admit(shift.needs_overlays, stop);
+      continue;
+    }
+    // A worker also ends by itself when the server says that the job has, and then the stop is on its way.
+    if (shift.exit.ok() && AbortSignal(stop).wait_for(std::chrono::seconds(1))) break;
+
+    std::string cause = "the worker process " + shift.exit.describe();
+    if (shift.ignored_abort)
+      cause = fmt::format("the task ignored its abort signal for {}, so {}", format_duration(grace_), cause);
+    log_.warning("job {}: {}", job_, cause);
+    // SIGKILL comes from outside, and says nothing about the job.
+    failed_starts = shift.ready ? 0 : failed_starts + (shift.exit.signal == SIGKILL ? 0 : 1);
+    if (failed_starts == max_failed_starts) return retirement_report("", cause + " while it was starting");
+    proto::Report loss;
+    loss.mutable_worker_lost()->set_cause(cause);
+    loss.mutable_worker_lost()->set_aborted(shift.ignored_abort);
+    loss.mutable_worker_lost()->set_killed(!shift.ignored_abort && shift.exit.signal == SIGKILL);
+    // The server must know before a new worker asks for the same task.
+    report(loss, true, stop);
+    AbortSignal(stop).wait_for(std::chrono::duration_cast<Duration>(began + Duration(200) - Clock::now()));
+  }
+  return std::nullopt;
+}
+
+Supervisor::Shift Supervisor::run_worker(const proto::WorkerSetup& setup, const std::stop_token& stop) {
+  auto [ours, theirs] = Link::make_ends();
+  Link link(std::move(ours));
+  // Declared before the process, so that a send to a frozen worker is freed by its death before the thread is joined.
+  std::jthread courier;
+  Process worker({.command = agent_.worker_command, .input = theirs.get()});
+  theirs = Descriptor();
+  link.send(setup.SerializeAsString());
+  courier = std::jthread([&](const std::stop_token& done) {
+    while (const auto message = mail_.take(done)) link.send(message->SerializeAsString());
+  });
+  const std::stop_callback end_run(stop, [this] {
+    proto::SideMessage message;
+    message.set_topic(topic::end_run);
+    tell(message);
+  });
+
+  Shift shift;
+  Instant kill_at = Instant::max();
+  for (bool open = true; open && Clock::now() < kill_at;) {
+    if (stop.stop_requested()) kill_at = std::min(kill_at, Clock::now() + grace_ + last_words);
+    if (!link.ready(Duration(100))) {
+      open = !worker.wait_for({});
+      continue;
+    }
+    const auto bytes = link.receive();
+    proto::Report news;
+    open = bytes && news.ParseFromString(*bytes);
+    if (news.has_needs_overlays()) shift.needs_overlays = news.needs_overlays();
+    shift.ready = shift.ready || news.ready();
+    if (proto::SideMessage answer; news.ready()) {
+      answer.set_topic(caught_up);
+      tell(answer);
+    }
+    shift.ignored_abort = shift.ignored_abort || news.has_worker_lost();
+    if (news.has_worker_lost()) kill_at = Clock::now() + last_words;
+    const bool retires = news.retirements_size() > 0;
+    if (retires && (news.retirements(0).site().empty() || agent_.sites.size() == 1))
+      shift.retirement = news;
+    else if (open && !news.ready() && !news.has_worker_lost() && !news.has_needs_overlays())
+      report(std::move(news), retires, stop);
+  }
+  if (!worker.wait_for(Clock::now() < kill_at ? last_words : Duration())) worker.signal(SIGKILL);
+  shift.exit = worker.wait();
+  return shift;
+}
+
+bool Supervisor::clear_to_leave(proto::Report& report) const {
+  for (auto& retirement : *report.mutable_retirements())
+    if (!retirement.by_policy()) retirement.set_cause(policy_.shared(retirement.cause()));
+  for (auto& answer : *report.mutable_answers())
+    if (!answer.error().empty()) answer.set_error(policy_.shared(answer.error()));
+  if (agent_.simulated ||
+      (report.retirements().empty() && report.answers().empty() && report.points().empty() && report.lines().empty()))
+    return true;
+  const std::string bytes = report.SerializeAsString();
+  Metadata details{{"job", job_}, {"bytes", std::ssize(bytes)}, {"sha256", sha256(bytes)}};
+  for (const auto& [key, count] :
+       {std::pair("points", report.points_size()), {"lines", report.lines_size()}, {"answers", report.answers_size()}})
+    if (count > 0) details[key] = count;
+  const bool refuses = !report.retirements().empty();
+  if (refuses) details["reason"] = report.retirements(0).cause();
+  try {
+    audit_.record(agent_.kit.identity.name, refuses ? "job" : "report", refuses ? "refused" : "ok", details);
+    return true;
+  } catch (const Error& error) {
+    log_.error("{}", error.what());
+    return refuses;
+  }
+}
+
+void Supervisor::report(proto::Report report, bool insist, const std::stop_token& stop) {
+  report.set_job(job_);
+  if (!client_ || !clear_to_leave(report)) return;
+  // A worker's last points come after the stop, and get a moment of their own.
+  const Deadline moment(stop, last_words);
+  for (Backoff backoff(log_, fetch_interval_); !insist || !stop.stop_requested();) {
+    try {
+      client_->call(route::report, {report.SerializeAsString()}, moment.token());
+      return;
+    } catch (const Error& error) {
+      if (!insist) return;
+      backoff.failed(error.what(), stop);
+    }
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <atomic>
+#include <thread>
+
+#include <muster/process.hpp>
+
+#include "client/client.hpp"
+#include "core/base/audit.hpp"
+#include "site/agent/agent.hpp"
+#include "site/agent/job_slots.hpp"
+#include "site/link.hpp"
+#include "site/mailbox.hpp"
+#include "site/site_config.hpp"
+#include "wire/bundle.hpp"
+#include "wire/messages.pb.h"
+
+namespace muster {
+
+/// Sees one job through at a site, on a thread of its own: fetches it, checks it against the site's policy, and keeps
+/// a worker process running until it is stopped. It never loads the job's code, and never waits on the worker.
+class Supervisor {
+ public:
+  Supervisor(const AgentSetup& agent, std::string job, JobSlots& slots, const AuditLog& audit, Log log);
+
+  const std::string& id() const { return job_; }
+  /// Queues a side message for the worker.
+  void tell(const proto::SideMessage& message) { mail_.put(message); }
+  /// Ends the worker's run. Does not wait.
+  void stop() { thread_.request_stop(); }
+  bool stopping() const { return thread_.get_stop_token().stop_requested(); }
+  bool finished() const { return finished_; }
+
+ private:
+  /// How one worker process ended.
+  struct Shift {
+    ExitStatus exit;
+    bool ready = false;
+    bool ignored_abort = false;
+    std::optional<proto::Report> retirement;
+    std::optional<int> needs_overlays;
+  };
+
+  void supervise(const std::stop_token& stop);
+  /// Fetches the job into `folder`, if its signatures hold and the policy takes it.
+  OpenedBundle fetch_job(const SiteConfig& config, std::optional<int> overlays, const std::filesystem::path& folder,
+                         const std::stop_token& stop);
+  /// With the first `overlays` retunes, or all. Throws Error with the reason to refuse the job.
+  proto::WorkerSetup admit(std::optional<int> overlays, const std::stop_token& stop);
+  /// Returns the report of why the site leaves the job, or nothing if it was stopped.
+  std::optional<proto::Report> keep_working(const std::stop_token& stop);
+  Shift run_worker(const proto::WorkerSetup& setup, const std::stop_token& stop);
+
+  /// Takes out what the policy holds back, and lists the rest in the audit log. Returns whether it may leave.
+  bool clear_to_leave(proto::Report& report) const;
+  /// Tries once, or if `insist` until it succeeds or is stopped.
+  void report(proto::Report report, bool insist, const std::stop_token& stop);
+
+  const AgentSetup& agent_;
+  const std::string job_;
+  const AuditLog& audit_;
+  const Log log_;
+  SitePolicy policy_{.share_errors = ErrorSharing::none};
+  std::optional<Client> client_;
+  Duration grace_{};
+  Duration fetch_interval_ = std::chrono::seconds(5);
+
+  Mailbox mail_;
+  std::atomic<bool> finished_ = false;
+  std::jthread thread_;
+};
+
+}  // namespace muster

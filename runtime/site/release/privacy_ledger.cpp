@@ -1,0 +1,128 @@
+#include "site/release/privacy_ledger.hpp"
+
+#include <cmath>
+
+#include <nlohmann/json.hpp>
+
+#include <muster/privacy.hpp>
+#include <muster/safetensors.hpp>
+
+#include "core/base/digest.hpp"
+#include "core/base/file.hpp"
+
+namespace muster {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+
+constexpr int ledger_format = 1;
+
+struct Account {
+  double mu_squared = 0;
+  std::uint64_t releases = 0;
+  /// Of a job: the round that it last released in, and the files of that round's results, by task.
+  std::string round;
+  std::map<std::string, std::string> results;
+
+  void add(double mu) {
+    mu_squared += mu * mu;
+    ++releases;
+  }
+  double epsilon(double delta) const { return gaussian_epsilon(std::sqrt(mu_squared), delta); }
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Account, mu_squared, releases, round, results)  // NOLINT
+
+struct Book {
+  int format = ledger_format;
+  std::map<std::string, Account> datasets;
+  std::map<std::string, Account> jobs;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Book, format, datasets, jobs)  // NOLINT
+
+Book read_book(const fs::path& folder) {
+  const fs::path file = folder / "ledger.json";
+  if (!fs::exists(file)) return {};
+  try {
+    const json parsed = json::parse(read_text(file, -1));
+    if (parsed.at("format") != ledger_format)
+      throw PolicyRefusal(
+          fmt::format("the privacy ledger has format {}, and this Muster reads format {}; upgrade Muster",
+                      parsed["format"].dump(), ledger_format));
+    return parsed.get<Book>();
+  } catch (const json::exception&) {
+    throw PolicyRefusal(
+        "the privacy ledger, privacy/NAME/ledger.json in the site's workspace, is damaged; restore it from a backup");
+  }
+}
+
+std::string key_of(const proto::Task& task) { return digest_of({task.key(), task.state()}); }
+
+Tensor as_tensor(const char* name, Bytes bytes) {
+  const auto size = static_cast<std::int64_t>(bytes.size());
+  return {name, DType::u8, {size}, std::move(bytes)};
+}
+
+void spend(Book& book, const std::string& dataset, const PrivacyLedger::Charge& charge,
+           proto::Spending::Dataset& report) {
+  const auto budget = charge.budgets.find(dataset);
+  const double delta = budget == charge.budgets.end() ? charge.noise.delta : budget->second.delta;
+  Account& account = book.datasets[dataset];
+  const double before = account.epsilon(delta);
+  account.add(charge.noise.mu);
+  report.set_name(dataset);
+  report.set_delta(delta);
+  report.set_epsilon(account.epsilon(delta));
+  if (budget == charge.budgets.end()) return;
+  report.set_budget(budget->second.epsilon);
+  // The margin lets one release spend a budget of just its own epsilon.
+  if (report.epsilon() > budget->second.epsilon * (1 + 1e-12))
+    throw PolicyRefusal(
+        fmt::format("the privacy budget of the dataset \"{}\" would be exceeded: epsilon {:.4g} of {:g} is spent, and "
+                    "one more release would make it {:.4g}",
+                    dataset, before, budget->second.epsilon, report.epsilon()));
+}
+
+}  // namespace
+
+void PrivacyLedger::charge(const proto::Task& task, const Charge& charge, Answer& answer) const {
+  const File lock = File::await_lock(folder_);
+  Book book = read_book(folder_);
+  proto::Spending& spent = *answer.message.mutable_privacy();
+  for (const std::string& dataset : charge.datasets) spend(book, dataset, charge, *spent.add_datasets());
+  Account& job = book.jobs[job_];
+  job.add(charge.noise.mu);
+  spent.set_delta(charge.noise.delta);
+  spent.set_epsilon(job.epsilon(charge.noise.delta));
+  spent.set_releases(job.releases);
+
+  if (const std::string round = fmt::format("{}-{}", task.controller(), task.round());
+      std::exchange(job.round, round) != round)
+    job.results.clear();
+  const std::string& file = job.results[key_of(task)] = random_name();
+  save_safetensors(results_ / file, {as_tensor("message", Bytes::copy_of(answer.message.SerializeAsString())),
+                                     as_tensor("tensors", answer.tensors.joined())});
+  // The stored result counts only once the ledger names it.
+  write_file(folder_ / "ledger.json", json(book).dump(1) + "\n", 0600);
+  sync_folder(folder_.parent_path());
+  sync_folder(folder_.parent_path().parent_path());
+  for (const auto& entry : fs::directory_iterator(results_))
+    if (std::ranges::none_of(job.results, [&](const auto& kept) { return kept.second == entry.path().filename(); }))
+      fs::remove(entry.path());
+}
+
+std::optional<Answer> PrivacyLedger::find(const proto::Task& task) const {
+  if (!fs::exists(results_)) return std::nullopt;
+  const std::string file = read_book(folder_).jobs[job_].results[key_of(task)];
+  if (file.empty() || !fs::exists(results_ / file)) return std::nullopt;
+  const Payload stored{.tensors = load_safetensors(results_ / file)};
+  Answer answer{.tensors = stored.at("tensors").bytes()};
+  if (!answer.message.ParseFromString(stored.at("message").bytes().text())) return std::nullopt;
+  return answer;
+}
+
+double PrivacyLedger::epsilon_spent(const std::string& dataset, double delta) const {
+  return read_book(folder_).datasets[dataset].epsilon(delta);
+}
+
+}  // namespace muster

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "client/channel.hpp"
+#include "site/site_policy.hpp"
+
+namespace muster {
+
+inline std::filesystem::path ledger_folder(const std::filesystem::path& workspace, const std::string& site) {
+  return workspace / "privacy" / site;
+}
+
+/// What one site has spent of its privacy, over all jobs: ledger.json in a folder of the agent's workspace. A lock on
+/// that folder makes each charge one transaction, whichever worker makes it.
+class PrivacyLedger {
+ public:
+  /// The job's results that carry noise are kept in `results`.
+  PrivacyLedger(std::filesystem::path folder, std::string job, std::filesystem::path results)
+      : folder_(std::move(folder)), job_(std::move(job)), results_(std::move(results)) {}
+
+  struct Charge {
+    GaussianNoise noise;
+    std::vector<std::string> datasets;
+    const Budgets& budgets;
+  };
+  /// Stores the answer, with what has now been spent, and charges it: both or neither. Throws PolicyRefusal if a budget
+  /// would be exceeded, and Error if the ledger cannot be read or written.
+  void charge(const proto::Task& task, const Charge& charge, Answer& answer) const;
+  /// The answer that was charged for this very task. Sending it again is free.
+  std::optional<Answer> find(const proto::Task& task) const;
+  /// By all jobs.
+  double epsilon_spent(const std::string& dataset, double delta) const;
+
+ private:
+  std::filesystem::path folder_;
+  std::string job_;
+  std::filesystem::path results_;
+};
+
+}  // namespace muster
