@@ -79,8 +79,8 @@ Json Admin::submit(const LocalJob& job) {
 
 Json Admin::retune(const std::string& job, const std::vector<std::string>& overrides) {
   proto::JobRequest message = request(job);
-  *message.mutable_overlay() =
-      sign_overlay(client_.kit(), job, call(route::status, about(job))["retunes"].get<int>() + 1, overrides);
+  *message.mutable_retune() =
+      sign_retune(client_.kit(), job, call(route::status, about(job))["retunes"].get<int>() + 1, overrides);
   return call(route::retune, {message.SerializeAsString()});
 }
 

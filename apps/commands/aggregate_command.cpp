@@ -63,7 +63,7 @@ void run_aggregate(const AggregateArguments& arguments) {
   Payload zeros;
   for (const Tensor& tensor : results.front().payload.tensors)
     zeros.tensors.push_back(Tensor::zeros(tensor.name(), tensor.dtype(), tensor.shape()));
-  Run lone({.log = Log("aggregate")}, catalog);
+  ComponentHost lone({.log = Log("aggregate")}, catalog);
   DurableState state;
   TaskContext context(lone, {.task = {.round = 1, .rounds = 1, .attempt = 1}, .state = &state});
   save_safetensors(arguments.out, aggregator->aggregate(zeros, results, context).tensors);

@@ -30,7 +30,7 @@ std::vector<OptionRow> options_of(const ComponentType& type, Catalog& catalog) {
   return reader.rows();
 }
 
-void print_json(const std::vector<const ComponentType*>& types, Catalog& catalog) {
+void print_types_as_json(const std::vector<const ComponentType*>& types, Catalog& catalog) {
   auto list = nlohmann::json::array();
   for (const ComponentType* type : types) {
     auto options = nlohmann::json::array();
@@ -64,7 +64,7 @@ void run_components(const ComponentsArguments& arguments) {
     throw InputError(fmt::format("unknown component \"{}\"{}", arguments.type,
                                  suggest(arguments.type, catalog.names(ComponentKind::shared))));
 
-  if (arguments.json) return print_json(types, catalog);
+  if (arguments.json) return print_types_as_json(types, catalog);
   std::vector<Row> rows{{"TYPE", "KIND", "SUMMARY"}};
   for (const ComponentType* type : types) {
     if (one) print_options(*type, catalog);

@@ -201,13 +201,13 @@ void run_predict(const PredictArguments& arguments) {
     throw InputError("--out is the input file, which would be lost");
   Catalog catalog;
   CodePolicy{.plugins = arguments.plugins}.load_plugins(catalog);
-  Run lone({.job = {.folder = arguments.result, .data = inference.data},
-            .site = "predict",
-            .model = inference.model,
-            .components = {.datasets = {ComponentEntry::of(ComponentKind::dataset, entry, {})}},
-            .resources = {arguments.device, static_cast<int>(usable_cores())},
-            .log = Log("predict")},
-           catalog);
+  ComponentHost lone({.job = {.folder = arguments.result, .data = inference.data},
+                      .site = "predict",
+                      .model = inference.model,
+                      .components = {.datasets = {ComponentEntry::of(ComponentKind::dataset, entry, {})}},
+                      .resources = {arguments.device, static_cast<int>(usable_cores())},
+                      .log = Log("predict")},
+                     catalog);
   TaskContext context(lone);
   const Model::Predictor predict = context.model().predictor(load_weights(arguments, inference), context);
   if (!predict) throw InputError(fmt::format("a model of the type {} cannot predict", inference.model->type()));

@@ -61,8 +61,9 @@ std::string check_connection(const Kit& kit, const SiteConfig& config) {
 /// Runs the smallest of models there.
 std::string check_device(const SiteConfig& config, Catalog& catalog) {
   Setting model = parse_yaml("{type: torch.mlp, layers: [1, 1]}", "model");
-  Run run({.site = "site", .model = ComponentEntry::of(ComponentKind::model, model, {}), .resources = config.resources},
-          catalog);
+  ComponentHost run(
+      {.site = "site", .model = ComponentEntry::of(ComponentKind::model, model, {}), .resources = config.resources},
+      catalog);
   TaskContext context(run);
   context.model().predictor({.tensors = context.model().initial_weights(context)},
                             context)(Tensor::zeros("", DType::f32, {1, 1}));
@@ -154,7 +155,7 @@ class Rehearsal {
   std::string site_;
   const std::optional<JobSpec>& job_;
   DurableState state_;
-  Run run_;
+  ComponentHost run_;
   TaskContext context_;
   Payload model_;
 };

@@ -13,12 +13,13 @@ std::string standing_of(const proto::Participant& participant) {
   return participant.expires() < unix_time() ? "expired" : "valid";
 }
 
-Gate::Gate(std::string edge, const std::vector<proto::Participant>& known, Save save, const Auditor& auditor, Log log)
+Admission::Admission(std::string edge, const std::vector<proto::Participant>& known, Save save, const Auditor& auditor,
+                     Log log)
     : edge_(std::move(edge)), save_(std::move(save)), auditor_(auditor), log_(std::move(log)) {
   for (const proto::Participant& one : known) known_.emplace(one.name(), one);
 }
 
-std::string Gate::objection(const Identity& holder) const {
+std::string Admission::objection(const Identity& holder) const {
   const std::scoped_lock lock(mutex_);
   if (const auto found = known_.find(holder.name); found != known_.end()) {
     if (holder.issued <= found->second.revoked_through())
@@ -30,7 +31,7 @@ std::string Gate::objection(const Identity& holder) const {
   return holder.expiry();
 }
 
-void Gate::admit(const Identity& peer) {
+void Admission::admit(const Identity& peer) {
   if (const std::string why = objection(peer); !why.empty()) throw Refusal(HttpStatus::forbidden, why);
   if (peer.via != edge_)
     throw Refusal(HttpStatus::forbidden,
@@ -38,7 +39,7 @@ void Gate::admit(const Identity& peer) {
   note(peer);
 }
 
-void Gate::note(const Identity& holder) {
+void Admission::note(const Identity& holder) {
   if (const std::scoped_lock lock(mutex_); known_.contains(holder.name)) {
     const proto::Participant& known = known_[holder.name];
     if (known.issued() > holder.issued || (known.issued() == holder.issued && known.expires() >= holder.expires))
@@ -62,7 +63,7 @@ void Gate::note(const Identity& holder) {
   if (const std::string warning = holder.expiry(warn_ahead); !warning.empty()) log_.warning("{}", warning);
 }
 
-void Gate::amend(const std::string& name, const std::function<void(proto::Participant&)>& change) {
+void Admission::amend(const std::string& name, const std::function<void(proto::Participant&)>& change) {
   const std::scoped_lock one_at_a_time(amending_);
   proto::Participant record = find(name);
   change(record);
@@ -71,37 +72,37 @@ void Gate::amend(const std::string& name, const std::function<void(proto::Partic
   known_[name] = std::move(record);
 }
 
-void Gate::revoke(const std::string& name) {
+void Admission::revoke(const std::string& name) {
   // The authority's clock may be ahead of this one.
   amend(name, [](proto::Participant& record) {
     record.set_revoked_through(std::max({unix_time(), record.issued(), record.revoked_through()}));
   });
 }
 
-void Gate::set_disabled(const std::string& name, bool disabled) {
+void Admission::set_disabled(const std::string& name, bool disabled) {
   amend(name, [disabled](proto::Participant& record) { record.set_disabled(disabled); });
 }
 
-void Gate::adopt(const std::vector<proto::Participant>& barred) {
+void Admission::adopt(const std::vector<proto::Participant>& barred) {
   const std::scoped_lock lock(amending_, mutex_);
   for (auto& [name, record] : known_) record.set_disabled(false);
   for (const proto::Participant& record : barred) known_[record.name()] = record;
 }
 
-proto::Participant Gate::find(const std::string& name) const {
+proto::Participant Admission::find(const std::string& name) const {
   const std::scoped_lock lock(mutex_);
   proto::Participant record = known_.contains(name) ? known_.at(name) : proto::Participant();
   record.set_name(name);
   return record;
 }
 
-std::vector<proto::Participant> Gate::all() const {
+std::vector<proto::Participant> Admission::all() const {
   const std::scoped_lock lock(mutex_);
   const auto records = std::views::values(known_);
   return {records.begin(), records.end()};
 }
 
-std::vector<proto::Participant> Gate::barred() const {
+std::vector<proto::Participant> Admission::barred() const {
   std::vector<proto::Participant> records = all();
   std::erase_if(records, [](const proto::Participant& one) { return !one.disabled() && one.revoked_through() == 0; });
   return records;

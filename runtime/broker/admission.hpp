@@ -14,13 +14,13 @@ namespace muster {
 std::string standing_of(const proto::Participant& participant);
 
 /// Who may come in, of those whom the authority has certified. Safe from any thread.
-class Gate {
+class Admission {
  public:
   /// Makes a change durable, or throws Error.
   using Save = std::function<void(const proto::Participant&)>;
 
   /// `edge` is the name of the edge that this guards, or empty at a server.
-  Gate(std::string edge, const std::vector<proto::Participant>& known, Save save, const Auditor& auditor, Log log);
+  Admission(std::string edge, const std::vector<proto::Participant>& known, Save save, const Auditor& auditor, Log log);
 
   /// Throws Refusal unless the certificate is in good standing, and its holder is meant to dial this place.
   void admit(const Identity& peer);

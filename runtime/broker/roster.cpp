@@ -20,56 +20,55 @@ Roster::Roster(std::string own, Delegations delegations, Duration timeout, Log l
       log_(std::move(log)),
       on_arrival_(std::move(on_arrival)),
       next_message_(random_id()) {
-  for (const auto& [speaker, sites] : delegations_)
-    for (const std::string& site : sites) speaker_of_.emplace(site, speaker);
+  for (const auto& [agent, sites] : delegations_)
+    for (const std::string& site : sites) agent_of_.emplace(site, agent);
 }
 
-std::string Roster::speaker_of(const std::string& site) const {
-  const auto found = speaker_of_.find(site);
-  return found == speaker_of_.end() ? site : found->second;
+std::string Roster::agent_of(const std::string& site) const {
+  const auto found = agent_of_.find(site);
+  return found == agent_of_.end() ? site : found->second;
 }
 
-std::vector<std::string> Roster::sites_of(const std::string& speaker) const {
-  const auto found = delegations_.find(speaker);
-  return found == delegations_.end() ? std::vector{speaker} : found->second;
+std::vector<std::string> Roster::sites_of(const std::string& agent) const {
+  const auto found = delegations_.find(agent);
+  return found == delegations_.end() ? std::vector{agent} : found->second;
 }
 
-void Roster::set_online(const std::string& name, Speaker& speaker, bool online, std::string_view how) {
-  if (std::exchange(speaker.online, online) == online) return;
+void Roster::set_online(const std::string& name, Agent& agent, bool online, std::string_view how) {
+  if (std::exchange(agent.online, online) == online) return;
   ++changes_;
   log_.info("{} {}", name, how);
-  if (online || speaker.identity.role != Role::edge) return;
-  speaker.heard_all_below = false;
-  for (auto& [below, other] : speakers_)
+  if (online || agent.identity.role != Role::edge) return;
+  agent.heard_all_below = false;
+  for (auto& [below, other] : agents_)
     if (std::ranges::count(path_to(below), name) > 0) other.online = false;
 }
 
-void Roster::note_state(Speaker& speaker, const std::string& version, const proto::Machine& machine,
-                        std::size_t max_jobs) {
-  speaker.version = version.substr(0, 32);
-  if (machine.ByteSizeLong() < 1000) speaker.machine = machine;
-  speaker.max_jobs = max_jobs;
-  speaker.heard = Clock::now();
+void Roster::note_state(Agent& agent, const std::string& version, const proto::Machine& machine, std::size_t max_jobs) {
+  agent.version = version.substr(0, 32);
+  if (machine.ByteSizeLong() < 1000) agent.machine = machine;
+  agent.max_jobs = max_jobs;
+  agent.heard = Clock::now();
 }
 
-proto::HeartbeatReply Roster::heartbeat(const Identity& speaker, const proto::Heartbeat& beat,
-                                        const std::string& server, const std::stop_token& stop) {
+proto::HeartbeatReply Roster::heartbeat(const Identity& agent, const proto::Heartbeat& beat, const std::string& server,
+                                        const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  Speaker& known = speakers_[speaker.name];
+  Agent& known = agents_[agent.name];
   if (beat.instance() != known.instance) {
     if (known.online && beat.instance() == known.superseded)
-      throw Refusal(HttpStatus::conflict,
-                    fmt::format("another agent has connected with the kit of {}, and takes its jobs until it stops",
-                                speaker.name));
+      throw Refusal(
+          HttpStatus::conflict,
+          fmt::format("another agent has connected with the kit of {}, and takes its jobs until it stops", agent.name));
     known.superseded = std::exchange(known.instance, beat.instance());
     known.news.notify_all();
   }
   known.server = server;
   const bool arrived = !known.online;
-  const bool is_edge = speaker.role == Role::edge;
+  const bool is_edge = agent.role == Role::edge;
   if (beat.first()) known.orders = ++next_message_;
   note_state(known, beat.version(), beat.machine(), beat.max_jobs());
-  set_online(speaker.name, known, !beat.last(), beat.last() ? "has stopped" : "is connected");
+  set_online(agent.name, known, !beat.last(), beat.last() ? "has stopped" : "is connected");
   // Mail is sent from the front, and an edge's has one id for all whom a question is put to.
   for (const std::uint64_t id : beat.received())
     if (!known.mail.empty() && known.mail.front().id() == id) known.mail.pop_front();
@@ -89,7 +88,7 @@ proto::HeartbeatReply Roster::heartbeat(const Identity& speaker, const proto::He
   if (beat.instance() != known.instance) return {};
   proto::HeartbeatReply reply;
   for (const std::string& job : due()) reply.add_jobs(job);
-  if (is_edge && beat.orders() != known.orders) *reply.mutable_orders() = orders_for(speaker.name);
+  if (is_edge && beat.orders() != known.orders) *reply.mutable_orders() = orders_for(agent.name);
   reply.set_wants_presence(is_edge && !known.heard_all_below);
   std::size_t bytes = 0;
   for (auto message = known.mail.begin(); message != known.mail.end() && bytes < max_metadata_bytes; ++message)
@@ -99,96 +98,95 @@ proto::HeartbeatReply Roster::heartbeat(const Identity& speaker, const proto::He
 
 void Roster::sweep() {
   const std::scoped_lock lock(mutex_);
-  for (auto& [name, speaker] : speakers_)
-    if (speaker.online && Clock::now() - *speaker.heard > timeout_)
-      set_online(name, speaker, false, "is lost: no heartbeat for " + format_duration(timeout_));
+  for (auto& [name, agent] : agents_)
+    if (agent.online && Clock::now() - *agent.heard > timeout_)
+      set_online(name, agent, false, "is lost: no heartbeat for " + format_duration(timeout_));
 }
 
-void Roster::expel(const std::string& speaker, std::string_view how) {
+void Roster::expel(const std::string& agent, std::string_view how) {
   const std::scoped_lock lock(mutex_);
-  const auto found = speakers_.find(speaker);
-  if (found == speakers_.end()) return;
-  set_online(speaker, found->second, false, how);
+  const auto found = agents_.find(agent);
+  if (found == agents_.end()) return;
+  set_online(agent, found->second, false, how);
   found->second.news.notify_all();
 }
 
 bool Roster::lost(const std::string& site) const {
   const std::scoped_lock lock(mutex_);
-  const auto found = speakers_.find(speaker_of(site));
-  return found != speakers_.end() && found->second.heard ? !found->second.online : Clock::now() - started_ > timeout_;
+  const auto found = agents_.find(agent_of(site));
+  return found != agents_.end() && found->second.heard ? !found->second.online : Clock::now() - started_ > timeout_;
 }
 
 double Roster::load(const std::string& site) const {
   const std::scoped_lock lock(mutex_);
-  const auto found = speakers_.find(speaker_of(site));
-  if (found == speakers_.end() || !found->second.online) return 0;
+  const auto found = agents_.find(agent_of(site));
+  if (found == agents_.end() || !found->second.online) return 0;
   double highest = found->second.machine.load();
   for (const std::string& edge : path_to(found->first))
-    if (speakers_.contains(edge)) highest = std::max(highest, speakers_.at(edge).machine.load());
+    if (agents_.contains(edge)) highest = std::max(highest, agents_.at(edge).machine.load());
   return highest;
 }
 
 std::vector<SiteStatus> Roster::sites() const {
   const std::scoped_lock lock(mutex_);
   std::vector<SiteStatus> sites;
-  for (const auto& [name, speaker] : speakers_)
+  for (const auto& [name, agent] : agents_)
     for (const std::string& site : sites_of(name))
-      sites.push_back({site, speaker.identity.org, speaker.version, speaker.online,
-                       std::chrono::duration_cast<Duration>(Clock::now() - speaker.heard.value_or(started_)),
-                       speaker.jobs, speaker.machine, speaker.identity.role == Role::edge,
-                       via_.contains(name) ? via_.at(name) : "", speaker.server});
+      sites.push_back({site, agent.identity.org, agent.version, agent.online,
+                       std::chrono::duration_cast<Duration>(Clock::now() - agent.heard.value_or(started_)), agent.jobs,
+                       agent.machine, agent.identity.role == Role::edge, via_.contains(name) ? via_.at(name) : "",
+                       agent.server});
   return sites;
 }
 
 std::map<std::string, bool> Roster::available() const {
   const std::scoped_lock lock(mutex_);
   std::map<std::string, bool> available;
-  for (const auto& [name, speaker] : speakers_)
-    if (speaker.online && speaker.identity.role != Role::edge)
-      available.emplace(name, speaker.jobs.size() < speaker.max_jobs);
+  for (const auto& [name, agent] : agents_)
+    if (agent.online && agent.identity.role != Role::edge) available.emplace(name, agent.jobs.size() < agent.max_jobs);
   return available;
 }
 
-void Roster::assign(const std::string& speaker, const std::string& job) {
+void Roster::assign(const std::string& agent, const std::string& job) {
   const std::scoped_lock lock(mutex_);
-  Speaker& known = speakers_[speaker];
+  Agent& known = agents_[agent];
   if (std::ranges::find(known.jobs, job) == known.jobs.end()) known.jobs.push_back(job);
-  announce_jobs(speaker);
+  announce_jobs(agent);
 }
 
-bool Roster::assigned(const std::string& speaker, const std::string& job) const {
+bool Roster::assigned(const std::string& agent, const std::string& job) const {
   const std::scoped_lock lock(mutex_);
-  const auto found = speakers_.find(speaker);
-  return found != speakers_.end() && std::ranges::find(found->second.jobs, job) != found->second.jobs.end();
+  const auto found = agents_.find(agent);
+  return found != agents_.end() && std::ranges::find(found->second.jobs, job) != found->second.jobs.end();
 }
 
-void Roster::drop_job(const std::string& speaker, const std::string& job) {
-  if (std::erase(speakers_[speaker].jobs, job) > 0) announce_jobs(speaker);
+void Roster::drop_job(const std::string& agent, const std::string& job) {
+  if (std::erase(agents_[agent].jobs, job) > 0) announce_jobs(agent);
 }
 
-void Roster::release(const std::string& speaker, const std::string& job) {
+void Roster::release(const std::string& agent, const std::string& job) {
   const std::scoped_lock lock(mutex_);
-  drop_job(speaker, job);
+  drop_job(agent, job);
 }
 
 void Roster::release(const std::string& job) {
   const std::scoped_lock lock(mutex_);
-  for (const auto& [name, speaker] : speakers_) drop_job(name, job);
+  for (const auto& [name, agent] : agents_) drop_job(name, job);
 }
 
-void Roster::deliver(const std::string& speaker, proto::SideMessage message) {
-  const std::string edge = carrier(speaker);
-  message.set_to(speaker);
-  Speaker& listener = speakers_[edge.empty() ? speaker : edge];
+void Roster::deliver(const std::string& agent, proto::SideMessage message) {
+  const std::string edge = carrier(agent);
+  message.set_to(agent);
+  Agent& listener = agents_[edge.empty() ? agent : edge];
   if (listener.mail.size() == (edge.empty() ? max_mail : max_edge_mail)) listener.mail.pop_front();
   listener.mail.push_back(std::move(message));
   listener.news.notify_all();
 }
 
-void Roster::post(const std::string& speaker, proto::SideMessage message) {
+void Roster::post(const std::string& agent, proto::SideMessage message) {
   const std::scoped_lock lock(mutex_);
   message.set_id(next_message_++);
-  deliver(speaker, std::move(message));
+  deliver(agent, std::move(message));
 }
 
 std::map<std::string, proto::Report::Answer> Roster::ask(proto::SideMessage message, Duration timeout,
@@ -198,24 +196,24 @@ std::map<std::string, proto::Report::Answer> Roster::ask(proto::SideMessage mess
   std::unique_lock lock(mutex_);
   message.set_id(next_message_++);
   Question& question = questions_[message.id()];
-  for (auto& [name, speaker] : speakers_) {
-    if (!speaker.online || std::ranges::find(speaker.jobs, message.job()) == speaker.jobs.end()) continue;
+  for (auto& [name, agent] : agents_) {
+    if (!agent.online || std::ranges::find(agent.jobs, message.job()) == agent.jobs.end()) continue;
     question.awaited.insert(name);
     deliver(name, message);
   }
   answered_.wait_for(lock, stop, timeout, [&] { return question.awaited.empty(); });
   for (const std::string& silent : question.awaited)
-    std::erase_if(speakers_[silent].mail, [&](const auto& mail) { return mail.id() == message.id(); });
+    std::erase_if(agents_[silent].mail, [&](const auto& mail) { return mail.id() == message.id(); });
   return std::move(questions_.extract(message.id()).mapped().answers);
 }
 
-void Roster::take_answers(const std::string& speaker, const proto::Report& report) {
+void Roster::take_answers(const std::string& agent, const proto::Report& report) {
   const std::scoped_lock lock(mutex_);
   for (const auto& answer : report.answers()) {
     const auto question = questions_.find(answer.message());
-    if (question == questions_.end() || speaker_of(answer.site()) != speaker) continue;
+    if (question == questions_.end() || agent_of(answer.site()) != agent) continue;
     question->second.answers[answer.site()] = answer;
-    question->second.awaited.erase(speaker);
+    question->second.awaited.erase(agent);
   }
   answered_.notify_all();
 }

@@ -34,25 +34,25 @@ struct SiteStatus {
   std::string server;
 };
 
-/// Who is connected, which jobs each has been given, and the side messages that wait for it. A speaker is the holder
+/// Who is connected, which jobs each has been given, and the side messages that wait for it. An agent is the holder
 /// of a certificate: an agent, which speaks for one site or for many. Safe from any thread.
 class Roster {
  public:
   /// `own` names the edge that keeps this roster, and is empty at a server. `on_arrival` is called, with no lock held,
-  /// when a speaker comes online.
+  /// when an agent comes online.
   Roster(std::string own, Delegations delegations, Duration timeout, Log log, std::function<void()> on_arrival);
 
-  std::string speaker_of(const std::string& site) const;
-  std::vector<std::string> sites_of(const std::string& speaker) const;
+  std::string agent_of(const std::string& site) const;
+  std::vector<std::string> sites_of(const std::string& agent) const;
 
-  /// Waits, for a part of the time-out, until there is something to tell the speaker. Of two agents with one kit, the
+  /// Waits, for a part of the time-out, until there is something to tell the agent. Of two agents with one kit, the
   /// later has the site, and the earlier gets a Refusal.
-  proto::HeartbeatReply heartbeat(const Identity& speaker, const proto::Heartbeat& beat, const std::string& server,
+  proto::HeartbeatReply heartbeat(const Identity& agent, const proto::Heartbeat& beat, const std::string& server,
                                   const std::stop_token& stop);
   /// Takes offline whoever has been silent for the time-out.
   void sweep();
-  /// Takes a speaker offline at once, as when it has been barred.
-  void expel(const std::string& speaker, std::string_view how);
+  /// Takes an agent offline at once, as when it has been barred.
+  void expel(const std::string& agent, std::string_view how);
   /// Offline, or unheard of for the time-out since the server started.
   bool lost(const std::string& site) const;
   /// The highest of its own and its edges'. 0 for a site that is offline, which a round then treats as lost rather than
@@ -61,31 +61,31 @@ class Roster {
   /// Grows whenever someone comes or goes.
   std::uint64_t changes() const { return changes_; }
   std::vector<SiteStatus> sites() const;
-  /// The speakers that are online, each with whether it has room for another job.
+  /// The agents that are online, each with whether it has room for another job.
   std::map<std::string, bool> available() const;
 
-  void assign(const std::string& speaker, const std::string& job);
-  bool assigned(const std::string& speaker, const std::string& job) const;
-  void release(const std::string& speaker, const std::string& job);
-  /// From every speaker.
+  void assign(const std::string& agent, const std::string& job);
+  bool assigned(const std::string& agent, const std::string& job) const;
+  void release(const std::string& agent, const std::string& job);
+  /// From every agent.
   void release(const std::string& job);
 
-  void post(const std::string& speaker, proto::SideMessage message);
-  /// Posts to every online speaker of the message's job, and returns the answers that come in time, by site.
+  void post(const std::string& agent, proto::SideMessage message);
+  /// Posts to every online agent of the message's job, and returns the answers that come in time, by site.
   std::map<std::string, proto::Report::Answer> ask(proto::SideMessage message, Duration timeout,
                                                    const std::stop_token& stop);
-  void take_answers(const std::string& speaker, const proto::Report& report);
+  void take_answers(const std::string& agent, const proto::Report& report);
 
-  // Edges. A speaker below one is in the roster as if it had dialled here, and that edge carries its traffic.
+  // Edges. An agent below one is in the roster as if it had dialled here, and that edge carries its traffic.
 
   /// Whether this very certificate has been introduced.
   bool knows(const Identity& holder) const;
   void introduce(const Identity& holder, const std::string& certificate);
-  std::optional<Identity> identity_of(const std::string& speaker) const;
-  /// Notes the edge that a speaker dials, which need not be connected.
-  void place(const std::string& speaker, const std::string& via);
-  /// The edge that dials here, on the way to the speaker. Empty if the speaker itself does.
-  std::string carrier_of(const std::string& speaker) const;
+  std::optional<Identity> identity_of(const std::string& agent) const;
+  /// Notes the edge that an agent dials, which need not be connected.
+  void place(const std::string& agent, const std::string& via);
+  /// The edge that dials here, on the way to the agent. Empty if the agent itself does.
+  std::string carrier_of(const std::string& agent) const;
   std::vector<std::string> carried_by(const std::string& edge) const;
   /// The edge below this place that the site dials, or with none the site.
   std::string participant_of(const std::string& site) const;
@@ -101,7 +101,7 @@ class Roster {
   std::vector<proto::Presence> presence() const;
 
  private:
-  struct Speaker {
+  struct Agent {
     Identity identity;
     std::string certificate;
     std::string server;
@@ -125,22 +125,21 @@ class Roster {
     std::map<std::string, proto::Report::Answer> answers;
   };
 
-  void set_online(const std::string& name, Speaker& speaker, bool online, std::string_view how);
-  static void note_state(Speaker& speaker, const std::string& version, const proto::Machine& machine,
-                         std::size_t max_jobs);
-  void deliver(const std::string& speaker, proto::SideMessage message);
-  void drop_job(const std::string& speaker, const std::string& job);
-  /// Wakes the heartbeat that tells of the speaker's jobs.
-  void announce_jobs(const std::string& speaker);
-  /// The edges between the speaker and here, the speaker's own first.
-  std::vector<std::string> path_to(const std::string& speaker) const;
-  std::string carrier(const std::string& speaker) const;
+  void set_online(const std::string& name, Agent& agent, bool online, std::string_view how);
+  static void note_state(Agent& agent, const std::string& version, const proto::Machine& machine, std::size_t max_jobs);
+  void deliver(const std::string& agent, proto::SideMessage message);
+  void drop_job(const std::string& agent, const std::string& job);
+  /// Wakes the heartbeat that tells of the agent's jobs.
+  void announce_jobs(const std::string& agent);
+  /// The edges between the agent and here, the agent's own first.
+  std::vector<std::string> path_to(const std::string& agent) const;
+  std::string carrier(const std::string& agent) const;
   proto::Orders orders_for(const std::string& edge) const;
 
   const std::string own_;
 
   const Delegations delegations_;
-  std::map<std::string, std::string> speaker_of_;
+  std::map<std::string, std::string> agent_of_;
   const Duration timeout_;
   const Instant started_ = Clock::now();
   Log log_;
@@ -148,7 +147,7 @@ class Roster {
   std::atomic<std::uint64_t> changes_ = 0;
 
   mutable std::mutex mutex_;
-  std::map<std::string, Speaker> speakers_;
+  std::map<std::string, Agent> agents_;
   std::map<std::string, std::string> via_;
   std::map<std::uint64_t, Question> questions_;
   std::condition_variable_any answered_;

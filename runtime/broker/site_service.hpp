@@ -6,19 +6,20 @@
 namespace muster {
 
 /// Answers the sites and edges that dial this place, which is a server or an edge. Safe from any thread.
-class Desk {
+class SiteService {
  public:
-  Desk(const Kit& kit, Roster& roster, Gate& gate) : kit_(kit), roster_(roster), gate_(gate) {}
-  virtual ~Desk() = default;
+  SiteService(const Kit& kit, Roster& roster, Admission& admission)
+      : kit_(kit), roster_(roster), admission_(admission) {}
+  virtual ~SiteService() = default;
 
   Outgoing heartbeat(Request& request);
   Outgoing fetch(Request& request);
   Outgoing result(Request& request);
   Outgoing report(Request& request);
-  Outgoing seats(Request& request);
+  Outgoing assignments(Request& request);
   Outgoing news(Request& request);
 
-  /// Whom a request is for: its sender, or the speaker that an edge names. Throws Refusal unless that one is below the
+  /// Whom a request is for: its sender, or the agent that an edge names. Throws Refusal unless that one is below the
   /// edge, and in good standing.
   std::string principal(const Identity& sender, const std::string& named) const;
   /// Throws Refusal unless the sender, or someone below it, has been given the job.
@@ -26,19 +27,19 @@ class Desk {
 
  protected:
   /// Null unless the job is running here.
-  virtual std::shared_ptr<Exchange> exchange(const std::string& job) = 0;
-  /// Gets each report once the roster and the exchange have.
-  virtual void pass_on(const std::string& speaker, const proto::Report& report) = 0;
+  virtual std::shared_ptr<TaskBroker> broker(const std::string& job) = 0;
+  /// Gets each report once the roster and the broker have.
+  virtual void pass_on(const std::string& agent, const proto::Report& report) = 0;
 
  private:
-  bool speaks_for(const std::string& edge, const std::string& speaker) const;
-  void take_report(const std::string& speaker, const proto::Report& report);
-  /// Returns false if it is not known yet whether the speaker lies below the edge.
+  bool speaks_for(const std::string& edge, const std::string& agent) const;
+  void take_report(const std::string& agent, const proto::Report& report);
+  /// Returns false if it is not known yet whether the agent lies below the edge.
   bool take_presence(const std::string& edge, const proto::Presence& presence);
 
   const Kit& kit_;
   Roster& roster_;
-  Gate& gate_;
+  Admission& admission_;
 };
 
 }  // namespace muster

@@ -10,15 +10,15 @@ std::uint64_t TaskBoard::post(Assignment assignment) {
     ++turned_away_;
     return id;
   }
-  queues_[assignment.speaker].insert(id);
+  queues_[assignment.agent].insert(id);
   open_.emplace(id, std::move(assignment));
   return id;
 }
 
-bool TaskBoard::has_work(const std::string& speaker) const { return queues_.contains(speaker); }
+bool TaskBoard::has_work(const std::string& agent) const { return queues_.contains(agent); }
 
-const Assignment* TaskBoard::fetch(const std::string& speaker) {
-  const auto queue = queues_.find(speaker);
+const Assignment* TaskBoard::fetch(const std::string& agent) {
+  const auto queue = queues_.find(agent);
   return queue == queues_.end() ? nullptr : &hand_over(*queue->second.begin());
 }
 
@@ -34,17 +34,17 @@ const Assignment& TaskBoard::hand_over(std::uint64_t id) {
   return assignment;
 }
 
-Objection TaskBoard::objection(const std::string& speaker, const proto::Result& result) const {
+Objection TaskBoard::objection(const std::string& agent, const proto::Result& result) const {
   const auto found = open_.find(result.assignment());
   if (found == open_.end()) {
-    const auto recent = answered_.find(speaker);
+    const auto recent = answered_.find(agent);
     if (recent != answered_.end() && std::ranges::find(recent->second, result.assignment()) != recent->second.end())
       return {"repeat", "it repeats a result that has already arrived"};
     return {"stale", fmt::format("it is stale: its task of round {} is no longer open", result.round())};
   }
   const Assignment& assignment = found->second;
-  if (assignment.speaker != speaker || assignment.site != result.site() || !assignment.fetched)
-    return {"wrong_site", fmt::format("its task was not given to {}", speaker)};
+  if (assignment.agent != agent || assignment.site != result.site() || !assignment.fetched)
+    return {"wrong_site", fmt::format("its task was not given to {}", agent)};
   if (result.contributors_size() != 1 || result.contributors(0) != assignment.site)
     return {"wrong_site", fmt::format("{} must be its only contributor", assignment.site)};
   if (result.round() != assignment.task->info.round)
@@ -55,7 +55,7 @@ Objection TaskBoard::objection(const std::string& speaker, const proto::Result& 
 
 Assignment TaskBoard::answer(std::uint64_t id) {
   Assignment assignment = remove(id);
-  std::deque<std::uint64_t>& recent = answered_[assignment.speaker];
+  std::deque<std::uint64_t>& recent = answered_[assignment.agent];
   if (recent.size() == 8) recent.pop_front();
   recent.push_back(id);
   return assignment;
@@ -77,8 +77,8 @@ Assignment* TaskBoard::find(std::uint64_t id) {
   return found == open_.end() ? nullptr : &found->second;
 }
 
-std::vector<std::uint64_t> TaskBoard::open_for(const std::string& speaker) const {
-  const auto queue = queues_.find(speaker);
+std::vector<std::uint64_t> TaskBoard::open_for(const std::string& agent) const {
+  const auto queue = queues_.find(agent);
   return queue == queues_.end() ? std::vector<std::uint64_t>()
                                 : std::vector(queue->second.begin(), queue->second.end());
 }
@@ -86,7 +86,7 @@ std::vector<std::uint64_t> TaskBoard::open_for(const std::string& speaker) const
 Assignment TaskBoard::remove(std::uint64_t id) {
   Assignment assignment = std::move(open_.at(id));
   open_.erase(id);
-  const auto queue = queues_.find(assignment.speaker);
+  const auto queue = queues_.find(assignment.agent);
   queue->second.erase(id);
   if (queue->second.empty()) queues_.erase(queue);
   return assignment;

@@ -17,7 +17,7 @@ namespace muster {
 struct Assignment {
   std::uint64_t id = 0;
   std::string site;
-  std::string speaker;
+  std::string agent;
   std::shared_ptr<const PostedTask> task;
   /// Shared by rivals: how many more of them can be fetched. When none can, the rest go.
   std::shared_ptr<std::size_t> places;
@@ -44,16 +44,16 @@ struct Objection {
 };
 
 /// What each site has been asked to do, and whether an answer counts. It has no clock, thread or socket.
-/// An assignment is answered at most once, and a speaker gets the same one again until it is answered or withdrawn.
+/// An assignment is answered at most once, and an agent gets the same one again until it is answered or withdrawn.
 class TaskBoard {
  public:
   /// Ids count up from `first_id`, which must be far from those of earlier boards of the job.
   explicit TaskBoard(std::uint64_t first_id) : next_id_(first_id) {}
 
   std::uint64_t post(Assignment assignment);
-  bool has_work(const std::string& speaker) const;
-  /// The speaker's oldest assignment, now marked as fetched. Null if it has none.
-  const Assignment* fetch(const std::string& speaker);
+  bool has_work(const std::string& agent) const;
+  /// The agent's oldest assignment, now marked as fetched. Null if it has none.
+  const Assignment* fetch(const std::string& agent);
 
   /// Marks an open assignment as fetched.
   const Assignment& hand_over(std::uint64_t id);
@@ -62,7 +62,7 @@ class TaskBoard {
   std::size_t take_turned_away() { return std::exchange(turned_away_, 0); }
 
   /// Why a result cannot count.
-  Objection objection(const std::string& speaker, const proto::Result& result) const;
+  Objection objection(const std::string& agent, const proto::Result& result) const;
   /// Removes an assignment that has its answer.
   Assignment answer(std::uint64_t id);
   /// Returns the assignment if a site is at work on it in vain, and should be told to stop.
@@ -73,7 +73,7 @@ class TaskBoard {
 
   /// Null unless it is open.
   Assignment* find(std::uint64_t id);
-  std::vector<std::uint64_t> open_for(const std::string& speaker) const;
+  std::vector<std::uint64_t> open_for(const std::string& agent) const;
   const std::map<std::uint64_t, Assignment>& open() const { return open_; }
 
  private:
@@ -81,7 +81,7 @@ class TaskBoard {
   std::size_t turned_away_ = 0;
   std::map<std::uint64_t, Assignment> open_;
   std::map<std::string, std::set<std::uint64_t>> queues_;
-  /// Each speaker's latest answers, to tell a repeat from a stale result.
+  /// Each agent's latest answers, to tell a repeat from a stale result.
   std::map<std::string, std::deque<std::uint64_t>> answered_;
 };
 

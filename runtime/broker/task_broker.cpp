@@ -24,7 +24,7 @@ std::size_t largest_result(const PostedTask& task, const ResultLimit& limit) {
 
 }  // namespace
 
-void Exchange::address(proto::Task& task, const Assignment& assignment) const {
+void TaskBroker::address(proto::Task& task, const Assignment& assignment) const {
   task.set_assignment(assignment.id);
   task.set_site(assignment.site);
   task.set_state(assignment.state);
@@ -34,8 +34,8 @@ void Exchange::address(proto::Task& task, const Assignment& assignment) const {
   if (const std::string edge = roster_.participant_of(assignment.site); edge != assignment.site) task.set_via(edge);
 }
 
-Exchange::Exchange(std::string job, Roster& roster, const std::filesystem::path& spool_folder, const ResultLimit& limit,
-                   Log log)
+TaskBroker::TaskBroker(std::string job, Roster& roster, const std::filesystem::path& spool_folder,
+                       const ResultLimit& limit, Log log)
     : job_(std::move(job)),
       roster_(roster),
       limit_(limit),
@@ -43,22 +43,21 @@ Exchange::Exchange(std::string job, Roster& roster, const std::filesystem::path&
       spool_(spool_folder),
       board_(random_id()) {}
 
-Outgoing Exchange::fetch(const std::string& speaker, const proto::Fetch& request, const Incoming& message,
-                         const std::stop_token& stop) {
+Outgoing TaskBroker::fetch(const std::string& agent, const proto::Fetch& request, const Incoming& message,
+                           const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   proto::FetchReply reply;
-  if (!attendance_.invited.contains(speaker)) {
+  if (!attendance_.invited.contains(agent)) {
     // After a restart, a worker can get here before its agent has been heard from. It waits its own interval.
     reply.mutable_try_again();
     return {reply.SerializeAsString()};
   }
-  join(speaker);
-  held_[speaker] = {Clock::now(), &message};
-  work_for_[speaker].wait_for(lock, stop, hold_for(request.hold_ms()),
-                              [&] { return closed_ || board_.has_work(speaker); });
-  if (const auto held = held_.find(speaker); held != held_.end() && held->second.second == &message) held_.erase(held);
+  join(agent);
+  held_[agent] = {Clock::now(), &message};
+  work_for_[agent].wait_for(lock, stop, hold_for(request.hold_ms()), [&] { return closed_ || board_.has_work(agent); });
+  if (const auto held = held_.find(agent); held != held_.end() && held->second.second == &message) held_.erase(held);
   // The held fetch of a site that has died must not take a task.
-  const Assignment* assignment = closed_ || message.abandoned() ? nullptr : board_.fetch(speaker);
+  const Assignment* assignment = closed_ || message.abandoned() ? nullptr : board_.fetch(agent);
   if (assignment == nullptr) {
     if (closed_)
       reply.set_end_run(*closed_);
@@ -70,14 +69,14 @@ Outgoing Exchange::fetch(const std::string& speaker, const proto::Fetch& request
   return with_tensors(reply.SerializeAsString(), *assignment->task, request);
 }
 
-void Exchange::join(const std::string& speaker) {
-  if (!attendance_.joined.insert(speaker).second) return;
+void TaskBroker::join(const std::string& agent) {
+  if (!attendance_.joined.insert(agent).second) return;
   ++traffic_.joins;
   woken_ = true;
   news_.notify_all();
 }
 
-Outgoing Exchange::with_tensors(std::string control, const PostedTask& task, const proto::Fetch& request) {
+Outgoing TaskBroker::with_tensors(std::string control, const PostedTask& task, const proto::Fetch& request) {
   const std::size_t offset = resume_offset(request, task.message);
   ++traffic_.fetches;
   traffic_.bytes_down += task.tensors.size() - offset;
@@ -86,18 +85,18 @@ Outgoing Exchange::with_tensors(std::string control, const PostedTask& task, con
   return {std::move(control), task.tensors, offset};
 }
 
-std::optional<Blob> Exchange::tensors(const std::string& digest) const {
+std::optional<Blob> TaskBroker::tensors(const std::string& digest) const {
   const std::scoped_lock lock(mutex_);
   for (const auto& [id, assignment] : board_.open())
     if (assignment.task->message.digest() == digest) return assignment.task->tensors;
   return std::nullopt;
 }
 
-Objection Exchange::objection(const std::string& speaker, const proto::Result& result) const {
-  if (result.parts().empty()) return board_.objection(speaker, result);
+Objection TaskBroker::objection(const std::string& agent, const proto::Result& result) const {
+  if (result.parts().empty()) return board_.objection(agent, result);
   std::set<std::uint64_t> ids;
   for (const proto::Result& part : result.parts()) {
-    if (Objection why = board_.objection(roster_.speaker_of(part.site()), part); !why.kind.empty()) return why;
+    if (Objection why = board_.objection(roster_.agent_of(part.site()), part); !why.kind.empty()) return why;
     const auto& task = board_.open().at(part.assignment()).task;
     if (!ids.insert(part.assignment()).second || !ids.contains(result.assignment()) ||
         task != board_.open().at(result.assignment()).task ||
@@ -107,44 +106,44 @@ Objection Exchange::objection(const std::string& speaker, const proto::Result& r
   return {};
 }
 
-void Exchange::accept(proto::Result result, const Bytes& contents) {
-  const auto take = [this](proto::Result& one, const Bytes& tensors, const std::shared_ptr<const Shared>& shared) {
+void TaskBroker::accept(proto::Result result, const Bytes& contents) {
+  const auto take = [this](proto::Result& one, const Bytes& tensors, const std::shared_ptr<const EdgeBatch>& shared) {
     one.set_cause(one.cause().substr(0, max_cause));
     // An earlier part may have ended the run of the same site.
     if (board_.find(one.assignment()) != nullptr) arrive(one.assignment(), one, tensors, shared);
-    if (one.ends_run()) retire(roster_.speaker_of(one.site()), {one.site()}, one.cause());
+    if (one.ends_run()) take_leave(roster_.agent_of(one.site()), {one.site()}, one.cause());
   };
   if (result.parts().empty()) return take(result, contents, nullptr);
   std::size_t size = contents.size();
   for (const proto::FileEntry& file : result.files().files())
     if (__builtin_sub_overflow(size, file.size(), &size)) throw InputError("the result's files are cut short");
-  const auto shared = std::make_shared<const Shared>(result.parts_size(), result.edge_record(), result.files(),
-                                                     contents.slice(size, contents.size() - size));
+  const auto shared = std::make_shared<const EdgeBatch>(result.parts_size(), result.edge_record(), result.files(),
+                                                        contents.slice(size, contents.size() - size));
   for (proto::Result& part : *result.mutable_parts()) take(part, contents.slice(0, size), shared);
 }
 
-proto::Receipt Exchange::refuse(const std::string& speaker, const proto::Result& result, const Objection& why) {
+proto::Receipt TaskBroker::refuse(const std::string& agent, const proto::Result& result, const Objection& why) {
   ++traffic_.refused_results[why.kind];
   // A site that was told to stop confirms it, which is no news.
   if (result.status() != static_cast<std::uint32_t>(Status::task_aborted))
-    log_.warning("refused a result from {}: {}", speaker, why.text);
+    log_.warning("refused a result from {}: {}", agent, why.text);
   proto::Receipt receipt;
   receipt.set_verdict(proto::Receipt::REFUSED);
   receipt.set_reason(why.text);
   return receipt;
 }
 
-proto::Receipt Exchange::receive(const std::string& speaker, proto::Result result, Incoming& request) {
+proto::Receipt TaskBroker::receive(const std::string& agent, proto::Result result, Incoming& request) {
   const std::uint64_t id = result.assignment();
   std::unique_lock lock(mutex_);
-  if (const Objection why = objection(speaker, result); !why.kind.empty()) return refuse(speaker, result, why);
+  if (const Objection why = objection(agent, result); !why.kind.empty()) return refuse(agent, result, why);
   if (const std::size_t most = largest_result(*board_.find(id)->task, limit_); result.size() > most) {
     const Objection why{
         "too_large",
         fmt::format("it has {} bytes, and the limit for its task is {} (limits.result_ratio and result_extra_mb)",
                     result.size(), most)};
     fail(id, Status::refused, why.text);
-    return refuse(speaker, result, why);
+    return refuse(agent, result, why);
   }
   std::shared_ptr<Upload>& current = uploads_[id];
   if (!current || !current->is(result.upload(), result.size()))
@@ -168,14 +167,15 @@ proto::Receipt Exchange::receive(const std::string& speaker, proto::Result resul
   if (receipt.offset() < result.size()) return receipt;
 
   lock.lock();
-  if (const Objection why = objection(speaker, result); !why.kind.empty()) return refuse(speaker, result, why);
+  if (const Objection why = objection(agent, result); !why.kind.empty()) return refuse(agent, result, why);
   traffic_.bytes_up += result.size();
   accept(std::move(result), upload->contents());
   receipt.set_verdict(proto::Receipt::RECEIVED);
   return receipt;
 }
 
-void Exchange::arrive(std::uint64_t id, proto::Result message, Bytes tensors, std::shared_ptr<const Shared> shared) {
+void TaskBroker::arrive(std::uint64_t id, proto::Result message, Bytes tensors,
+                        std::shared_ptr<const EdgeBatch> shared) {
   uploads_.erase(id);
   Arrival arrival{board_.answer(id), std::move(message), std::move(tensors), std::move(shared)};
   if (arrival.assignment.origin != 0)
@@ -185,88 +185,88 @@ void Exchange::arrive(std::uint64_t id, proto::Result message, Bytes tensors, st
   news_.notify_all();
 }
 
-void Exchange::fail(std::uint64_t id, Status status, const std::string& cause) {
+void TaskBroker::fail(std::uint64_t id, Status status, const std::string& cause) {
   proto::Result message;
   message.set_status(static_cast<std::uint32_t>(status));
   message.set_cause(cause.substr(0, max_cause));
   arrive(id, std::move(message), {});
-  seats_changed();
+  assignments_changed();
 }
 
-void Exchange::retire(const std::string& speaker, const std::vector<std::string>& sites, const std::string& cause) {
-  const bool joined = attendance_.joined.contains(speaker);
+void TaskBroker::take_leave(const std::string& agent, const std::vector<std::string>& sites, const std::string& cause) {
+  const bool joined = attendance_.joined.contains(agent);
   const std::string sentence =
       fmt::format("{} {} the job: {}", list_names(sites, 3), joined ? "left" : "refused", cause.substr(0, max_cause));
-  if (!joined && !attendance_.retired.contains(sites.front())) ++traffic_.refused_joins["declined"];
-  remove_sites(speaker, sites, sentence);
+  if (!joined && !attendance_.left.contains(sites.front())) ++traffic_.refused_joins["declined"];
+  remove_sites(agent, sites, sentence);
 }
 
-void Exchange::dismiss(const std::string& site, const std::string& sentence) {
+void TaskBroker::leave_out(const std::string& site, const std::string& sentence) {
   const std::scoped_lock lock(mutex_);
-  remove_sites(roster_.speaker_of(site), {site}, sentence);
+  remove_sites(roster_.agent_of(site), {site}, sentence);
 }
 
-bool Exchange::all_retired(const std::string& speaker) const {
-  return std::ranges::all_of(roster_.sites_of(speaker),
-                             [&](const std::string& site) { return attendance_.retired.contains(site); });
+bool TaskBroker::all_left(const std::string& agent) const {
+  return std::ranges::all_of(roster_.sites_of(agent),
+                             [&](const std::string& site) { return attendance_.left.contains(site); });
 }
 
-void Exchange::remove_sites(const std::string& speaker, const std::vector<std::string>& sites,
-                            const std::string& sentence) {
+void TaskBroker::remove_sites(const std::string& agent, const std::vector<std::string>& sites,
+                              const std::string& sentence) {
   bool added = false;
-  for (const std::string& site : sites) added = attendance_.retired.emplace(site, sentence).second || added;
+  for (const std::string& site : sites) added = attendance_.left.emplace(site, sentence).second || added;
   if (!added) return;
   log_.warning("{}", sentence);
 
-  for (const std::uint64_t id : board_.open_for(speaker))
-    if (attendance_.retired.contains(board_.find(id)->site)) fail(id, Status::execution_exception, sentence);
-  if (all_retired(speaker)) roster_.release(speaker, job_);
+  for (const std::uint64_t id : board_.open_for(agent))
+    if (attendance_.left.contains(board_.find(id)->site)) fail(id, Status::execution_exception, sentence);
+  if (all_left(agent)) roster_.release(agent, job_);
   woken_ = true;
   news_.notify_all();
 }
 
-void Exchange::report(const std::string& speaker, const proto::Report& report) {
+void TaskBroker::report(const std::string& agent, const proto::Report& report) {
   const std::scoped_lock lock(mutex_);
-  if (!attendance_.invited.contains(speaker)) return;
+  if (!attendance_.invited.contains(agent)) return;
   if (Assignment* assignment = board_.find(report.progress().assignment());
-      assignment != nullptr && assignment->speaker == speaker)
+      assignment != nullptr && assignment->agent == agent)
     assignment->progress = report.progress().fraction();
-  for (const auto& retirement : report.retirements()) {
-    if (retirement.site().empty())
-      retire(speaker, roster_.sites_of(speaker), retirement.cause());
-    else if (roster_.speaker_of(retirement.site()) == speaker)
-      retire(speaker, {retirement.site()}, retirement.cause());
+  for (const auto& leave : report.leaves()) {
+    if (leave.site().empty())
+      take_leave(agent, roster_.sites_of(agent), leave.cause());
+    else if (roster_.agent_of(leave.site()) == agent)
+      take_leave(agent, {leave.site()}, leave.cause());
   }
   if (!report.has_worker_lost()) return;
   const auto& loss = report.worker_lost();
-  log_.warning("at {}, {}", speaker, loss.cause().substr(0, max_cause));
-  for (const std::uint64_t id : board_.open_for(speaker)) {
+  log_.warning("at {}, {}", agent, loss.cause().substr(0, max_cause));
+  for (const std::uint64_t id : board_.open_for(agent)) {
     Assignment& assignment = *board_.find(id);
     if (assignment.fetched && (!loss.killed() || ++assignment.kills > max_kills))
       fail(id, loss.aborted() ? Status::task_aborted : Status::execution_exception, loss.cause());
   }
 }
 
-std::uint64_t Exchange::post(Assignment assignment) {
+std::uint64_t TaskBroker::post(Assignment assignment) {
   const std::scoped_lock lock(mutex_);
-  const auto retired = attendance_.retired.find(assignment.site);
-  const std::string speaker = assignment.speaker;
+  const auto left = attendance_.left.find(assignment.site);
+  const std::string agent = assignment.agent;
   const bool contested = assignment.places != nullptr;
   const std::uint64_t id = board_.post(std::move(assignment));
   if (board_.find(id) == nullptr) return id;
-  if (retired != attendance_.retired.end()) {
-    fail(id, Status::execution_exception, retired->second);
+  if (left != attendance_.left.end()) {
+    fail(id, Status::execution_exception, left->second);
     return id;
   }
   // A site that is already asking takes its place now, rather than whenever its thread wakes.
-  if (const auto held = held_.find(speaker); contested && held != held_.end() && !held->second.second->abandoned())
-    board_.fetch(speaker);
-  work_for_[speaker].notify_all();
-  seats_changed();
+  if (const auto held = held_.find(agent); contested && held != held_.end() && !held->second.second->abandoned())
+    board_.fetch(agent);
+  work_for_[agent].notify_all();
+  assignments_changed();
   return id;
 }
 
-std::uint64_t Exchange::post_failure(Assignment assignment, Status status, const std::string& cause) {
+std::uint64_t TaskBroker::post_failure(Assignment assignment, Status status, const std::string& cause) {
   const std::scoped_lock lock(mutex_);
   assignment.places = nullptr;
   const std::uint64_t id = board_.post(std::move(assignment));
@@ -274,24 +274,24 @@ std::uint64_t Exchange::post_failure(Assignment assignment, Status status, const
   return id;
 }
 
-void Exchange::send_abort(const Assignment& assignment) {
+void TaskBroker::send_abort(const Assignment& assignment) {
   proto::SideMessage message;
   message.set_job(job_);
   message.set_topic(topic::abort_task);
   message.add_assignments(assignment.id);
-  roster_.post(assignment.speaker, std::move(message));
+  roster_.post(assignment.agent, std::move(message));
 }
 
-void Exchange::withdraw(std::uint64_t id) {
+void TaskBroker::withdraw(std::uint64_t id) {
   const std::scoped_lock lock(mutex_);
   if (const auto in_vain = board_.withdraw(id)) {
     uploads_.erase(id);
     send_abort(*in_vain);
-    seats_changed();
+    assignments_changed();
   }
 }
 
-void Exchange::drop_attempt(const TaskInfo& round) {
+void TaskBroker::drop_attempt(const TaskInfo& round) {
   const std::scoped_lock lock(mutex_);
   const auto belongs = [&](const Assignment& assignment) {
     return assignment.origin == 0 && assignment.task->info.controller == round.controller &&
@@ -305,26 +305,26 @@ void Exchange::drop_attempt(const TaskInfo& round) {
     uploads_.erase(id);
     send_abort(board_.remove(id));
   }
-  seats_changed();
+  assignments_changed();
 }
 
-bool Exchange::withdraw_unless_fetched(std::uint64_t id) {
+bool TaskBroker::withdraw_unless_fetched(std::uint64_t id) {
   const std::scoped_lock lock(mutex_);
   const Assignment* assignment = board_.find(id);
   if (assignment == nullptr || assignment->fetched) return false;
   // After a restart, a site may still be at the very task, which it got before.
-  if (!attendance_.joined.contains(assignment->speaker) && !roster_.lost(assignment->site)) return false;
+  if (!attendance_.joined.contains(assignment->agent) && !roster_.lost(assignment->site)) return false;
   board_.withdraw(id);
   return true;
 }
 
-bool Exchange::is_open(std::uint64_t id) {
+bool TaskBroker::is_open(std::uint64_t id) {
   const std::scoped_lock lock(mutex_);
   return board_.find(id) != nullptr ||
          std::ranges::any_of(inbox_, [id](const Arrival& arrival) { return arrival.assignment.id == id; });
 }
 
-std::optional<Arrival> Exchange::take(Instant deadline, const std::stop_token& stop) {
+std::optional<Arrival> TaskBroker::take(Instant deadline, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   if (deadline > Clock::now())
     news_.wait_until(lock, stop, deadline, [this] { return woken_ || !inbox_.empty() || !spool_failure_.empty(); });
@@ -336,51 +336,51 @@ std::optional<Arrival> Exchange::take(Instant deadline, const std::stop_token& s
   return arrival;
 }
 
-void Exchange::await_attendance(Instant deadline, const std::stop_token& stop) {
+void TaskBroker::await_attendance(Instant deadline, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   news_.wait_until(lock, stop, deadline, [this] { return woken_; });
   woken_ = false;
 }
 
-void Exchange::sort_by_arrival(std::vector<std::string>& sites) const {
+void TaskBroker::sort_by_arrival(std::vector<std::string>& sites) const {
   const std::scoped_lock lock(mutex_);
   std::ranges::stable_sort(sites, {}, [this](const std::string& site) {
-    const auto held = held_.find(roster_.speaker_of(site));
+    const auto held = held_.find(roster_.agent_of(site));
     return held == held_.end() ? Instant::max() : held->second.first;
   });
 }
 
-void Exchange::wake() {
+void TaskBroker::wake() {
   const std::scoped_lock lock(mutex_);
   woken_ = true;
   news_.notify_all();
 }
 
-void Exchange::notify(const std::string& speaker, const std::string& text) {
+void TaskBroker::notify(const std::string& agent, const std::string& text) {
   proto::SideMessage message;
   message.set_job(job_);
   message.set_topic(topic::notice);
   *message.mutable_body() = encode_entries({{"text", text}});
-  roster_.post(speaker, std::move(message));
+  roster_.post(agent, std::move(message));
 }
 
-Attendance Exchange::attendance() const {
+Attendance TaskBroker::attendance() const {
   const std::scoped_lock lock(mutex_);
   return attendance_;
 }
 
-Traffic Exchange::take_traffic() {
+Traffic TaskBroker::take_traffic() {
   const std::scoped_lock lock(mutex_);
   if (const std::size_t count = board_.take_turned_away(); count > 0) traffic_.refused_joins["cohort_full"] = count;
   return std::exchange(traffic_, {});
 }
 
-void Exchange::invite(const std::string& speaker) {
+void TaskBroker::invite(const std::string& agent) {
   const std::scoped_lock lock(mutex_);
-  if (!closed_ && attendance_.invited.insert(speaker).second && !all_retired(speaker)) roster_.assign(speaker, job_);
+  if (!closed_ && attendance_.invited.insert(agent).second && !all_left(agent)) roster_.assign(agent, job_);
 }
 
-std::vector<std::string> Exchange::abort_tasks(const std::vector<std::string>& names) {
+std::vector<std::string> TaskBroker::abort_tasks(const std::vector<std::string>& names) {
   const std::scoped_lock lock(mutex_);
   std::vector<std::string> sites;
   for (const auto& [id, assignment] : board_.open()) {
@@ -391,7 +391,7 @@ std::vector<std::string> Exchange::abort_tasks(const std::vector<std::string>& n
   return sites;
 }
 
-std::vector<SiteActivity> Exchange::activity() const {
+std::vector<SiteActivity> TaskBroker::activity() const {
   const std::scoped_lock lock(mutex_);
   std::vector<SiteActivity> activity;
   for (const auto& [id, assignment] : board_.open())
@@ -400,12 +400,12 @@ std::vector<SiteActivity> Exchange::activity() const {
   return activity;
 }
 
-void Exchange::close(const std::string& reason) {
+void TaskBroker::close(const std::string& reason) {
   const std::scoped_lock lock(mutex_);
   if (!closed_) closed_ = reason;
   roster_.release(job_);
-  for (auto& [speaker, work] : work_for_) work.notify_all();
-  seats_changed();
+  for (auto& [agent, work] : work_for_) work.notify_all();
+  assignments_changed();
 }
 
 }  // namespace muster

@@ -16,7 +16,7 @@
 namespace muster {
 
 /// What the results in one message of an edge have in common, beside their tensors.
-struct Shared {
+struct EdgeBatch {
   std::size_t parts = 0;
   std::string edge_record;
   proto::FileList files;
@@ -29,7 +29,7 @@ struct Arrival {
   proto::Result message;
   Bytes tensors;
   /// Null unless it came through an edge.
-  std::shared_ptr<const Shared> shared;
+  std::shared_ptr<const EdgeBatch> shared;
 };
 
 /// Requests and bytes since they were last taken.
@@ -46,11 +46,11 @@ struct Traffic {
 };
 
 struct Attendance {
-  /// Speakers that have been given the job, and those of them whose worker has asked for a task.
+  /// Agents that have been given the job, and those of them whose worker has asked for a task.
   std::set<std::string> invited;
   std::set<std::string> joined;
   /// Sites that refused the job or left it, each with a sentence that says so.
-  std::map<std::string, std::string> retired;
+  std::map<std::string, std::string> left;
 };
 
 struct SiteActivity {
@@ -61,40 +61,40 @@ struct SiteActivity {
 };
 
 /// Where one job's controller thread meets the threads that serve its sites: a task board behind a lock.
-class Exchange {
+class TaskBroker {
  public:
-  Exchange(std::string job, Roster& roster, const std::filesystem::path& spool_folder, const ResultLimit& limit,
-           Log log);
+  TaskBroker(std::string job, Roster& roster, const std::filesystem::path& spool_folder, const ResultLimit& limit,
+             Log log);
 
   // For the sites' requests.
 
   /// Holds the request for a while if there is no task.
-  Outgoing fetch(const std::string& speaker, const proto::Fetch& request, const Incoming& message,
+  Outgoing fetch(const std::string& agent, const proto::Fetch& request, const Incoming& message,
                  const std::stop_token& stop);
-  /// The speakers of an edge's `parts` must be known to lie below it.
-  proto::Receipt receive(const std::string& speaker, proto::Result result, Incoming& request);
-  void report(const std::string& speaker, const proto::Report& report);
+  /// The agents of an edge's `parts` must be known to lie below it.
+  proto::Receipt receive(const std::string& agent, proto::Result result, Incoming& request);
+  void report(const std::string& agent, const proto::Report& report);
 
   /// For an edge: the assignments of one task to the sites below it. It too holds the request.
-  Outgoing seats(const std::string& edge, const proto::SeatsRequest& request, const Incoming& message,
-                 const std::stop_token& stop);
+  Outgoing assignments(const std::string& edge, const proto::AssignmentsRequest& request, const Incoming& message,
+                       const std::stop_token& stop);
   /// For a follower: those of an open task.
   std::optional<Blob> tensors(const std::string& digest) const;
-  /// These speakers below the edge have asked it for a task.
+  /// These agents below the edge have asked it for a task.
   void attend(const std::string& edge, const std::vector<std::string>& joined);
 
   // For the controller.
 
-  /// While one lives, edges get no seats, so that they get all of a task's at once.
+  /// While one lives, edges get no relayed assignments, so that they get all of a task's at once.
   class Posting {
    public:
-    explicit Posting(Exchange& exchange);
+    explicit Posting(TaskBroker& broker);
     Posting(const Posting&) = delete;
     Posting& operator=(const Posting&) = delete;
     ~Posting();
 
    private:
-    Exchange& exchange_;
+    TaskBroker& broker_;
   };
 
   std::uint64_t post(Assignment assignment);
@@ -107,23 +107,23 @@ class Exchange {
   /// Forgets all that a failed attempt left, since the next one asks for the same work again.
   void drop_attempt(const TaskInfo& round);
   /// Takes a site out of the job. `sentence` names it and says why.
-  void dismiss(const std::string& site, const std::string& sentence);
+  void leave_out(const std::string& site, const std::string& sentence);
   /// Waits until `deadline` for an arrival, or for wake(). Throws Error if results cannot be stored.
   std::optional<Arrival> take(Instant deadline, const std::stop_token& stop);
-  /// Waits until `deadline` for someone to join or retire.
+  /// Waits until `deadline` for someone to join or leave.
   void await_attendance(Instant deadline, const std::stop_token& stop);
   void wake();
   /// Puts the sites that are waiting for a task first, in the order in which they asked.
   void sort_by_arrival(std::vector<std::string>& sites) const;
   /// Puts a line into the site's own log.
-  void notify(const std::string& speaker, const std::string& text);
+  void notify(const std::string& agent, const std::string& text);
   Attendance attendance() const;
   Traffic take_traffic();
 
   // For the scheduler and the admins.
 
-  /// Gives the job to a speaker, unless it has had it before.
-  void invite(const std::string& speaker);
+  /// Gives the job to an agent, unless it has had it before.
+  void invite(const std::string& agent);
   /// Aborts the tasks that sites are at work on: those with these names, or all. Returns their sites.
   std::vector<std::string> abort_tasks(const std::vector<std::string>& names);
   std::vector<SiteActivity> activity() const;
@@ -132,8 +132,8 @@ class Exchange {
 
   // At an edge.
 
-  /// Like invite, for a speaker whose jobs the server above decides.
-  void admit(const std::string& speaker);
+  /// Like invite, for an agent whose jobs the server above decides.
+  void admit(const std::string& agent);
   /// The answers to assignments that have an origin, after waiting until `deadline` for one.
   std::vector<Arrival> take_relayed(Instant deadline, const std::stop_token& stop);
   /// Adds answers that the edge has made itself.
@@ -145,22 +145,22 @@ class Exchange {
 
  private:
   // These need the lock held.
-  void join(const std::string& speaker);
+  void join(const std::string& agent);
   /// Puts in what differs by site.
   void address(proto::Task& task, const Assignment& assignment) const;
   Outgoing with_tensors(std::string control, const PostedTask& task, const proto::Fetch& request);
-  proto::Seats gather_seats(const std::string& edge, const std::set<std::uint64_t>& holding);
-  void seats_changed();
+  proto::RelayedAssignments gather_assignments(const std::string& edge, const std::set<std::uint64_t>& holding);
+  void assignments_changed();
   /// To the result, or to any of its parts.
-  Objection objection(const std::string& speaker, const proto::Result& result) const;
+  Objection objection(const std::string& agent, const proto::Result& result) const;
   void accept(proto::Result result, const Bytes& contents);
   void fail(std::uint64_t id, Status status, const std::string& cause);
-  void arrive(std::uint64_t id, proto::Result message, Bytes tensors, std::shared_ptr<const Shared> shared = {});
-  void retire(const std::string& speaker, const std::vector<std::string>& sites, const std::string& cause);
-  void remove_sites(const std::string& speaker, const std::vector<std::string>& sites, const std::string& sentence);
-  bool all_retired(const std::string& speaker) const;
+  void arrive(std::uint64_t id, proto::Result message, Bytes tensors, std::shared_ptr<const EdgeBatch> shared = {});
+  void take_leave(const std::string& agent, const std::vector<std::string>& sites, const std::string& cause);
+  void remove_sites(const std::string& agent, const std::vector<std::string>& sites, const std::string& sentence);
+  bool all_left(const std::string& agent) const;
   void send_abort(const Assignment& assignment);
-  proto::Receipt refuse(const std::string& speaker, const proto::Result& result, const Objection& why);
+  proto::Receipt refuse(const std::string& agent, const proto::Result& result, const Objection& why);
 
   const std::string job_;
   Roster& roster_;
@@ -172,13 +172,13 @@ class Exchange {
   TaskBoard board_;
   std::map<std::string, std::condition_variable_any> work_for_;
   std::map<std::uint64_t, std::shared_ptr<Upload>> uploads_;
-  /// The fetches being held, by speaker.
+  /// The fetches being held, by agent.
   std::map<std::string, std::pair<Instant, const Incoming*>> held_;
   std::deque<Arrival> inbox_;
   std::vector<Arrival> relayed_;
   std::set<std::string> attended_;
-  std::condition_variable_any seats_news_;
-  std::uint64_t seats_version_ = 0;
+  std::condition_variable_any assignments_news_;
+  std::uint64_t assignments_version_ = 0;
   int posting_ = 0;
   std::condition_variable_any news_;
   bool woken_ = false;

@@ -25,12 +25,12 @@ struct Answer {
 };
 
 /// Says that `site`, or with no name every site of the sender, takes no further task of the job.
-inline proto::Report retirement_report(const std::string& site, const std::string& cause, bool by_policy = false) {
+inline proto::Report leave_report(const std::string& site, const std::string& cause, bool by_policy = false) {
   proto::Report report;
-  auto& retirement = *report.add_retirements();
-  retirement.set_site(site);
-  retirement.set_cause(cause.substr(0, 10'000));
-  retirement.set_by_policy(by_policy);
+  auto& leave = *report.add_leaves();
+  leave.set_site(site);
+  leave.set_cause(cause.substr(0, 10'000));
+  leave.set_by_policy(by_policy);
   return report;
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 /// A frozen server's kernel still accepts connections and bytes, so only silence shows it.
 constexpr Duration cluster_patience = std::chrono::seconds(10);
-constexpr std::array brisk_routes{route::heartbeat, route::fetch,  route::result, route::report, route::seats,
+constexpr std::array brisk_routes{route::heartbeat, route::fetch,  route::result, route::report, route::assignments,
                                   route::news,      route::status, route::watch,  route::servers};
 /// In stall time-outs: how long a client stays with another server before it tries its own again.
 constexpr int stay_away = 5;

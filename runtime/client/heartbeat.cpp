@@ -8,7 +8,7 @@
 
 namespace muster {
 
-Pulse::Pulse(const Kit& kit, Duration stall_timeout, Duration longest_wait, Log log, std::size_t max_jobs)
+Heartbeat::Heartbeat(const Kit& kit, Duration stall_timeout, Duration longest_wait, Log log, std::size_t max_jobs)
     : log_(std::move(log)), client_(kit, stall_timeout), backoff_(log_, longest_wait) {
   beat_.set_max_jobs(max_jobs);
   beat_.set_instance(random_id());
@@ -17,7 +17,7 @@ Pulse::Pulse(const Kit& kit, Duration stall_timeout, Duration longest_wait, Log 
   beat_.set_first(true);
 }
 
-void Pulse::run(const std::stop_token& stop, const std::function<void(const proto::HeartbeatReply&)>& follow) {
+void Heartbeat::run(const std::stop_token& stop, const std::function<void(const proto::HeartbeatReply&)>& follow) {
   while (!stop.stop_requested()) {
     client_.kit().keyring->warn_of_expiry(log_);
     *beat_.mutable_machine() = measure_machine();
@@ -50,7 +50,7 @@ void Pulse::run(const std::stop_token& stop, const std::function<void(const prot
   }
 }
 
-void Pulse::say_goodbye(const std::stop_token& stop) {
+void Heartbeat::say_goodbye(const std::stop_token& stop) {
   if (client_.server_name().empty()) return;
   beat_.set_last(true);
   const Deadline patience(stop, std::chrono::seconds(1));

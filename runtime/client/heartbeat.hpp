@@ -8,9 +8,9 @@
 namespace muster {
 
 /// The heartbeat of an agent or an edge.
-class Pulse {
+class Heartbeat {
  public:
-  Pulse(const Kit& kit, Duration stall_timeout, Duration longest_wait, Log log, std::size_t max_jobs = 0);
+  Heartbeat(const Kit& kit, Duration stall_timeout, Duration longest_wait, Log log, std::size_t max_jobs = 0);
 
   /// Beats until `stop` is requested. `follow` gets each reply, with only the messages that are new, and an empty one
   /// whenever the server turns the sender away.

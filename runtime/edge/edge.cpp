@@ -10,9 +10,10 @@
 namespace muster {
 namespace {
 
-class Edge final : public Desk, public Service {
+class Edge final : public SiteService, public Service {
  public:
-  Edge(const EdgeParts& parts, Gate& gate) : Desk(parts.setup.kit, parts.roster, gate), parts_(parts), gate_(gate) {}
+  Edge(const EdgeParts& parts, Admission& admission)
+      : SiteService(parts.setup.kit, parts.roster, admission), parts_(parts), admission_(admission) {}
 
   void follow(const proto::HeartbeatReply& reply) {
     if (reply.has_orders()) follow(reply.orders());
@@ -31,7 +32,7 @@ class Edge final : public Desk, public Service {
   }
 
   std::size_t screen(const Identity& peer, const std::string& route) override {
-    gate_.admit(peer);
+    admission_.admit(peer);
     const Route& found = route_named(route);
     if (peer.role != Role::edge && (peer.role != Role::site || found.edges_only))
       throw Refusal(HttpStatus::forbidden,
@@ -41,7 +42,7 @@ class Edge final : public Desk, public Service {
 
   Outgoing answer(Request& request) override {
     Outgoing reply = (this->*route_named(request.route).answer)(request);
-    gate_.admit(request.peer);
+    admission_.admit(request.peer);
     return reply;
   }
 
@@ -53,32 +54,37 @@ class Edge final : public Desk, public Service {
   };
 
   static const Route& route_named(const std::string& path) {
-    static constexpr std::array routes{
-        Route{route::fetch, &Edge::fetch},         Route{route::result, &Edge::result},
-        Route{route::heartbeat, &Edge::heartbeat}, Route{route::report, &Edge::report},
-        Route{route::bundle, &Edge::bundle},       Route{route::hello, &Edge::forward},
-        Route{route::inspect, &Edge::forward},     Route{route::shared_result, &Edge::forward},
-        Route{route::seats, &Edge::seats, true},   Route{route::news, &Edge::news, true}};
+    static constexpr std::array routes{Route{route::fetch, &Edge::fetch},
+                                       Route{route::result, &Edge::result},
+                                       Route{route::heartbeat, &Edge::heartbeat},
+                                       Route{route::report, &Edge::report},
+                                       Route{route::bundle, &Edge::bundle},
+                                       Route{route::hello, &Edge::forward},
+                                       Route{route::inspect, &Edge::forward},
+                                       Route{route::shared_result, &Edge::forward},
+                                       Route{route::assignments, &Edge::assignments, true},
+                                       Route{route::news, &Edge::news, true}};
     const auto* found = std::ranges::find(routes, path, &Route::path);
     if (found == routes.end()) throw Refusal(HttpStatus::not_found, fmt::format("an edge has no route {:.200}", path));
     return *found;
   }
 
   void follow(const proto::Orders& orders) {
-    gate_.adopt({orders.barred().begin(), orders.barred().end()});
+    admission_.adopt({orders.barred().begin(), orders.barred().end()});
     for (const proto::Participant& barred : orders.barred())
-      if (const auto holder = parts_.roster.identity_of(barred.name()); holder && !gate_.objection(*holder).empty())
+      if (const auto holder = parts_.roster.identity_of(barred.name());
+          holder && !admission_.objection(*holder).empty())
         parts_.roster.expel(barred.name(), "is barred");
     parts_.roster.renew_orders();
 
     std::map<std::string, std::shared_ptr<EdgeJob>> wanted;
-    for (const auto& speaker : orders.speakers()) {
-      for (const std::string& id : speaker.jobs()) {
+    for (const auto& agent : orders.agents()) {
+      for (const std::string& id : agent.jobs()) {
         if (!is_job_id(id)) continue;
         std::shared_ptr<EdgeJob>& job = wanted[id];
         if (!job) job = find(id);
         if (!job) job = std::make_shared<EdgeJob>(parts_, id);
-        job->exchange().admit(speaker.name());
+        job->broker().admit(agent.name());
       }
     }
     {
@@ -96,15 +102,15 @@ class Edge final : public Desk, public Service {
     return jobs_.contains(id) ? jobs_.at(id) : nullptr;
   }
 
-  std::shared_ptr<Exchange> exchange(const std::string& id) override {
+  std::shared_ptr<TaskBroker> broker(const std::string& id) override {
     const auto job = find(id);
-    return job ? std::shared_ptr<Exchange>(job, &job->exchange()) : nullptr;
+    return job ? std::shared_ptr<TaskBroker>(job, &job->broker()) : nullptr;
   }
 
-  void pass_on(const std::string& speaker, const proto::Report& report) override {
+  void pass_on(const std::string& agent, const proto::Report& report) override {
     proto::Report upward = report;
-    upward.set_speaker(speaker);
-    // This edge's own exchange has made a lost worker's tasks fail, and those failures go up as results.
+    upward.set_agent(agent);
+    // This edge's own broker has made a lost worker's tasks fail, and those failures go up as results.
     upward.clear_worker_lost();
     if (const auto job = find(report.job())) job->translate(upward);
     parts_.uplink.send(std::move(upward));
@@ -126,7 +132,7 @@ class Edge final : public Desk, public Service {
   }
 
   const EdgeParts& parts_;
-  Gate& gate_;
+  Admission& admission_;
   mutable std::mutex mutex_;
   std::map<std::string, std::shared_ptr<EdgeJob>> jobs_;
 };
@@ -138,11 +144,11 @@ void run_edge(const ServiceSetup& setup, Listener listener, const std::stop_toke
   const File lock = File::lock(setup.workspace, "edge");
   const Log log(name, setup.workspace / "edge.log", setup.quiet);
   const Auditor auditor(setup.workspace, log);
-  Gate gate(name, {}, [](const proto::Participant&) {}, auditor, log);
+  Admission admission(name, {}, [](const proto::Participant&) {}, auditor, log);
   Roster roster(name, setup.delegations, setup.config.site_timeout, log, [] {});
   Uplink uplink(Client(setup.kit, setup.config.connections.stall_timeout), roster, log);
   const EdgeParts parts{setup, roster, uplink, log};
-  Edge edge(parts, gate);
+  Edge edge(parts, admission);
   const std::jthread reporter([&](const std::stop_token& done) {
     uplink.run(done, [&edge](proto::News& news) {
       for (const auto& job : edge.jobs()) job->describe_attendance(news);
@@ -150,8 +156,8 @@ void run_edge(const ServiceSetup& setup, Listener listener, const std::stop_toke
   });
 
   std::optional<HttpsServer> https;
-  Pulse pulse(setup.kit, setup.config.connections.stall_timeout, std::chrono::seconds(2), log);
-  pulse.run(stop, [&](const proto::HeartbeatReply& reply) {
+  Heartbeat heartbeat(setup.kit, setup.config.connections.stall_timeout, std::chrono::seconds(2), log);
+  heartbeat.run(stop, [&](const proto::HeartbeatReply& reply) {
     edge.follow(reply);
     uplink.refresh(reply.wants_presence());
     // Until it has its orders, it would tell its sites that their jobs are over, and let in those that are barred.
@@ -160,7 +166,7 @@ void run_edge(const ServiceSetup& setup, Listener listener, const std::stop_toke
     https.emplace(setup.kit, std::move(listener), setup.config.connections, edge, log);
   });
   https.reset();
-  pulse.say_goodbye(stop);
+  heartbeat.say_goodbye(stop);
 }
 
 }  // namespace muster

@@ -32,9 +32,9 @@ EdgeJob::EdgeJob(const EdgeParts& edge, std::string id)
     : edge_(edge),
       id_(std::move(id)),
       folder_(edge.setup.workspace / "jobs" / id_),
-      exchange_(id_, edge.roster, edge.setup.workspace / "spool", edge.setup.config.results, edge.log),
+      broker_(id_, edge.roster, edge.setup.workspace / "spool", edge.setup.config.results, edge.log),
       sender_([this](const std::stop_token& stop) { send_results(stop); }),
-      fetcher_([this](const std::stop_token& stop) { fetch_seats(stop); }) {
+      fetcher_([this](const std::stop_token& stop) { fetch_assignments(stop); }) {
   edge_.log.info("starting job {}", id_);
 }
 
@@ -43,27 +43,27 @@ EdgeJob::~EdgeJob() { edge_.log.info("job {} has ended here", id_); }
 void EdgeJob::close() {
   fetcher_.request_stop();
   sender_.request_stop();
-  exchange_.close("the job has ended");
+  broker_.close("the job has ended");
 }
 
 Outgoing EdgeJob::submission(const std::stop_token& stop) {
   const std::scoped_lock lock(submission_mutex_);
-  if (submission_ && submission_overlays_ >= overlays_) return *submission_;
+  if (submission_ && submission_retunes_ >= retunes_) return *submission_;
   proto::JobRequest request;
   request.set_job(id_);
   submission_ = ask_above(edge_, route::bundle, request, stop);
   proto::Bundle bundle;
-  submission_overlays_ = bundle.ParseFromString(submission_->control) ? bundle.overlays_size() : 0;
+  submission_retunes_ = bundle.ParseFromString(submission_->control) ? bundle.retunes_size() : 0;
   return *submission_;
 }
 
-JobSpec EdgeJob::spec_with(int overlays, const std::stop_token& stop) {
+JobSpec EdgeJob::spec_with(int retunes, const std::stop_token& stop) {
   for (Backoff backoff(edge_.log, retry_wait); !stop.stop_requested();) {
     try {
       const Outgoing given = submission(stop);
       proto::Bundle bundle;
       if (!bundle.ParseFromString(given.control)) throw Error("the job's manifest is malformed");
-      keep_overlays(bundle, overlays);
+      keep_retunes(bundle, retunes);
       // The edge runs none of the job's code, and each site checks the signatures.
       const OpenedBundle opened = read_bundle(bundle);
       std::size_t offset = 0;
@@ -81,31 +81,34 @@ JobSpec EdgeJob::spec_with(int overlays, const std::stop_token& stop) {
   throw RoundCancelled();
 }
 
-void EdgeJob::fetch_seats(const std::stop_token& stop) {
+void EdgeJob::fetch_assignments(const std::stop_token& stop) {
   Client client(edge_.setup.kit, edge_.setup.config.connections.stall_timeout);
   Backoff backoff(edge_.log, retry_wait);
   for (TensorCache cache; !stop.stop_requested();) {
-    proto::SeatsRequest request;
+    proto::AssignmentsRequest request;
     request.mutable_fetch()->set_job(id_);
     request.mutable_fetch()->set_hold_ms(client.hold().count());
     cache.describe_in(*request.mutable_fetch());
     std::unique_lock lock(mutex_);
-    for (const auto& [id, seat] : seats_) request.add_holding(id);
+    for (const auto& [id, assigned] : assignments_) request.add_holding(id);
     std::stop_source cut = ask_again_ = {};
     lock.unlock();
     try {
       const std::stop_callback on_stop(stop, [&cut] { cut.request_stop(); });
-      proto::Seats reply;
+      proto::RelayedAssignments reply;
       Bytes tensors;
       client.call(
-          route::seats, {request.SerializeAsString()},
-          [&](Incoming& message) { tensors = cache.receive((reply = message.parse<proto::Seats>()).task(), message); },
+          route::assignments, {request.SerializeAsString()},
+          [&](Incoming& message) {
+            tensors = cache.receive((reply = message.parse<proto::RelayedAssignments>()).task(), message);
+          },
           cut.get_token());
       backoff.succeeded();
       withdraw(reply);
-      if (!reply.seats().empty()) post(reply, tensors);
+      if (!reply.assignments().empty()) post(reply, tensors);
       // Either is settled by another thread: the heartbeat's, or the uplink's.
-      if (reply.over() || (reply.wants_attendance() && reply.seats().empty())) AbortSignal(stop).wait_for(look_again);
+      if (reply.over() || (reply.wants_attendance() && reply.assignments().empty()))
+        AbortSignal(stop).wait_for(look_again);
     } catch (const Error& error) {
       if (!cut.stop_requested()) backoff.failed(error.what(), stop);
     }
@@ -113,63 +116,65 @@ void EdgeJob::fetch_seats(const std::stop_token& stop) {
   rounds_ = {};
 }
 
-void EdgeJob::withdraw(const proto::Seats& reply) {
+void EdgeJob::withdraw(const proto::RelayedAssignments& reply) {
   const std::scoped_lock lock(mutex_);
   if (reply.wants_attendance()) joins_told_.reset();
   for (const std::uint64_t id : reply.withdrawn()) {
-    const auto seat = seats_.extract(id);
-    if (!seat) continue;
-    Batch& batch = *seat.mapped().batch;
-    exchange_.withdraw(seat.mapped().posted);
+    const auto assigned = assignments_.extract(id);
+    if (!assigned) continue;
+    Batch& batch = *assigned.mapped().batch;
+    broker_.withdraw(assigned.mapped().posted);
     batch.unanswered.erase(id);
     std::erase_if(batch.held, [id](const Arrival& arrival) { return arrival.assignment.origin == id; });
     if (batch.unanswered.empty()) batch.cancel.request_stop();
   }
 }
 
-void EdgeJob::post(const proto::Seats& reply, const Bytes& tensors) {
+void EdgeJob::post(const proto::RelayedAssignments& reply, const Bytes& tensors) {
   const auto task = as_posted(reply.task(), tensors, edge_.setup.kit.identity.name);
-  overlays_ = std::max(overlays_.load(), reply.task().overlays());
+  retunes_ = std::max(retunes_.load(), reply.task().retunes());
   const auto relayed = std::make_shared<Batch>();
   const auto trained = std::make_shared<Batch>();
   std::vector<Assignment> own;
   {
-    const Exchange::Posting posting(exchange_);
+    const TaskBroker::Posting posting(broker_);
     const std::scoped_lock lock(mutex_);
-    for (const proto::Task& seat : reply.seats()) {
-      Assignment assignment{.site = seat.site(),
-                            .speaker = edge_.roster.speaker_of(seat.site()),
+    for (const proto::Task& assigned : reply.assignments()) {
+      Assignment assignment{.site = assigned.site(),
+                            .agent = edge_.roster.agent_of(assigned.site()),
                             .task = task,
-                            .state = seat.state(),
-                            .committed_state = seat.committed_state(),
-                            .kept_states = {seat.kept_states().begin(), seat.kept_states().end()},
-                            .rerun = seat.rerun(),
-                            .origin = seat.assignment()};
+                            .state = assigned.state(),
+                            .committed_state = assigned.committed_state(),
+                            .kept_states = {assigned.kept_states().begin(), assigned.kept_states().end()},
+                            .rerun = assigned.rerun(),
+                            .origin = assigned.assignment()};
       // A site trains with the edge that it dials.
-      const bool trains = treatment_of(*task) == AtEdges::train && seat.via() == edge_.setup.kit.identity.name;
-      edge_.roster.place(assignment.speaker, seat.via());
+      const bool trains = treatment_of(*task) == AtEdges::train && assigned.via() == edge_.setup.kit.identity.name;
+      edge_.roster.place(assignment.agent, assigned.via());
       if (trains) own.push_back(assignment);
-      (trains ? trained : relayed)->unanswered.insert(seat.assignment());
-      seats_[seat_of_[seat.site()] = seat.assignment()] = {
-          seat.site(), trains ? 0 : exchange_.post(std::move(assignment)), trains ? trained : relayed};
+      (trains ? trained : relayed)->unanswered.insert(assigned.assignment());
+      assignments_[assignment_of_[assigned.site()] = assigned.assignment()] = {
+          assigned.site(), trains ? 0 : broker_.post(std::move(assignment)), trains ? trained : relayed};
     }
     if (treatment_of(*task) == AtEdges::average) summing_.push_back(relayed);
   }
   if (!own.empty()) start_rounds(std::move(own), trained->cancel);
 }
 
-void EdgeJob::start_rounds(std::vector<Assignment> seats, const std::stop_source& cancel) {
+void EdgeJob::start_rounds(std::vector<Assignment> assignments, const std::stop_source& cancel) {
   // Any earlier rounds have been withdrawn, and end at once.
   rounds_ = {};
-  rounds_ = std::jthread([this, seats = std::move(seats), cancel = cancel](const std::stop_token& stop) mutable {
-    const std::stop_callback on_stop(stop, [&cancel] { cancel.request_stop(); });
-    try {
-      const JobSpec spec = spec_with(seats.front().task->message.overlays(), cancel.get_token());
-      exchange_.relay(run_edge_rounds(edge_, id_, spec, exchange_, seats, folder_ / "checkpoints", cancel.get_token()));
-    } catch (const RoundCancelled&) {
-      edge_.log.info("the rounds of job {} are withdrawn", id_);
-    }
-  });
+  rounds_ =
+      std::jthread([this, assignments = std::move(assignments), cancel = cancel](const std::stop_token& stop) mutable {
+        const std::stop_callback on_stop(stop, [&cancel] { cancel.request_stop(); });
+        try {
+          const JobSpec spec = spec_with(assignments.front().task->message.retunes(), cancel.get_token());
+          broker_.relay(
+              run_edge_rounds(edge_, id_, spec, broker_, assignments, folder_ / "checkpoints", cancel.get_token()));
+        } catch (const RoundCancelled&) {
+          edge_.log.info("the rounds of job {} are withdrawn", id_);
+        }
+      });
 }
 
 std::vector<std::vector<Arrival>> EdgeJob::sort_out(std::vector<Arrival> arrivals) {
@@ -178,10 +183,10 @@ std::vector<std::vector<Arrival>> EdgeJob::sort_out(std::vector<Arrival> arrival
     const PostedTask& task = *arrival.assignment.task;
     const bool sums = treatment_of(task) == AtEdges::average && PartialSum::fits(arrival);
     const std::scoped_lock lock(mutex_);
-    const auto seat = seats_.find(arrival.assignment.origin);
-    if (seat == seats_.end()) continue;
-    Batch& batch = *seat->second.batch;
-    batch.unanswered.erase(seat->first);
+    const auto assigned = assignments_.find(arrival.assignment.origin);
+    if (assigned == assignments_.end()) continue;
+    Batch& batch = *assigned->second.batch;
+    batch.unanswered.erase(assigned->first);
     if (sums && batch.held.empty() && task.message.has_linger_ms())
       batch.due = Clock::now() + Duration(task.message.linger_ms());
     if (!sums && (groups.empty() || !arrival.shared || groups.back().back().shared != arrival.shared))
@@ -206,7 +211,7 @@ void EdgeJob::send_results(const std::stop_token& stop) {
     ServerChannel channel(Client(edge_.setup.kit, edge_.setup.config.connections.stall_timeout), id_, retry_wait,
                           edge_.log, {});
     for (PartialSum partial; !stop.stop_requested();) {
-      for (const auto& group : sort_out(exchange_.take_relayed(Clock::now() + look_again, stop)))
+      for (const auto& group : sort_out(broker_.take_relayed(Clock::now() + look_again, stop)))
         send(channel, as_it_came(group), stop);
       for (auto& results : take_due_sums())
         for (Answer& answer : partial.sum(std::move(results))) send(channel, std::move(answer), stop);
@@ -226,34 +231,34 @@ void EdgeJob::send(ServerChannel& channel, Answer answer, const std::stop_token&
   } catch (const Error& error) {
     edge_.log.warning("cannot send a result of job {}: {}", id_, error.what());
   }
-  // The seats that are still open then come again, and their sites answer from their caches.
+  // The relayed assignments that are still open then come again, and their sites answer from their caches.
   if (verdict != proto::Receipt::RECEIVED) AbortSignal(stop).wait_for(look_again);
   const std::scoped_lock lock(mutex_);
-  for (const proto::Result& part : answer.message.parts()) seats_.erase(part.assignment());
+  for (const proto::Result& part : answer.message.parts()) assignments_.erase(part.assignment());
   if (verdict != proto::Receipt::RECEIVED) ask_again_.request_stop();
 }
 
 void EdgeJob::abort(const proto::SideMessage& message) {
   const std::scoped_lock lock(mutex_);
   for (const std::uint64_t id : message.assignments())
-    if (const auto seat = seats_.find(id); seat != seats_.end()) exchange_.abort_at(seat->second.site, id);
+    if (const auto assigned = assignments_.find(id); assigned != assignments_.end())
+      broker_.abort_at(assigned->second.site, id);
 }
 
 void EdgeJob::translate(proto::Report& report) {
-  const std::string site = exchange_.site_of(report.progress().assignment());
+  const std::string site = broker_.site_of(report.progress().assignment());
   const std::scoped_lock lock(mutex_);
-  if (report.has_progress()) report.mutable_progress()->set_assignment(site.empty() ? 0 : seat_of_[site]);
-  for (const auto& retirement : report.retirements()) {
-    if (!retirement.site().empty() && edge_.roster.speaker_of(retirement.site()) != report.speaker()) continue;
-    proto::Report& kept = retirements_[report.speaker() + "/" + retirement.site()] =
-        retirement_report(retirement.site(), retirement.cause());
+  if (report.has_progress()) report.mutable_progress()->set_assignment(site.empty() ? 0 : assignment_of_[site]);
+  for (const auto& leave : report.leaves()) {
+    if (!leave.site().empty() && edge_.roster.agent_of(leave.site()) != report.agent()) continue;
+    proto::Report& kept = leaves_[report.agent() + "/" + leave.site()] = leave_report(leave.site(), leave.cause());
     kept.set_job(id_);
-    kept.set_speaker(report.speaker());
+    kept.set_agent(report.agent());
   }
 }
 
 void EdgeJob::describe_attendance(proto::News& news) {
-  const std::set<std::string> joined = exchange_.attendance().joined;
+  const std::set<std::string> joined = broker_.attendance().joined;
   const std::scoped_lock lock(mutex_);
   const auto told = std::exchange(joins_told_, joined.size());
   if (told == joined.size() && !news.complete()) return;
@@ -261,7 +266,7 @@ void EdgeJob::describe_attendance(proto::News& news) {
   attendance.set_job(id_);
   attendance.mutable_joined()->Assign(joined.begin(), joined.end());
   if (!told || news.complete())
-    for (const auto& [site, report] : retirements_) *news.add_reports() = report;
+    for (const auto& [site, report] : leaves_) *news.add_reports() = report;
 }
 
 }  // namespace muster

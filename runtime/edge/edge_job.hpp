@@ -10,8 +10,9 @@
 
 namespace muster {
 
-/// One job at an edge. One thread takes the assignments of the sites below from the server above, as seats, and posts
-/// them on the edge's own exchange. Another sends their results up. The rest is safe from any thread.
+/// One job at an edge. One thread takes the assignments of the sites below from the server above, as relayed
+/// assignments, and posts them on the edge's own broker. Another sends their results up. The rest is safe from any
+/// thread.
 class EdgeJob {
  public:
   EdgeJob(const EdgeParts& edge, std::string id);
@@ -19,7 +20,7 @@ class EdgeJob {
   EdgeJob& operator=(const EdgeJob&) = delete;
   ~EdgeJob();
 
-  Exchange& exchange() { return exchange_; }
+  TaskBroker& broker() { return broker_; }
   /// Ends the sites' runs. Does not wait.
   void close();
   /// The signed job, as the server gives it. Throws Refusal.
@@ -32,7 +33,7 @@ class EdgeJob {
   void describe_attendance(proto::News& news);
 
  private:
-  /// The seats that came with one task.
+  /// The relayed assignments that came with one task.
   struct Batch {
     std::set<std::uint64_t> unanswered;
     /// Results that wait for the rest, to be summed with them.
@@ -41,19 +42,19 @@ class EdgeJob {
     /// Of the edge's own rounds.
     std::stop_source cancel;
   };
-  struct Seat {
+  struct RelayedAssignment {
     std::string site;
-    /// Its assignment on this edge's exchange. 0 if it takes part in the edge's own rounds.
+    /// Its assignment on this edge's broker. 0 if it takes part in the edge's own rounds.
     std::uint64_t posted = 0;
     std::shared_ptr<Batch> batch;
   };
 
-  void fetch_seats(const std::stop_token& stop);
-  void withdraw(const proto::Seats& reply);
-  void post(const proto::Seats& reply, const Bytes& tensors);
-  void start_rounds(std::vector<Assignment> seats, const std::stop_source& cancel);
+  void fetch_assignments(const std::stop_token& stop);
+  void withdraw(const proto::RelayedAssignments& reply);
+  void post(const proto::RelayedAssignments& reply, const Bytes& tensors);
+  void start_rounds(std::vector<Assignment> assignments, const std::stop_source& cancel);
   /// With just this many retunes.
-  JobSpec spec_with(int overlays, const std::stop_token& stop);
+  JobSpec spec_with(int retunes, const std::stop_token& stop);
 
   void send_results(const std::stop_token& stop);
   /// Returns the groups that can go up at once, and keeps back those that are to be summed.
@@ -64,22 +65,22 @@ class EdgeJob {
   const EdgeParts& edge_;
   const std::string id_;
   const std::filesystem::path folder_;
-  Exchange exchange_;
+  TaskBroker broker_;
 
   std::mutex submission_mutex_;
   std::optional<Outgoing> submission_;
-  int submission_overlays_ = 0;
+  int submission_retunes_ = 0;
   /// The most retunes that a task has had.
-  std::atomic<int> overlays_ = 0;
+  std::atomic<int> retunes_ = 0;
 
   std::mutex mutex_;
   /// By their assignments above.
-  std::map<std::uint64_t, Seat> seats_;
-  std::map<std::string, std::uint64_t> seat_of_;
+  std::map<std::uint64_t, RelayedAssignment> assignments_;
+  std::map<std::string, std::uint64_t> assignment_of_;
   std::list<std::shared_ptr<Batch>> summing_;
-  /// Cuts the held request for seats short.
+  /// Cuts the held request for relayed assignments short.
   std::stop_source ask_again_;
-  std::map<std::string, proto::Report> retirements_;
+  std::map<std::string, proto::Report> leaves_;
   std::optional<std::size_t> joins_told_;
 
   std::jthread rounds_;

@@ -16,13 +16,13 @@ namespace fs = std::filesystem;
 
 class EdgeRounds {
  public:
-  EdgeRounds(const EdgeParts& edge, const std::string& job, const JobSpec& spec, Exchange& exchange,
-             const std::vector<Assignment>& seats, std::stop_token stop)
+  EdgeRounds(const EdgeParts& edge, const std::string& job, const JobSpec& spec, TaskBroker& broker,
+             const std::vector<Assignment>& assignments, std::stop_token stop)
       : edge_(edge),
         spec_(spec),
-        exchange_(exchange),
-        seats_(seats),
-        task_(*seats.front().task),
+        broker_(broker),
+        assignments_(assignments),
+        task_(*assignments.front().task),
         stop_(std::move(stop)) {
     Setting& above = *spec.server.actors.at(task_.info.controller).setting;
     OptionSource source;
@@ -36,11 +36,11 @@ class EdgeRounds {
     inherit_from(above);
     options_.put("type", Setting::scalar("fedavg"));
     options_.put("rounds", Setting::scalar(std::to_string(task_.info.rounds * count_)));
-    run_.emplace(RunSetup{.job = spec.info(job),
-                          .seed = spec.seed,
-                          .components = {.actors = {ComponentEntry::of(ComponentKind::controller, options_, source)}},
-                          .abort = stop_,
-                          .log = edge.log},
+    run_.emplace(HostSetup{.job = spec.info(job),
+                           .seed = spec.seed,
+                           .components = {.actors = {ComponentEntry::of(ComponentKind::controller, options_, source)}},
+                           .abort = stop_,
+                           .log = edge.log},
                  catalog_);
     TaskContext context(*run_);
     for (const auto& [key, value] : decode_entries(task_.message.peer().properties()))
@@ -50,10 +50,10 @@ class EdgeRounds {
     if (const auto earlier = task_.message.edge_bests().find(name());
         earlier != task_.message.edge_bests().end() && record_.ParseFromString(earlier->second))
       *state_.stored.mutable_best() = record_.best();
-    for (const Assignment& seat : seats) {
-      state_.members[seat.site] = seat.state;
-      (kept_states_[seat.site] = seat.kept_states)
-          .insert(kept_states_[seat.site].end(), {seat.state, seat.committed_state});
+    for (const Assignment& assigned : assignments) {
+      state_.members[assigned.site] = assigned.state;
+      (kept_states_[assigned.site] = assigned.kept_states)
+          .insert(kept_states_[assigned.site].end(), {assigned.state, assigned.committed_state});
     }
   }
 
@@ -90,25 +90,25 @@ class EdgeRounds {
     *record_.mutable_best() = state_.stored.best();
     // A tensor counts with the samples of only those that sent it.
     std::map<std::set<std::string>, std::vector<const Assignment*>> groups;
-    for (const Assignment& seat : seats_) {
-      const auto& withheld = contributions_.try_emplace(seat.site, Payload{.samples = 0}).first->second.withheld;
-      groups[{withheld.begin(), withheld.end()}].push_back(&seat);
+    for (const Assignment& assigned : assignments_) {
+      const auto& withheld = contributions_.try_emplace(assigned.site, Payload{.samples = 0}).first->second.withheld;
+      groups[{withheld.begin(), withheld.end()}].push_back(&assigned);
     }
     const Payload update = to_difference(task_.data, state_.model);
     std::vector<Arrival> arrivals;
-    for (const auto& [withheld, seats] : groups) {
+    for (const auto& [withheld, assignments] : groups) {
       std::vector<Tensor> sent = update.tensors;
       std::erase_if(sent, [&](const Tensor& tensor) { return withheld.contains(tensor.name()); });
       const Bytes tensors = encode_tensors(sent).lazily_joined();
-      const auto shared = std::make_shared<const Shared>(seats.size(), record_.SerializeAsString(), files.list,
-                                                         files.contents.lazily_joined());
-      for (const Assignment* seat : seats) {
-        Payload& head = contributions_[seat->site];
+      const auto shared = std::make_shared<const EdgeBatch>(assignments.size(), record_.SerializeAsString(), files.list,
+                                                            files.contents.lazily_joined());
+      for (const Assignment* assigned : assignments) {
+        Payload& head = contributions_[assigned->site];
         head.kind = PayloadKind::weight_diff;
-        proto::Result message = with_spending(seat->site);
+        proto::Result message = with_spending(assigned->site);
         *message.mutable_head() = encode_head(head);
-        message.set_state(state_.members.contains(seat->site) ? state_.members[seat->site] : seat->state);
-        arrivals.push_back({*seat, std::move(message), tensors, shared});
+        message.set_state(state_.members.contains(assigned->site) ? state_.members[assigned->site] : assigned->state);
+        arrivals.push_back({*assigned, std::move(message), tensors, shared});
       }
     }
     return arrivals;
@@ -133,14 +133,14 @@ class EdgeRounds {
       options_.put("quorum", Setting::scalar("1"));
       options_.put("grace", Setting::scalar("8760h"));
     } else if (quorum != nullptr && !quorum->text.ends_with('%') &&
-               std::strtod(quorum->text.c_str(), nullptr) > static_cast<double>(seats_.size())) {
+               std::strtod(quorum->text.c_str(), nullptr) > static_cast<double>(assignments_.size())) {
       options_.put("quorum", Setting::scalar("all"));
     }
   }
 
   Attempt attempt_round(Controller& controller, int round, int attempt) {
     Members members = state_.members;
-    for (const auto& [site, sentence] : exchange_.attendance().retired) members.erase(site);
+    for (const auto& [site, sentence] : broker_.attendance().left) members.erase(site);
     if (members.empty()) throw Error("all of its sites have left the job");
     state_.stored.set_sequence(round - 1);
     const auto check_in = [this, began = Clock::now(), limit = controller.policy().round_timeout] {
@@ -151,7 +151,7 @@ class EdgeRounds {
         {.run = *run_,
          .spec = spec_,
          .controller = controller,
-         .exchange = exchange_,
+         .broker = broker_,
          .roster = edge_.roster,
          .encoder = encoder_,
          .committed = state_,
@@ -160,7 +160,7 @@ class EdgeRounds {
          .stop = stop_,
          .check_in = check_in,
          .set_waiting = [](const std::string&) {},
-         .overlays = task_.message.overlays(),
+         .retunes = task_.message.retunes(),
          .place = name(),
          .kept_states = &kept_states_},
         {.controller = task_.info.controller, .round = round, .rounds = controller.rounds(), .attempt = attempt},
@@ -177,14 +177,14 @@ class EdgeRounds {
 
   const EdgeParts& edge_;
   const JobSpec& spec_;
-  Exchange& exchange_;
-  const std::vector<Assignment>& seats_;
+  TaskBroker& broker_;
+  const std::vector<Assignment>& assignments_;
   const PostedTask& task_;
   const std::stop_token stop_;
   int count_ = 0;
   Setting options_;
   Catalog catalog_;
-  std::optional<Run> run_;
+  std::optional<ComponentHost> run_;
   TensorEncoder encoder_;
   JobState state_;
   /// The sites whose results were refused in this round, which must not answer again from memory.
@@ -199,19 +199,19 @@ class EdgeRounds {
 }  // namespace
 
 std::vector<Arrival> run_edge_rounds(const EdgeParts& edge, const std::string& job, const JobSpec& spec,
-                                     Exchange& exchange, const std::vector<Assignment>& seats, const fs::path& folder,
-                                     const std::stop_token& stop) {
+                                     TaskBroker& broker, const std::vector<Assignment>& assignments,
+                                     const fs::path& folder, const std::stop_token& stop) {
   std::optional<EdgeRounds> rounds;
   try {
-    rounds.emplace(edge, job, spec, exchange, seats, stop).run(folder);
+    rounds.emplace(edge, job, spec, broker, assignments, stop).run(folder);
     return rounds->answers();
   } catch (const std::exception& error) {
     std::vector<Arrival> arrivals;
-    for (const Assignment& seat : seats) {
-      proto::Result failure = rounds ? rounds->with_spending(seat.site) : proto::Result();
+    for (const Assignment& assigned : assignments) {
+      proto::Result failure = rounds ? rounds->with_spending(assigned.site) : proto::Result();
       failure.set_status(static_cast<std::uint32_t>(Status::execution_exception));
       failure.set_cause(fmt::format("at {}, {}", edge.setup.kit.identity.name, error.what()));
-      arrivals.push_back({seat, std::move(failure)});
+      arrivals.push_back({assigned, std::move(failure)});
     }
     return arrivals;
   }

@@ -23,7 +23,7 @@ class PartialSum {
   Answer mean_of(const std::vector<Arrival>& arrivals);
 
   Catalog catalog_;
-  Run run_;
+  ComponentHost run_;
   std::shared_ptr<Component> average_;
 };
 

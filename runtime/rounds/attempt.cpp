@@ -31,7 +31,7 @@ Attempt run_attempt(const RoundHost& host, const TaskInfo& info, Members members
     attempt.contributions = std::move(round.contributions());
     attempt.finishes_early = round.finishes_early();
   }
-  if (!record.ok()) host.exchange.drop_attempt(info);
+  if (!record.ok()) host.broker.drop_attempt(info);
   return attempt;
 }
 

@@ -86,9 +86,9 @@ class SendToAny final : public Dispatch {
 };
 
 /// Visits sites one at a time.
-class Tour final : public Dispatch {
+class SequentialDispatch final : public Dispatch {
  public:
-  Tour(Start start, RelayOptions options, bool relays)
+  SequentialDispatch(Start start, RelayOptions options, bool relays)
       : Dispatch(std::move(start), options.timeout), options_(std::move(options)), relays_(relays) {
     if (relays_) outcome().relayed = data;
   }
@@ -151,7 +151,7 @@ std::unique_ptr<Dispatch> Dispatch::broadcast(Start start, BroadcastOptions opti
 
 std::unique_ptr<Dispatch> Dispatch::send(Start start, SendOptions options) {
   if (!options.assignment_timeout) return std::make_unique<SendToAny>(std::move(start), std::move(options));
-  return std::make_unique<Tour>(
+  return std::make_unique<SequentialDispatch>(
       std::move(start),
       RelayOptions{
           .sites = options.sites, .assignment_timeout = options.assignment_timeout, .timeout = options.timeout},
@@ -159,7 +159,7 @@ std::unique_ptr<Dispatch> Dispatch::send(Start start, SendOptions options) {
 }
 
 std::unique_ptr<Dispatch> Dispatch::relay(Start start, RelayOptions options) {
-  return std::make_unique<Tour>(std::move(start), std::move(options), true);
+  return std::make_unique<SequentialDispatch>(std::move(start), std::move(options), true);
 }
 
 Dispatch::Dispatch(Start start, std::optional<Duration> timeout)

@@ -33,21 +33,21 @@ std::string state_of(const StoredMembers& members, const std::string& site) {
   return found != members.end() && found->site() == site ? found->state() : "";
 }
 
-Departures encode_departures(const std::map<std::string, std::string>& sentence_by_site) {
-  Departures departures;
+Leaves encode_leaves(const std::map<std::string, std::string>& sentence_by_site) {
+  Leaves leaves;
   for (const auto& [site, sentence] : sentence_by_site) {
-    auto& departure = *departures.Add();
-    departure.set_site(site);
-    departure.set_sentence(sentence);
+    auto& leave = *leaves.Add();
+    leave.set_site(site);
+    leave.set_sentence(sentence);
   }
-  return departures;
+  return leaves;
 }
 
-std::vector<std::string> sentences_of(const Departures& departures) {
+std::vector<std::string> sentences_of(const Leaves& leaves) {
   std::vector<std::string> sentences;
-  for (const auto& departure : departures)
-    if (sentences.size() < 10 && std::ranges::find(sentences, departure.sentence()) == sentences.end())
-      sentences.push_back(departure.sentence());
+  for (const auto& leave : leaves)
+    if (sentences.size() < 10 && std::ranges::find(sentences, leave.sentence()) == sentences.end())
+      sentences.push_back(leave.sentence());
   return sentences;
 }
 

@@ -23,10 +23,10 @@ inline std::string best_path(const std::string& group) { return "best/" + group 
 
 inline std::string personal_path(const std::string& name) { return "personal/" + name + ".safetensors"; }
 
-using Departures = google::protobuf::RepeatedPtrField<proto::Checkpoint::Departure>;
-Departures encode_departures(const std::map<std::string, std::string>& sentence_by_site);
+using Leaves = google::protobuf::RepeatedPtrField<proto::Checkpoint::Leave>;
+Leaves encode_leaves(const std::map<std::string, std::string>& sentence_by_site);
 /// The first few, each once.
-std::vector<std::string> sentences_of(const Departures& departures);
+std::vector<std::string> sentences_of(const Leaves& leaves);
 
 /// A checkpoint as the running job holds it. An attempt at a round changes a copy, which is cheap to make.
 struct JobState {

@@ -12,16 +12,16 @@
 namespace muster {
 
 Membership::Roll Membership::call_roll(const Members* committed) {
-  const Attendance attendance = exchange_.attendance();
+  const Attendance attendance = broker_.attendance();
   Members members = committed != nullptr ? *committed : Members();
   std::vector<std::string> preparing;
-  for (const std::string& speaker : attendance.invited) {
-    for (const std::string& site : roster_.sites_of(speaker)) {
-      if (attendance.retired.contains(site) || !needs_.allows(site))
+  for (const std::string& agent : attendance.invited) {
+    for (const std::string& site : roster_.sites_of(agent)) {
+      if (attendance.left.contains(site) || !needs_.allows(site))
         members.erase(site);
       else if (members.contains(site) || roster_.lost(site))
         continue;
-      else if (attendance.joined.contains(speaker))
+      else if (attendance.joined.contains(agent))
         members.try_emplace(site);
       else
         preparing.push_back(site);
@@ -32,9 +32,8 @@ Membership::Roll Membership::call_roll(const Members* committed) {
   // The first round waits for all who were asked, so that it does not depend on whose worker starts fastest.
   if (!preparing.empty() && (committed == nullptr || !shortfall.empty()))
     return {.waiting = "waiting for " + list_names(preparing) + " to prepare the job"};
-  if (!shortfall.empty() && attendance.retired.empty()) return {.waiting = "waiting for " + shortfall};
-  if (!shortfall.empty())
-    throw Error(fmt::to_string(fmt::join(sentences_of(encode_departures(attendance.retired)), "; ")));
+  if (!shortfall.empty() && attendance.left.empty()) return {.waiting = "waiting for " + shortfall};
+  if (!shortfall.empty()) throw Error(fmt::to_string(fmt::join(sentences_of(encode_leaves(attendance.left)), "; ")));
 
   std::vector<std::string> added;
   for (const std::string& site : names)
@@ -60,16 +59,16 @@ void Membership::announce_changes() {
   }
 }
 
-bool Membership::dismiss_newcomers(const proto::RoundRecord& failed, const Members& committed) {
-  bool dismissed = false;
+bool Membership::leave_out_newcomers(const proto::RoundRecord& failed, const Members& committed) {
+  bool any = false;
   for (const auto& site : failed.sites()) {
     if (site.cause().empty() || site.status() == to_string(Status::task_aborted) || committed.contains(site.name()))
       continue;
-    exchange_.dismiss(site.name(), fmt::format("{} joined late and failed in its first round, so it is left out: {}",
+    broker_.leave_out(site.name(), fmt::format("{} joined late and failed in its first round, so it is left out: {}",
                                                site.name(), site.cause()));
-    dismissed = true;
+    any = true;
   }
-  return dismissed;
+  return any;
 }
 
 }  // namespace muster

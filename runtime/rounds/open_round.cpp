@@ -39,7 +39,7 @@ OpenRound::OpenRound(RoundHost host, const TaskInfo& round, std::map<std::string
 }
 
 OpenRound::~OpenRound() {
-  for (const auto& [id, task] : owners_) host_.exchange.withdraw(id);
+  for (const auto& [id, task] : owners_) host_.broker.withdraw(id);
 }
 
 template <class Options>
@@ -71,7 +71,7 @@ OpenTask& OpenRound::start_relay(Task task, RelayOptions options) {
 void OpenRound::pump(bool block) {
   Instant deadline = block ? Clock::now() + look_again : Instant();
   for (const auto& task : tasks_) deadline = std::min(deadline, task->deadline());
-  while (const auto arrival = host_.exchange.take(std::exchange(deadline, {}), host_.stop)) {
+  while (const auto arrival = host_.broker.take(std::exchange(deadline, {}), host_.stop)) {
     host_.check_in();
     deliver(*arrival);
   }
@@ -129,7 +129,7 @@ void OpenRound::note(const Result& result, const proto::Result& message) {
 
 void OpenRound::describe_in(proto::RoundRecord& record) {
   while (!offered_.empty()) close_span(std::string(offered_.begin()->first));
-  Traffic traffic = host_.exchange.take_traffic();
+  Traffic traffic = host_.broker.take_traffic();
   record.set_bytes_down(traffic.bytes_down);
   record.set_bytes_up(traffic.bytes_up);
   record.set_saved_down(traffic.saved_down);

@@ -92,7 +92,7 @@ class OpenRound final : public Round {
   };
   std::map<std::string, Held> held_;
   /// The latest message of an edge whose tensors have passed, which its other parts need not read again.
-  std::pair<std::shared_ptr<const Shared>, std::vector<Tensor>> passed_;
+  std::pair<std::shared_ptr<const EdgeBatch>, std::vector<Tensor>> passed_;
   std::map<std::string, proto::EdgeRecord> edges_;
   std::map<std::string, Payload> contributions_;
   const Instant began_ = Clock::now();

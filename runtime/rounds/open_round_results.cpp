@@ -40,7 +40,7 @@ Payload OpenRound::decode(const Arrival& arrival) {
 }
 
 void OpenRound::note_edge(const Arrival& arrival) {
-  const Shared& shared = *arrival.shared;
+  const EdgeBatch& shared = *arrival.shared;
   const std::string edge = participant_of(arrival.assignment.site);
   proto::EdgeRecord record;
   if (arrival.assignment.task->message.at_edges() != static_cast<std::uint32_t>(AtEdges::train) ||
@@ -136,7 +136,7 @@ Result OpenRound::examine(const Arrival& arrival, TaskContext& context) {
                      (if_it_fails == Status::refused ? "" : "at the server, ") + std::string(error.what()));
     ++refused_;
     host_.refused.insert(site);
-    host_.exchange.notify(arrival.assignment.speaker, describe_failure(result, describe(task.info)));
+    host_.broker.notify(arrival.assignment.agent, describe_failure(result, describe(task.info)));
   }
   result.payload.cookies = task.data.cookies;
   return result;

@@ -16,10 +16,10 @@ struct RoundCancelled {};
 
 /// What a running job lends to one attempt at a round.
 struct RoundHost {
-  Run& run;
+  ComponentHost& run;
   const JobSpec& spec;
   Controller& controller;
-  Exchange& exchange;
+  TaskBroker& broker;
   Roster& roster;
   TensorEncoder& encoder;
   const JobState& committed;
@@ -32,7 +32,7 @@ struct RoundHost {
   std::function<void()> check_in;
   std::function<void(const std::string& reason)> set_waiting;
   /// How many retunes apply.
-  int overlays = 0;
+  int retunes = 0;
   /// For messages.
   std::string place = "the server";
   /// At an edge, by site: versions of its state that the server above may still go back to.

@@ -19,7 +19,7 @@ void OpenRound::RunningTask::take(Result result) {
 void OpenRound::RunningTask::advance() {
   if (std::exchange(advancing_, true)) return;
   {
-    const Exchange::Posting posting(round_.host_.exchange);
+    const TaskBroker::Posting posting(round_.host_.broker);
     dispatch_->advance(Clock::now());
   }
   advancing_ = false;
@@ -62,7 +62,7 @@ std::shared_ptr<const PostedTask> OpenRound::RunningTask::prepare(const std::str
   if (model != personal.end()) posted->data.tensors = model->second;
   TaskContext context(round_.context_, {.task = info_, .site = own ? site : "", .state = &round_.state_.components});
   if (!is_step) host.run.filter(FilterPoint::data_leaving_server, chain, posted->data, context);
-  posted->message.set_overlays(host.overlays);
+  posted->message.set_retunes(host.retunes);
   // A step's few bytes must not push the model out of the job's encoder.
   TensorEncoder passing;
   posted->encode(is_step ? passing : host.encoder, context.job().id, host.server, context.public_properties(),
@@ -90,7 +90,7 @@ void OpenRound::RunningTask::instruct_edges(proto::Task& message) const {
 void OpenRound::RunningTask::offer_to_first(std::vector<std::string> sites, const Payload& data, std::size_t places) {
   // An edge asks for all of its sites at once, and they must take turns.
   std::ranges::shuffle(sites, std::mt19937_64(round_.context_.seed("first come")));
-  round_.host_.exchange.sort_by_arrival(sites);
+  round_.host_.broker.sort_by_arrival(sites);
   const auto left = std::make_shared<std::size_t>(places);
   for (const std::string& site : sites)
     if (!dispatch_->ended()) post(site, data, left);
@@ -105,7 +105,7 @@ void OpenRound::RunningTask::post(const std::string& site, const Payload& data,
 
   const auto committed = host.committed.members.find(site);
   Assignment assignment{.site = site,
-                        .speaker = host.roster.speaker_of(site),
+                        .agent = host.roster.agent_of(site),
                         .places = places,
                         .state = round_.state_.members.at(site),
                         .committed_state = committed == host.committed.members.end() ? "" : committed->second,
@@ -124,9 +124,9 @@ void OpenRound::RunningTask::post(const std::string& site, const Payload& data,
     fault = fmt::format("at the server, {}", error.what());
     assignment.task = std::make_shared<PostedTask>(PostedTask{.info = info_});
   }
-  const std::uint64_t id =
-      fault.empty() ? host.exchange.post(std::move(assignment))
-                    : host.exchange.post_failure(std::move(assignment), Status::task_data_filter_error, fault);
+  const std::uint64_t id = fault.empty()
+                               ? host.broker.post(std::move(assignment))
+                               : host.broker.post_failure(std::move(assignment), Status::task_data_filter_error, fault);
   assignments_[site] = id;
   round_.owners_[id] = this;
   round_.offered_[site] = {info_.name, Clock::now()};
@@ -137,19 +137,19 @@ void OpenRound::RunningTask::withdraw(const std::string& site) {
   if (const auto entry = assignments_.extract(site)) {
     round_.close_span(site);
     round_.owners_.erase(entry.mapped());
-    round_.host_.exchange.withdraw(entry.mapped());
+    round_.host_.broker.withdraw(entry.mapped());
   }
 }
 
 bool OpenRound::RunningTask::withdraw_unless_fetched(const std::string& site) {
-  if (!round_.host_.exchange.withdraw_unless_fetched(assignments_.at(site))) return false;
+  if (!round_.host_.broker.withdraw_unless_fetched(assignments_.at(site))) return false;
   withdraw(site);
   return true;
 }
 
 bool OpenRound::RunningTask::is_open(const std::string& site) {
   const auto found = assignments_.find(site);
-  return found != assignments_.end() && round_.host_.exchange.is_open(found->second);
+  return found != assignments_.end() && round_.host_.broker.is_open(found->second);
 }
 
 bool OpenRound::RunningTask::lost(const std::string& site) {

@@ -6,38 +6,38 @@
 namespace muster {
 namespace {
 
-std::shared_ptr<Leader> lead_alone(Premises& premises) {
-  const ServerSetup& setup = premises.setup;
+std::shared_ptr<Leader> lead_alone(ServerEnvironment& environment) {
+  const ServerSetup& setup = environment.setup;
   if (const auto mark = migration_mark(setup.workspace); std::filesystem::exists(mark))
     throw InputError(fmt::format(
         "this workspace has moved to a cluster, so give --store and --blobs; to use its old state anyway, delete {}",
         mark.string()));
   if (setup.kit.servers.size() > 1)
-    premises.log.warning(
+    environment.log.warning(
         "the project has several servers, but without --store this one shares nothing with the others");
-  return std::make_shared<Leader>(premises, open_sqlite_store(setup.workspace / "muster.db"), nullptr, false);
+  return std::make_shared<Leader>(environment, open_sqlite_store(setup.workspace / "muster.db"), nullptr, false);
 }
 
 }  // namespace
 
 struct Server::Parts {
   Parts(ServerSetup setup, Listener listener)
-      : premises(std::move(setup)),
-        cluster(premises.setup.cluster.url.empty() ? nullptr : std::make_unique<Cluster>(premises)),
-        alone(cluster ? nullptr : lead_alone(premises)),
-        https(premises.setup.kit, std::move(listener), premises.setup.config.connections,
-              cluster ? static_cast<Service&>(*cluster) : alone->router, premises.log) {
-    if (const auto& endpoint = premises.setup.config.metrics_listen) {
+      : environment(std::move(setup)),
+        cluster(environment.setup.cluster.url.empty() ? nullptr : std::make_unique<Cluster>(environment)),
+        alone(cluster ? nullptr : lead_alone(environment)),
+        https(environment.setup.kit, std::move(listener), environment.setup.config.connections,
+              cluster ? static_cast<Service&>(*cluster) : alone->router, environment.log) {
+    if (const auto& endpoint = environment.setup.config.metrics_listen) {
       monitor.emplace(*endpoint, [this](const WebRequest& request) {
-        return answer_monitor(request, premises.counters, cluster ? cluster->leader() : alone,
+        return answer_monitor(request, environment.counters, cluster ? cluster->leader() : alone,
                               cluster ? cluster->fault() : "");
       });
-      premises.log.info("serving /metrics and /health on {}", Endpoint{endpoint->host, monitor->port()}.text());
+      environment.log.info("serving /metrics and /health on {}", Endpoint{endpoint->host, monitor->port()}.text());
     }
-    premises.log.info("serving the project {} on port {}", premises.setup.kit.project, https.port());
+    environment.log.info("serving the project {} on port {}", environment.setup.kit.project, https.port());
   }
 
-  Premises premises;
+  ServerEnvironment environment;
   const std::unique_ptr<Cluster> cluster;
   const std::shared_ptr<Leader> alone;
   HttpsServer https;

@@ -14,13 +14,13 @@ void require(const SitePolicy::Names& allowed, const std::string& name, const ch
 
 }  // namespace
 
-proto::Report retirement_for_error(const std::string& site) {
+proto::Report leave_for_error(const std::string& site) {
   try {
     throw;
   } catch (const PolicyRefusal& refusal) {
-    return retirement_report(site, refusal.what(), true);
+    return leave_report(site, refusal.what(), true);
   } catch (...) {
-    return retirement_report(site, current_error());
+    return leave_report(site, current_error());
   }
 }
 

@@ -17,7 +17,7 @@ class PolicyRefusal : public FatalError {
 
 /// Says that `site` leaves the job because of the exception being handled. An empty name stands for all of the
 /// sender's.
-proto::Report retirement_for_error(const std::string& site);
+proto::Report leave_for_error(const std::string& site);
 
 struct Budget {
   double epsilon;

@@ -18,12 +18,12 @@ namespace fs = std::filesystem;
 constexpr unsigned manifest_format = 1;
 constexpr std::size_t id_length = 12;
 constexpr std::size_t max_files = 10'000;
-constexpr int max_overlays = 1000;
+constexpr int max_retunes = 1000;
 constexpr std::size_t max_bytes = std::size_t{64} << 30U;
 
 // What a signature is for comes before the signed bytes, so that it can stand for nothing else.
 constexpr const char* for_job = "muster job\n";
-constexpr const char* for_overlay = "muster overlay\n";
+constexpr const char* for_retune = "muster overlay\n";  // stored jobs are signed with these very words
 
 proto::Bundle sign(const Kit& kit, const char* purpose, const std::string& manifest) {
   proto::Bundle bundle;
@@ -41,12 +41,12 @@ Identity verify(const Kit& kit, const char* purpose, const proto::Bundle& bundle
   }
 }
 
-void apply_overlay(OpenedBundle& opened, const proto::Bundle& signed_overlay) {
-  proto::Overlay overlay;
-  if (!overlay.ParseFromString(signed_overlay.manifest()) || overlay.job() != opened.id ||
-      overlay.number() != ++opened.overlays)
+void apply_retune(OpenedBundle& opened, const proto::Bundle& signed_retune) {
+  proto::Retune retune;
+  if (!retune.ParseFromString(signed_retune.manifest()) || retune.job() != opened.id ||
+      retune.number() != ++opened.retunes)
     throw InputError("the retune is not the next one of this job; if another came first, try again");
-  const std::vector<std::string> overrides(overlay.overrides().begin(), overlay.overrides().end());
+  const std::vector<std::string> overrides(retune.overrides().begin(), retune.overrides().end());
   check_retune(overrides);
   opened.overrides.insert(opened.overrides.end(), overrides.begin(), overrides.end());
 }
@@ -138,13 +138,13 @@ proto::Bundle sign_bundle(const Kit& kit, const proto::FileList& files, const st
   return sign(kit, for_job, manifest.SerializeAsString());
 }
 
-proto::Bundle sign_overlay(const Kit& kit, const std::string& job, int number,
-                           const std::vector<std::string>& overrides) {
-  proto::Overlay overlay;
-  overlay.set_job(job);
-  overlay.set_number(number);
-  overlay.mutable_overrides()->Assign(overrides.begin(), overrides.end());
-  return sign(kit, for_overlay, overlay.SerializeAsString());
+proto::Bundle sign_retune(const Kit& kit, const std::string& job, int number,
+                          const std::vector<std::string>& overrides) {
+  proto::Retune retune;
+  retune.set_job(job);
+  retune.set_number(number);
+  retune.mutable_overrides()->Assign(overrides.begin(), overrides.end());
+  return sign(kit, for_retune, retune.SerializeAsString());
 }
 
 void check_retune(const std::vector<std::string>& overrides) {
@@ -162,8 +162,8 @@ void check_retune(const std::vector<std::string>& overrides) {
   }
 }
 
-void keep_overlays(proto::Bundle& bundle, int count) {
-  while (bundle.overlays_size() > std::max(count, 0)) bundle.mutable_overlays()->RemoveLast();
+void keep_retunes(proto::Bundle& bundle, int count) {
+  while (bundle.retunes_size() > std::max(count, 0)) bundle.mutable_retunes()->RemoveLast();
 }
 
 OpenedBundle read_bundle(const proto::Bundle& bundle) {
@@ -172,8 +172,8 @@ OpenedBundle read_bundle(const proto::Bundle& bundle) {
   if (manifest.format() != manifest_format)
     throw InputError(fmt::format("the job's manifest has format {}, and this Muster reads format {}", manifest.format(),
                                  manifest_format));
-  if (bundle.overlays_size() > max_overlays)
-    throw InputError(fmt::format("a job can have at most {} retunes", max_overlays));
+  if (bundle.retunes_size() > max_retunes)
+    throw InputError(fmt::format("a job can have at most {} retunes", max_retunes));
   Limits limits;
   for (const proto::FileEntry& file : manifest.contents().files()) {
     limits.add(file.size());
@@ -190,7 +190,7 @@ OpenedBundle read_bundle(const proto::Bundle& bundle) {
                                  {manifest.earlier_jobs().begin(), manifest.earlier_jobs().end()}}};
   if (!std::ranges::all_of(opened.origin.line(), is_job_id))
     throw InputError("the job's manifest continues what is no job");
-  for (const proto::Bundle& overlay : bundle.overlays()) apply_overlay(opened, overlay);
+  for (const proto::Bundle& retune : bundle.retunes()) apply_retune(opened, retune);
   return opened;
 }
 
@@ -200,8 +200,8 @@ OpenedBundle verify_bundle(const Kit& kit, const proto::Bundle& bundle, int know
     throw InputError(fmt::format("the job is signed by {}, who may not submit jobs", signer.name));
   OpenedBundle opened = read_bundle(bundle);
   opened.signer = signer;
-  for (const proto::Bundle& overlay : bundle.overlays()) {
-    const Identity& retuner = opened.retuners.emplace_back(verify(kit, for_overlay, overlay, --known > 0));
+  for (const proto::Bundle& retune : bundle.retunes()) {
+    const Identity& retuner = opened.retuners.emplace_back(verify(kit, for_retune, retune, --known > 0));
     if (!may_control(retuner, signer))
       throw InputError(
           fmt::format("a retune is signed by {}, who may not control a job of {}", retuner.name, signer.name));

@@ -31,9 +31,9 @@ struct Origin {
 
 proto::Bundle sign_bundle(const Kit& kit, const proto::FileList& files, const std::vector<std::string>& overrides,
                           const Origin& origin = {});
-/// A retune, to add to a bundle's overlays as the `number`th.
-proto::Bundle sign_overlay(const Kit& kit, const std::string& job, int number,
-                           const std::vector<std::string>& overrides);
+/// A retune, to add to a bundle's retunes as the `number`th.
+proto::Bundle sign_retune(const Kit& kit, const std::string& job, int number,
+                          const std::vector<std::string>& overrides);
 /// Throws InputError unless each override sets a single value that a retune may change.
 void check_retune(const std::vector<std::string>& overrides);
 
@@ -41,16 +41,16 @@ struct OpenedBundle {
   std::string id;
   Identity signer;
   proto::FileList files;
-  /// The manifest's, and then each overlay's.
+  /// The manifest's, and then each retune's.
   std::vector<std::string> overrides;
-  int overlays = 0;
+  int retunes = 0;
   Origin origin;
-  /// Who signed each overlay.
+  /// Who signed each retune.
   std::vector<Identity> retuners;
 };
 
 /// Drops all but its first `count` retunes.
-void keep_overlays(proto::Bundle& bundle, int count);
+void keep_retunes(proto::Bundle& bundle, int count);
 
 /// Checks the manifest's form, but not the signature, and leaves `signer` empty. Throws InputError.
 OpenedBundle read_bundle(const proto::Bundle& bundle);

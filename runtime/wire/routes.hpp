@@ -34,7 +34,7 @@ inline constexpr std::string_view shared_result = "/v1/site/shared-result";
 inline constexpr std::string_view hello = "/v1/site/hello";
 inline constexpr std::string_view inspect = "/v1/site/inspect";
 
-inline constexpr std::string_view seats = "/v1/edge/seats";
+inline constexpr std::string_view assignments = "/v1/edge/assignments";
 inline constexpr std::string_view news = "/v1/edge/news";
 
 inline constexpr std::string_view forward = "/v1/server/forward";
@@ -69,7 +69,7 @@ inline constexpr std::string_view remove = "/v1/admin/job/delete";
 constexpr std::size_t control_limit(std::string_view path) {
   constexpr std::size_t small = std::size_t{64} << 10U;
   for (const std::string_view large :
-       {route::result, route::seats, route::news, route::report, route::forward, route::submit})
+       {route::result, route::assignments, route::news, route::report, route::forward, route::submit})
     if (path == large) return max_control_bytes;
   return path == route::heartbeat ? 16 * small : small;
 }

@@ -9,7 +9,7 @@ namespace {
 
 Assignment offer(const std::string& site, std::shared_ptr<std::size_t> places = nullptr, bool collect_late = false) {
   return {.site = site,
-          .speaker = site,
+          .agent = site,
           .task = std::make_shared<PostedTask>(PostedTask{.info = {.round = 3}, .collect_late = collect_late}),
           .places = std::move(places)};
 }

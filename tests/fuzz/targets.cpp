@@ -89,11 +89,11 @@ std::string sound_manifest() {
   *contents.mutable_contents() = files.list;
   proto::Bundle bundle;
   bundle.set_manifest(contents.SerializeAsString());
-  proto::Overlay overlay;
-  overlay.set_job(read_bundle(bundle).id);
-  overlay.set_number(1);
-  overlay.add_overrides("server.controllers.0.rounds=2");
-  bundle.add_overlays()->set_manifest(overlay.SerializeAsString());
+  proto::Retune retune;
+  retune.set_job(read_bundle(bundle).id);
+  retune.set_number(1);
+  retune.add_overrides("server.controllers.0.rounds=2");
+  bundle.add_retunes()->set_manifest(retune.SerializeAsString());
   return bundle.SerializeAsString();
 }
 

@@ -42,23 +42,40 @@ TEST_CASE("every route lets through exactly the roles that the table of rights g
   const Callers of_the_job{"admin", "lead", "org_admin"};
   const Callers of_the_site{"admin", "org_admin"};
   const std::map<std::string_view, Callers> expected{
-      {route::heartbeat, below},     {route::report, below},
-      {route::fetch, below},         {route::result, below},
-      {route::shared_result, site},  {route::hello, below},
-      {route::inspect, site},        {route::bundle, {}},  // only for a site that has been given the job
-      {route::seats, {"edge-1"}},    {route::news, {"edge-1"}},
-      {route::sites, admins},        {route::certificates, admins},
-      {route::jobs, admins},         {route::status, admins},
-      {route::watch, admins},        {route::logs, admins},
-      {route::stats, admins},        {route::submit, {"admin", "lead", "other-lead"}},
-      {route::abort, of_the_job},    {route::abort_task, of_the_job},
-      {route::pause, of_the_job},    {route::resume, of_the_job},
-      {route::retune, of_the_job},   {route::download, of_the_job},
-      {route::source, of_the_job},   {route::remove, of_the_job},
-      {route::disable, of_the_site}, {route::enable, of_the_site},
-      {route::revoke, {"admin"}},    {route::drain, {"admin"}},
-      {route::servers, admins},      {route::rounds, admins},
-      {route::forward, {"server"}},  {route::tensors, {"server"}}};
+      {route::heartbeat, below},
+      {route::report, below},
+      {route::fetch, below},
+      {route::result, below},
+      {route::shared_result, site},
+      {route::hello, below},
+      {route::inspect, site},
+      {route::bundle, {}},  // only for a site that has been given the job
+      {route::assignments, {"edge-1"}},
+      {route::news, {"edge-1"}},
+      {route::sites, admins},
+      {route::certificates, admins},
+      {route::jobs, admins},
+      {route::status, admins},
+      {route::watch, admins},
+      {route::logs, admins},
+      {route::stats, admins},
+      {route::submit, {"admin", "lead", "other-lead"}},
+      {route::abort, of_the_job},
+      {route::abort_task, of_the_job},
+      {route::pause, of_the_job},
+      {route::resume, of_the_job},
+      {route::retune, of_the_job},
+      {route::download, of_the_job},
+      {route::source, of_the_job},
+      {route::remove, of_the_job},
+      {route::disable, of_the_site},
+      {route::enable, of_the_site},
+      {route::revoke, {"admin"}},
+      {route::drain, {"admin"}},
+      {route::servers, admins},
+      {route::rounds, admins},
+      {route::forward, {"server"}},
+      {route::tensors, {"server"}}};
 
   Callers everyone = admins;
   everyone.insert({"site-1", "edge-1", "gone", "gone-site", "server"});
@@ -146,7 +163,7 @@ TEST_CASE("a site can neither answer for another nor get a job that it is not pa
   CHECK_HAS(stranger.call(route::result, {forged.SerializeAsString()}), "its task was not given to site-2");
   proto::Report report;
   report.set_job(id);
-  report.add_retirements()->set_site("site-1");
+  report.add_leaves()->set_site("site-1");
   stranger.call(route::report, {report.SerializeAsString()});
   CHECK(federation.status(id)["tasks"].contains("site-1"));
 
@@ -177,10 +194,10 @@ TEST_CASE("a retune counts only if someone who may control the job signed it") {
   const auto kit = [&](const char* name) { return Kit::load(federation.kit(name)); };
   const auto retuned = [&](const char* signer, const std::string& change) {
     proto::Bundle bundle = sign_bundle(kit("admin"), {}, {});
-    *bundle.add_overlays() = sign_overlay(kit(signer), read_bundle(bundle).id, 1, {change});
+    *bundle.add_retunes() = sign_retune(kit(signer), read_bundle(bundle).id, 1, {change});
     return verify_bundle(kit("member"), bundle);
   };
-  CHECK(retuned("admin", "site.executors.0.epochs=2").overlays == 1);
+  CHECK(retuned("admin", "site.executors.0.epochs=2").retunes == 1);
   CHECK_FAILS(retuned("admin", "site.executors.0.script=x.py"), "a retune cannot set");
   for (const char* signer : {"server", "lead", "org_admin", "member"})
     CHECK_FAILS(retuned(signer, "site.executors.0.epochs=2"), "may not control a job of admin");

@@ -93,19 +93,19 @@ TEST_CASE("a retune is checked first, is recorded, and reaches the server and th
   CHECK_HAS(read_text(results.folder / "logs" / "server.log"), "retune 2 by admin: server.controllers.0.cohort=1");
 }
 
-TEST_CASE("a signed overlay cannot touch more than a retune may, or serve another job") {
+TEST_CASE("a signed retune cannot touch more than a retune may, or serve another job") {
   Federation federation({.sites = 0});
   const std::string id = federation.submit(federation.job(simple_job("type: shift", 1)));
   Client admin(Kit::load(federation.kit("admin")));
-  const auto send = [&](const proto::Bundle& overlay) {
+  const auto send = [&](const proto::Bundle& retune) {
     proto::JobRequest request;
     request.set_job(id);
-    *request.mutable_overlay() = overlay;
+    *request.mutable_retune() = retune;
     admin.call(route::retune, {request.SerializeAsString()});
   };
-  CHECK_FAILS(send(sign_overlay(admin.kit(), id, 1, {"site.executors.0.type=probe.faulty"})), "a retune cannot set");
-  CHECK_FAILS(send(sign_overlay(admin.kit(), "000000000000", 1, {})), "not the next one of this job");
-  CHECK_FAILS(send(sign_overlay(Kit::load(federation.kit("server")), id, 1, {})), "may not control");
+  CHECK_FAILS(send(sign_retune(admin.kit(), id, 1, {"site.executors.0.type=probe.faulty"})), "a retune cannot set");
+  CHECK_FAILS(send(sign_retune(admin.kit(), "000000000000", 1, {})), "not the next one of this job");
+  CHECK_FAILS(send(sign_retune(Kit::load(federation.kit("server")), id, 1, {})), "may not control");
 }
 
 TEST_CASE("retune --restart begins a new job with the changes, and aborts the old one") {

@@ -217,7 +217,7 @@ TEST_CASE_FIXTURE(ScriptedSite, "a fatal system error ends the site's run after 
   }
   CHECK(sent.size() == 1);
   CHECK(sent.at(0).message.ends_run());
-  CHECK(reported.retirements(0).cause() == "no licence");
+  CHECK(reported.leaves(0).cause() == "no licence");
 }
 
 TEST_CASE_FIXTURE(ScriptedSite, "cookies return untouched, and only public properties leave") {

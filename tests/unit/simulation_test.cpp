@@ -143,7 +143,7 @@ class World final : public Offers {
 
   void post(const std::string& site, const std::shared_ptr<std::size_t>& places) {
     offered_[site] = board_.post({.site = site,
-                                  .speaker = site,
+                                  .agent = site,
                                   .task = std::make_shared<PostedTask>(PostedTask{.info = {.round = round_}}),
                                   .places = places});
   }

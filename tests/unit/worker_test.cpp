@@ -64,7 +64,7 @@ TEST_CASE_FIXTURE(ScriptedSite, "a run whose start fails still ends, once") {
   add_task();
   run();
   CHECK(sent.empty());
-  CHECK(reported.retirements(0).cause() == "no database");
+  CHECK(reported.leaves(0).cause() == "no database");
   CHECK(events == Names{"about_to_start_run", "start_run", "fatal_system_error", "about_to_end_run", "end_run"});
 }
 

@@ -14,7 +14,7 @@ bool on_data(FilterPoint point) {
 
 }  // namespace
 
-Run::Run(RunSetup setup, Catalog& catalog) : setup_(std::move(setup)), catalog_(catalog) {
+ComponentHost::ComponentHost(HostSetup setup, Catalog& catalog) : setup_(std::move(setup)), catalog_(catalog) {
   const SideSpec& side = setup_.components;
   for (const ComponentEntry& entry : side.shared) once(entry);
   build(side.handlers);
@@ -31,14 +31,14 @@ Run::Run(RunSetup setup, Catalog& catalog) : setup_(std::move(setup)), catalog_(
                        on_server ? FilterPoint::result_reaching_server : FilterPoint::result_leaving_site);
 }
 
-std::vector<Run::Built> Run::build(const std::vector<ComponentEntry>& entries) {
+std::vector<ComponentHost::Built> ComponentHost::build(const std::vector<ComponentEntry>& entries) {
   std::vector<Built> built;
   for (const ComponentEntry& entry : entries)
     if (setup_.site.empty() || matches_any(entry.sites, setup_.site)) built.push_back({&entry, &build(entry)});
   return built;
 }
 
-Component& Run::build(const ComponentEntry& entry) {
+Component& ComponentHost::build(const ComponentEntry& entry) {
   std::vector<std::shared_ptr<Component>> added;
   Component& component = *entry.build(catalog_, added);
   const std::scoped_lock lock(mutex_);
@@ -46,14 +46,15 @@ Component& Run::build(const ComponentEntry& entry) {
   return component;
 }
 
-Component& Run::once(const ComponentEntry& entry) {
+Component& ComponentHost::once(const ComponentEntry& entry) {
   if (const std::scoped_lock lock(mutex_); built_once_.contains(&entry)) return *built_once_[&entry];
   Component& component = build(entry);
   const std::scoped_lock lock(mutex_);
   return *built_once_.try_emplace(&entry, &component).first->second;
 }
 
-Component& Run::named(const std::vector<ComponentEntry>& entries, const std::string& id, std::string_view what) {
+Component& ComponentHost::named(const std::vector<ComponentEntry>& entries, const std::string& id,
+                                std::string_view what) {
   std::vector<std::string> ids;
   for (const ComponentEntry& entry : entries) {
     if (entry.id() == id) return once(entry);
@@ -62,19 +63,19 @@ Component& Run::named(const std::vector<ComponentEntry>& entries, const std::str
   throw Error(fmt::format("there is no {} \"{}\"{}", what, id, suggest(id, ids)));
 }
 
-std::vector<std::shared_ptr<Component>> Run::listeners() const {
+std::vector<std::shared_ptr<Component>> ComponentHost::listeners() const {
   const std::scoped_lock lock(mutex_);
   return listeners_;
 }
 
-void Run::start() {
+void ComponentHost::start() {
   TaskContext context(*this);
   started_ = true;
   fire(Event::about_to_start_run, context);
   fire(Event::start_run, context);
 }
 
-void Run::end() {
+void ComponentHost::end() {
   if (!started_) return;
   std::call_once(ended_, [this] {
     TaskContext context(*this);
@@ -83,11 +84,11 @@ void Run::end() {
   });
 }
 
-void Run::fire(Event event, Context& context) {
+void ComponentHost::fire(Event event, Context& context) {
   for (const auto& listener : listeners()) listener->on_event(event, context);
 }
 
-void Run::announce(Event event, Context& context) {
+void ComponentHost::announce(Event event, Context& context) {
   for (const auto& listener : listeners()) {
     try {
       listener->on_event(event, context);
@@ -99,20 +100,20 @@ void Run::announce(Event event, Context& context) {
   }
 }
 
-std::vector<Controller*> Run::controllers() const {
+std::vector<Controller*> ComponentHost::controllers() const {
   std::vector<Controller*> controllers;
   controllers.reserve(actors_.size());
   for (const Built& actor : actors_) controllers.push_back(static_cast<Controller*>(actor.component));
   return controllers;
 }
 
-Executor* Run::executor(const std::string& task) const {
+Executor* ComponentHost::executor(const std::string& task) const {
   for (const auto& [entry, executor] : actors_)
     if (matches_any(entry->tasks, task)) return static_cast<Executor*>(executor);
   return nullptr;
 }
 
-std::vector<Filter*> Run::filters(FilterPoint point, const std::string& task, const std::string& site) const {
+std::vector<Filter*> ComponentHost::filters(FilterPoint point, const std::string& task, const std::string& site) const {
   std::vector<Filter*> chain;
   for (const auto& [entry, filter] : on_data(point) ? data_filters_ : result_filters_)
     if (matches_any(entry->tasks, task) && matches_any(entry->sites, site))
@@ -120,7 +121,8 @@ std::vector<Filter*> Run::filters(FilterPoint point, const std::string& task, co
   return chain;
 }
 
-void Run::filter(FilterPoint point, const std::vector<Filter*>& chain, Payload& payload, TaskContext& context) {
+void ComponentHost::filter(FilterPoint point, const std::vector<Filter*>& chain, Payload& payload,
+                           TaskContext& context) {
   context.fire_with(on_data(point) ? Event::before_task_data_filter : Event::before_task_result_filter, payload);
   for (Filter* filter : chain) payload = filter->process(std::move(payload), context);
   // A site's own filters have the last word on what leaves it, so listeners then get a copy.
@@ -129,7 +131,7 @@ void Run::filter(FilterPoint point, const std::vector<Filter*>& chain, Payload& 
                     point == FilterPoint::result_leaving_site ? copy.emplace(payload) : payload);
 }
 
-Metadata Run::answer(const std::string& topic, const Metadata& message) {
+Metadata ComponentHost::answer(const std::string& topic, const Metadata& message) {
   Context::TopicHandler handler;
   {
     const std::scoped_lock lock(mutex_);
@@ -140,7 +142,7 @@ Metadata Run::answer(const std::string& topic, const Metadata& message) {
   return handler(message);
 }
 
-std::vector<std::string> Run::datasets_used() const {
+std::vector<std::string> ComponentHost::datasets_used() const {
   const std::scoped_lock lock(mutex_);
   std::vector<std::string> names;
   for (const auto& [entry, component] : built_once_)
@@ -152,7 +154,7 @@ std::vector<std::string> Run::datasets_used() const {
   return names;
 }
 
-Metadata Run::stats() const {
+Metadata ComponentHost::stats() const {
   const std::scoped_lock lock(mutex_);
   return stats_;
 }

@@ -19,7 +19,7 @@ namespace muster {
 class TaskContext;
 
 /// How a run reaches the process that hosts it. Each may be called from any thread, and any may be left empty.
-struct RunHooks {
+struct HostHooks {
   std::function<std::string(std::string_view message)> sign;
   std::function<void(const TaskInfo& task, std::string_view name, double value, std::int64_t step)> metric;
   std::function<void(double fraction)> progress;
@@ -29,7 +29,7 @@ struct RunHooks {
   std::function<void(const std::string& cause)> fatal_system_error;
 };
 
-struct RunSetup {
+struct HostSetup {
   JobInfo job;
   std::int64_t seed = 0;
   /// Empty at the server.
@@ -39,15 +39,15 @@ struct RunSetup {
   Resources resources;
   std::stop_token abort;
   Log log;
-  RunHooks hooks;
+  HostHooks hooks;
 };
 
 /// One job at one participant: its components, and what they share for as long as the run lasts.
-class Run {
+class ComponentHost {
  public:
   /// Builds the components, but for the model and the datasets, which wait for their first use. Throws InputError.
   /// The catalog, and the settings that the entries point into, must outlive the run.
-  Run(RunSetup setup, Catalog& catalog);
+  ComponentHost(HostSetup setup, Catalog& catalog);
 
   /// Fires the two start events. Exceptions pass.
   void start();
@@ -94,7 +94,7 @@ class Run {
   Component& once(const ComponentEntry& entry);
   std::vector<std::shared_ptr<Component>> listeners() const;
 
-  const RunSetup setup_;
+  const HostSetup setup_;
   Catalog& catalog_;
   std::vector<Built> actors_;
   std::vector<Built> data_filters_;

@@ -34,7 +34,7 @@ void TaskContext::fire_with(Event event, Payload& payload) {
 
 Metadata TaskContext::public_properties() const {
   const std::scoped_lock lock(run_.mutex_);
-  Run::Properties visible = properties_;
+  ComponentHost::Properties visible = properties_;
   visible.insert(run_.properties_.begin(), run_.properties_.end());
   Metadata published;
   for (const auto& [key, property] : visible)
@@ -116,12 +116,12 @@ void TaskContext::set(const std::string& key, Value value, PropertyOptions optio
   const std::scoped_lock lock(run_.mutex_);
   if (options.lifetime == Lifetime::run) properties_.erase(key);
   (options.lifetime == Lifetime::run ? run_.properties_ : properties_)
-      .insert_or_assign(key, Run::Property{std::move(value), options.is_public});
+      .insert_or_assign(key, ComponentHost::Property{std::move(value), options.is_public});
 }
 
 std::optional<Value> TaskContext::get(std::string_view key) const {
   const std::scoped_lock lock(run_.mutex_);
-  for (const Run::Properties* properties : {&properties_, &std::as_const(run_.properties_)})
+  for (const ComponentHost::Properties* properties : {&properties_, &std::as_const(run_.properties_)})
     if (const auto found = properties->find(key); found != properties->end()) return found->second.value;
   return std::nullopt;
 }

@@ -23,7 +23,7 @@ struct CallScope {
 /// The Context of one task, one round or one event of a run.
 class TaskContext final : public Context {
  public:
-  explicit TaskContext(Run& run, CallScope initial = {}) : scope(std::move(initial)), run_(run) {}
+  explicit TaskContext(ComponentHost& run, CallScope initial = {}) : scope(std::move(initial)), run_(run) {}
   /// For a call within the round of `outer`, whose properties it starts with.
   TaskContext(const TaskContext& outer, CallScope initial);
 
@@ -71,10 +71,10 @@ class TaskContext final : public Context {
   DurableState& state() const;
   std::uint64_t seed_at(const std::string& site, std::string_view purpose) const;
 
-  Run& run_;
+  ComponentHost& run_;
   Payload* payload_ = nullptr;
   /// Guarded by the run's mutex.
-  Run::Properties properties_;
+  ComponentHost::Properties properties_;
 };
 
 }  // namespace muster

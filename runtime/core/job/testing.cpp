@@ -10,11 +10,11 @@ struct TestKit::Parts {
       : model(parse_yaml(setup.model, "model")), datasets(parse_yaml(setup.datasets, "datasets")) {
     for (const std::filesystem::path& plugin : setup.plugins) catalog.load(plugin);
     const auto note = [this](const std::string& cause) { fatal_errors.push_back(cause); };
-    RunSetup fake{.job = {"test", "test", source.folder},
-                  .site = setup.site,
-                  .abort = abort.get_token(),
-                  .log = Log("test"),
-                  .hooks = {.fatal_task_error = note, .fatal_system_error = note}};
+    HostSetup fake{.job = {"test", "test", source.folder},
+                   .site = setup.site,
+                   .abort = abort.get_token(),
+                   .log = Log("test"),
+                   .hooks = {.fatal_task_error = note, .fatal_system_error = note}};
     Setting data = parse_yaml(setup.data, "data");
     OptionReader reader(data, "data", source);
     fake.job.data = DataSpec::read(reader);
@@ -35,7 +35,7 @@ struct TestKit::Parts {
   std::vector<std::string> fatal_errors;
   Payload received;
   DurableState state;
-  std::optional<Run> run;
+  std::optional<ComponentHost> run;
   std::optional<TaskContext> context;
 };
 

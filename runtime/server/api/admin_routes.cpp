@@ -24,13 +24,13 @@ JobView job_with_news(const Call& call) {
 
 }  // namespace
 
-Outgoing sites(const Call& call) { return {sites_report(call.roster.sites(), call.gate)}; }
+Outgoing sites(const Call& call) { return {sites_report(call.roster.sites(), call.admission)}; }
 Outgoing jobs(const Call& call) { return {jobs_report(call.scheduler.views())}; }
 Outgoing source(const Call& call) { return submission_of(call.job()); }
 
 Outgoing certificates(const Call& call) {
-  call.gate.note(call.server.kit.keyring->own()->identity);
-  return {certificates_report(call.gate.all())};
+  call.admission.note(call.server.kit.keyring->own()->identity);
+  return {certificates_report(call.admission.all())};
 }
 
 Outgoing revoke(const Call& call) {
@@ -38,26 +38,26 @@ Outgoing revoke(const Call& call) {
   if (!valid_name(name)) throw InputError(fmt::format("\"{:.100}\" is no participant's name", name));
   if (std::ranges::count(call.server.kit.servers, name, &ServerAddress::name) > 0)
     throw InputError("sites do not learn of revocations, so a server whose key is lost needs a new authority");
-  call.gate.revoke(name);
+  call.admission.revoke(name);
   call.roster.expel(name, "is revoked");
   call.roster.renew_orders();
   // Certificates carry whole seconds, and one that is signed after this reply must be a later one.
   std::this_thread::sleep_until(std::chrono::ceil<std::chrono::seconds>(std::chrono::system_clock::now()) +
                                 Duration(20));
-  return {certificates_report({call.gate.find(name)})};
+  return {certificates_report({call.admission.find(name)})};
 }
 
 Outgoing disable(const Call& call) {
-  call.gate.set_disabled(call.about().name(), true);
+  call.admission.set_disabled(call.about().name(), true);
   call.roster.expel(call.about().name(), "is disabled");
   call.roster.renew_orders();
-  return {certificates_report({call.gate.find(call.about().name())})};
+  return {certificates_report({call.admission.find(call.about().name())})};
 }
 
 Outgoing enable(const Call& call) {
-  call.gate.set_disabled(call.about().name(), false);
+  call.admission.set_disabled(call.about().name(), false);
   call.roster.renew_orders();
-  return {certificates_report({call.gate.find(call.about().name())})};
+  return {certificates_report({call.admission.find(call.about().name())})};
 }
 
 Outgoing submit(const Call& call) {
@@ -105,9 +105,9 @@ Outgoing resume_job(const Call& call) {
 }
 
 Outgoing retune(const Call& call) {
-  if (proto::Overlay overlay; overlay.ParseFromString(call.about().overlay().manifest()))
-    call.details["set"] = fmt::format("{:.1000}", fmt::to_string(fmt::join(overlay.overrides(), ", ")));
-  call.scheduler.retune(call.about().job(), call.about().overlay(), call.caller());
+  if (proto::Retune retune; retune.ParseFromString(call.about().retune().manifest()))
+    call.details["set"] = fmt::format("{:.1000}", fmt::to_string(fmt::join(retune.overrides(), ", ")));
+  call.scheduler.retune(call.about().job(), call.about().retune(), call.caller());
   return {status_report(call.job())};
 }
 
@@ -115,7 +115,7 @@ Outgoing abort_task(const Call& call) {
   const proto::JobRequest request = call.about();
   const auto run = call.run();
   run->log().info("{} aborts the running tasks", call.caller());
-  return {names_report(run->exchange().abort_tasks({request.tasks().begin(), request.tasks().end()}))};
+  return {names_report(run->broker().abort_tasks({request.tasks().begin(), request.tasks().end()}))};
 }
 
 Outgoing download(const Call& call) {

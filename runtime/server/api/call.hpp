@@ -27,8 +27,8 @@ struct Call {
   const ServerParts& server;
   Scheduler& scheduler;
   Roster& roster;
-  Gate& gate;
-  Desk& desk;
+  Admission& admission;
+  SiteService& site_service;
   Request& request;
   /// For the audit log.
   Metadata& details;
@@ -49,7 +49,7 @@ inline Outgoing submission_of(const JobView& job) {
 namespace answers {
 using Answer = Outgoing(const Call& call);
 // For sites and edges.
-Answer heartbeat, report, bundle, fetch, result, shared_result, hello, inspect, seats, news;
+Answer heartbeat, report, bundle, fetch, result, shared_result, hello, inspect, assignments, news;
 // For the other servers of a cluster.
 Answer tensors;
 // For admins.

@@ -61,7 +61,7 @@ Outgoing drain(const Call& call) {
 Outgoing tensors(const Call& call) {
   const auto request = call.request.message.parse<proto::Fetch>();
   const auto run = call.scheduler.running(request.job());
-  if (const auto found = run ? run->exchange().tensors(request.have_digest()) : std::nullopt) return {"", *found};
+  if (const auto found = run ? run->broker().tensors(request.have_digest()) : std::nullopt) return {"", *found};
   throw Refusal(HttpStatus::conflict, "the task was withdrawn");
 }
 

@@ -15,7 +15,7 @@ Json status_json(const JobView& job) {
   const proto::Checkpoint last = job.archive->latest().value_or(proto::Checkpoint());
   Json tasks = Json::object();
   if (job.run)
-    for (const SiteActivity& activity : job.run->exchange().activity())
+    for (const SiteActivity& activity : job.run->broker().activity())
       tasks.emplace(activity.site,
                     Json{{"task", activity.task.name}, {"fetched", activity.fetched}, {"progress", activity.progress}});
   return {{"id", record.id()},
@@ -30,8 +30,8 @@ Json status_json(const JobView& job) {
           {"averaged", averaged_json(last.metrics())},
           {"tasks", tasks},
           {"privacy", privacy_json(job)},
-          {"retunes", bundle_of(record).overlays_size()},
-          {"warnings", sentences_of(last.departures())}};
+          {"retunes", bundle_of(record).retunes_size()},
+          {"warnings", sentences_of(last.leaves())}};
 }
 
 std::string absence(const proto::Participant& participant) {
@@ -92,11 +92,11 @@ std::string jobs_report(const std::vector<JobView>& jobs) {
   return dump(json);
 }
 
-std::string sites_report(const std::vector<SiteStatus>& sites, const Gate& gate) {
+std::string sites_report(const std::vector<SiteStatus>& sites, const Admission& admission) {
   Json json = Json::array();
   std::vector<SiteStatus> all = sites;
   // After a restart, a site that is barred is never heard from.
-  for (const proto::Participant& barred : gate.barred())
+  for (const proto::Participant& barred : admission.barred())
     if ((barred.role() == "site" || barred.role() == "edge") &&
         std::ranges::count(sites, barred.name(), &SiteStatus::name) == 0)
       all.push_back(
@@ -107,7 +107,7 @@ std::string sites_report(const std::vector<SiteStatus>& sites, const Gate& gate)
                     {"role", site.is_edge ? "edge" : "site"},
                     {"via", site.via},
                     {"server", site.server},
-                    {"state", site.online ? "online" : absence(gate.find(site.name))},
+                    {"state", site.online ? "online" : absence(admission.find(site.name))},
                     {"version", site.version},
                     {"last_heard_s", site.silent_for.count() / 1000},
                     {"jobs", site.jobs},

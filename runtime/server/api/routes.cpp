@@ -27,7 +27,7 @@ constexpr std::array routes{
     Route{route::fetch, Right::take_part, answers::fetch},
     Route{route::result, Right::take_part, answers::result},
     Route{route::heartbeat, Right::take_part, answers::heartbeat},
-    Route{route::seats, Right::relay, answers::seats},
+    Route{route::assignments, Right::relay, answers::assignments},
     Route{route::news, Right::relay, answers::news},
     Route{route::report, Right::take_part, answers::report},
     Route{route::bundle, Right::take_part, answers::bundle, Audit::always},
@@ -82,9 +82,9 @@ void require_right(const Identity& caller, const std::string& path, Right right,
                                                    to_string(caller.role), path, object));
 }
 
-Identity site_named(const Gate& gate, const std::string& name) {
+Identity site_named(const Admission& admission, const std::string& name) {
   std::vector<std::string> names;
-  for (const proto::Participant& one : gate.all()) {
+  for (const proto::Participant& one : admission.all()) {
     if (one.role() != "site" && one.role() != "edge") continue;
     if (one.name() == name) return {name, one.org()};
     names.push_back(one.name());
@@ -117,7 +117,7 @@ std::shared_ptr<JobRun> Call::run() const {
 std::size_t Router::screen(const Identity& peer, const std::string& route) {
   const auto* found = std::ranges::find(routes, route, &Route::path);
   try {
-    gate_.admit(peer);
+    admission_.admit(peer);
     if (found == routes.end()) throw Refusal(HttpStatus::not_found, fmt::format("there is no route {:.200}", route));
     // Whose job or site it is about lies in the body. Whoever may not even act on its own is refused before that is
     // read.
@@ -144,7 +144,7 @@ Outgoing Router::answer(Request& request) {
   if (request.route == route::forward) return answer_forwarded(request);
   const Route& route = *std::ranges::find(routes, request.route, &Route::path);
   Metadata details;
-  const Call call{server_, scheduler_, server_.roster, gate_, desk_, request, details};
+  const Call call{server_, scheduler_, server_.roster, admission_, site_service_, request, details};
   try {
     if (route.audit == Audit::always && route.right != Right::submit) {
       const proto::JobRequest about = call.about();
@@ -152,10 +152,10 @@ Outgoing Router::answer(Request& request) {
       if (!about.name().empty()) details["name"] = about.name().substr(0, 100);
     }
     if (route.right == Right::control) call.require(route.right, owner_of(call.job()));
-    if (route.right == Right::manage_site) call.require(route.right, site_named(gate_, call.about().name()));
+    if (route.right == Right::manage_site) call.require(route.right, site_named(admission_, call.about().name()));
     Outgoing reply = route.answer(call);
     // A request that was held must not bring a task to a site that has been barred meanwhile.
-    if (!is_admin(request.peer.role)) gate_.admit(request.peer);
+    if (!is_admin(request.peer.role)) admission_.admit(request.peer);
     if (route.audit == Audit::always) server_.auditor.record(call.caller(), action_of(route.path), "ok", details);
     return reply;
   } catch (const Error& error) {
@@ -167,7 +167,7 @@ Outgoing Router::answer(Request& request) {
 
 void Router::audit_refusal(const Identity& peer, std::string_view path, Metadata details) {
   server_.counters.count_refusal(action_of(path), "refused");
-  if (const std::scoped_lock lock(mutex_); !is_admin(peer.role) || !gate_.objection(peer).empty()) {
+  if (const std::scoped_lock lock(mutex_); !is_admin(peer.role) || !admission_.objection(peer).empty()) {
     Instant& until = quiet_until_[{peer.name, path}];
     if (Clock::now() < until) return;
     until = Clock::now() + std::chrono::minutes(1);

@@ -9,8 +9,8 @@ std::vector<std::string_view> route_paths();
 /// Answers a request, if the table of routes has it and the caller's certificate gives the right to it.
 class Router final : public Service {
  public:
-  Router(const ServerParts& server, Scheduler& scheduler, Gate& gate)
-      : server_(server), scheduler_(scheduler), gate_(gate), desk_(server, scheduler, gate) {}
+  Router(const ServerParts& server, Scheduler& scheduler, Admission& admission)
+      : server_(server), scheduler_(scheduler), admission_(admission), site_service_(server, scheduler, admission) {}
 
   std::size_t screen(const Identity& peer, const std::string& route) override;
   Outgoing answer(Request& request) override;
@@ -23,8 +23,8 @@ class Router final : public Service {
 
   const ServerParts& server_;
   Scheduler& scheduler_;
-  Gate& gate_;
-  ServerDesk desk_;
+  Admission& admission_;
+  ServerSiteService site_service_;
   std::mutex mutex_;
   std::map<std::pair<std::string, std::string_view>, Instant> quiet_until_;
 };

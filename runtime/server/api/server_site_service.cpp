@@ -4,12 +4,12 @@
 
 namespace muster {
 
-std::shared_ptr<Exchange> ServerDesk::exchange(const std::string& job) {
+std::shared_ptr<TaskBroker> ServerSiteService::broker(const std::string& job) {
   const auto run = scheduler_.running(job);
-  return run ? std::shared_ptr<Exchange>(run, &run->exchange()) : nullptr;
+  return run ? std::shared_ptr<TaskBroker>(run, &run->broker()) : nullptr;
 }
 
-void ServerDesk::pass_on(const std::string& speaker, const proto::Report& report) {
+void ServerSiteService::pass_on(const std::string& agent, const proto::Report& report) {
   if (report.points().empty() && report.lines().empty()) return;
   std::map<std::string, std::string> logs;
   std::map<std::string, std::string> events;
@@ -23,9 +23,9 @@ void ServerDesk::pass_on(const std::string& speaker, const proto::Report& report
   const auto archive = scheduler_.archive(report.job());
   if (!archive) return;
   const proto::Checkpoint last = archive->latest().value_or(proto::Checkpoint());
-  const bool assigned = server_.roster.assigned(speaker, report.job());
+  const bool assigned = server_.roster.assigned(agent, report.job());
   for (const auto& [site, text] : logs) {
-    if (server_.roster.speaker_of(site) != speaker ||
+    if (server_.roster.agent_of(site) != agent ||
         !(assigned || std::ranges::binary_search(last.members(), site, {}, &proto::Checkpoint::Member::site)))
       continue;
     append_report(archive->site_log_file(site), text);

@@ -5,15 +5,15 @@
 
 namespace muster {
 
-/// The desk of a server, which keeps what sites report in the jobs' logs.
-class ServerDesk final : public Desk {
+/// The site service of a server, which keeps what sites report in the jobs' logs.
+class ServerSiteService final : public SiteService {
  public:
-  ServerDesk(const ServerParts& server, Scheduler& scheduler, Gate& gate)
-      : Desk(server.kit, server.roster, gate), server_(server), scheduler_(scheduler) {}
+  ServerSiteService(const ServerParts& server, Scheduler& scheduler, Admission& admission)
+      : SiteService(server.kit, server.roster, admission), server_(server), scheduler_(scheduler) {}
 
  private:
-  std::shared_ptr<Exchange> exchange(const std::string& job) override;
-  void pass_on(const std::string& speaker, const proto::Report& report) override;
+  std::shared_ptr<TaskBroker> broker(const std::string& job) override;
+  void pass_on(const std::string& agent, const proto::Report& report) override;
 
   const ServerParts& server_;
   Scheduler& scheduler_;

@@ -13,11 +13,11 @@ const std::string& name_of(const ClusterMember& member) { return member.record.n
 
 }  // namespace
 
-Cluster::Cluster(Premises& premises)
-    : premises_(premises),
-      name_(premises.setup.kit.identity.name),
-      lease_time_(premises.setup.config.lease),
-      store_(premises.setup.cluster, sha256(read_text(premises.setup.kit.authority_file()))) {
+Cluster::Cluster(ServerEnvironment& environment)
+    : environment_(environment),
+      name_(environment.setup.kit.identity.name),
+      lease_time_(environment.setup.config.lease),
+      store_(environment.setup.cluster, sha256(read_text(environment.setup.kit.authority_file()))) {
   try {
     step();
   } catch (const InputError&) {
@@ -34,7 +34,7 @@ Cluster::~Cluster() {
     hand_over();
     if (enrolled_) store_.set_state(name_, State::stopped);
   } catch (const Error& error) {
-    premises_.log.warning("cannot leave the cluster in good order: {}", error.what());
+    environment_.log.warning("cannot leave the cluster in good order: {}", error.what());
   }
 }
 
@@ -107,7 +107,7 @@ void Cluster::work(const std::stop_token& stop) {
 void Cluster::step() {
   const Instant began = Clock::now();
   const bool starting = !enrolled_;
-  if (starting) store_.enrol(record_of(premises_.setup.kit));
+  if (starting) store_.enrol(record_of(environment_.setup.kit));
   enrolled_ = true;
   store_.touch(name_);
   const std::vector<ClusterMember> members = store_.members();
@@ -117,7 +117,7 @@ void Cluster::step() {
   if (enrolled_ && own->state == State::drained) {
     hand_over();
     end_term("it has been drained");
-    return premises_.setup.on_drained();
+    return environment_.setup.on_drained();
   }
 
   const Instant asked = Clock::now();
@@ -170,15 +170,15 @@ void Cluster::lead(std::int64_t lease, Instant asked) {
           if (const Instant now = Clock::now(); store_.renew(lease, lease_time_))
             *term->valid_until = now + lease_time_;
       } catch (const Error& error) {
-        premises_.log.warning("{}", error.what());
+        environment_.log.warning("{}", error.what());
       }
     });
     term->leader = std::make_shared<Leader>(
-        premises_, store_.open(lease, [until = term->valid_until] { return Clock::now() < until->load(); }), &store_,
+        environment_, store_.open(lease, [until = term->valid_until] { return Clock::now() < until->load(); }), &store_,
         unbroken);
   }
-  premises_.log.info("leading, with lease {}", lease);
-  premises_.auditor.record(name_, "server/lead", "ok", {{"lease", lease}});
+  environment_.log.info("leading, with lease {}", lease);
+  environment_.auditor.record(name_, "server/lead", "ok", {{"lease", lease}});
   const std::scoped_lock lock(mutex_);
   term_ = term;
 }
@@ -192,11 +192,11 @@ void Cluster::follow(const Lease& lease, const std::vector<ClusterMember>& membe
   const proto::ServerRecord& record = leader->record;
   const auto term = std::make_shared<Term>(lease.number);
   term->follower = std::make_unique<Follower>(
-      premises_.setup.kit,
+      environment_.setup.kit,
       ServerAddress{
           record.name(), {record.hosts().begin(), record.hosts().end()}, static_cast<std::uint16_t>(record.port())},
-      premises_.setup.config.connections.stall_timeout, premises_.setup.workspace / "spool");
-  premises_.log.info("following {}, which has lease {}", lease.holder, lease.number);
+      environment_.setup.config.connections.stall_timeout, environment_.setup.workspace / "spool");
+  environment_.log.info("following {}, which has lease {}", lease.holder, lease.number);
   const std::scoped_lock lock(mutex_);
   term_ = term;
 }
@@ -206,7 +206,7 @@ void Cluster::end_term(const std::string& why, LogLevel level) {
   const std::shared_ptr<Term> term = std::exchange(term_, nullptr);
   const bool news = std::exchange(fault_, why) != why;
   lock.unlock();
-  if (news || term) premises_.log.write(level, "not serving: " + why);
+  if (news || term) environment_.log.write(level, "not serving: " + why);
   if (!term) return;
   term->over.request_stop();
   if (term->leader) term->leader->scheduler.close();
@@ -235,8 +235,8 @@ void Cluster::drain(const std::vector<ClusterMember>& members) {
   const bool relieved = std::ranges::any_of(
       members, [&](const ClusterMember& one) { return one.state == State::serving && one.silent_for < recently; });
   if (std::exchange(relieved_, relieved) != relieved || changed)
-    leader.boundary.await(running, relieved && asked.contains(name_));
-  if (!relieved || !leader.boundary.reached(running)) return;
+    leader.drain_barrier.await(running, relieved && asked.contains(name_));
+  if (!relieved || !leader.drain_barrier.reached(running)) return;
   for (const std::string& name : asked) store_.set_state(name, State::drained);
 }
 

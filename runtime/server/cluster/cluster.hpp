@@ -10,7 +10,7 @@ namespace muster {
 class Cluster final : public Service {
  public:
   /// Throws InputError if the database or the folder is the wrong one.
-  explicit Cluster(Premises& premises);
+  explicit Cluster(ServerEnvironment& environment);
   /// Hands the lease over.
   ~Cluster() override;
 
@@ -53,7 +53,7 @@ class Cluster final : public Service {
   void hand_over();
   void drain(const std::vector<ClusterMember>& members);
 
-  Premises& premises_;
+  ServerEnvironment& environment_;
   const std::string name_;
   const Duration lease_time_;
   ClusterStore store_;

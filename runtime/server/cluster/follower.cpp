@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t max_copies = 8;
 
 proto::Fetch& fetch_in(proto::Fetch& request) { return request; }
-proto::Fetch& fetch_in(proto::SeatsRequest& request) { return *request.mutable_fetch(); }
+proto::Fetch& fetch_in(proto::AssignmentsRequest& request) { return *request.mutable_fetch(); }
 
 }  // namespace
 
@@ -36,7 +36,8 @@ Outgoing Follower::answer(Request& request) {
     request.session = upstream = std::make_shared<Upstream>(id_, Client(kit_, stall_timeout_));
   try {
     if (request.route == route::fetch) return serve_task<proto::Fetch, proto::FetchReply>(upstream->client, request);
-    if (request.route == route::seats) return serve_task<proto::SeatsRequest, proto::Seats>(upstream->client, request);
+    if (request.route == route::assignments)
+      return serve_task<proto::AssignmentsRequest, proto::RelayedAssignments>(upstream->client, request);
     return forward(upstream->client, request, request.message.control(), request.stop);
   } catch (const NetworkError& error) {
     throw Refusal(HttpStatus::unavailable, fmt::format("{} has no leader: {}", kit_.identity.name, error.what()));

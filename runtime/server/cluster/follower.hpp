@@ -31,7 +31,7 @@ class Follower final : public Service {
   struct Upstream;
 
   Outgoing forward(Client& leader, Request& request, const std::string& control, const std::stop_token& stop) const;
-  /// `Ask` is a Fetch or a SeatsRequest, and `Reply` what answers it.
+  /// `Ask` is a Fetch or an AssignmentsRequest, and `Reply` what answers it.
   template <class Ask, class Reply>
   Outgoing serve_task(Client& leader, Request& request);
   Bytes tensors_of(Client& leader, const std::string& job, const proto::Task& task, const std::stop_token& stop);

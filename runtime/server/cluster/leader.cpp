@@ -2,30 +2,30 @@
 
 namespace muster {
 
-Premises::Premises(ServerSetup given)
+ServerEnvironment::ServerEnvironment(ServerSetup given)
     : setup(std::move(given)),
       lock(File::lock(setup.workspace, "server")),
       log(setup.kit.identity.name, setup.workspace / "server.log", setup.quiet),
       auditor(setup.workspace, log) {}
 
-Leader::Leader(Premises& premises, std::unique_ptr<Store> opened, ClusterStore* cluster, bool unbroken)
+Leader::Leader(ServerEnvironment& environment, std::unique_ptr<Store> opened, ClusterStore* cluster, bool unbroken)
     : store(std::move(opened)),
-      roster("", premises.setup.delegations, premises.setup.config.site_timeout, premises.log,
+      roster("", environment.setup.delegations, environment.setup.config.site_timeout, environment.log,
              [this] { scheduler.wake(); }),
-      gate(
+      admission(
           "", store->participants(), [this](const proto::Participant& changed) { store->put_participant(changed); },
-          premises.auditor, premises.log),
-      parts{.kit = premises.setup.kit,
-            .config = premises.setup.config,
+          environment.auditor, environment.log),
+      parts{.kit = environment.setup.kit,
+            .config = environment.setup.config,
             .roster = roster,
-            .auditor = premises.auditor,
-            .boundary = boundary,
-            .counters = premises.counters,
+            .auditor = environment.auditor,
+            .drain_barrier = drain_barrier,
+            .counters = environment.counters,
             .cluster = cluster,
-            .spool_folder = premises.setup.workspace / "spool",
-            .quiet = premises.setup.quiet},
-      scheduler(parts, *store, cluster != nullptr ? premises.setup.cluster.blobs : premises.setup.workspace, unbroken,
-                premises.log),
-      router(parts, scheduler, gate) {}
+            .spool_folder = environment.setup.workspace / "spool",
+            .quiet = environment.setup.quiet},
+      scheduler(parts, *store, cluster != nullptr ? environment.setup.cluster.blobs : environment.setup.workspace,
+                unbroken, environment.log),
+      router(parts, scheduler, admission) {}
 
 }  // namespace muster

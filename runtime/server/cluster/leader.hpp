@@ -6,8 +6,8 @@
 namespace muster {
 
 /// What a server keeps for as long as it runs, whether it leads or not.
-struct Premises {
-  explicit Premises(ServerSetup given);
+struct ServerEnvironment {
+  explicit ServerEnvironment(ServerSetup given);
 
   const ServerSetup setup;
   const File lock;
@@ -19,12 +19,12 @@ struct Premises {
 /// All that runs jobs. A server on its own has one for life, and one in a cluster for as long as it holds the lease.
 struct Leader {
   /// `cluster` is null for a server on its own. `unbroken` says that the last leader did not crash.
-  Leader(Premises& premises, std::unique_ptr<Store> opened, ClusterStore* cluster, bool unbroken);
+  Leader(ServerEnvironment& environment, std::unique_ptr<Store> opened, ClusterStore* cluster, bool unbroken);
 
   const std::unique_ptr<Store> store;
   Roster roster;
-  Gate gate;
-  Boundary boundary;
+  Admission admission;
+  DrainBarrier drain_barrier;
   const ServerParts parts;
   Scheduler scheduler;
   Router router;

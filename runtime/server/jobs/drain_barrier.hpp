@@ -7,7 +7,7 @@
 namespace muster {
 
 /// Finds the moment at which each of some jobs has come to the end of a round. Safe from any thread.
-class Boundary {
+class DrainBarrier {
  public:
   /// With `hold`, no job begins a round once that moment has come.
   void await(std::set<std::string> jobs, bool hold) {

@@ -41,11 +41,11 @@ JobRun::JobRun(const ServerParts& server, proto::JobRecord record, std::shared_p
       record_(std::move(record)),
       archive_(std::move(archive)),
       log_(archive_->open_log(server.quiet)),
-      exchange_(record_.id(), server.roster, server.spool_folder, server.config.results, log_),
+      broker_(record_.id(), server.roster, server.spool_folder, server.config.results, log_),
       bundle_(bundle_of(record_)) {
   const proto::Checkpoint last = archive_->latest().value_or(proto::Checkpoint());
-  for (const auto& departure : last.departures()) exchange_.dismiss(departure.site(), departure.sentence());
-  for (const auto& member : last.members()) exchange_.invite(server_.roster.speaker_of(member.site()));
+  for (const auto& leave : last.leaves()) broker_.leave_out(leave.site(), leave.sentence());
+  for (const auto& member : last.members()) broker_.invite(server_.roster.agent_of(member.site()));
 }
 
 void JobRun::start(Ended ended) {
@@ -64,14 +64,14 @@ void JobRun::start(Ended ended) {
   });
 }
 
-RunSetup JobRun::setup(const LoadedJob& job) {
+HostSetup JobRun::setup(const LoadedJob& job) {
   const auto raise = [this](std::optional<std::string>& error) {
     return [this, &error](const std::string& cause) {
       {
         const std::scoped_lock lock(mutex_);
         if (!error) error = cause;
       }
-      exchange_.wake();
+      broker_.wake();
     };
   };
   const auto log_metric = [this](const TaskInfo& task, std::string_view name, double value, std::int64_t step) {
@@ -105,8 +105,8 @@ void JobRun::execute(const std::stop_token& stop) {
   for (bool done = false; !done;) {
     const OpenedBundle bundle = current_bundle();
     LoadedJob job(bundle, archive_->job_folder(), server_.config.code);
-    Run run(setup(job), job.catalog);
-    Stage stage{run, job.spec, {run, job.spec.sites, exchange_, server_.roster}, bundle.overlays};
+    ComponentHost run(setup(job), job.catalog);
+    Stage stage{run, job.spec, {run, job.spec.sites, broker_, server_.roster}, bundle.retunes};
     try {
       run.start();
       done = run_controllers(stage);
@@ -122,7 +122,7 @@ bool JobRun::run_controllers(Stage& stage) {
   if (!committed_) begin(stage);
   const std::vector<Controller*> controllers = stage.run.controllers();
   while (true) {
-    if (const std::scoped_lock lock(mutex_); bundle_.overlays_size() != stage.overlays) return false;
+    if (const std::scoped_lock lock(mutex_); bundle_.retunes_size() != stage.retunes) return false;
     proto::Checkpoint& position = committed_->stored;
     if (std::cmp_greater_equal(position.controller(), controllers.size())) return true;
     Controller& controller = *controllers[position.controller()];
@@ -164,19 +164,19 @@ Members JobRun::gather(Stage& stage) {
   while (true) {
     check_in(stage);
     Membership::Roll roll = stage.membership.call_roll(committed_ ? &committed_->members : nullptr);
-    if (!server_.boundary.pass(id())) roll.waiting = "waiting for another server to take over";
+    if (!server_.drain_barrier.pass(id())) roll.waiting = "waiting for another server to take over";
     set_waiting(roll.waiting);
     if (roll.waiting.empty()) return std::move(roll.members);
-    exchange_.await_attendance(Clock::now() + Duration(250), stop_);
+    broker_.await_attendance(Clock::now() + Duration(250), stop_);
   }
 }
 
 RoundHost JobRun::host(Stage& stage, Controller& controller, const JobState& state, std::function<void()> check) {
-  return {stage.run,     stage.spec,       controller,
-          exchange_,     server_.roster,   encoder_,
-          state,         refused_,         server_.kit.identity.name,
-          stop_,         std::move(check), [this](const std::string& reason) { set_waiting(reason); },
-          stage.overlays};
+  return {stage.run,    stage.spec,       controller,
+          broker_,      server_.roster,   encoder_,
+          state,        refused_,         server_.kit.identity.name,
+          stop_,        std::move(check), [this](const std::string& reason) { set_waiting(reason); },
+          stage.retunes};
 }
 
 void JobRun::attempt_round(Stage& stage, Controller& controller) {
@@ -206,7 +206,7 @@ void JobRun::attempt_round(Stage& stage, Controller& controller) {
 void JobRun::handle_failure(Stage& stage, const proto::RoundRecord& record, const RoundPolicy& policy) {
   log_.warning("attempt {} at round {} failed: {}", record.attempt(), record.round(), record.reason());
   ++attempts_;
-  const bool counts = !stage.membership.dismiss_newcomers(record, committed_->members);
+  const bool counts = !stage.membership.leave_out_newcomers(record, committed_->members);
   const int in_a_row = committed_->stored.skipped() + (counts ? ++failures_ : failures_);
   if (counts && policy.skip_failed && in_a_row < policy.max_failed_rounds)
     return commit(*committed_, record, false, policy);
@@ -220,7 +220,7 @@ void JobRun::commit(JobState next, const proto::RoundRecord& record, bool finish
   next.stored.set_controller(record.controller() + (finishes_early ? 1 : 0));
   next.stored.set_round(finishes_early ? 0 : record.round());
   next.stored.set_skipped(record.ok() ? 0 : next.stored.skipped() + 1);
-  *next.stored.mutable_departures() = encode_departures(exchange_.attendance().retired);
+  *next.stored.mutable_leaves() = encode_leaves(broker_.attendance().left);
   commit_state(*archive_, next, encoder_, &record, policy);
   committed_ = std::move(next);
   refused_.clear();
@@ -261,7 +261,7 @@ void JobRun::set_waiting(std::string reason) {
 
 std::string JobRun::waiting_for() const {
   std::map<std::string, std::vector<std::string>> by_task;
-  for (const SiteActivity& activity : exchange_.activity())
+  for (const SiteActivity& activity : broker_.activity())
     by_task[describe(activity.task)].push_back(activity.site + (server_.roster.lost(activity.site) ? " (lost)" : ""));
   std::vector<std::string> parts;
   parts.reserve(by_task.size());

@@ -22,7 +22,7 @@ struct ServerParts {
   const ServerConfig& config;
   Roster& roster;
   const Auditor& auditor;
-  Boundary& boundary;
+  DrainBarrier& drain_barrier;
   Counters& counters;
   /// Null for a server on its own.
   ClusterStore* cluster;
@@ -43,12 +43,12 @@ class JobRun {
   void start(Ended ended);
   /// Drops the open round. Does not wait.
   void stop() { thread_.request_stop(); }
-  /// The bundle has one more overlay, which applies from the next round or attempt.
+  /// The bundle has one more retune, which applies from the next round or attempt.
   void retune(proto::Bundle bundle);
   bool finished() const { return finished_; }
 
   const std::string& id() const { return record_.id(); }
-  Exchange& exchange() { return exchange_; }
+  TaskBroker& broker() { return broker_; }
   const Log& log() const { return log_; }
   /// What the job is waiting for, by site name.
   std::string waiting_for() const;
@@ -56,14 +56,14 @@ class JobRun {
  private:
   /// The job as one bundle describes it. A retune replaces it.
   struct Stage {
-    Run& run;
+    ComponentHost& run;
     const JobSpec& spec;
     Membership membership;
-    int overlays;
+    int retunes;
   };
 
   void execute(const std::stop_token& stop);
-  RunSetup setup(const LoadedJob& job);
+  HostSetup setup(const LoadedJob& job);
   /// Returns false if a retune has come, and the job must go on with new components.
   bool run_controllers(Stage& stage);
   void begin(Stage& stage);
@@ -83,7 +83,7 @@ class JobRun {
   const proto::JobRecord record_;
   const std::shared_ptr<JobArchive> archive_;
   const Log log_;
-  Exchange exchange_;
+  TaskBroker broker_;
   std::atomic<bool> finished_ = false;
 
   // For the job's thread alone.

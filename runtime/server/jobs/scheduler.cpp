@@ -34,16 +34,16 @@ void check_quorum(const std::string& assignment, std::size_t sites) {
 
 /// The connected sites that a job allows.
 struct Candidates {
-  /// The speakers that have room for another job, and their sites.
-  std::vector<std::string> speakers;
+  /// The agents that have room for another job, and their sites.
+  std::vector<std::string> agents;
   std::vector<std::string> free;
   std::vector<std::string> busy;
 
   Candidates(const Roster& roster, const SiteNeeds& needs) {
-    for (const auto& [speaker, has_room] : roster.available()) {
-      std::vector<std::string> sites = roster.sites_of(speaker);
+    for (const auto& [agent, has_room] : roster.available()) {
+      std::vector<std::string> sites = roster.sites_of(agent);
       std::erase_if(sites, [&](const std::string& site) { return !needs.allows(site); });
-      if (has_room && !sites.empty()) speakers.push_back(speaker);
+      if (has_room && !sites.empty()) agents.push_back(agent);
       std::ranges::move(sites, std::back_inserter(has_room ? free : busy));
     }
     std::ranges::sort(free);
@@ -180,7 +180,7 @@ void Scheduler::resume(const std::string& id) {
   changed_.notify_all();
 }
 
-void Scheduler::retune(const std::string& id, const proto::Bundle& overlay, const std::string& caller) {
+void Scheduler::retune(const std::string& id, const proto::Bundle& retune, const std::string& caller) {
   const std::scoped_lock one_at_a_time(submitting_);
   std::unique_lock lock(mutex_);
   Record checked = unfinished(id).record;
@@ -188,10 +188,10 @@ void Scheduler::retune(const std::string& id, const proto::Bundle& overlay, cons
   lock.unlock();
   proto::Bundle bundle = bundle_of(checked);
   // An admin whose answer was lost sends it again.
-  if (!bundle.overlays().empty() && bundle.overlays().rbegin()->signature() == overlay.signature()) return;
+  if (!bundle.retunes().empty() && bundle.retunes().rbegin()->signature() == retune.signature()) return;
   const std::size_t known = read_bundle(bundle).overrides.size();
-  *bundle.add_overlays() = overlay;
-  const OpenedBundle opened = verify_bundle(server_.kit, bundle, bundle.overlays_size());
+  *bundle.add_retunes() = retune;
+  const OpenedBundle opened = verify_bundle(server_.kit, bundle, bundle.retunes_size());
   if (opened.retuners.back().name != caller)
     throw Refusal(HttpStatus::forbidden,
                   fmt::format("the retune is signed by {}, not by {}", opened.retuners.back().name, caller));
@@ -209,7 +209,7 @@ void Scheduler::retune(const std::string& id, const proto::Bundle& overlay, cons
   });
   if (job.run) job.run->retune(bundle);
   archive->open_log(server_.quiet)
-      .info("retune {} by {}: {}", bundle.overlays_size(), caller,
+      .info("retune {} by {}: {}", bundle.retunes_size(), caller,
             fmt::join(std::span(opened.overrides).subspan(known), ", "));
 }
 
@@ -255,8 +255,7 @@ void Scheduler::schedule() {
   for (Job& job : jobs_) {
     if (job.unsaved) save(job);
     if (job.run)
-      for (const std::string& speaker : Candidates(server_.roster, job.needs).speakers)
-        job.run->exchange().invite(speaker);
+      for (const std::string& agent : Candidates(server_.roster, job.needs).agents) job.run->broker().invite(agent);
   }
   for (Job& job : jobs_) {
     if (job.record.state() != Record::QUEUED) continue;
@@ -277,19 +276,19 @@ void Scheduler::try_to_start(Job& job, std::size_t running) {
   if (job.archive->latest()) return launch(job, {});
   const Candidates candidates(server_.roster, job.needs);
   const std::string shortfall = job.needs.shortfall(candidates.free);
-  if (shortfall.empty()) return launch(job, candidates.speakers);
+  if (shortfall.empty()) return launch(job, candidates.agents);
   job.record.set_reason(
       "waiting for " + shortfall +
       (candidates.busy.empty() ? "" : "; busy with other jobs (max_jobs): " + list_names(candidates.busy)));
 }
 
-void Scheduler::launch(Job& job, const std::vector<std::string>& speakers) {
+void Scheduler::launch(Job& job, const std::vector<std::string>& agents) {
   job.record.set_state(Record::RUNNING);
   job.record.clear_reason();
   job.record.set_stopped_cleanly(false);
   store_.update_job(job.record);
   const auto run = std::make_shared<JobRun>(server_, job.record, job.archive);
-  for (const std::string& speaker : speakers) run->exchange().invite(speaker);
+  for (const std::string& agent : agents) run->broker().invite(agent);
   run->start([this, id = job.record.id(), ended = run.get()](Record::State state, const std::string& reason) {
     const std::scoped_lock lock(mutex_);
     if (Job* found = find(id); found != nullptr && found->run.get() == ended) finish(*found, state, reason);
@@ -321,7 +320,7 @@ void Scheduler::halt(Job& job) {
   server_.roster.release(job.record.id());
   if (job.run) {
     job.run->stop();
-    job.run->exchange().close("the job has ended");
+    job.run->broker().close("the job has ended");
     stopping_.push_back(std::exchange(job.run, nullptr));
   }
   woken_ = true;

@@ -38,8 +38,8 @@ class Scheduler {
   /// Drops the open round and holds the job. Like resume, it is safe to repeat.
   void pause(const std::string& id, const std::string& reason);
   void resume(const std::string& id);
-  /// Checks a signed overlay, and adds it to the job. Throws InputError.
-  void retune(const std::string& id, const proto::Bundle& overlay, const std::string& caller);
+  /// Checks a signed retune, and adds it to the job. Throws InputError.
+  void retune(const std::string& id, const proto::Bundle& retune, const std::string& caller);
   /// Deletes a job that is over, with its files.
   void remove(const std::string& id);
   /// Looks at the queue again.
@@ -69,7 +69,7 @@ class Scheduler {
   // These need the lock held.
   void schedule();
   void try_to_start(Job& job, std::size_t running);
-  void launch(Job& job, const std::vector<std::string>& speakers);
+  void launch(Job& job, const std::vector<std::string>& agents);
   void finish(Job& job, proto::JobRecord::State state, const std::string& reason);
   void save(Job& job);
   /// Leaves the job as it was if the store fails.

@@ -20,7 +20,7 @@ proto::Checkpoint carry_over(const JobArchive& from, std::int64_t round, const J
   copy(*checkpoint.mutable_model());
   if (checkpoint.has_state()) copy(*checkpoint.mutable_state());
   for (auto& file : *checkpoint.mutable_files()) copy(*file.mutable_blob());
-  checkpoint.clear_departures();
+  checkpoint.clear_leaves();
   checkpoint.clear_skipped();
   checkpoint.clear_privacy();
   // Sites keep their state of the last round alone.

@@ -27,16 +27,16 @@ class Agent {
       : setup_(setup),
         log_(setup.kit.identity.name, setup.workspace / "site.log", setup.simulated),
         audit_(setup.workspace),
-        pulse_(setup.kit, config.stall_timeout, config.fetch_interval, log_, config.max_jobs),
+        heartbeat_(setup.kit, config.stall_timeout, config.fetch_interval, log_, config.max_jobs),
         slots_(config.max_jobs) {
-    if (!setup.simulated) collector_.emplace(setup, config.stall_timeout, log_);
+    if (!setup.simulated) downloader_.emplace(setup, config.stall_timeout, log_);
   }
 
   void run(const std::stop_token& stop) {
-    pulse_.run(stop, [this](const proto::HeartbeatReply& reply) { follow(reply); });
+    heartbeat_.run(stop, [this](const proto::HeartbeatReply& reply) { follow(reply); });
     for (Supervisor& job : jobs_) job.stop();
     jobs_.clear();
-    pulse_.say_goodbye(stop);
+    heartbeat_.say_goodbye(stop);
   }
 
  private:
@@ -46,7 +46,7 @@ class Agent {
       if (std::ranges::find(reply.jobs(), job.id()) == reply.jobs().end()) job.stop();
     for (const std::string& id : reply.jobs())
       if (is_job_id(id) && active(id) == nullptr) jobs_.emplace_back(setup_, id, slots_, audit_, log_);
-    if (collector_) collector_->running({reply.jobs().begin(), reply.jobs().end()});
+    if (downloader_) downloader_->running({reply.jobs().begin(), reply.jobs().end()});
 
     for (const proto::SideMessage& message : reply.messages())
       if (Supervisor* job = active(message.job())) job->tell(message);
@@ -61,10 +61,10 @@ class Agent {
   const AgentSetup& setup_;
   Log log_;
   const AuditLog audit_;
-  Pulse pulse_;
+  Heartbeat heartbeat_;
   JobSlots slots_;
   std::list<Supervisor> jobs_;
-  std::optional<Collector> collector_;
+  std::optional<ResultDownloader> downloader_;
 };
 
 }  // namespace

@@ -26,19 +26,19 @@ void merge_local_layers(const fs::path& file, const DurableState& state) {
 
 }  // namespace
 
-Collector::Collector(const AgentSetup& agent, Duration stall_timeout, Log log)
+ResultDownloader::ResultDownloader(const AgentSetup& agent, Duration stall_timeout, Log log)
     : agent_(agent),
       client_(agent.kit, stall_timeout),
       log_(std::move(log)),
       thread_([this](const std::stop_token& stop) { work(stop); }) {}
 
-void Collector::running(std::set<std::string> jobs) {
+void ResultDownloader::running(std::set<std::string> jobs) {
   const std::scoped_lock lock(mutex_);
   running_ = std::move(jobs);
   changed_.notify_all();
 }
 
-void Collector::work(const std::stop_token& stop) {
+void ResultDownloader::work(const std::stop_token& stop) {
   for (std::optional<std::set<std::string>> seen; !stop.stop_requested();) {
     {
       std::unique_lock lock(mutex_);
@@ -60,7 +60,7 @@ void Collector::work(const std::stop_token& stop) {
   }
 }
 
-bool Collector::collect(const std::string& job, const std::stop_token& stop) {
+bool ResultDownloader::collect(const std::string& job, const std::stop_token& stop) {
   const fs::path folder = agent_.workspace / "results" / job;
   const fs::path own = agent_.workspace / "jobs" / job;
   if (fs::exists(folder)) return true;

@@ -13,9 +13,9 @@ namespace muster {
 
 /// Fetches the models of jobs that have completed into WORKSPACE/results/ID, on a thread of its own. It asks about
 /// every job in the workspace until that has ended, so a site that was away at the end still gets them.
-class Collector {
+class ResultDownloader {
  public:
-  Collector(const AgentSetup& agent, Duration stall_timeout, Log log);
+  ResultDownloader(const AgentSetup& agent, Duration stall_timeout, Log log);
 
   /// The jobs that the server has just said the site is running.
   void running(std::set<std::string> jobs);

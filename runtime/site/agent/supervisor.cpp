@@ -48,17 +48,17 @@ void Supervisor::supervise(const std::stop_token& stop) {
     client_.emplace(agent_.kit);
     refusal = keep_working(stop);
   } catch (...) {
-    refusal = retirement_for_error("");
+    refusal = leave_for_error("");
   }
   if (!refusal || stop.stop_requested()) return log_.info("job {} has ended here", job_);
-  log_.error("cannot run job {}: {}", job_, refusal->retirements(0).cause());
-  refusal->mutable_retirements(0)->clear_site();
+  log_.error("cannot run job {}: {}", job_, refusal->leaves(0).cause());
+  refusal->mutable_leaves(0)->clear_site();
   // The server takes the job away once it has heard. It may forget in a restart, so say it until then.
   do report(*refusal, true, stop);
   while (!AbortSignal(stop).wait_for(fetch_interval_));
 }
 
-OpenedBundle Supervisor::fetch_job(const SiteConfig& config, std::optional<int> overlays,
+OpenedBundle Supervisor::fetch_job(const SiteConfig& config, std::optional<int> retunes,
                                    const std::filesystem::path& folder, const std::stop_token& stop) {
   proto::JobRequest request;
   request.set_job(job_);
@@ -69,7 +69,7 @@ OpenedBundle Supervisor::fetch_job(const SiteConfig& config, std::optional<int> 
   Bytes contents;
   const auto read = [&](Incoming& reply) {
     auto sent = reply.parse<proto::Bundle>();
-    if (overlays) keep_overlays(sent, *overlays);
+    if (retunes) keep_retunes(sent, *retunes);
     bundle = holding([&] { return verify_bundle(agent_.kit, sent, known); });
     if (bundle.id != job_) throw PolicyRefusal(fmt::format("the server sent job {} in its place", bundle.id));
     if (!agent_.simulated) config.check_origin(bundle.signer, code_in(bundle.files));
@@ -95,23 +95,21 @@ OpenedBundle Supervisor::fetch_job(const SiteConfig& config, std::optional<int> 
   } catch (const DigestMismatch& mismatch) {
     throw PolicyRefusal(mismatch.what());
   }
-  if (bundle.overlays >= known && !agent_.simulated) write_file(checked, std::to_string(bundle.overlays + 1));
-  audit_.record(bundle.signer.name, "job", "received",
-                {{"job", job_},
-                 {"org", bundle.signer.org},
-                 {"retunes", bundle.overlays},
-                 {"code", code_in(bundle.files).digest}});
+  if (bundle.retunes >= known && !agent_.simulated) write_file(checked, std::to_string(bundle.retunes + 1));
+  audit_.record(
+      bundle.signer.name, "job", "received",
+      {{"job", job_}, {"org", bundle.signer.org}, {"retunes", bundle.retunes}, {"code", code_in(bundle.files).digest}});
   return bundle;
 }
 
-proto::WorkerSetup Supervisor::admit(std::optional<int> overlays, const std::stop_token& stop) {
+proto::WorkerSetup Supervisor::admit(std::optional<int> retunes, const std::stop_token& stop) {
   const SiteConfig config = SiteConfig::load(agent_.sites.front().config_now());
   grace_ = config.abort_grace;
   fetch_interval_ = config.fetch_interval;
   policy_ = config.policy;
   client_.emplace(agent_.kit, config.stall_timeout);
   const std::filesystem::path folder = std::filesystem::absolute(agent_.workspace) / "jobs" / job_;
-  const OpenedBundle bundle = fetch_job(config, overlays, folder, stop);
+  const OpenedBundle bundle = fetch_job(config, retunes, folder, stop);
 
   // The site may have been away for the whole of the job that this one goes on from.
   for (const std::string& origin : bundle.origin.line()) {
@@ -126,7 +124,7 @@ proto::WorkerSetup Supervisor::admit(std::optional<int> overlays, const std::sto
   setup.set_kit(agent_.kit.folder.string());
   setup.set_workspace(std::filesystem::absolute(agent_.workspace).string());
   setup.set_job(job_);
-  setup.set_overlays(bundle.overlays);
+  setup.set_retunes(bundle.retunes);
   setup.set_job_folder((folder / "job").string());
   setup.mutable_overrides()->Assign(bundle.overrides.begin(), bundle.overrides.end());
   setup.set_log_file((folder / "job.log").string());
@@ -148,10 +146,10 @@ std::optional<proto::Report> Supervisor::keep_working(const std::stop_token& sto
   while (!stop.stop_requested()) {
     const Instant began = Clock::now();
     const Shift shift = run_worker(setup, stop);
-    if (shift.retirement) return shift.retirement;
-    if (shift.needs_overlays) {
+    if (shift.leave) return shift.leave;
+    if (shift.needs_retunes) {
       log_.info("job {} has been retuned", job_);
-      setup = admit(shift.needs_overlays, stop);
+      setup = admit(shift.needs_retunes, stop);
       continue;
     }
     // A worker also ends by itself when the server says that the job has, and then the stop is on its way.
@@ -163,7 +161,7 @@ std::optional<proto::Report> Supervisor::keep_working(const std::stop_token& sto
     log_.warning("job {}: {}", job_, cause);
     // SIGKILL comes from outside, and says nothing about the job.
     failed_starts = shift.ready ? 0 : failed_starts + (shift.exit.signal == SIGKILL ? 0 : 1);
-    if (failed_starts == max_failed_starts) return retirement_report("", cause + " while it was starting");
+    if (failed_starts == max_failed_starts) return leave_report("", cause + " while it was starting");
     proto::Report loss;
     loss.mutable_worker_lost()->set_cause(cause);
     loss.mutable_worker_lost()->set_aborted(shift.ignored_abort);
@@ -203,7 +201,7 @@ Supervisor::Shift Supervisor::run_worker(const proto::WorkerSetup& setup, const 
     const auto bytes = link.receive();
     proto::Report news;
     open = bytes && news.ParseFromString(*bytes);
-    if (news.has_needs_overlays()) shift.needs_overlays = news.needs_overlays();
+    if (news.has_needs_retunes()) shift.needs_retunes = news.needs_retunes();
     shift.ready = shift.ready || news.ready();
     if (proto::SideMessage answer; news.ready()) {
       answer.set_topic(caught_up);
@@ -211,11 +209,11 @@ Supervisor::Shift Supervisor::run_worker(const proto::WorkerSetup& setup, const 
     }
     shift.ignored_abort = shift.ignored_abort || news.has_worker_lost();
     if (news.has_worker_lost()) kill_at = Clock::now() + last_words;
-    const bool retires = news.retirements_size() > 0;
-    if (retires && (news.retirements(0).site().empty() || agent_.sites.size() == 1))
-      shift.retirement = news;
-    else if (open && !news.ready() && !news.has_worker_lost() && !news.has_needs_overlays())
-      report(std::move(news), retires, stop);
+    const bool is_leaving = news.leaves_size() > 0;
+    if (is_leaving && (news.leaves(0).site().empty() || agent_.sites.size() == 1))
+      shift.leave = news;
+    else if (open && !news.ready() && !news.has_worker_lost() && !news.has_needs_retunes())
+      report(std::move(news), is_leaving, stop);
   }
   if (!worker.wait_for(Clock::now() < kill_at ? last_words : Duration())) worker.signal(SIGKILL);
   shift.exit = worker.wait();
@@ -223,20 +221,20 @@ Supervisor::Shift Supervisor::run_worker(const proto::WorkerSetup& setup, const 
 }
 
 bool Supervisor::clear_to_leave(proto::Report& report) const {
-  for (auto& retirement : *report.mutable_retirements())
-    if (!retirement.by_policy()) retirement.set_cause(policy_.shared(retirement.cause()));
+  for (auto& leave : *report.mutable_leaves())
+    if (!leave.by_policy()) leave.set_cause(policy_.shared(leave.cause()));
   for (auto& answer : *report.mutable_answers())
     if (!answer.error().empty()) answer.set_error(policy_.shared(answer.error()));
   if (agent_.simulated ||
-      (report.retirements().empty() && report.answers().empty() && report.points().empty() && report.lines().empty()))
+      (report.leaves().empty() && report.answers().empty() && report.points().empty() && report.lines().empty()))
     return true;
   const std::string bytes = report.SerializeAsString();
   Metadata details{{"job", job_}, {"bytes", std::ssize(bytes)}, {"sha256", sha256(bytes)}};
   for (const auto& [key, count] :
        {std::pair("points", report.points_size()), {"lines", report.lines_size()}, {"answers", report.answers_size()}})
     if (count > 0) details[key] = count;
-  const bool refuses = !report.retirements().empty();
-  if (refuses) details["reason"] = report.retirements(0).cause();
+  const bool refuses = !report.leaves().empty();
+  if (refuses) details["reason"] = report.leaves(0).cause();
   try {
     audit_.record(agent_.kit.identity.name, refuses ? "job" : "report", refuses ? "refused" : "ok", details);
     return true;

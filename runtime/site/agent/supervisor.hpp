@@ -37,16 +37,16 @@ class Supervisor {
     ExitStatus exit;
     bool ready = false;
     bool ignored_abort = false;
-    std::optional<proto::Report> retirement;
-    std::optional<int> needs_overlays;
+    std::optional<proto::Report> leave;
+    std::optional<int> needs_retunes;
   };
 
   void supervise(const std::stop_token& stop);
   /// Fetches the job into `folder`, if its signatures hold and the policy takes it.
-  OpenedBundle fetch_job(const SiteConfig& config, std::optional<int> overlays, const std::filesystem::path& folder,
+  OpenedBundle fetch_job(const SiteConfig& config, std::optional<int> retunes, const std::filesystem::path& folder,
                          const std::stop_token& stop);
-  /// With the first `overlays` retunes, or all. Throws Error with the reason to refuse the job.
-  proto::WorkerSetup admit(std::optional<int> overlays, const std::stop_token& stop);
+  /// With the first `retunes` retunes, or all. Throws Error with the reason to refuse the job.
+  proto::WorkerSetup admit(std::optional<int> retunes, const std::stop_token& stop);
   /// Returns the report of why the site leaves the job, or nothing if it was stopped.
   std::optional<proto::Report> keep_working(const std::stop_token& stop);
   Shift run_worker(const proto::WorkerSetup& setup, const std::stop_token& stop);

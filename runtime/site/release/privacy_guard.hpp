@@ -9,7 +9,7 @@ namespace muster {
 /// The checks throw PolicyRefusal.
 class PrivacyGuard {
  public:
-  PrivacyGuard(const SitePolicy& policy, const JobTerms& terms, const Run& run, std::string site)
+  PrivacyGuard(const SitePolicy& policy, const JobTerms& terms, const ComponentHost& run, std::string site)
       : policy_(policy), terms_(terms), run_(run), site_(std::move(site)) {}
 
   /// What can be told before round 1. It only spares a refusal later: nothing depends on it.
@@ -34,7 +34,7 @@ class PrivacyGuard {
 
   const SitePolicy& policy_;
   const JobTerms& terms_;
-  const Run& run_;
+  const ComponentHost& run_;
   std::string site_;
 };
 

@@ -42,8 +42,8 @@ Answer encode_result(const Payload& result, const TaskContext& context, const Pa
   return answer;
 }
 
-Outlet::Outlet(OutletSetup setup, const SitePolicy& policy, const Run& run, const std::string& job,
-               const std::string& site, bool simulated)
+ResultRelease::ResultRelease(ReleaseSetup setup, const SitePolicy& policy, const ComponentHost& run,
+                             const std::string& job, const std::string& site, bool simulated)
     : setup_(std::move(setup)),
       policy_(policy),
       run_(run),
@@ -55,7 +55,7 @@ Outlet::Outlet(OutletSetup setup, const SitePolicy& policy, const Run& run, cons
   guard_.check_job();
 }
 
-std::vector<Tensor> Outlet::compressed(const Payload& update, TaskContext& context, PackedList& packed) const {
+std::vector<Tensor> ResultRelease::compressed(const Payload& update, TaskContext& context, PackedList& packed) const {
   const Compression& how = *setup_.terms.results;
   if (how.choice == proto::Packed::ALL) return compress(update.tensors, how, 0, packed);
   // That controller scores the site's own model, and no later round makes up for what is dropped.
@@ -70,7 +70,7 @@ std::vector<Tensor> Outlet::compressed(const Payload& update, TaskContext& conte
   return sent;
 }
 
-Outlet::Parcel Outlet::pack(Payload& result, TaskContext& context) const {
+ResultRelease::Parcel ResultRelease::pack(Payload& result, TaskContext& context) const {
   const PrivacyGuard::Protection protection = guard_.screen(result, context.task());
   if (setup_.terms.results && result.kind == PayloadKind::metrics) coarsen_scores(result);
   const Payload& model = *context.task_data();
@@ -84,12 +84,12 @@ Outlet::Parcel Outlet::pack(Payload& result, TaskContext& context) const {
   return {encode_result(update, context, packed), protection};
 }
 
-void Outlet::release(Parcel& parcel, const proto::Task& task) const {
+void ResultRelease::release(Parcel& parcel, const proto::Task& task) const {
   if (parcel.protection.noise)
     ledger_.charge(task, {*parcel.protection.noise, run_.datasets_used(), policy_.privacy_budget}, parcel.answer);
 }
 
-std::optional<Outlet::Parcel> Outlet::released(const proto::Task& task) const {
+std::optional<ResultRelease::Parcel> ResultRelease::released(const proto::Task& task) const {
   auto answer = ledger_.find(task);
   if (!answer) return std::nullopt;
   // Which controller the task names is the server's word, and a result that was to be masked must stay so.
@@ -97,14 +97,14 @@ std::optional<Outlet::Parcel> Outlet::released(const proto::Task& task) const {
   return Parcel{std::move(*answer), {.masked = masked}};
 }
 
-std::string Outlet::key_of(const proto::Task& task, const Bytes& tensors) const {
+std::string ResultRelease::key_of(const proto::Task& task, const Bytes& tensors) const {
   if (!setup_.terms.secure_for(task.controller())) return task.key();
   return digest_of({fmt::format("{} {} {} {} {} {}", job_, task.controller(), task.round(), task.rounds(), task.step(),
-                                task.overlays()),
+                                task.retunes()),
                     task.name(), task.head().SerializeAsString(), sha256(tensors)});
 }
 
-Answer Outlet::hold(Answer answer, const proto::Task& task) {
+Answer ResultRelease::hold(Answer answer, const proto::Task& task) {
   const auto terms = setup_.terms.secure_for(task.controller());
   if (!terms) throw Error("the task's controller does not aggregate securely");
   const std::string round = fmt::format("{}-{}", task.controller(), task.round());
@@ -123,7 +123,7 @@ Answer Outlet::hold(Answer answer, const proto::Task& task) {
   return answer;
 }
 
-Answer Outlet::take_step(const std::string& task, const Payload& data) {
+Answer ResultRelease::take_step(const std::string& task, const Payload& data) {
   if (!masker_) throw Error("the site's worker has started again, and has lost its keys for this sum");
   const Payload reply = masker_->answer(task, data);
   Answer answer{.tensors = encode_tensors(reply.tensors)};

@@ -10,7 +10,7 @@ namespace muster {
 /// Throws Error if `result` cannot be sent, or cannot be what its executor meant.
 Answer encode_result(const Payload& result, const TaskContext& context, const PackedList& packed = {});
 
-struct OutletSetup {
+struct ReleaseSetup {
   JobTerms terms;
   /// The agent's workspace.
   std::filesystem::path workspace;
@@ -19,11 +19,11 @@ struct OutletSetup {
 };
 
 /// A result's way from the last filter to the wire: the privacy guard, compression, the ledger, and masking.
-class Outlet {
+class ResultRelease {
  public:
   /// Throws PolicyRefusal if the policy cannot protect the job.
-  Outlet(OutletSetup setup, const SitePolicy& policy, const Run& run, const std::string& job, const std::string& site,
-         bool simulated);
+  ResultRelease(ReleaseSetup setup, const SitePolicy& policy, const ComponentHost& run, const std::string& job,
+                const std::string& site, bool simulated);
 
   struct Parcel {
     Answer answer;
@@ -47,9 +47,9 @@ class Outlet {
  private:
   std::vector<Tensor> compressed(const Payload& update, TaskContext& context, PackedList& packed) const;
 
-  const OutletSetup setup_;
+  const ReleaseSetup setup_;
   const SitePolicy& policy_;
-  const Run& run_;
+  const ComponentHost& run_;
   const std::string job_;
   const std::string site_;
   const bool simulated_;

@@ -15,9 +15,9 @@ TaskPipeline::TaskPipeline(PipelineSetup setup, Catalog& catalog, Channel& chann
       policy_(std::move(setup.policy)),
       audit_(setup.audit),
       run_(with_hooks(std::move(setup.run)), catalog),
-      outlet_(std::move(setup.outlet), policy_, run_, job_, site_, simulated_) {}
+      release_(std::move(setup.release), policy_, run_, job_, site_, simulated_) {}
 
-RunSetup TaskPipeline::with_hooks(RunSetup setup) {
+HostSetup TaskPipeline::with_hooks(HostSetup setup) {
   setup.abort = run_abort_.get_token();
   setup.hooks.progress = [this](double fraction) { report_progress(fraction); };
   setup.hooks.fatal_task_error = [this](const std::string& cause) { fatal_task_error(cause); };
@@ -63,7 +63,7 @@ void TaskPipeline::process(const Fetched& fetched, const std::function<bool()>& 
                            const std::stop_token& stop) {
   const proto::Task& task = fetched.reply.task();
   open(task);
-  if (run_abort_.stop_requested() || aborted_early()) abort_task(retirement().value_or("the task was aborted"));
+  if (run_abort_.stop_requested() || aborted_early()) abort_task(leave_cause().value_or("the task was aborted"));
 
   Payload received;
   TaskContext context(run_, {.task = current_task()});
@@ -106,17 +106,17 @@ void TaskPipeline::process(const Fetched& fetched, const std::function<bool()>& 
     current_.reset();
     ++tasks_done_;
   }
-  report_retirement();
+  report_leave_cause();
 }
 
 std::string TaskPipeline::cause_of_failure() {
   try {
     throw;
   } catch (const PolicyRefusal& refusal) {
-    retire(refusal.what(), true);
+    leave(refusal.what(), true);
     return refusal.what();
   } catch (const FatalError& error) {
-    retire(error.what());
+    leave(error.what());
   } catch (const DataError& error) {
     if (policy_.share_errors == ErrorSharing::full) return error.detail();
     return policy_.shared(fmt::format("{}; the site's own log says where", error.what()));
@@ -135,7 +135,7 @@ void TaskPipeline::address(Settled& settled, const proto::Task& task) const {
   message.add_contributors(site_);
   message.set_status(static_cast<std::uint32_t>(result.status));
   message.set_cause(result.cause.substr(0, 10'000));
-  message.set_ends_run(retirement().has_value());
+  message.set_ends_run(leave_cause().has_value());
   message.mutable_peer()->set_job(job_);
   if (!result.ok()) *message.mutable_peer()->mutable_properties() = encode_entries(result.properties);
   if (message.peer().ByteSizeLong() > 2 * max_metadata_bytes) message.mutable_peer()->clear_properties();
@@ -193,12 +193,12 @@ TaskPipeline::Settled TaskPipeline::run_steps(const Fetched& fetched, Payload& r
     cache_.clear();
     state_.prune(task);
   }
-  task.set_key(outlet_.key_of(task, fetched.tensors));
+  task.set_key(release_.key_of(task, fetched.tensors));
   Settled settled = obtain(task, *executor, context, step);
   if (!simulated_ && !aborted_since()) cache_[{task.key(), task.state()}] = settled;
   // Keys are fresh for each attempt, so masking comes after the cache.
   step = Status::task_result_filter_error;
-  if (settled.masked) settled.answer = outlet_.hold(settled.answer, task);
+  if (settled.masked) settled.answer = release_.hold(settled.answer, task);
   return settled;
 }
 
@@ -206,7 +206,7 @@ TaskPipeline::Settled TaskPipeline::obtain(const proto::Task& task, Executor& ex
                                            Status& step) {
   if (task.rerun()) return execute(task, executor, context, step);
   if (const auto cached = cache_.find({task.key(), task.state()}); cached != cache_.end()) return cached->second;
-  const auto stored = outlet_.released(task);
+  const auto stored = release_.released(task);
   if (!stored) return execute(task, executor, context, step);
   const auto& [message, tensors] = stored->answer;
   return {
@@ -215,7 +215,7 @@ TaskPipeline::Settled TaskPipeline::obtain(const proto::Task& task, Executor& ex
 
 TaskPipeline::Settled TaskPipeline::take_secure_step(const proto::Task& task, const Payload& data) {
   try {
-    Answer answer = outlet_.take_step(task.name(), data);
+    Answer answer = release_.take_step(task.name(), data);
     answer.message.set_state(task.state());
     return {.answer = std::move(answer)};
   } catch (const Error& error) {
@@ -251,12 +251,12 @@ TaskPipeline::Settled TaskPipeline::execute(const proto::Task& task, Executor& e
 
   step = Status::task_result_filter_error;
   filter(FilterPoint::result_leaving_site);
-  Outlet::Parcel parcel = outlet_.pack(payload, context);
+  ResultRelease::Parcel parcel = release_.pack(payload, context);
 
   step = Status::execution_exception;
   parcel.answer.message.set_state(state.changed ? state_.save(task, state) : task.state());
   step = Status::task_result_filter_error;
-  outlet_.release(parcel, task);
+  release_.release(parcel, task);
   return {{.payload = std::move(payload), .properties = context.public_properties()},
           std::move(parcel.answer),
           parcel.protection.masked};
@@ -304,11 +304,11 @@ void TaskPipeline::fatal_task_error(const std::string& cause) {
   raising = false;
 }
 
-bool TaskPipeline::retire(const std::string& cause, bool by_policy) {
-  if (const std::scoped_lock lock(mutex_); retirement_)
+bool TaskPipeline::leave(const std::string& cause, bool by_policy) {
+  if (const std::scoped_lock lock(mutex_); leave_cause_)
     return false;
   else
-    std::tie(retirement_, retired_by_policy_) = std::pair(cause, by_policy);
+    std::tie(leave_cause_, left_by_policy_) = std::pair(cause, by_policy);
   TaskContext context(run_, {.task = current_task()});
   run_.log().error("fatal system error at {}: {}", site_, cause);
   run_.announce(Event::fatal_system_error, context);
@@ -317,16 +317,16 @@ bool TaskPipeline::retire(const std::string& cause, bool by_policy) {
 }
 
 void TaskPipeline::fatal_system_error(const std::string& cause) {
-  if (!retire(cause)) return;
+  if (!leave(cause)) return;
   interrupt(cause);
-  report_retirement();
+  report_leave_cause();
 }
 
-void TaskPipeline::report_retirement() {
+void TaskPipeline::report_leave_cause() {
   std::unique_lock lock(mutex_);
   // During a task, its result goes first.
-  if (!retirement_ || current_) return;
-  const proto::Report report = retirement_report(site_, *retirement_, retired_by_policy_);
+  if (!leave_cause_ || current_) return;
+  const proto::Report report = leave_report(site_, *leave_cause_, left_by_policy_);
   lock.unlock();
   channel_.report(report);
 }
@@ -352,9 +352,9 @@ std::optional<Instant> TaskPipeline::aborted_since() const {
   return current_ && !current_->sending ? current_->aborted_at : std::nullopt;
 }
 
-std::optional<std::string> TaskPipeline::retirement() const {
+std::optional<std::string> TaskPipeline::leave_cause() const {
   const std::scoped_lock lock(mutex_);
-  return retirement_;
+  return leave_cause_;
 }
 
 Metadata TaskPipeline::stats() const {
@@ -362,7 +362,7 @@ Metadata TaskPipeline::stats() const {
   const std::scoped_lock lock(mutex_);
   stats["job"] = job_;
   stats["tasks_done"] = tasks_done_;
-  stats["status"] = retirement_ ? "ended" : "idle";
+  stats["status"] = leave_cause_ ? "ended" : "idle";
   if (!current_) return stats;
   stats["status"] = current_->aborted_at ? "aborting" : "running";
   if (current_->sending) stats["status"] = "sending";

@@ -18,14 +18,14 @@ namespace muster {
 
 struct PipelineSetup {
   /// Its abort token, and its hooks but for `sign`, are the pipeline's to fill in.
-  RunSetup run;
+  HostSetup run;
   std::filesystem::path state_folder;
   /// A simulated site, one of thousands, neither logs each task nor keeps results to answer a repeated one.
   bool simulated = false;
   SitePolicy policy;
   /// Lists each result before it leaves.
   const AuditLog* audit = nullptr;
-  OutletSetup outlet;
+  ReleaseSetup release;
 };
 
 /// One site's run of one job: takes each task through its filters and its executor, and sends the result.
@@ -35,7 +35,7 @@ class TaskPipeline {
   /// Builds the site's components. Throws InputError.
   TaskPipeline(PipelineSetup setup, Catalog& catalog, Channel& channel);
 
-  /// Fires the start events. If one fails, the site retires.
+  /// Fires the start events. If one fails, the site leaves the job.
   void start();
   /// Answers the task, with a failure if need be, unless `stop` is requested first. `aborted_early` says whether an
   /// abort has overtaken the task on its way here.
@@ -50,7 +50,7 @@ class TaskPipeline {
   /// When the current task was aborted, if it has been and is still running.
   std::optional<Instant> aborted_since() const;
   /// Why this site takes no further task, if it does not.
-  std::optional<std::string> retirement() const;
+  std::optional<std::string> leave_cause() const;
   Metadata stats() const;
   Metadata answer(const std::string& topic, const Metadata& message) { return run_.answer(topic, message); }
 
@@ -72,7 +72,7 @@ class TaskPipeline {
     bool masked = false;
   };
 
-  RunSetup with_hooks(RunSetup setup);
+  HostSetup with_hooks(HostSetup setup);
   void open(const proto::Task& task);
   /// What the server is told of the exception being handled.
   std::string cause_of_failure();
@@ -90,10 +90,10 @@ class TaskPipeline {
   std::optional<std::string> seal();
   void throw_if_aborted() const;
   void fatal_task_error(const std::string& cause);
-  /// Returns false if the site has retired already.
-  bool retire(const std::string& cause, bool by_policy = false);
+  /// Returns false if the site has left already.
+  bool leave(const std::string& cause, bool by_policy = false);
   void fatal_system_error(const std::string& cause);
-  void report_retirement();
+  void report_leave_cause();
   void report_progress(double fraction);
   TaskInfo current_task() const;
 
@@ -110,16 +110,16 @@ class TaskPipeline {
   std::recursive_mutex aborting_;
   mutable std::mutex mutex_;
   std::optional<Current> current_;
-  std::optional<std::string> retirement_;
-  bool retired_by_policy_ = false;
+  std::optional<std::string> leave_cause_;
+  bool left_by_policy_ = false;
   std::int64_t tasks_done_ = 0;
 
   Instant next_log_line_;
   std::pair<int, int> round_{-1, 0};
   /// This round's good results, by task key and the state that they started from.
   std::map<std::pair<std::string, std::string>, Settled> cache_;
-  Run run_;
-  Outlet outlet_;
+  ComponentHost run_;
+  ResultRelease release_;
 };
 
 }  // namespace muster

@@ -13,7 +13,7 @@ void Worker::add_site(PipelineSetup setup, Catalog& catalog) {
     sites_.emplace(site, std::make_unique<TaskPipeline>(std::move(setup), catalog, channel_));
   } catch (...) {
     log_.error("{} cannot build its components: {}", site, current_error());
-    channel_.report(retirement_for_error(site));
+    channel_.report(leave_for_error(site));
   }
 }
 
@@ -35,8 +35,8 @@ void Worker::run() {
 
 void Worker::fetch_and_answer() {
   const std::stop_token stop = stop_.get_token();
-  const auto retired = [](const auto& site) { return site.second->retirement().has_value(); };
-  while (!stop.stop_requested() && !std::ranges::all_of(sites_, retired)) {
+  const auto left = [](const auto& site) { return site.second->leave_cause().has_value(); };
+  while (!stop.stop_requested() && !std::ranges::all_of(sites_, left)) {
     const Fetched fetched = channel_.fetch(stop);
     const proto::FetchReply& reply = fetched.reply;
     if (reply.has_end_run()) return;
@@ -44,9 +44,9 @@ void Worker::fetch_and_answer() {
       channel_.pause(reply.try_again().has_wait_ms() ? Duration(reply.try_again().wait_ms()) : fetch_interval_, stop);
       continue;
     }
-    if (reply.task().overlays() != overlays_) {
+    if (reply.task().retunes() != retunes_) {
       proto::Report report;
-      report.set_needs_overlays(reply.task().overlays());
+      report.set_needs_retunes(reply.task().retunes());
       return channel_.report(report);
     }
     process(fetched);
@@ -69,7 +69,7 @@ void Worker::process(const Fetched& fetched) {
   set_busy(site->second.get());
   site->second->process(fetched, aborted_early, stop_.get_token());
   set_busy(nullptr);
-  if (site->second->retirement()) site->second->end();
+  if (site->second->leave_cause()) site->second->end();
 }
 
 void Worker::stop(const std::string& cause) {

@@ -14,9 +14,9 @@ namespace muster {
 /// from any once the sites are added.
 class Worker {
  public:
-  /// `overlays` is how many retunes its components are built with. A task with another number ends the run.
-  Worker(Channel& channel, Duration fetch_interval, Log log, int overlays = 0)
-      : channel_(channel), fetch_interval_(fetch_interval), log_(std::move(log)), overlays_(overlays) {}
+  /// `retunes` is how many retunes its components are built with. A task with another number ends the run.
+  Worker(Channel& channel, Duration fetch_interval, Log log, int retunes = 0)
+      : channel_(channel), fetch_interval_(fetch_interval), log_(std::move(log)), retunes_(retunes) {}
 
   /// A site whose components cannot be built, or cannot start, leaves the job by itself.
   void add_site(PipelineSetup setup, Catalog& catalog);
@@ -40,7 +40,7 @@ class Worker {
   Channel& channel_;
   const Duration fetch_interval_;
   const Log log_;
-  const int overlays_;
+  const int retunes_;
   std::map<std::string, std::unique_ptr<TaskPipeline>> sites_;
   std::stop_source stop_;
 

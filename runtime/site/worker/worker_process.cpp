@@ -74,14 +74,14 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
       Client(kit, first.stall_timeout), setup.job(), first.fetch_interval, log,
       [&](const proto::Report& report) { reporter.report(report); }, [&] { reporter.settle(); });
   const AuditLog audit(setup.workspace());
-  Worker worker(channel, first.fetch_interval, log, setup.overlays());
+  Worker worker(channel, first.fetch_interval, log, setup.retunes());
   for (const auto& site : setup.sites()) {
     if (!job.sites.allows(site.name())) continue;
     const SiteConfig& config = materials.config(site);
     try {
       config.policy.check_job(job, site.name());
     } catch (const PolicyRefusal&) {
-      reporter.report(retirement_for_error(site.name()));
+      reporter.report(leave_for_error(site.name()));
       continue;
     }
     worker.add_site({.run = {.job = job.info(setup.job()),
@@ -96,7 +96,7 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
                      .simulated = setup.simulated(),
                      .policy = config.policy,
                      .audit = setup.simulated() ? nullptr : &audit,
-                     .outlet = {job.terms, setup.workspace(), &kit}},
+                     .release = {job.terms, setup.workspace(), &kit}},
                     materials.catalog(config));
   }
 
@@ -137,7 +137,7 @@ void run_worker_process() {
   try {
     work(setup, agent, reporter);
   } catch (...) {
-    reporter.report(retirement_for_error(""));
+    reporter.report(leave_for_error(""));
   }
   reporter.flush();
 }
