@@ -29,7 +29,7 @@ target_include_directories(muster_postgres PRIVATE ${PROJECT_BINARY_DIR}/layers/
 target_link_libraries(muster_postgres PRIVATE libpqxx::pqxx PostgreSQL::PostgreSQL)
 
 muster_layer(client STATIC)
-target_link_libraries(muster_client PUBLIC muster_wire PRIVATE Poco::Net)
+target_link_libraries(muster_client PUBLIC muster_wire)
 
 muster_layer(broker STATIC)
 target_link_libraries(muster_broker PUBLIC muster_wire)

@@ -3,8 +3,8 @@
 #include <array>
 #include <numeric>
 
-#include "client/proxy.hpp"
 #include "wire/keyring.hpp"
+#include "wire/proxy.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {

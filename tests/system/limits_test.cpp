@@ -5,11 +5,11 @@
 
 #include <sys/socket.h>
 
-#include "client/proxy.hpp"
 #include "support/check.hpp"
 #include "support/faulty_proxy.hpp"
 #include "support/federation.hpp"
 #include "wire/messages.pb.h"
+#include "wire/proxy.hpp"
 #include "wire/routes.hpp"
 
 namespace muster::test {

@@ -1,4 +1,4 @@
-#include "client/proxy.hpp"
+#include "wire/proxy.hpp"
 
 #include <cstdlib>
 #include <sstream>
