@@ -17,7 +17,7 @@ server:
       max_failed_rounds: 3
       wait_for_sites: 24h
       checkpoints: {every: 1, keep: 3}
-      aggregator: {type: median, before: [{type: nnm}]}
+      aggregator: {type: median, f: 1, before: [{type: nnm}]}
 site:
   executors:
     - {tasks: [train], type: shift, add: 1, send: diff}
