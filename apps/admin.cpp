@@ -1,5 +1,8 @@
 #include "admin.hpp"
 
+#include <muster/text.hpp>
+
+#include "core/base/digest.hpp"
 #include "wire/routes.hpp"
 
 namespace muster::cli {
@@ -19,6 +22,23 @@ bool is_download_of(const std::string& job, const fs::path& folder) {
   if (!fs::exists(folder / "summary.json")) return false;
   const Json summary = Json::parse(read_text(folder / "summary.json"), nullptr, false);
   return summary.contains("id") && summary["id"] == job;
+}
+
+FileSet with_replacements(const proto::FileList& list, const Bytes& contents, Admin::Replacements replacements) {
+  FileSet files;
+  std::vector<std::string> paths;
+  for (std::size_t offset = 0; const proto::FileEntry& file : list.files()) {
+    if (const auto replacement = replacements.extract(paths.emplace_back(file.path()))) {
+      const Bytes bytes = file_bytes(replacement.mapped());
+      files.add(file.path(), bytes, sha256(bytes));
+    } else {
+      files.add(file.path(), contents.slice(offset, file.size()), file.sha256());
+    }
+    offset += file.size();
+  }
+  for (const auto& [path, file] : replacements)
+    throw InputError(fmt::format("--replace: the job has no file \"{}\"{}", path, suggest(path, paths)));
+  return files;
 }
 
 }  // namespace
@@ -85,7 +105,7 @@ Json Admin::retune(const std::string& job, const std::vector<std::string>& overr
 }
 
 Json Admin::clone(const std::string& job, const std::vector<std::string>& overrides,
-                  std::optional<std::int64_t> from_round) {
+                  std::optional<std::int64_t> from_round, const Replacements& replacements) {
   OpenedBundle bundle;
   Bytes contents;
   call(route::source, about(job), [&](Incoming& reply) {
@@ -95,10 +115,11 @@ Json Admin::clone(const std::string& job, const std::vector<std::string>& overri
     contents = receive_files(bundle, reply, fs::temp_directory_path());
   });
   bundle.overrides.insert(bundle.overrides.end(), overrides.begin(), overrides.end());
-  return call(route::submit, {sign_bundle(client_.kit(), bundle.files, bundle.overrides,
+  const FileSet files = with_replacements(bundle.files, contents, replacements);
+  return call(route::submit, {sign_bundle(client_.kit(), files.list, bundle.overrides,
                                           from_round ? Origin{job, *from_round, bundle.origin.line()} : Origin())
                                   .SerializeAsString(),
-                              contents});
+                              files.contents});
 }
 
 void Admin::download(const std::string& job, const fs::path& folder, std::optional<std::int64_t> round) {

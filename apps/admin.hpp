@@ -48,9 +48,11 @@ class Admin {
 
   /// Returns the job's status.
   Json submit(const LocalJob& job);
+  /// Files of this machine, by the paths in a job's folder whose place they take.
+  using Replacements = std::map<std::string, std::filesystem::path>;
   /// Submits the files of an earlier job again, with more overrides, from the start or from a committed round.
   Json clone(const std::string& job, const std::vector<std::string>& overrides,
-             std::optional<std::int64_t> from_round = {});
+             std::optional<std::int64_t> from_round = {}, const Replacements& replacements = {});
   Json retune(const std::string& job, const std::vector<std::string>& overrides);
   /// `folder` must be empty, or an earlier download of the same job.
   void download(const std::string& job, const std::filesystem::path& folder, std::optional<std::int64_t> round = {});

@@ -22,6 +22,7 @@ struct JobArguments {
   bool restart = false;
   std::optional<std::int64_t> round;
   std::string from_round;
+  std::vector<std::string> replacements;
 };
 
 std::string text(const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); }
@@ -89,6 +90,22 @@ void submit(const JobArguments& arguments) {
   announce(admin, admin.submit(LocalJob(arguments.folder, arguments.overrides, arguments.plugins)), arguments);
 }
 
+Admin::Replacements replacements_of(const JobArguments& arguments) {
+  Admin::Replacements replacements;
+  for (const std::string& pair : arguments.replacements) {
+    const std::size_t equals = pair.find('=');
+    if (equals == std::string::npos || equals + 1 == pair.size())
+      throw InputError(fmt::format("--replace {}: expected PATH=FILE, as in plugins/acme.so=build/acme.so", pair));
+    const std::filesystem::path path = std::filesystem::path(pair.substr(0, equals)).lexically_normal();
+    const std::filesystem::path file = pair.substr(equals + 1);
+    if (!replacements.emplace(path, file).second)
+      throw InputError(fmt::format("--replace names {} twice", path.string()));
+    // A server that runs no job code would not notice a plugin that has not been built again.
+    if (path.parent_path() == "plugins" && path.extension() == ".so") Catalog().load(file);
+  }
+  return replacements;
+}
+
 void clone(const JobArguments& arguments) {
   Admin admin(arguments.kit);
   std::optional<std::int64_t> round;
@@ -96,7 +113,7 @@ void clone(const JobArguments& arguments) {
     round = admin.call(route::status, Admin::about(arguments.id))["round"].get<std::int64_t>();
   else if (!arguments.from_round.empty())
     round = std::stoll(arguments.from_round);
-  announce(admin, admin.clone(arguments.id, arguments.overrides, round), arguments);
+  announce(admin, admin.clone(arguments.id, arguments.overrides, round, replacements_of(arguments)), arguments);
 }
 
 void retune(const JobArguments& arguments) {
@@ -263,9 +280,12 @@ void add_job_commands(CLI::App& job) {
   aborting.add_option("tasks", aborted.tasks, "Only tasks with these names");
   const auto [cloning, cloned] = on_job("clone", "Submit a job's files again as a new job, and print its id", clone);
   add_set_option(cloning, cloned.overrides);
-  cloning.add_option("--from-round", cloned.from_round, "Go on from this round of a job that has ended")
+  cloning.add_option("--from-round", cloned.from_round, "Go on from this round of a job that has ended or is paused")
       ->check((CLI::IsMember({"last"}) | CLI::Range(0, 1'000'000'000)).description(""))
       ->type_name("R|last");
+  cloning.add_option("--replace", cloned.replacements, "Put FILE in the place of the job's file PATH; may be repeated")
+      ->type_name("PATH=FILE")
+      ->allow_extra_args(false);
   cloning.add_flag("--wait", cloned.wait, wait_help);
   on_job("delete", "Delete a job that has ended, with its models and logs", remove_job);
 }
