@@ -11,12 +11,21 @@ namespace {
 constexpr std::size_t max_mail = 1000;
 constexpr std::size_t max_edge_mail = 50'000;
 
+/// A party that is refused keeps trying. One that has been silent for this long is lost like any other.
+constexpr Duration still_trying = std::chrono::minutes(10);
+
 }  // namespace
 
-Roster::Roster(std::string own, Delegations delegations, Duration timeout, Log log, std::function<void()> on_arrival)
+std::string describe_protocol(unsigned version) {
+  return version < protocol_version ? "needs an upgrade" : "is newer than its server, which needs an upgrade";
+}
+
+Roster::Roster(std::string own, Delegations delegations, Duration timeout, Log log, std::function<void()> on_arrival,
+               ReadClock now)
     : own_(std::move(own)),
       delegations_(std::move(delegations)),
       timeout_(timeout),
+      now_(std::move(now)),
       log_(std::move(log)),
       on_arrival_(std::move(on_arrival)),
       next_message_(random_id()) {
@@ -48,7 +57,8 @@ void Roster::note_state(Agent& agent, const std::string& version, const proto::M
   agent.version = version.substr(0, 32);
   if (machine.ByteSizeLong() < 1000) agent.machine = machine;
   agent.max_jobs = max_jobs;
-  agent.heard = Clock::now();
+  agent.other_protocol = 0;
+  agent.heard = now_();
 }
 
 proto::HeartbeatReply Roster::heartbeat(const Identity& agent, const proto::Heartbeat& beat, const std::string& server,
@@ -99,7 +109,7 @@ proto::HeartbeatReply Roster::heartbeat(const Identity& agent, const proto::Hear
 void Roster::sweep() {
   const std::scoped_lock lock(mutex_);
   for (auto& [name, agent] : agents_)
-    if (agent.online && Clock::now() - *agent.heard > timeout_)
+    if (agent.online && now_() - *agent.heard > timeout_)
       set_online(name, agent, false, "is lost: no heartbeat for " + format_duration(timeout_));
 }
 
@@ -114,7 +124,41 @@ void Roster::expel(const std::string& agent, std::string_view how) {
 bool Roster::lost(const std::string& site) const {
   const std::scoped_lock lock(mutex_);
   const auto found = agents_.find(agent_of(site));
-  return found != agents_.end() && found->second.heard ? !found->second.online : Clock::now() - started_ > timeout_;
+  return found != agents_.end() && found->second.heard ? !found->second.online : now_() - started_ > timeout_;
+}
+
+void Roster::refuse_protocol(const std::string& agent, unsigned version) {
+  const std::scoped_lock lock(mutex_);
+  Agent& known = agents_[agent];
+  set_online(agent, known, false, "is refused");
+  known.heard = now_();
+  if (std::exchange(known.other_protocol, version) == version) return;
+  ++changes_;
+  log_.warning("{} {}: it speaks protocol version {}, and this Muster version {}", agent, describe_protocol(version),
+               version, protocol_version);
+}
+
+unsigned Roster::other_protocol_of(const Agent& agent) const {
+  return agent.heard && now_() - *agent.heard < still_trying ? agent.other_protocol : 0;
+}
+
+std::vector<std::string> Roster::with_other_protocol() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> names;
+  for (const auto& [name, agent] : agents_)
+    if (other_protocol_of(agent) != 0) names.push_back(name);
+  return names;
+}
+
+std::string Roster::version_conflict(const std::string& site) const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> parties = path_to(agent_of(site));
+  parties.push_back(agent_of(site));
+  for (const std::string& name : parties)
+    if (const auto found = agents_.find(name); found != agents_.end())
+      if (const unsigned version = other_protocol_of(found->second); version != 0)
+        return fmt::format("{} {}", name, describe_protocol(version));
+  return "";
 }
 
 double Roster::load(const std::string& site) const {
@@ -133,9 +177,9 @@ std::vector<SiteStatus> Roster::sites() const {
   for (const auto& [name, agent] : agents_)
     for (const std::string& site : sites_of(name))
       sites.push_back({site, agent.identity.org, agent.version, agent.online,
-                       std::chrono::duration_cast<Duration>(Clock::now() - agent.heard.value_or(started_)), agent.jobs,
+                       std::chrono::duration_cast<Duration>(now_() - agent.heard.value_or(started_)), agent.jobs,
                        agent.machine, agent.identity.role == Role::edge, via_.contains(name) ? via_.at(name) : "",
-                       agent.server});
+                       agent.server, other_protocol_of(agent)});
   return sites;
 }
 

@@ -30,9 +30,14 @@ struct SiteStatus {
   proto::Machine machine;
   bool is_edge = false;
   std::string via;
-  /// That its last heartbeat reached.
+  /// The server that its last heartbeat reached.
   std::string server;
+  /// The protocol version that it is being refused for, or 0.
+  unsigned other_protocol = 0;
 };
+
+/// What to say of a party that speaks this other version, as in "needs an upgrade".
+std::string describe_protocol(unsigned version);
 
 /// Who is connected, which jobs each has been given, and the side messages that wait for it. An agent is the holder
 /// of a certificate: an agent, which speaks for one site or for many. Safe from any thread.
@@ -40,7 +45,8 @@ class Roster {
  public:
   /// `own` names the edge that keeps this roster, and is empty at a server. `on_arrival` is called, with no lock held,
   /// when an agent comes online.
-  Roster(std::string own, Delegations delegations, Duration timeout, Log log, std::function<void()> on_arrival);
+  Roster(std::string own, Delegations delegations, Duration timeout, Log log, std::function<void()> on_arrival,
+         ReadClock now = Clock::now);
 
   std::string agent_of(const std::string& site) const;
   std::vector<std::string> sites_of(const std::string& agent) const;
@@ -55,6 +61,12 @@ class Roster {
   void expel(const std::string& agent, std::string_view how);
   /// Offline, or unheard of for the time-out since the server started.
   bool lost(const std::string& site) const;
+  /// Notes that the agent or edge has been refused for speaking this version. It is offline until it has been upgraded.
+  void refuse_protocol(const std::string& agent, unsigned version);
+  /// The agents and edges that are being refused so.
+  std::vector<std::string> with_other_protocol() const;
+  /// A sentence, if the site is cut off by its own protocol version or that of an edge above it. Empty otherwise.
+  std::string version_conflict(const std::string& site) const;
   /// The highest of its own and its edges'. 0 for a site that is offline, which a round then treats as lost rather than
   /// as busy.
   double load(const std::string& site) const;
@@ -112,6 +124,7 @@ class Roster {
     proto::Machine machine;
     std::size_t max_jobs = 0;
     bool online = false;
+    unsigned other_protocol = 0;
     std::uint64_t instance = 0;
     /// The agent that this one took over from, which may still be running.
     std::uint64_t superseded = 0;
@@ -126,7 +139,9 @@ class Roster {
   };
 
   void set_online(const std::string& name, Agent& agent, bool online, std::string_view how);
-  static void note_state(Agent& agent, const std::string& version, const proto::Machine& machine, std::size_t max_jobs);
+  /// The version that it is being refused for, or 0 if it is not, or has stopped trying.
+  unsigned other_protocol_of(const Agent& agent) const;
+  void note_state(Agent& agent, const std::string& version, const proto::Machine& machine, std::size_t max_jobs);
   void deliver(const std::string& agent, proto::SideMessage message);
   void drop_job(const std::string& agent, const std::string& job);
   /// Wakes the heartbeat that tells of the agent's jobs.
@@ -141,7 +156,8 @@ class Roster {
   const Delegations delegations_;
   std::map<std::string, std::string> agent_of_;
   const Duration timeout_;
-  const Instant started_ = Clock::now();
+  const ReadClock now_;
+  const Instant started_ = now_();
   Log log_;
   std::function<void()> on_arrival_;
   std::atomic<std::uint64_t> changes_ = 0;

@@ -71,6 +71,7 @@ void Roster::hear_of(const proto::Presence& presence) {
   Agent& known = agents_[presence.name()];
   const bool arrived = presence.online() && !known.online;
   note_state(known, presence.version(), presence.machine(), presence.max_jobs());
+  known.other_protocol = presence.other_protocol();
   set_online(presence.name(), known, presence.online(), presence.online() ? "is connected" : "is lost, says its edge");
   lock.unlock();
   if (arrived) on_arrival_();
@@ -138,6 +139,7 @@ std::vector<proto::Presence> Roster::presence() const {
     *one.mutable_machine() = agent.machine;
     one.set_max_jobs(agent.max_jobs);
     one.set_version(agent.version);
+    one.set_other_protocol(other_protocol_of(agent));
   }
   return all;
 }

@@ -1,5 +1,6 @@
 #include "broker/site_service.hpp"
 
+#include "core/job/option_value.hpp"
 #include "wire/keyring.hpp"
 
 namespace muster {
@@ -12,6 +13,13 @@ Outgoing SiteService::heartbeat(Request& request) {
   if (reply.has_orders())
     for (proto::Participant& barred : admission_.barred()) *reply.mutable_orders()->add_barred() = std::move(barred);
   return {reply.SerializeAsString()};
+}
+
+Outgoing SiteService::other_protocol(Request& request) {
+  const auto version = parse_option_value({.type = OptionType::integer, .range = {1, 1000}}, request.message.control());
+  if (!roster_.knows(request.peer)) roster_.introduce(request.peer, request.message.peer_certificate());
+  roster_.refuse_protocol(request.peer.name, std::get<std::int64_t>(version));
+  return {};
 }
 
 Outgoing SiteService::fetch(Request& request) {

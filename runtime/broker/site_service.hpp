@@ -18,6 +18,7 @@ class SiteService {
   Outgoing report(Request& request);
   Outgoing assignments(Request& request);
   Outgoing news(Request& request);
+  Outgoing other_protocol(Request& request);
 
   /// Whom a request is for: its sender, or the agent that an edge names. Throws Refusal unless that one is below the
   /// edge, and in good standing.

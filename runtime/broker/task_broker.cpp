@@ -70,6 +70,7 @@ Outgoing TaskBroker::fetch(const std::string& agent, const proto::Fetch& request
 }
 
 void TaskBroker::join(const std::string& agent) {
+  attendance_.outdated.erase(agent);
   if (!attendance_.joined.insert(agent).second) return;
   ++traffic_.joins;
   woken_ = true;
@@ -237,6 +238,7 @@ void TaskBroker::report(const std::string& agent, const proto::Report& report) {
     else if (roster_.agent_of(leave.site()) == agent)
       take_leave(agent, {leave.site()}, leave.cause());
   }
+  if (!report.outdated_plugin().empty()) attendance_.outdated.insert(agent);
   if (!report.has_worker_lost()) return;
   const auto& loss = report.worker_lost();
   log_.warning("at {}, {}", agent, loss.cause().substr(0, max_cause));

@@ -51,6 +51,8 @@ struct Attendance {
   std::set<std::string> joined;
   /// Sites that refused the job or left it, each with a sentence that says so.
   std::map<std::string, std::string> left;
+  /// Agents that cannot start a worker until one of their installed plugins has been built again.
+  std::set<std::string> outdated;
 };
 
 struct SiteActivity {

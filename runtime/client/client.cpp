@@ -98,6 +98,11 @@ void Client::call(std::string_view route, const Outgoing& request, const std::fu
     stream_.reset();
     if (!stop.stop_requested()) next_ = (next_ + 1) % kit_.servers.size();
     throw NetworkError(fmt::format("lost the connection to {}: {}", address_, error.what()));
+  } catch (const OtherProtocol& error) {
+    // Sites and edges keep trying, as for a server that is down, until one side has been upgraded.
+    stream_.reset();
+    next_ = (next_ + 1) % kit_.servers.size();
+    throw Unreachable(error.what());
   } catch (...) {
     stream_.reset();
     throw;

@@ -63,7 +63,8 @@ class Edge final : public SiteService, public Service {
                                        Route{route::inspect, &Edge::forward},
                                        Route{route::shared_result, &Edge::forward},
                                        Route{route::assignments, &Edge::assignments, true},
-                                       Route{route::news, &Edge::news, true}};
+                                       Route{route::news, &Edge::news, true},
+                                       Route{route::other_protocol, &Edge::other_protocol}};
     const auto* found = std::ranges::find(routes, path, &Route::path);
     if (found == routes.end()) throw Refusal(HttpStatus::not_found, fmt::format("an edge has no route {:.200}", path));
     return *found;

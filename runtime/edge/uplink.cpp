@@ -39,7 +39,7 @@ proto::News Uplink::gather() {
     return news;
   for (proto::Presence& one : roster_.presence()) {
     // The server keeps no certificate of one that it has barred, so each arrival brings it again.
-    const std::string state = one.online() ? one.certificate() : "";
+    const std::string state = one.online() || one.other_protocol() != 0 ? one.certificate() : "";
     if (std::exchange(certificates_sent_[one.name()], state) == state && !news.complete()) one.clear_certificate();
     *news.add_below() = std::move(one);
   }

@@ -181,10 +181,9 @@ void Dispatch::forget_closed() {
   std::erase_if(awaited, [this](const std::string& site) { return !offers.is_open(site); });
 }
 
-std::vector<std::string> Dispatch::held_up_by() const {
+std::vector<std::string> Dispatch::held_up_by(const std::function<bool(const std::string& site)>& gone) const {
   std::vector<std::string> lost;
-  std::ranges::copy_if(awaited, std::back_inserter(lost),
-                       [this](const std::string& site) { return offers.lost(site); });
+  std::ranges::copy_if(awaited, std::back_inserter(lost), gone);
   if (awaited.size() - lost.size() >= still_needed()) lost.clear();
   return lost;
 }

@@ -50,8 +50,8 @@ class Dispatch {
   void cancel();
   /// When advance() is next due, if no result comes first.
   Instant deadline() const { return std::min(timeout_, timer); }
-  /// The lost sites without which the task cannot succeed.
-  std::vector<std::string> held_up_by() const;
+  /// The awaited sites that are `gone`, if the task cannot succeed without them. Empty if it can.
+  std::vector<std::string> held_up_by(const std::function<bool(const std::string& site)>& gone) const;
   bool ended() const { return ended_; }
   Outcome& outcome() { return outcome_; }
 

@@ -24,7 +24,10 @@ class OpenRound::RunningTask final : public OpenTask, public Offers {
   void advance();
   Instant deadline() const { return dispatch_->ended() ? Instant::max() : dispatch_->deadline(); }
 
-  std::vector<std::string> held_up_by() const { return dispatch_->held_up_by(); }
+  std::vector<std::string> held_up_by() {
+    return dispatch_->held_up_by(
+        [this](const std::string& site) { return lost(site) && round_.host_.roster.version_conflict(site).empty(); });
+  }
 
   bool done() override;
   Outcome& wait() override;

@@ -52,6 +52,14 @@ Server::Server(ServerSetup setup, Listener listener) {
   parts_ = std::make_unique<Parts>(std::move(setup), std::move(listener));
 }
 
-Server::~Server() = default;
+Server::~Server() {
+  // No thread can be stopped from outside, and all that counts is on the disk already.
+  const std::jthread watchdog([log = parts_->environment.log](const std::stop_token& done) {
+    if (AbortSignal(done).wait_for(std::chrono::seconds(10))) return;
+    log.error("exiting without waiting any longer");
+    std::_Exit(1);
+  });
+  parts_.reset();
+}
 
 }  // namespace muster

@@ -11,6 +11,7 @@ class Server {
  public:
   /// Throws Error, as when another server has the workspace.
   Server(ServerSetup setup, Listener listener);
+  /// Ends the process, with status 1, if a job's component has not returned within 10 seconds.
   ~Server();
 
  private:

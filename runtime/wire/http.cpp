@@ -67,10 +67,12 @@ Incoming receive(TlsStream& stream, const std::string& header, HTTPMessage& head
     throw InputError("the HTTP header is malformed: " + error.displayText());
   }
   const std::string ours = std::to_string(protocol_version);
-  if (head.has(protocol_header) && head.get(protocol_header) != ours)
-    throw InputError(
-        fmt::format("the {} speaks protocol version {}, but the {} speaks version {}; upgrade the older one", them,
-                    head.get(protocol_header), us, ours));
+  if (!head.has(protocol_header))
+    throw InputError(fmt::format("the {} sent no {} header, so it is not Muster", them, protocol_header));
+  if (const std::string theirs = head.get(protocol_header).substr(0, 20); theirs != ours)
+    throw OtherProtocol(
+        theirs, fmt::format("the {} speaks protocol version {}, but the {} speaks version {}; upgrade the older one",
+                            them, theirs, us, ours));
   if (head.getChunkedTransferEncoding()) throw InputError("a message needs a Content-Length, not chunks");
   if (const std::size_t limit = control_limit(); control_size > std::min(length, limit))
     throw InputError(

@@ -32,6 +32,16 @@ class Refusal : public Error {
   HttpStatus status;
 };
 
+/// The peer speaks another version of the protocol.
+class OtherProtocol : public InputError {
+ public:
+  OtherProtocol(std::string theirs, const std::string& message) : InputError(message), version_(std::move(theirs)) {}
+  const char* version() const { return version_.what(); }
+
+ private:
+  std::runtime_error version_;
+};
+
 struct Outgoing {
   std::string control;
   Blob blob;

@@ -103,6 +103,17 @@ void HttpsServer::serve(Listener::Accepted accepted, Connection& connection, con
   if (usage != nullptr) --usage->connections;
 }
 
+void HttpsServer::report_other_protocol(Request& request, const Screen& screen, const std::string& cause) {
+  const std::string refusal = fmt::format("refused a request of {}: {}", request.peer.name, cause);
+  if (request.peer.role != Role::site && request.peer.role != Role::edge) return complain(refusal);
+  try {
+    screen(request.route);
+    service_.answer(request);
+  } catch (const Error& error) {
+    complain(fmt::format("{}; also, {}", refusal, error.what()));
+  }
+}
+
 bool HttpsServer::answer(TlsStream& stream, const Identity& peer, Connection& connection, bool surplus,
                          const std::stop_token& stop) {
   if (std::array<std::byte, 1> first{}; stream.read_some(first, true) == 0) return false;
@@ -133,6 +144,13 @@ bool HttpsServer::answer(TlsStream& stream, const Identity& peer, Connection& co
   } catch (const Refusal& refusal) {
     status = refusal.status;
     reply = {refusal.what()};
+  } catch (const OtherProtocol& error) {
+    status = HttpStatus::bad_request;
+    reply = {error.what()};
+    Incoming version(stream, error.version(), 0);
+    const std::string path(route::other_protocol);
+    Request request{peer, path, version, stop, connection.session};
+    report_other_protocol(request, screen, error.what());
   } catch (const InputError& error) {
     status = HttpStatus::bad_request;
     reply = {error.what()};

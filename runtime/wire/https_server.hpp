@@ -81,6 +81,8 @@ class HttpsServer {
   /// Returns whether the connection can carry another request. One that is `surplus` carries only a refusal.
   bool answer(TlsStream& stream, const Identity& peer, Connection& connection, bool surplus,
               const std::stop_token& stop);
+  /// Tells the service of a site or an edge that has been refused for its version, so that its jobs can wait for it.
+  void report_other_protocol(Request& request, const Screen& screen, const std::string& cause);
   /// Peers must not be able to fill the log.
   void complain(const std::string& text);
 

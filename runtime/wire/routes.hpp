@@ -6,8 +6,8 @@
 
 namespace muster {
 
-/// Server and sites must agree on it. It changes only when an older peer would misread a message.
-inline constexpr int protocol_version = 1;
+/// All parties must speak the same version. It rises with a release whose messages an older peer would misread.
+inline constexpr int protocol_version = 2;
 
 /// The most bytes that a control message may have.
 inline constexpr std::size_t max_control_bytes = std::size_t{16} << 20U;
@@ -18,9 +18,9 @@ inline constexpr std::size_t max_metadata_bytes = std::size_t{4} << 20U;
 /// A follower gets so few with each task, rather than ask for them apart.
 inline constexpr std::size_t small_tensor_bytes = std::size_t{64} << 10U;
 
-/// How long the server holds a request whose sender will wait `asked_ms`, or has not said.
+/// How long the server holds a request whose sender will wait `asked_ms`.
 constexpr std::chrono::milliseconds hold_for(std::uint64_t asked_ms) {
-  return std::chrono::milliseconds(asked_ms == 0 || asked_ms > 20'000 ? 20'000 : asked_ms);
+  return std::chrono::milliseconds(asked_ms > 20'000 ? 20'000 : asked_ms);
 }
 
 /// Every route is a POST.
@@ -33,6 +33,9 @@ inline constexpr std::string_view result = "/v1/site/result";
 inline constexpr std::string_view shared_result = "/v1/site/shared-result";
 inline constexpr std::string_view hello = "/v1/site/hello";
 inline constexpr std::string_view inspect = "/v1/site/inspect";
+
+/// Stands for any request of a site or an edge that was refused for its protocol version, which is its control message.
+inline constexpr std::string_view other_protocol = "/v1/site/other-protocol";
 
 inline constexpr std::string_view assignments = "/v1/edge/assignments";
 inline constexpr std::string_view news = "/v1/edge/news";

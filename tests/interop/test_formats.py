@@ -85,7 +85,7 @@ def call(program, muster, tmp_path):
         if certificate:
             context.load_cert_chain(tmp_path / "admin/cert.pem", tmp_path / "admin/key.pem")
         connection = http.client.HTTPSConnection("localhost", port, context=context, timeout=60)
-        connection.request("POST", "/v1/admin/jobs", headers=headers or {})
+        connection.request("POST", "/v1/admin/jobs", headers={"Muster-Protocol": "2"} if headers is None else headers)
         response = connection.getresponse()
         return response.status, response.read().decode()
 
@@ -109,5 +109,9 @@ def test_the_server_needs_a_certificate_and_tls_1_3(call):
 def test_a_protocol_mismatch_names_both_versions(call):
     assert call(headers={"Muster-Protocol": "7"}) == (
         400,
-        "the client speaks protocol version 7, but the server speaks version 1; upgrade the older one",
+        "the client speaks protocol version 7, but the server speaks version 2; upgrade the older one",
     )
+
+
+def test_a_request_without_a_protocol_version_is_refused(call):
+    assert call(headers={}) == (400, "the client sent no Muster-Protocol header, so it is not Muster")

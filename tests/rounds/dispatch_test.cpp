@@ -128,7 +128,7 @@ TEST_CASE("a join window turns away who has not fetched, and the rest must still
     scene.pass(1s);
     CHECK(scene.offered() == Names{"a", "b"});
     scene.gone = {"b"};
-    CHECK(scene.task->held_up_by() == Names{"b"});
+    CHECK(scene.task->held_up_by([&](const std::string& site) { return scene.lost(site); }) == Names{"b"});
   }
 }
 

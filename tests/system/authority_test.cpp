@@ -43,6 +43,7 @@ TEST_CASE("every route lets through exactly the roles that the table of rights g
   const Callers of_the_site{"admin", "org_admin"};
   const std::map<std::string_view, Callers> expected{
       {route::heartbeat, below},
+      {route::other_protocol, below},
       {route::report, below},
       {route::fetch, below},
       {route::result, below},

@@ -102,7 +102,7 @@ TEST_CASE("a participant's connections, request rate and control messages are li
   CHECK(federation.admin({"job", "list"}, "lead").code == 0);
 
   TlsStream stream = connect_as(federation, TlsContext(Kit::load(federation.kit("lead"))));
-  say(stream, "POST /v1/admin/jobs HTTP/1.1\r\nContent-Length: 70000\r\n\r\n");
+  say(stream, "POST /v1/admin/jobs HTTP/1.1\r\nMuster-Protocol: 2\r\nContent-Length: 70000\r\n\r\n");
   CHECK_HAS(receive_response(stream).message.control(), "the limit of 65536");
 }
 

@@ -72,7 +72,7 @@ TEST_CASE("a plugin that cannot be used is named, with the cause") {
     CHECK_HAS(ran.err, plugin.string());
     return ran.err;
   };
-  CHECK_HAS(load(test_plugin("other_version")), "built for plugin API version 99, and this Muster has version 1");
+  CHECK_HAS(load(test_plugin("other_version")), "built for plugin API version 99, and this Muster has version 2");
   CHECK_HAS(load(test_plugin("no_entry")), "lacks the symbol muster_api_version");
   CHECK_HAS(load(folder.path() / "twin.so"),
             "the executor \"probe.faulty\" is already registered by " + test_plugin("probe").string());

@@ -59,14 +59,19 @@ void Catalog::load_library(const fs::path& file) {
     if (library == nullptr) throw Error(dlerror());  // NOLINT(concurrency-mt-unsafe): glibc keeps it per thread
     const auto version = reinterpret_cast<int (*)()>(dlsym(library, "muster_api_version"));
     if (version != nullptr && version() != api_version)
-      throw Error(fmt::format("it was built for plugin API version {}, and this Muster has version {}; build it again",
-                              version(), api_version));
+      throw OutdatedPlugin(
+          fmt::format("it was built for plugin API version {}, and this Muster has version {}; build it again",
+                      version(), api_version));
     const auto add_types = reinterpret_cast<void (*)(Registry&)>(dlsym(library, "muster_register"));
     if (version == nullptr || add_types == nullptr)
       throw Error(fmt::format("it lacks the symbol {}, which MUSTER_PLUGIN defines",
                               version == nullptr ? "muster_api_version" : "muster_register"));
     loading_ = file;
     add_types(*this);
+  } catch (const std::exception& error) {
+    const std::string message = fmt::format("cannot load the plugin {}: {}", file.string(), error.what());
+    if (dynamic_cast<const OutdatedPlugin*>(&error) != nullptr) throw OutdatedPlugin(message);
+    throw InputError(message);
   } catch (...) {
     throw InputError(fmt::format("cannot load the plugin {}: {}", file.string(), current_error()));
   }

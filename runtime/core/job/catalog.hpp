@@ -13,6 +13,12 @@ namespace muster {
 
 inline std::filesystem::path shared_folder() { return install_prefix() / "share" / "muster"; }
 
+/// A plugin was built for another version of the API.
+class OutdatedPlugin : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 /// The component types that one job can name: the built-in ones, and those of the plugins loaded into it.
 /// A built-in module with a heavy library loads when a type with its prefix, such as "torch.", is first asked for.
 class Catalog final : public Registry {

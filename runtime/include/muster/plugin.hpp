@@ -19,7 +19,7 @@
 namespace muster {
 
 /// A plugin loads only into a Muster with the same number. Building it again is all that it takes to catch up.
-inline constexpr int api_version = 1;
+inline constexpr int api_version = 2;
 
 struct ComponentType {
   ComponentKind kind;

@@ -49,7 +49,7 @@ inline Outgoing submission_of(const JobView& job) {
 namespace answers {
 using Answer = Outgoing(const Call& call);
 // For sites and edges.
-Answer heartbeat, report, bundle, fetch, result, shared_result, hello, inspect, assignments, news;
+Answer heartbeat, report, bundle, fetch, result, shared_result, hello, inspect, assignments, news, other_protocol;
 // For the other servers of a cluster.
 Answer tensors;
 // For admins.

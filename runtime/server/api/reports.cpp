@@ -18,6 +18,11 @@ Json status_json(const JobView& job) {
     for (const SiteActivity& activity : job.run->broker().activity())
       tasks.emplace(activity.site,
                     Json{{"task", activity.task.name}, {"fetched", activity.fetched}, {"progress", activity.progress}});
+  std::vector<std::string> warnings = sentences_of(last.leaves());
+  if (job.stuck)
+    warnings.emplace_back(
+        "its controller, or another of its components at the server, has not returned since the job was stopped; if it "
+        "never does, restart the server");
   return {{"id", record.id()},
           {"name", record.name()},
           {"state", state_name(record.state())},
@@ -31,12 +36,13 @@ Json status_json(const JobView& job) {
           {"tasks", tasks},
           {"privacy", privacy_json(job)},
           {"retunes", bundle_of(record).retunes_size()},
-          {"warnings", sentences_of(last.leaves())}};
+          {"warnings", warnings}};
 }
 
-std::string absence(const proto::Participant& participant) {
+std::string absence(const SiteStatus& site, const proto::Participant& participant) {
   const std::string state = standing_of(participant);
-  return state == "valid" || participant.role().empty() ? "lost" : state;
+  if (state != "valid" && !participant.role().empty()) return state;
+  return site.other_protocol != 0 ? describe_protocol(site.other_protocol) : "lost";
 }
 
 }  // namespace
@@ -107,7 +113,7 @@ std::string sites_report(const std::vector<SiteStatus>& sites, const Admission& 
                     {"role", site.is_edge ? "edge" : "site"},
                     {"via", site.via},
                     {"server", site.server},
-                    {"state", site.online ? "online" : absence(admission.find(site.name))},
+                    {"state", site.online ? "online" : absence(site, admission.find(site.name))},
                     {"version", site.version},
                     {"last_heard_s", site.silent_for.count() / 1000},
                     {"jobs", site.jobs},

@@ -34,6 +34,7 @@ constexpr std::array routes{
     Route{route::inspect, Right::take_part, answers::inspect, Audit::always},
     Route{route::shared_result, Right::take_part, answers::shared_result},
     Route{route::hello, Right::take_part, answers::hello},
+    Route{route::other_protocol, Right::take_part, answers::other_protocol},
     Route{route::forward, Right::serve, nullptr},
     Route{route::tensors, Right::serve, answers::tensors},
     Route{route::servers, Right::view, answers::servers},

@@ -9,6 +9,7 @@ Outgoing result(const Call& call) { return call.site_service.result(call.request
 Outgoing report(const Call& call) { return call.site_service.report(call.request); }
 Outgoing assignments(const Call& call) { return call.site_service.assignments(call.request); }
 Outgoing news(const Call& call) { return call.site_service.news(call.request); }
+Outgoing other_protocol(const Call& call) { return call.site_service.other_protocol(call.request); }
 Outgoing hello(const Call& /*call*/) { return {}; }
 
 Outgoing bundle(const Call& call) {

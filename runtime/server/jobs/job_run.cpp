@@ -45,21 +45,28 @@ JobRun::JobRun(const ServerParts& server, proto::JobRecord record, std::shared_p
       bundle_(bundle_of(record_)) {
   const proto::Checkpoint last = archive_->latest().value_or(proto::Checkpoint());
   for (const auto& leave : last.leaves()) broker_.leave_out(leave.site(), leave.sentence());
-  for (const auto& member : last.members()) broker_.invite(server_.roster.agent_of(member.site()));
 }
 
 void JobRun::start(Ended ended) {
+  const proto::Checkpoint last = archive_->latest().value_or(proto::Checkpoint());
+  for (const auto& member : last.members()) broker_.invite(server_.roster.agent_of(member.site()));
   thread_ = std::jthread([this, ended = std::move(ended)](const std::stop_token& stop) {
-    std::optional<std::string> failure;
+    auto state = proto::JobRecord::COMPLETED;
+    std::string reason;
     try {
       execute(stop);
+    } catch (const CannotLoadJob& error) {
+      state = proto::JobRecord::PAUSED;
+      reason = fmt::format(
+          "{}. Mend that and resume the job, or go on with `muster job clone {} --from-round last --set PATH=VALUE`",
+          error.what(), id());
     } catch (...) {
-      failure = current_error();
+      state = proto::JobRecord::FAILED;
+      reason = current_error();
     }
     committed_.reset();
     encoder_ = {};
-    if (!stop.stop_requested())
-      ended(failure ? proto::JobRecord::FAILED : proto::JobRecord::COMPLETED, failure.value_or(""));
+    if (!stop.stop_requested()) ended(state, reason);
     finished_ = true;
   });
 }
@@ -267,8 +274,10 @@ std::string JobRun::waiting_for() const {
   parts.reserve(by_task.size());
   for (const auto& [task, sites] : by_task)
     parts.push_back(fmt::format("waiting for {} to finish {}", list_names(sites), task));
-  const std::scoped_lock lock(mutex_);
-  return parts.empty() ? waiting_ : fmt::to_string(fmt::join(parts, "; "));
+  if (const std::scoped_lock lock(mutex_); parts.empty() && !waiting_.empty()) parts.push_back(waiting_);
+  for (const std::string& agent : broker_.attendance().outdated)
+    parts.push_back(agent + " needs an upgrade: one of its installed plugins must be built again");
+  return fmt::to_string(fmt::join(parts, "; "));
 }
 
 }  // namespace muster

@@ -34,7 +34,7 @@ struct ServerParts {
 /// Runs one job on a thread of its own, from its last checkpoint: it owns the loop over rounds, and it alone commits.
 class JobRun {
  public:
-  /// Called on the job's thread when the job completes or fails, but not when it is stopped.
+  /// Called on the job's thread when the job completes, fails or must be paused, but not when it is stopped.
   using Ended = std::function<void(proto::JobRecord::State state, const std::string& reason)>;
 
   JobRun(const ServerParts& server, proto::JobRecord record, std::shared_ptr<JobArchive> archive);

@@ -11,7 +11,7 @@ proto::Bundle bundle_of(const proto::JobRecord& record) {
   return bundle;
 }
 
-LoadedJob::LoadedJob(const OpenedBundle& bundle, const std::filesystem::path& folder, const CodePolicy& policy)
+LoadedJob::LoadedJob(const OpenedBundle& bundle, const std::filesystem::path& folder, const CodePolicy& policy) try
     : spec(load_job(folder, bundle.overrides)) {
   policy.load_plugins(catalog);
   const std::string objection = policy.objection(code_in(bundle.files), "server.yml");
@@ -24,6 +24,8 @@ LoadedJob::LoadedJob(const OpenedBundle& bundle, const std::filesystem::path& fo
   }
   if (check.model_runs_job_code && !objection.empty())
     throw InputError("the server must run the job's model to get its first weights, but " + objection);
+} catch (const InputError& error) {
+  throw CannotLoadJob(error.what());
 }
 
 }  // namespace muster

@@ -18,6 +18,8 @@ namespace {
 using Record = proto::JobRecord;
 
 constexpr Duration tick(250);
+/// How long a job that is stopped may take to end its thread, before the status says so.
+constexpr Duration time_to_stop = std::chrono::seconds(2);
 /// A job that the server keeps dying under may be the cause, and would otherwise take all other jobs with it.
 constexpr int max_crashes = 5;
 
@@ -60,11 +62,12 @@ Scheduler::Scheduler(const ServerParts& server, Store& store, std::filesystem::p
     jobs_.push_back({record, std::make_shared<JobArchive>(store_, workspace_, record.id())});
   const std::scoped_lock lock(mutex_);
   for (Job& job : jobs_) {
-    const Record& record = job.record;
-    if (is_final(record.state())) continue;
+    index_.put(job.record.id(), {job.archive});
+    if (is_final(job.record.state())) continue;
     try {
-      job.needs = parse_job(record.resolved(), job.archive->job_folder(), {}).sites;
-      if (record.state() == Record::RUNNING) recover(job, unbroken);
+      recover(job, unbroken);
+    } catch (const InputError& error) {
+      hold(job, error.what());
     } catch (const std::exception& error) {
       finish(job, Record::FAILED, error.what());
     }
@@ -73,6 +76,10 @@ Scheduler::Scheduler(const ServerParts& server, Store& store, std::filesystem::p
 }
 
 void Scheduler::recover(Job& job, bool unbroken) {
+  job.needs = parse_job(job.record.resolved(), job.archive->job_folder(), {}).sites;
+  if (const std::string obstacle = outdated_plugins(job.record, *job.archive); !obstacle.empty())
+    return hold(job, obstacle);
+  if (job.record.state() != Record::RUNNING) return;
   const auto last = job.archive->latest();
   const std::int64_t position = last ? last->sequence() : -1;
   if (!job.record.stopped_cleanly() && !unbroken) {
@@ -90,19 +97,23 @@ void Scheduler::recover(Job& job, bool unbroken) {
 
 void Scheduler::close() {
   thread_ = {};
-  std::vector<std::shared_ptr<JobRun>> runs;
-  {
-    const std::scoped_lock lock(mutex_);
-    closed_ = true;
-    runs = std::exchange(stopping_, {});
-    for (Job& job : jobs_) {
-      if (!job.run) continue;
-      runs.push_back(std::exchange(job.run, nullptr));
-      job.record.set_stopped_cleanly(true);
-      save(job);
-    }
+  std::unique_lock lock(mutex_);
+  closed_ = true;
+  for (Job& job : jobs_) {
+    if (!job.run) continue;
+    index_.put(job.record.id(), {job.archive});
+    job.run->stop();
+    stopping_.push_back({std::exchange(job.run, nullptr), Clock::now()});
+    job.record.set_stopped_cleanly(true);
+    save(job);
   }
-  for (const auto& run : runs) run->stop();
+  for (const Stopping& stopping : std::vector(stopping_)) {
+    await_stop(lock, stopping.run->id());
+    if (!stopping.run->finished()) log_.warning("waiting for a component of job {} to return", stopping.run->id());
+  }
+  // A run's thread is joined as the run is destroyed, and may need the lock until then.
+  const std::vector<Stopping> runs = std::exchange(stopping_, {});
+  lock.unlock();
 }
 
 void Scheduler::submit(const proto::Bundle& bundle, const OpenedBundle& opened, Incoming& contents) {
@@ -120,15 +131,17 @@ void Scheduler::submit(const proto::Bundle& bundle, const OpenedBundle& opened, 
     job.record.set_submitter(submitter.name);
     job.record.set_org(submitter.org);
     job.record.set_submitted_at(unix_time());
+    job.record.set_api_version(api_version);
 
     *job.record.mutable_contents() = job.archive->submission().put(files, sha256(files));
     sync_folder(job.archive->folder().parent_path());
     std::optional<proto::Checkpoint> start;
     if (!opened.origin.job.empty()) {
       const JobView origin = view(opened.origin.job);
-      if (!is_final(origin.record.state()))
-        throw Refusal(HttpStatus::conflict, fmt::format("job {} is {}; only a job that has ended can be continued",
-                                                        opened.origin.job, state_name(origin.record.state())));
+      if (!is_final(origin.record.state()) && origin.record.state() != Record::PAUSED)
+        throw Refusal(HttpStatus::conflict,
+                      fmt::format("job {} is {}; only a job that has ended or is paused can be continued",
+                                  opened.origin.job, state_name(origin.record.state())));
       start = carry_over(*origin.archive, opened.origin.round, *job.archive);
     }
     store_.add_job(job.record, start ? &*start : nullptr);
@@ -139,12 +152,13 @@ void Scheduler::submit(const proto::Bundle& bundle, const OpenedBundle& opened, 
   }
   job.archive->open_log(server_.quiet).info("{} submitted {}", submitter.name, job.record.name());
   const std::scoped_lock lock(mutex_);
+  index_.put(opened.id, {job.archive});
   jobs_.push_back(std::move(job));
   schedule();
 }
 
 void Scheduler::abort(const std::string& id, const std::string& reason) {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (at(id).record.state() == Record::ABORTED) return;
   Job& job = unfinished(id);
   // The admin must not hear of an abort that a restart would undo.
@@ -153,10 +167,11 @@ void Scheduler::abort(const std::string& id, const std::string& reason) {
     record.set_reason(reason);
   });
   finish(job, Record::ABORTED, reason);
+  await_stop(lock, id);
 }
 
 void Scheduler::pause(const std::string& id, const std::string& reason) {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   Job& job = unfinished(id);
   if (job.record.state() == Record::PAUSED) return;
   amend(job, [&](Record& record) {
@@ -165,13 +180,16 @@ void Scheduler::pause(const std::string& id, const std::string& reason) {
   });
   job.archive->open_log(server_.quiet).info("the job is paused {}", reason);
   halt(job);
+  await_stop(lock, id);
 }
 
 void Scheduler::resume(const std::string& id) {
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, std::chrono::seconds(2), [&] { return !is_stopping(id); });
+  await_stop(lock, id);
   Job& job = unfinished(id);
   if (job.record.state() != Record::PAUSED) return;
+  if (const std::string obstacle = outdated_plugins(job.record, *job.archive); !obstacle.empty())
+    throw Refusal(HttpStatus::conflict, fmt::format("job {} cannot be resumed: {}", id, obstacle));
   amend(job, [](Record& record) {
     record.set_state(Record::QUEUED);
     record.clear_reason();
@@ -224,6 +242,7 @@ void Scheduler::remove(const std::string& id) {
   const std::shared_ptr<JobArchive> archive = job.archive;
   changed_.wait_for(lock, std::chrono::seconds(10), [&] { return !is_stopping(id); });
   store_.delete_job(id);
+  index_.erase(id);
   jobs_.remove_if([&](const Job& other) { return other.record.id() == id; });
   lock.unlock();
   std::filesystem::remove_all(archive->folder());
@@ -231,7 +250,7 @@ void Scheduler::remove(const std::string& id) {
 }
 
 void Scheduler::wake() {
-  const std::scoped_lock lock(mutex_);
+  // A site's heartbeat calls this, and must not wait for the lock. A wake-up that is missed costs one tick.
   woken_ = true;
   changed_.notify_all();
 }
@@ -242,11 +261,12 @@ void Scheduler::work(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     schedule();
     // A run is destroyed once no request holds it. Its thread needs no lock by then.
-    if (std::erase_if(stopping_, [](const auto& run) { return run->finished() && run.use_count() == 1; }) > 0) {
+    if (std::erase_if(stopping_, [](const Stopping& one) { return one.run->finished() && one.run.use_count() == 1; }) >
+        0) {
       release_freed_memory();
       changed_.notify_all();
     }
-    changed_.wait_for(lock, stop, tick, [this] { return std::exchange(woken_, false); });
+    changed_.wait_for(lock, stop, tick, [this] { return woken_.exchange(false); });
   }
 }
 
@@ -288,10 +308,13 @@ void Scheduler::launch(Job& job, const std::vector<std::string>& agents) {
   job.record.set_stopped_cleanly(false);
   store_.update_job(job.record);
   const auto run = std::make_shared<JobRun>(server_, job.record, job.archive);
+  // A site that hears of the job must find it.
+  index_.put(job.record.id(), {job.archive, run});
   for (const std::string& agent : agents) run->broker().invite(agent);
   run->start([this, id = job.record.id(), ended = run.get()](Record::State state, const std::string& reason) {
     const std::scoped_lock lock(mutex_);
-    if (Job* found = find(id); found != nullptr && found->run.get() == ended) finish(*found, state, reason);
+    if (Job* found = find(id); found != nullptr && found->run.get() == ended)
+      state == Record::PAUSED ? hold(*found, reason) : finish(*found, state, reason);
   });
   job.run = run;
   changed_.notify_all();
@@ -316,12 +339,27 @@ void Scheduler::finish(Job& job, Record::State state, const std::string& reason)
   halt(job);
 }
 
+void Scheduler::hold(Job& job, const std::string& reason) {
+  if (store_.lost() || (job.record.state() == Record::PAUSED && job.record.reason() == reason)) return;
+  job.record.set_state(Record::PAUSED);
+  job.record.set_reason(reason);
+  log_.warning("job {} is paused: {}", job.record.id(), reason);
+  save(job);
+  halt(job);
+}
+
+void Scheduler::await_stop(std::unique_lock<std::mutex>& lock, const std::string& id) {
+  for (const Instant end = Clock::now() + time_to_stop; is_stopping(id) && Clock::now() < end;)
+    changed_.wait_for(lock, Duration(2));
+}
+
 void Scheduler::halt(Job& job) {
+  index_.put(job.record.id(), {job.archive});
   server_.roster.release(job.record.id());
   if (job.run) {
     job.run->stop();
     job.run->broker().close("the job has ended");
-    stopping_.push_back(std::exchange(job.run, nullptr));
+    stopping_.push_back({std::exchange(job.run, nullptr), Clock::now()});
   }
   woken_ = true;
   changed_.notify_all();
@@ -345,7 +383,8 @@ void Scheduler::save(Job& job) {
 }
 
 bool Scheduler::is_stopping(const std::string& id) const {
-  return std::ranges::any_of(stopping_, [&](const auto& run) { return run->id() == id && !run->finished(); });
+  return std::ranges::any_of(stopping_,
+                             [&](const Stopping& one) { return one.run->id() == id && !one.run->finished(); });
 }
 
 Scheduler::Job& Scheduler::unfinished(const std::string& id) {
@@ -367,9 +406,18 @@ Scheduler::Job& Scheduler::at(const std::string& id) {
   throw Refusal(HttpStatus::not_found, fmt::format("there is no job \"{:.64}\"; `muster job list` shows the ids", id));
 }
 
-JobView Scheduler::view_of(const Job& job) {
+JobView Scheduler::view_of(const Job& job) const {
   JobView view{job.record, job.archive, job.run};
-  if (job.run) view.record.set_reason(job.run->waiting_for());
+  view.stuck = std::ranges::any_of(stopping_, [&](const Stopping& one) {
+    return one.run->id() == job.record.id() && !one.run->finished() && Clock::now() - one.since >= time_to_stop;
+  });
+  if (!job.run && job.record.state() != Record::QUEUED) return view;
+  std::vector<std::string> reasons{job.run ? job.run->waiting_for() : job.record.reason()};
+  for (const std::string& site : server_.roster.with_other_protocol())
+    if (job.needs.allows(site) || server_.roster.identity_of(site)->role == Role::edge)
+      reasons.push_back(server_.roster.version_conflict(site));
+  std::erase(reasons, "");
+  view.record.set_reason(fmt::to_string(fmt::join(reasons, "; ")));
   return view;
 }
 
@@ -383,18 +431,6 @@ std::vector<JobView> Scheduler::views() {
   std::vector<JobView> views;
   for (const Job& job : jobs_) views.push_back(view_of(job));
   return views;
-}
-
-std::shared_ptr<JobArchive> Scheduler::archive(const std::string& id) {
-  const std::scoped_lock lock(mutex_);
-  const Job* job = find(id);
-  return job != nullptr ? job->archive : nullptr;
-}
-
-std::shared_ptr<JobRun> Scheduler::running(const std::string& id) {
-  const std::scoped_lock lock(mutex_);
-  const Job* job = find(id);
-  return job != nullptr ? job->run : nullptr;
 }
 
 std::set<std::string> Scheduler::running_jobs() {

@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "server/jobs/job_run.hpp"
+#include "server/jobs/job_index.hpp"
 
 namespace muster {
 
@@ -19,6 +19,8 @@ struct JobView {
   std::shared_ptr<JobArchive> archive;
   /// Null unless it is running.
   std::shared_ptr<JobRun> run;
+  /// The job was stopped a while ago, and its thread has still not ended.
+  bool stuck = false;
 };
 
 /// Keeps the list of jobs, starts each when its sites and a slot are free, and records how it ends.
@@ -48,9 +50,9 @@ class Scheduler {
   JobView view(const std::string& id);
   std::vector<JobView> views();
   /// Null unless the job exists.
-  std::shared_ptr<JobArchive> archive(const std::string& id);
+  std::shared_ptr<JobArchive> archive(const std::string& id) const { return index_.find(id).archive; }
   /// Null unless the job exists and is running.
-  std::shared_ptr<JobRun> running(const std::string& id);
+  std::shared_ptr<JobRun> running(const std::string& id) const { return index_.find(id).run; }
   std::set<std::string> running_jobs();
   /// Returns once the job's state is not `state`, or after `time`.
   void await_change(const std::string& id, proto::JobRecord::State state, Duration time, const std::stop_token& stop);
@@ -65,6 +67,11 @@ class Scheduler {
     bool unsaved = false;
   };
 
+  struct Stopping {
+    std::shared_ptr<JobRun> run;
+    Instant since;
+  };
+
   void work(const std::stop_token& stop);
   // These need the lock held.
   void schedule();
@@ -75,13 +82,17 @@ class Scheduler {
   /// Leaves the job as it was if the store fails.
   void amend(Job& job, const std::function<void(proto::JobRecord&)>& change);
   void recover(Job& job, bool unbroken);
+  /// Pauses a job that cannot go on as it is.
+  void hold(Job& job, const std::string& reason);
   void halt(Job& job);
+  /// Gives the thread of a job that has just been stopped a moment to end.
+  void await_stop(std::unique_lock<std::mutex>& lock, const std::string& id);
   bool is_stopping(const std::string& id) const;
   /// Throws Refusal if the job is in a final state.
   Job& unfinished(const std::string& id);
   Job* find(const std::string& id);
   Job& at(const std::string& id);
-  static JobView view_of(const Job& job);
+  JobView view_of(const Job& job) const;
 
   const ServerParts& server_;
   Store& store_;
@@ -89,13 +100,15 @@ class Scheduler {
 
   const Log log_;
 
+  JobIndex index_;
+  std::atomic<bool> woken_ = false;
+
   std::mutex submitting_;
   std::mutex mutex_;
   std::list<Job> jobs_;
   /// Runs that have been told to stop, until their threads have.
-  std::vector<std::shared_ptr<JobRun>> stopping_;
+  std::vector<Stopping> stopping_;
   std::condition_variable_any changed_;
-  bool woken_ = false;
   bool closed_ = false;
   std::jthread thread_;
 };

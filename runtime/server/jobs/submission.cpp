@@ -1,5 +1,7 @@
 #include "server/jobs/submission.hpp"
 
+#include <fmt/ranges.h>
+
 namespace muster {
 
 SiteNeeds describe_job(proto::JobRecord& record, const proto::Bundle& bundle, const JobArchive& archive,
@@ -10,6 +12,19 @@ SiteNeeds describe_job(proto::JobRecord& record, const proto::Bundle& bundle, co
   record.set_resolved(to_yaml(*loaded.spec.root));
   record.set_rounds(loaded.check.rounds);
   return loaded.spec.sites;
+}
+
+std::string outdated_plugins(const proto::JobRecord& record, const JobArchive& archive) {
+  if (std::max(record.api_version(), 1U) == api_version) return "";
+  std::vector<std::string> plugins = code_in(read_bundle(bundle_of(record)).files).files;
+  std::erase_if(plugins, [](const std::filesystem::path& file) {
+    return file.parent_path() != "plugins" || file.extension() != ".so";
+  });
+  if (plugins.empty()) return "";
+  return fmt::format(
+      "it carries plugins that were built for another version of Muster; build them again, and go on with "
+      "`muster job clone {}{} --replace {}=FILE`",
+      record.id(), archive.latest() ? " --from-round last" : "", fmt::join(plugins, "=FILE --replace "));
 }
 
 proto::Checkpoint carry_over(const JobArchive& from, std::int64_t round, const JobArchive& to) {

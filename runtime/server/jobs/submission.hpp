@@ -14,6 +14,10 @@ namespace muster {
 SiteNeeds describe_job(proto::JobRecord& record, const proto::Bundle& bundle, const JobArchive& archive,
                        const CodePolicy& policy);
 
+/// Why a stored job cannot go on under this Muster, and what to do about it: it carries plugins that were built for
+/// another. Empty if that is not so. It loads no plugin.
+std::string outdated_plugins(const proto::JobRecord& record, const JobArchive& archive);
+
 /// A checkpoint of the job `from`, with its blobs copied, for the job `to` to go on from.
 proto::Checkpoint carry_over(const JobArchive& from, std::int64_t round, const JobArchive& to);
 

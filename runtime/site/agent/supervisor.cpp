@@ -143,29 +143,36 @@ std::optional<proto::Report> Supervisor::keep_working(const std::stop_token& sto
   proto::WorkerSetup setup = admit(std::nullopt, stop);
   log_.info("starting job {}", job_);
   int failed_starts = 0;
+  std::string outdated;
   while (!stop.stop_requested()) {
     const Instant began = Clock::now();
-    const Shift shift = run_worker(setup, stop);
-    if (shift.leave) return shift.leave;
-    if (shift.needs_retunes) {
+    const WorkerEnd ended = run_worker(setup, stop);
+    if (ended.leave) return ended.leave;
+    if (ended.needs_retunes) {
       log_.info("job {} has been retuned", job_);
-      setup = admit(shift.needs_retunes, stop);
+      setup = admit(ended.needs_retunes, stop);
+      continue;
+    }
+    if (!ended.outdated_plugin.empty()) {
+      await_rebuild(ended.outdated_plugin, std::exchange(outdated, ended.outdated_plugin) != ended.outdated_plugin,
+                    stop);
       continue;
     }
     // A worker also ends by itself when the server says that the job has, and then the stop is on its way.
-    if (shift.exit.ok() && AbortSignal(stop).wait_for(std::chrono::seconds(1))) break;
+    if (ended.exit.ok() && AbortSignal(stop).wait_for(std::chrono::seconds(1))) break;
 
-    std::string cause = "the worker process " + shift.exit.describe();
-    if (shift.ignored_abort)
+    std::string cause = "the worker process " + ended.exit.describe();
+    if (ended.ignored_abort)
       cause = fmt::format("the task ignored its abort signal for {}, so {}", format_duration(grace_), cause);
     log_.warning("job {}: {}", job_, cause);
-    // SIGKILL comes from outside, and says nothing about the job.
-    failed_starts = shift.ready ? 0 : failed_starts + (shift.exit.signal == SIGKILL ? 0 : 1);
-    if (failed_starts == max_failed_starts) return leave_report("", cause + " while it was starting");
+    failed_starts = ended.ready ? 0 : failed_starts + 1;
+    if (failed_starts == max_failed_starts)
+      return leave_report("", fmt::format("{} {} times in a row while it was starting{}", cause, failed_starts,
+                                          ended.exit.signal == SIGKILL ? "; it may have run out of memory" : ""));
     proto::Report loss;
     loss.mutable_worker_lost()->set_cause(cause);
-    loss.mutable_worker_lost()->set_aborted(shift.ignored_abort);
-    loss.mutable_worker_lost()->set_killed(!shift.ignored_abort && shift.exit.signal == SIGKILL);
+    loss.mutable_worker_lost()->set_aborted(ended.ignored_abort);
+    loss.mutable_worker_lost()->set_killed(!ended.ignored_abort && ended.exit.signal == SIGKILL);
     // The server must know before a new worker asks for the same task.
     report(loss, true, stop);
     AbortSignal(stop).wait_for(std::chrono::duration_cast<Duration>(began + Duration(200) - Clock::now()));
@@ -173,7 +180,16 @@ std::optional<proto::Report> Supervisor::keep_working(const std::stop_token& sto
   return std::nullopt;
 }
 
-Supervisor::Shift Supervisor::run_worker(const proto::WorkerSetup& setup, const std::stop_token& stop) {
+void Supervisor::await_rebuild(const std::string& cause, bool is_news, const std::stop_token& stop) {
+  if (is_news) log_.error("job {} waits: {}", job_, cause);
+  proto::Report waiting;
+  // The cause names a path of this machine, which the server need not know.
+  waiting.set_outdated_plugin("one of its installed plugins must be built again");
+  report(waiting, false, stop);
+  AbortSignal(stop).wait_for(std::max(fetch_interval_, last_words));
+}
+
+Supervisor::WorkerEnd Supervisor::run_worker(const proto::WorkerSetup& setup, const std::stop_token& stop) {
   auto [ours, theirs] = Link::make_ends();
   Link link(std::move(ours));
   // Declared before the process, so that a send to a frozen worker is freed by its death before the thread is joined.
@@ -190,7 +206,7 @@ Supervisor::Shift Supervisor::run_worker(const proto::WorkerSetup& setup, const 
     tell(message);
   });
 
-  Shift shift;
+  WorkerEnd ended;
   Instant kill_at = Instant::max();
   for (bool open = true; open && Clock::now() < kill_at;) {
     if (stop.stop_requested()) kill_at = std::min(kill_at, Clock::now() + grace_ + last_words);
@@ -201,23 +217,25 @@ Supervisor::Shift Supervisor::run_worker(const proto::WorkerSetup& setup, const 
     const auto bytes = link.receive();
     proto::Report news;
     open = bytes && news.ParseFromString(*bytes);
-    if (news.has_needs_retunes()) shift.needs_retunes = news.needs_retunes();
-    shift.ready = shift.ready || news.ready();
+    if (news.has_needs_retunes()) ended.needs_retunes = news.needs_retunes();
+    if (!news.outdated_plugin().empty()) ended.outdated_plugin = news.outdated_plugin();
+    ended.ready = ended.ready || news.ready();
     if (proto::SideMessage answer; news.ready()) {
       answer.set_topic(caught_up);
       tell(answer);
     }
-    shift.ignored_abort = shift.ignored_abort || news.has_worker_lost();
+    ended.ignored_abort = ended.ignored_abort || news.has_worker_lost();
     if (news.has_worker_lost()) kill_at = Clock::now() + last_words;
     const bool is_leaving = news.leaves_size() > 0;
     if (is_leaving && (news.leaves(0).site().empty() || agent_.sites.size() == 1))
-      shift.leave = news;
-    else if (open && !news.ready() && !news.has_worker_lost() && !news.has_needs_retunes())
+      ended.leave = news;
+    else if (open && !news.ready() && !news.has_worker_lost() && !news.has_needs_retunes() &&
+             news.outdated_plugin().empty())
       report(std::move(news), is_leaving, stop);
   }
   if (!worker.wait_for(Clock::now() < kill_at ? last_words : Duration())) worker.signal(SIGKILL);
-  shift.exit = worker.wait();
-  return shift;
+  ended.exit = worker.wait();
+  return ended;
 }
 
 bool Supervisor::clear_to_leave(proto::Report& report) const {

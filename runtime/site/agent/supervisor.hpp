@@ -33,12 +33,14 @@ class Supervisor {
 
  private:
   /// How one worker process ended.
-  struct Shift {
+  struct WorkerEnd {
     ExitStatus exit;
     bool ready = false;
     bool ignored_abort = false;
     std::optional<proto::Report> leave;
     std::optional<int> needs_retunes;
+    /// Why it could not start, if one of the site's installed plugins must be built again.
+    std::string outdated_plugin;
   };
 
   void supervise(const std::stop_token& stop);
@@ -49,8 +51,10 @@ class Supervisor {
   proto::WorkerSetup admit(std::optional<int> retunes, const std::stop_token& stop);
   /// Returns the report of why the site leaves the job, or nothing if it was stopped.
   std::optional<proto::Report> keep_working(const std::stop_token& stop);
-  Shift run_worker(const proto::WorkerSetup& setup, const std::stop_token& stop);
+  WorkerEnd run_worker(const proto::WorkerSetup& setup, const std::stop_token& stop);
 
+  /// Tells the server that the site waits for a plugin to be built again, and lets some time pass.
+  void await_rebuild(const std::string& cause, bool is_news, const std::stop_token& stop);
   /// Takes out what the policy holds back, and lists the rest in the audit log. Returns whether it may leave.
   bool clear_to_leave(proto::Report& report) const;
   /// Tries once, or if `insist` until it succeeds or is stopped.

@@ -70,6 +70,14 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
   Materials materials(setup);
   const JobSpec& job = materials.job();
   const SiteConfig& first = materials.config(setup.sites(0));
+  try {
+    Catalog installed;
+    first.code.load_plugins(installed);
+  } catch (const OutdatedPlugin& error) {
+    proto::Report report;
+    report.set_outdated_plugin(error.what());
+    return reporter.report(report);
+  }
   ServerChannel channel(
       Client(kit, first.stall_timeout), setup.job(), first.fetch_interval, log,
       [&](const proto::Report& report) { reporter.report(report); }, [&] { reporter.settle(); });
