@@ -21,6 +21,9 @@ target_link_libraries(muster_wire PUBLIC muster_core OpenSSL::SSL PRIVATE Poco::
 muster_layer(secure STATIC)
 target_link_libraries(muster_secure PUBLIC muster_wire)
 
+muster_layer(protocols STATIC)
+target_link_libraries(muster_protocols PUBLIC muster_wire PRIVATE muster_secure)
+
 muster_layer(store STATIC blob_folder.cpp cluster_store.cpp postgres_loader.cpp records.proto sql_store.cpp sqlite.cpp)
 target_link_libraries(muster_store PUBLIC muster_core PRIVATE SQLite3::SQLite3 ${CMAKE_DL_LIBS})
 find_package(libpqxx 8 REQUIRED)
@@ -35,13 +38,13 @@ muster_layer(broker STATIC)
 target_link_libraries(muster_broker PUBLIC muster_wire)
 
 muster_layer(rounds STATIC)
-target_link_libraries(muster_rounds PUBLIC muster_broker muster_secure muster_store)
+target_link_libraries(muster_rounds PUBLIC muster_broker muster_protocols muster_store)
 
 muster_layer(server STATIC)
 target_link_libraries(muster_server PUBLIC muster_rounds muster_client PRIVATE absl::crc32c nlohmann_json::nlohmann_json)
 
 muster_layer(site STATIC)
-target_link_libraries(muster_site PUBLIC muster_client muster_secure PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(muster_site PUBLIC muster_client muster_protocols PRIVATE nlohmann_json::nlohmann_json)
 
 muster_layer(edge STATIC)
 target_link_libraries(muster_edge PUBLIC muster_rounds muster_client)

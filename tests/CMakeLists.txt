@@ -45,7 +45,7 @@ function(muster_suite suite)
   endforeach()
 endfunction()
 
-muster_suite(unit muster_fuzz_targets muster_server muster_site rapidcheck hwy::hwy)
+muster_suite(unit muster_fuzz_targets muster_secure muster_server muster_site rapidcheck hwy::hwy)
 set_property(SOURCE unit/robust_test.cpp PROPERTY COMPILE_OPTIONS -O1) # its reference is cubic
 muster_suite(broker muster_broker rapidcheck)
 muster_suite(rounds muster_rounds)

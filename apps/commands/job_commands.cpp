@@ -3,6 +3,7 @@
 #include <muster/text.hpp>
 
 #include "commands/commands.hpp"
+#include "core/job/retune.hpp"
 #include "terminal/job_progress.hpp"
 #include "terminal/table.hpp"
 #include "wire/routes.hpp"
@@ -118,7 +119,7 @@ void clone(const JobArguments& arguments) {
 
 void retune(const JobArguments& arguments) {
   if (arguments.overrides.empty()) throw InputError("a retune needs at least one --set PATH=VALUE");
-  check_retune(arguments.overrides);
+  std::ranges::for_each(arguments.overrides, check_retune_form);
   Admin admin(arguments.kit);
   if (!arguments.restart) return print_status(admin.retune(arguments.id, arguments.overrides), arguments.json);
   // The new job comes first, so that a change that fails its check leaves the old one running.

@@ -5,6 +5,7 @@
 
 #include "client/client.hpp"
 #include "commands/commands.hpp"
+#include "core/job/job_traits.hpp"
 #include "core/job/task_context.hpp"
 #include "data/census.hpp"
 #include "site/release/privacy_guard.hpp"
@@ -82,7 +83,7 @@ std::string describe_policy(const SiteConfig& config) {
 JobInfo info_of(const std::optional<JobSpec>& job) {
   if (!job) return {.data = {.use = DataSpec::Use::survey}};
   JobInfo info = job->info("check");
-  // With neither a model nor classes, as in boosting, any number may be a label.
+  // With neither a model nor classes, as for boosted trees, any number may be a label.
   if (!job->model && info.data.classes.empty()) info.data.problem = "regression";
   return info;
 }
@@ -93,6 +94,7 @@ class Rehearsal {
   Rehearsal(const Kit& kit, const SiteConfig& config, const std::optional<JobSpec>& job, Catalog& catalog)
       : site_(kit.identity.name),
         job_(job),
+        catalog_(catalog),
         run_({.job = info_of(job),
               .site = site_,
               .model = job ? job->model : std::nullopt,
@@ -105,6 +107,11 @@ class Rehearsal {
     if (job) PrivacyGuard(config.policy, job->terms, run_, site_).check_job();
   }
 
+  std::set<std::string> datasets() const {
+    const std::vector<std::string> used = run_.datasets_used();
+    return {used.begin(), used.end()};
+  }
+
   /// Reads every sample, and returns the table of class counts.
   std::vector<Row> read(const std::string& name) {
     const Census census(context_.dataset(name), context_.job().data);
@@ -115,7 +122,7 @@ class Rehearsal {
       Rows rows(part.split->size());
       std::iota(rows.begin(), rows.end(), 0);
       if (rows.empty() && part.name == "train") throw Error("its train split has no samples");
-      if (job_ && job_->model && job_->datasets_at(site_, "torch.*").contains(name))
+      if (job_ && job_->model && is_read_in_batches(name))
         Samples(context_, name, part.name, model_.meta).stream(64, [](const Batch&, const Rows&) { return true; });
       else
         for (const std::int64_t& row : rows) part.split->read({&row, 1});
@@ -124,15 +131,14 @@ class Rehearsal {
     return table;
   }
 
-  /// LibTorch's executors look for an abort after each batch, so an aborted task is a trial of one batch.
+  /// For an executor that works in batches, a task that is aborted from the start is a trial of one batch.
   std::string try_tasks() {
     std::stop_source aborted;
     aborted.request_stop();
     std::vector<std::string> tried;
     for (const auto& [task, split] : planned_tasks()) {
       Executor* executor = run_.executor(task);
-      if (executor == nullptr || !job_->model || !job_->executor_of(task, site_)->type().starts_with("torch."))
-        continue;
+      if (executor == nullptr || !job_->model || !works_in_batches(*job_->executor_of(task, site_))) continue;
       if (model_.tensors.empty()) model_.tensors = context_.model().initial_weights(context_);
       Payload data = model_;
       data.meta.insert({{"split", split}, {"server_optimizer", true}});
@@ -144,16 +150,30 @@ class Rehearsal {
   }
 
  private:
+  bool works_in_batches(const ComponentEntry& executor) const {
+    const ComponentType* type = catalog_.find_loaded(executor.kind, executor.type());
+    return type != nullptr && type->traits.works_in_batches && matches_any(executor.sites, site_);
+  }
+
+  bool is_read_in_batches(const std::string& dataset) const {
+    return std::ranges::any_of(job_->site.actors, [&](const ComponentEntry& executor) {
+      return executor.dataset() == dataset && works_in_batches(executor);
+    });
+  }
+
+  /// Each task with a split that it reads. A controller that declares nothing is taken to train.
   std::set<std::pair<std::string, std::string>> planned_tasks() const {
-    std::set<std::pair<std::string, std::string>> tasks{{"train", "train"}};
-    for (const ComponentEntry& controller : job_->server.actors)
-      if (const Setting* splits = controller.setting->find("evaluate"))
-        for (const Setting& split : splits->items) tasks.emplace("evaluate", split.key);
+    std::set<std::pair<std::string, std::string>> tasks;
+    for (const JobTerms::ControllerTerms& controller : job_->terms.controllers)
+      for (const auto& [task, traits] : controller.tasks)
+        for (const std::string& split : traits.splits) tasks.emplace(task, split);
+    if (tasks.empty()) tasks.emplace("train", "train");
     return tasks;
   }
 
   std::string site_;
   const std::optional<JobSpec>& job_;
+  Catalog& catalog_;
   DurableState state_;
   ComponentHost run_;
   TaskContext context_;
@@ -162,8 +182,8 @@ class Rehearsal {
 
 /// With a job, those that it names for this site.
 std::set<std::string> datasets_to_read(const SiteConfig& config, const std::optional<JobSpec>& job,
-                                       const std::string& site) {
-  if (job) return job->datasets_at(site);
+                                       const Rehearsal& rehearsal) {
+  if (job) return rehearsal.datasets();
   std::set<std::string> names;
   for (const ComponentEntry& entry : config.own.datasets)
     if (matches_any(config.policy.datasets, entry.id())) names.insert(entry.id());
@@ -176,7 +196,7 @@ void run_site_check(const SiteCheckArguments& arguments) {
   const SiteConfig config = SiteConfig::load(arguments.site.config_file("site.yml"));
   config.check();
   const JobCode code = arguments.job.empty() ? JobCode() : code_in(read_job_folder(arguments.job).list);
-  const auto job =
+  auto job =
       arguments.job.empty() ? std::nullopt : std::optional(load_job(arguments.job, {}, arguments.job / "job.yml"));
   Catalog catalog;
   config.code.load_plugins(catalog);
@@ -191,8 +211,11 @@ void run_site_check(const SiteCheckArguments& arguments) {
     if (const std::string objection = config.code.objection(code, "site.yml"); !objection.empty())
       throw Error("the job would be refused: " + objection);
     if (job && !job->sites.allows(kit.identity.name)) throw Error("the job's sites.only leaves this site out");
-    if (job) config.policy.check_job(*job, kit.identity.name);
-    if (job) load_job_plugins(catalog, job->folder);
+    if (job) {
+      load_job_plugins(catalog, job->folder);
+      add_traits(*job, catalog);
+      config.policy.check_job(*job, kit.identity.name);
+    }
     rehearsal.emplace(kit, config, job, catalog);
     return describe_policy(config);
   });
@@ -203,7 +226,7 @@ void run_site_check(const SiteCheckArguments& arguments) {
       return fmt::format("epsilon {:.4g} of {:g} is spent", ledger.epsilon_spent(name, budget.delta), budget.epsilon);
     });
   bool readable = true;
-  for (const std::string& name : datasets_to_read(config, job, kit.identity.name)) {
+  for (const std::string& name : datasets_to_read(config, job, *rehearsal)) {
     std::vector<Row> table;
     readable = list.check("dataset " + name, [&]() -> std::string {
       table = rehearsal->read(name);

@@ -2,6 +2,7 @@
 
 #include "admin.hpp"
 #include "commands/commands.hpp"
+#include "core/job/job_traits.hpp"
 #include "site/release/privacy_guard.hpp"
 #include "site/site_config.hpp"
 #include "terminal/table.hpp"
@@ -19,12 +20,14 @@ struct SiteInspectArguments {
 std::string verdict_on(const OpenedBundle& bundle, const SiteInspectArguments& arguments, const std::string& site) {
   const SiteConfig config = SiteConfig::load(arguments.site.config_file("site.yml"));
   try {
-    const JobSpec job = load_job(arguments.out, bundle.overrides);
+    JobSpec job = load_job(arguments.out, bundle.overrides);
+    Catalog built_in;
+    add_traits(job, built_in);
     config.policy.check_job(job, site);
     std::string budgeted;
     for (const std::string& dataset : job.datasets_at(site))
       if (config.policy.privacy_budget.contains(dataset)) budgeted = dataset;
-    PrivacyGuard::check_terms(config.policy, job.terms, budgeted);
+    PrivacyGuard::check_terms(config.policy, job.terms, site, budgeted);
     config.check_origin(bundle.signer, code_in(bundle.files));
     return "finds nothing to refuse in its files; each task and result is checked again as it runs";
   } catch (const PolicyRefusal& refusal) {

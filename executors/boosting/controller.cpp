@@ -26,7 +26,12 @@ class Boosting final : public Controller {
   Names tasks() const override {
     return {"boost.describe", "boost.values", "boost.ranks", "boost.histograms", "boost.evaluate"};
   }
+  TaskTraits task_traits(const std::string& task) const override {
+    return {.release = task == "boost.histograms" ? ReleaseKind::sum : ReleaseKind::summary};
+  }
+
   void check(const JobInfo& job) const override {
+    if (job.has_model) throw InputError("boosting grows its own model, so the job cannot have a \"model\"");
     params_.objective_for(job.data);
     if (secure_) secure_->check(job.min_sites);
   }

@@ -49,7 +49,9 @@ class Booster final : public Executor {
   explicit Booster(Options& options)
       : dataset_(options.required<std::string>("dataset", "the name of a table in site.yml")) {}
 
-  bool summarizes(const std::string& task) const override { return task != "boost.histograms"; }
+  std::optional<ReleaseKind> releases(const std::string& task) const override {
+    return task == "boost.histograms" ? ReleaseKind::sum : ReleaseKind::summary;
+  }
 
   Payload execute(const std::string& task, Payload data, Context& context, const AbortSignal& abort) override {
     // The labels were checked for the objective that they were read under.

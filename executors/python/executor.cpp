@@ -79,6 +79,11 @@ class Python final : public Executor {
       options.reject("script", fmt::format("the script must be a .py file in the job's folder, and {} is none", name_));
   }
 
+  void check_task(const std::string& /*task*/, const TaskTraits& asked) const override {
+    if (asked.control_variates)
+      throw InputError("scaffold needs a trainer that applies control variates, which a script does not");
+  }
+
   Payload execute(const std::string& task, Payload data, Context& context, const AbortSignal& abort) override {
     const std::scoped_lock lock(mutex_);
     if (!script_) start(context);

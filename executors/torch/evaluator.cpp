@@ -56,7 +56,8 @@ class Evaluator final : public Executor {
 }  // namespace
 
 void add_evaluator(Registry& registry) {
-  registry.add<Evaluator>("torch.evaluator", "Scores the job's model, as counts and sums that the server pools.");
+  registry.add<Evaluator>("torch.evaluator", "Scores the job's model, as counts and sums that the server pools.",
+                          {.works_in_batches = true});
 }
 
 }  // namespace muster::torch_module

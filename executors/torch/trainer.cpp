@@ -274,7 +274,8 @@ class Trainer final : public Executor {
 }  // namespace
 
 void add_trainer(Registry& registry) {
-  registry.add<Trainer>("torch.trainer", "Trains the job's model for classification, regression or segmentation.");
+  registry.add<Trainer>("torch.trainer", "Trains the job's model for classification, regression or segmentation.",
+                        {.works_in_batches = true});
 }
 
 }  // namespace muster::torch_module

@@ -231,7 +231,8 @@ class AlphaFed final : public Average {
 void add_average(Registry& registry) {
   registry.add<AlphaFed>("alpha_fed",
                          "Gives each edge, or each site that has none, its own blend of its model and the others'.");
-  registry.add<Average>("average", "The mean of the sites' models, weighted by their sample counts.");
+  registry.add<Average>("average", "The mean of the sites' models, weighted by their sample counts.",
+                        {.averages_at_edges = true});
 }
 
 }  // namespace muster::aggregators

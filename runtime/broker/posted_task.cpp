@@ -21,13 +21,12 @@ const EncodedTensors& TensorEncoder::encode(const std::vector<Tensor>& tensors) 
 }
 
 void PostedTask::encode(TensorEncoder& encoder, const std::string& job, const std::string& server,
-                        const Metadata& properties, const std::optional<Compression>& compression) {
+                        const Metadata& properties, const std::vector<Tensor>& sent, const PackedList& packed) {
   *message.mutable_head() = encode_head(data);
-  const bool compresses = compression && data.kind == PayloadKind::weights;
-  const EncodedTensors& encoded = encoder.encode(
-      compresses ? compress(data.tensors, *compression, 0, *message.mutable_head()->mutable_packed()) : data.tensors);
+  *message.mutable_head()->mutable_packed() = packed;
+  const EncodedTensors& encoded = encoder.encode(sent);
   tensors = encoded.blob;
-  plain_bytes = compresses ? encode_tensors(data.tensors).size() : tensors.size();
+  plain_bytes = packed.empty() ? tensors.size() : encode_tensors(data.tensors).size();
   saved_bytes = static_cast<std::int64_t>(plain_bytes - tensors.size());
   message.set_name(info.name);
   message.set_controller(info.controller);

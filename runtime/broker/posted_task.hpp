@@ -42,9 +42,10 @@ struct PostedTask {
   /// What compression spares each fetch.
   std::int64_t saved_bytes = 0;
 
-  /// Fills in `message` and `tensors`, and with them the task's key.
+  /// Fills in `message` and `tensors`, and with them the task's key. `sent` are the tensors in the form that they
+  /// travel in, and `packed` says how they decode to those of `data`.
   void encode(TensorEncoder& encoder, const std::string& job, const std::string& server, const Metadata& properties,
-              const std::optional<Compression>& compression = {});
+              const std::vector<Tensor>& sent, const PackedList& packed = {});
 };
 
 /// Where a fetch goes on, if its sender has a part of this task's tensors already.

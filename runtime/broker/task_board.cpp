@@ -1,5 +1,7 @@
 #include "broker/task_board.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 namespace muster {
@@ -64,7 +66,13 @@ Assignment TaskBoard::answer(std::uint64_t id) {
 std::optional<Assignment> TaskBoard::withdraw(std::uint64_t id) {
   Assignment* assignment = find(id);
   if (assignment == nullptr) return std::nullopt;
-  if (assignment->fetched && assignment->task->collect_late) {
+  // A site takes its tasks in order, so one that owes a late result has not begun this one. Only its edge has fetched
+  // it.
+  const auto is_owed = [&](std::uint64_t other) {
+    return other != id && open_.at(other).late && open_.at(other).site == assignment->site;
+  };
+  if (assignment->fetched && assignment->task->collect_late &&
+      std::ranges::none_of(queues_.at(assignment->agent), is_owed)) {
     assignment->late = true;
     return std::nullopt;
   }

@@ -65,6 +65,7 @@ class TaskBoard {
   Objection objection(const std::string& agent, const proto::Result& result) const;
   /// Removes an assignment that has its answer.
   Assignment answer(std::uint64_t id);
+  /// An assignment that collects late results stays open if it is fetched, but only one for each site.
   /// Returns the assignment if a site is at work on it in vain, and should be told to stop.
   std::optional<Assignment> withdraw(std::uint64_t id);
 

@@ -4,23 +4,14 @@
 
 #include "core/base/digest.hpp"
 #include "core/tensor/payload_codec.hpp"
-#include "core/tensor/safetensors.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
 namespace {
 
-/// A site's words go into logs and records, so they are kept short.
-constexpr std::size_t max_cause = 2000;
-
 /// A worker that is killed from outside costs its task nothing: the next one fetches it. The bound is for a task that
 /// the system kills each time, for its memory.
 constexpr int max_kills = 2;
-
-std::size_t largest_result(const PostedTask& task, const ResultLimit& limit) {
-  const std::size_t extra = task.accept.same_tensors ? max_header_bytes : limit.extra_mb << 20U;
-  return static_cast<std::size_t>(limit.ratio * static_cast<double>(task.plain_bytes)) + extra;
-}
 
 }  // namespace
 
@@ -69,12 +60,16 @@ Outgoing TaskBroker::fetch(const std::string& agent, const proto::Fetch& request
   return with_tensors(reply.SerializeAsString(), *assignment->task, request);
 }
 
+void TaskBroker::announce_news() {
+  woken_ = true;
+  news_.notify_all();
+}
+
 void TaskBroker::join(const std::string& agent) {
   attendance_.outdated.erase(agent);
   if (!attendance_.joined.insert(agent).second) return;
   ++traffic_.joins;
-  woken_ = true;
-  news_.notify_all();
+  announce_news();
 }
 
 Outgoing TaskBroker::with_tensors(std::string control, const PostedTask& task, const proto::Fetch& request) {
@@ -91,107 +86,6 @@ std::optional<Blob> TaskBroker::tensors(const std::string& digest) const {
   for (const auto& [id, assignment] : board_.open())
     if (assignment.task->message.digest() == digest) return assignment.task->tensors;
   return std::nullopt;
-}
-
-Objection TaskBroker::objection(const std::string& agent, const proto::Result& result) const {
-  if (result.parts().empty()) return board_.objection(agent, result);
-  std::set<std::uint64_t> ids;
-  for (const proto::Result& part : result.parts()) {
-    if (Objection why = board_.objection(roster_.agent_of(part.site()), part); !why.kind.empty()) return why;
-    const auto& task = board_.open().at(part.assignment()).task;
-    if (!ids.insert(part.assignment()).second || !ids.contains(result.assignment()) ||
-        task != board_.open().at(result.assignment()).task ||
-        (ids.size() > 1 && task->message.at_edges() == static_cast<std::uint32_t>(AtEdges::forward)))
-      return {"wrong_site", "its parts cannot be summed"};
-  }
-  return {};
-}
-
-void TaskBroker::accept(proto::Result result, const Bytes& contents) {
-  const auto take = [this](proto::Result& one, const Bytes& tensors, const std::shared_ptr<const EdgeBatch>& shared) {
-    one.set_cause(one.cause().substr(0, max_cause));
-    // An earlier part may have ended the run of the same site.
-    if (board_.find(one.assignment()) != nullptr) arrive(one.assignment(), one, tensors, shared);
-    if (one.ends_run()) take_leave(roster_.agent_of(one.site()), {one.site()}, one.cause());
-  };
-  if (result.parts().empty()) return take(result, contents, nullptr);
-  std::size_t size = contents.size();
-  for (const proto::FileEntry& file : result.files().files())
-    if (__builtin_sub_overflow(size, file.size(), &size)) throw InputError("the result's files are cut short");
-  const auto shared = std::make_shared<const EdgeBatch>(result.parts_size(), result.edge_record(), result.files(),
-                                                        contents.slice(size, contents.size() - size));
-  for (proto::Result& part : *result.mutable_parts()) take(part, contents.slice(0, size), shared);
-}
-
-proto::Receipt TaskBroker::refuse(const std::string& agent, const proto::Result& result, const Objection& why) {
-  ++traffic_.refused_results[why.kind];
-  // A site that was told to stop confirms it, which is no news.
-  if (result.status() != static_cast<std::uint32_t>(Status::task_aborted))
-    log_.warning("refused a result from {}: {}", agent, why.text);
-  proto::Receipt receipt;
-  receipt.set_verdict(proto::Receipt::REFUSED);
-  receipt.set_reason(why.text);
-  return receipt;
-}
-
-proto::Receipt TaskBroker::receive(const std::string& agent, proto::Result result, Incoming& request) {
-  const std::uint64_t id = result.assignment();
-  std::unique_lock lock(mutex_);
-  if (const Objection why = objection(agent, result); !why.kind.empty()) return refuse(agent, result, why);
-  if (const std::size_t most = largest_result(*board_.find(id)->task, limit_); result.size() > most) {
-    const Objection why{
-        "too_large",
-        fmt::format("it has {} bytes, and the limit for its task is {} (limits.result_ratio and result_extra_mb)",
-                    result.size(), most)};
-    fail(id, Status::refused, why.text);
-    return refuse(agent, result, why);
-  }
-  std::shared_ptr<Upload>& current = uploads_[id];
-  if (!current || !current->is(result.upload(), result.size()))
-    current = std::make_shared<Upload>(result.upload(), result.size(), spool_);
-  const std::shared_ptr<Upload> upload = current;
-  lock.unlock();
-
-  proto::Receipt receipt;
-  try {
-    receipt.set_offset(upload->receive(result.offset(), request));
-  } catch (const NetworkError&) {
-    throw;
-  } catch (const InputError&) {
-    throw;
-  } catch (const Error& error) {
-    lock.lock();
-    spool_failure_ = fmt::format("cannot keep the result of {}: {}", result.site(), error.what());
-    news_.notify_all();
-    throw;
-  }
-  if (receipt.offset() < result.size()) return receipt;
-
-  lock.lock();
-  if (const Objection why = objection(agent, result); !why.kind.empty()) return refuse(agent, result, why);
-  traffic_.bytes_up += result.size();
-  accept(std::move(result), upload->contents());
-  receipt.set_verdict(proto::Receipt::RECEIVED);
-  return receipt;
-}
-
-void TaskBroker::arrive(std::uint64_t id, proto::Result message, Bytes tensors,
-                        std::shared_ptr<const EdgeBatch> shared) {
-  uploads_.erase(id);
-  Arrival arrival{board_.answer(id), std::move(message), std::move(tensors), std::move(shared)};
-  if (arrival.assignment.origin != 0)
-    relayed_.push_back(std::move(arrival));
-  else
-    inbox_.push_back(std::move(arrival));
-  news_.notify_all();
-}
-
-void TaskBroker::fail(std::uint64_t id, Status status, const std::string& cause) {
-  proto::Result message;
-  message.set_status(static_cast<std::uint32_t>(status));
-  message.set_cause(cause.substr(0, max_cause));
-  arrive(id, std::move(message), {});
-  assignments_changed();
 }
 
 void TaskBroker::take_leave(const std::string& agent, const std::vector<std::string>& sites, const std::string& cause) {
@@ -222,8 +116,7 @@ void TaskBroker::remove_sites(const std::string& agent, const std::vector<std::s
   for (const std::uint64_t id : board_.open_for(agent))
     if (attendance_.left.contains(board_.find(id)->site)) fail(id, Status::execution_exception, sentence);
   if (all_left(agent)) roster_.release(agent, job_);
-  woken_ = true;
-  news_.notify_all();
+  announce_news();
 }
 
 void TaskBroker::report(const std::string& agent, const proto::Report& report) {
@@ -293,20 +186,11 @@ void TaskBroker::withdraw(std::uint64_t id) {
   }
 }
 
-void TaskBroker::drop_attempt(const TaskInfo& round) {
+void TaskBroker::drop(std::uint64_t id) {
   const std::scoped_lock lock(mutex_);
-  const auto belongs = [&](const Assignment& assignment) {
-    return assignment.origin == 0 && assignment.task->info.controller == round.controller &&
-           assignment.task->info.round == round.round;
-  };
-  std::erase_if(inbox_, [&](const Arrival& arrival) { return belongs(arrival.assignment); });
-  std::vector<std::uint64_t> ids;
-  for (const auto& [id, assignment] : board_.open())
-    if (belongs(assignment)) ids.push_back(id);
-  for (const std::uint64_t id : ids) {
-    uploads_.erase(id);
-    send_abort(board_.remove(id));
-  }
+  if (board_.find(id) == nullptr) return;
+  uploads_.erase(id);
+  send_abort(board_.remove(id));
   assignments_changed();
 }
 
@@ -326,11 +210,8 @@ bool TaskBroker::is_open(std::uint64_t id) {
          std::ranges::any_of(inbox_, [id](const Arrival& arrival) { return arrival.assignment.id == id; });
 }
 
-std::optional<Arrival> TaskBroker::take(Instant deadline, const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  if (deadline > Clock::now())
-    news_.wait_until(lock, stop, deadline, [this] { return woken_ || !inbox_.empty() || !spool_failure_.empty(); });
-  woken_ = false;
+std::optional<Arrival> TaskBroker::take() {
+  const std::scoped_lock lock(mutex_);
   if (!spool_failure_.empty()) throw Error(spool_failure_);
   if (inbox_.empty()) return std::nullopt;
   Arrival arrival = std::move(inbox_.front());
@@ -338,10 +219,10 @@ std::optional<Arrival> TaskBroker::take(Instant deadline, const std::stop_token&
   return arrival;
 }
 
-void TaskBroker::await_attendance(Instant deadline, const std::stop_token& stop) {
+bool TaskBroker::await_news(Instant deadline, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  news_.wait_until(lock, stop, deadline, [this] { return woken_; });
-  woken_ = false;
+  if (deadline > Clock::now()) news_.wait_until(lock, stop, deadline, [this] { return woken_; });
+  return std::exchange(woken_, false);
 }
 
 void TaskBroker::sort_by_arrival(std::vector<std::string>& sites) const {
@@ -354,8 +235,7 @@ void TaskBroker::sort_by_arrival(std::vector<std::string>& sites) const {
 
 void TaskBroker::wake() {
   const std::scoped_lock lock(mutex_);
-  woken_ = true;
-  news_.notify_all();
+  announce_news();
 }
 
 void TaskBroker::notify(const std::string& agent, const std::string& text) {

@@ -15,12 +15,16 @@
 
 namespace muster {
 
-/// What the results in one message of an edge have in common, beside their tensors.
+/// What the results in one message of an edge have in common.
 struct EdgeBatch {
   std::size_t parts = 0;
+  /// If the edge has run rounds of its own: a proto::EdgeRecord, and its best models as files.
   std::string edge_record;
   proto::FileList files;
   Bytes contents;
+
+  /// Whether the results share one set of tensors, which is their mean.
+  bool is_mean() const { return parts > 1; }
 };
 
 /// An answer whose framing, sender and task are in order. Its contents have yet to be checked.
@@ -29,7 +33,7 @@ struct Arrival {
   proto::Result message;
   Bytes tensors;
   /// Null unless it came through an edge.
-  std::shared_ptr<const EdgeBatch> shared;
+  std::shared_ptr<const EdgeBatch> batch;
 };
 
 /// Requests and bytes since they were last taken.
@@ -80,14 +84,14 @@ class TaskBroker {
   /// For an edge: the assignments of one task to the sites below it. It too holds the request.
   Outgoing assignments(const std::string& edge, const proto::AssignmentsRequest& request, const Incoming& message,
                        const std::stop_token& stop);
-  /// For a follower: those of an open task.
+  /// The tensors of the open task with this digest. A follower fetches them once for all of its sites.
   std::optional<Blob> tensors(const std::string& digest) const;
   /// These agents below the edge have asked it for a task.
   void attend(const std::string& edge, const std::vector<std::string>& joined);
 
   // For the controller.
 
-  /// While one lives, edges get no relayed assignments, so that they get all of a task's at once.
+  /// While one of these lives, edges are handed no assignments, so that they get all of a task's in one message.
   class Posting {
    public:
     explicit Posting(TaskBroker& broker);
@@ -105,15 +109,17 @@ class TaskBroker {
   void withdraw(std::uint64_t id);
   /// Returns whether it did.
   bool withdraw_unless_fetched(std::uint64_t id);
+  /// Whether its answer can still be taken.
   bool is_open(std::uint64_t id);
-  /// Forgets all that a failed attempt left, since the next one asks for the same work again.
-  void drop_attempt(const TaskInfo& round);
+  /// Like withdraw, but also for an assignment that collects late results.
+  void drop(std::uint64_t id);
   /// Takes a site out of the job. `sentence` names it and says why.
   void leave_out(const std::string& site, const std::string& sentence);
-  /// Waits until `deadline` for an arrival, or for wake(). Throws Error if results cannot be stored.
-  std::optional<Arrival> take(Instant deadline, const std::stop_token& stop);
-  /// Waits until `deadline` for someone to join or leave.
-  void await_attendance(Instant deadline, const std::stop_token& stop);
+  /// The oldest answer that has not been taken. It does not wait. Throws Error if results cannot be stored.
+  std::optional<Arrival> take();
+  /// Waits until `deadline` for news since the last call: an answer, a site that joins or leaves, or wake(). Returns
+  /// whether there is any.
+  bool await_news(Instant deadline, const std::stop_token& stop);
   void wake();
   /// Puts the sites that are waiting for a task first, in the order in which they asked.
   void sort_by_arrival(std::vector<std::string>& sites) const;
@@ -146,8 +152,12 @@ class TaskBroker {
   void abort_at(const std::string& site, std::uint64_t origin);
 
  private:
+  /// A site's words go into logs and records, so they are kept short.
+  static constexpr std::size_t max_cause = 2000;
+
   // These need the lock held.
   void join(const std::string& agent);
+  void announce_news();
   /// Puts in what differs by site.
   void address(proto::Task& task, const Assignment& assignment) const;
   Outgoing with_tensors(std::string control, const PostedTask& task, const proto::Fetch& request);
@@ -157,7 +167,7 @@ class TaskBroker {
   Objection objection(const std::string& agent, const proto::Result& result) const;
   void accept(proto::Result result, const Bytes& contents);
   void fail(std::uint64_t id, Status status, const std::string& cause);
-  void arrive(std::uint64_t id, proto::Result message, Bytes tensors, std::shared_ptr<const EdgeBatch> shared = {});
+  void arrive(std::uint64_t id, proto::Result message, Bytes tensors, std::shared_ptr<const EdgeBatch> batch = {});
   void take_leave(const std::string& agent, const std::vector<std::string>& sites, const std::string& cause);
   void remove_sites(const std::string& agent, const std::vector<std::string>& sites, const std::string& sentence);
   bool all_left(const std::string& agent) const;

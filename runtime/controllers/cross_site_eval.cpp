@@ -56,6 +56,11 @@ class CrossSiteEval final : public Controller {
   int rounds() const override { return 1; }
   std::vector<std::string> tasks() const override { return {model_task_, "evaluate"}; }
 
+  TaskTraits task_traits(const std::string& task) const override {
+    if (task == model_task_) return {.release = ReleaseKind::own_model, .splits = {"train"}};
+    return {.release = ReleaseKind::evaluation, .splits = {split_}};
+  }
+
   void run_round(Round& round) override {
     pool_statistics(round, [&](Task task) { return round.broadcast(std::move(task)); });
     Matrix matrix(round.sites());
@@ -81,7 +86,8 @@ class CrossSiteEval final : public Controller {
 
 void add_cross_site_eval(Registry& registry) {
   registry.add<CrossSiteEval>("cross_site_eval",
-                              "Scores the global model and each site's own on each site's data, into cross_site.csv.");
+                              "Scores the global model and each site's own on each site's data, into cross_site.csv.",
+                              {.helpers = statistics_helper});
 }
 
 }  // namespace muster::controllers

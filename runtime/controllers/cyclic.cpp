@@ -27,6 +27,8 @@ class Cyclic final : public Controller {
   RoundPolicy policy() const override { return policy_; }
   std::vector<std::string> tasks() const override { return evaluation_.with_task({"train"}); }
 
+  TaskTraits task_traits(const std::string& task) const override { return evaluation_.traits_of(task); }
+
   void run_round(Round& round) override {
     pool_statistics(round, [&](Task task) { return round.broadcast(std::move(task)); });
     std::vector<std::string> order = round.sites();
@@ -63,7 +65,8 @@ class Cyclic final : public Controller {
 }  // namespace
 
 void add_cyclic(Registry& registry) {
-  registry.add<Cyclic>("cyclic", "The model goes from site to site, and each trains it in turn.");
+  registry.add<Cyclic>("cyclic", "The model goes from site to site, and each trains it in turn.",
+                       {.helpers = statistics_helper});
 }
 
 }  // namespace muster::controllers

@@ -105,6 +105,13 @@ Evaluation::Evaluation(Options& options) {
   std::rotate(plans_.begin(), watched, watched + 1);
 }
 
+TaskTraits Evaluation::traits_of(const std::string& task) const {
+  if (task == "train") return {.release = ReleaseKind::update, .splits = {"train"}};
+  TaskTraits traits{.release = ReleaseKind::evaluation};
+  for (const Plan& plan : plans_) traits.splits.push_back(plan.split);
+  return traits;
+}
+
 Names Evaluation::with_task(Names tasks) const {
   if (!plans_.empty()) tasks.emplace_back("evaluate");
   return tasks;

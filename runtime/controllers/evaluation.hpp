@@ -26,6 +26,9 @@ class Evaluation {
 
   /// `tasks`, and "evaluate" if there is anything to evaluate.
   std::vector<std::string> with_task(std::vector<std::string> tasks) const;
+  /// Of the tasks "train" and "evaluate".
+  TaskTraits traits_of(const std::string& task) const;
+
   /// Scores the round's model on each split that is due, records the metrics and keeps the best models. All splits are
   /// due in the last round, also if early stopping makes it so.
   void run(Round& round, const Ask& ask) const;

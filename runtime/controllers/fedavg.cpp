@@ -29,7 +29,23 @@ class Stepping final : public Aggregator {
 class FedAvg final : public Controller {
  public:
   explicit FedAvg(Options& options)
-      : rounds_(options.required<int>("rounds", "how many rounds to train for", at_least(1))),
+      : FedAvg(options, options.required<int>("rounds", "how many rounds to train for", at_least(1))) {}
+
+  /// The rounds that an edge runs among its own sites, for the job's controller whose entry is `above`.
+  static std::shared_ptr<Controller> at_edge(Options& above, const EdgeShare& share) {
+    const int count = read_edge_count(above).value_or(0);
+    if (count == 0 || share.job_rounds > std::numeric_limits<int>::max() / count)
+      throw Error("the job gives this edge no rounds to run");
+    Options& own = above.section("edge", "");
+    const bool has_patience = std::ranges::count(own.keys(), "wait_for_sites") > 0;
+    const auto controller = std::make_shared<FedAvg>(own, share.job_rounds * count);
+    controller->rules_.fit_to(share);
+    if (!has_patience) controller->policy_.wait_for_sites = RoundPolicy::read(above).wait_for_sites;
+    return controller;
+  }
+
+  FedAvg(Options& options, int rounds)
+      : rounds_(rounds),
         aggregator_(options.component<Aggregator>("aggregator", "average", "how results become the next model")),
         scaffold_(options.get("scaffold", false, "corrects each site's drift with control variates")),
         evaluation_(options),
@@ -59,6 +75,15 @@ class FedAvg final : public Controller {
   RoundPolicy policy() const override { return policy_; }
   std::vector<std::string> tasks() const override {
     return (edges_evaluate_ ? *edges_evaluate_ : evaluation_).with_task({"train"});
+  }
+
+  TaskTraits task_traits(const std::string& task) const override {
+    TaskTraits traits = (edges_evaluate_ ? *edges_evaluate_ : evaluation_).traits_of(task);
+    if (edges_evaluate_ && task != "train")
+      std::ranges::copy(evaluation_.traits_of(task).splits, std::back_inserter(traits.splits));
+    traits.rounds_at_edges = task == "train" && edge_rounds_;
+    traits.control_variates = task == "train" && scaffold_;
+    return traits;
   }
 
   void check(const JobInfo& job) const override {
@@ -92,10 +117,14 @@ class FedAvg final : public Controller {
   /// Whether nothing looks at a single site's update.
   bool needs_only_mean() const { return aggregator_->needs_only_mean() && !scaffold_ && !collusion_ && !secure_; }
 
+  static std::optional<int> read_edge_count(Options& options) {
+    return options.optional<int>("edge_rounds", "rounds that each edge runs among its own sites, for each of these",
+                                 {.min = 1, .max = 1e6});
+  }
+
   /// The edges run a controller of their own with these options, so here they are only checked.
   void read_edge_rounds(Options& options) {
-    edge_rounds_ = options.optional<int>(
-        "edge_rounds", "rounds that each edge runs among its own sites, for each of these", {.min = 1, .max = 1e6});
+    edge_rounds_ = read_edge_count(options);
     if (edge_rounds_ && !needs_only_mean())
       options.reject("edge_rounds",
                      "an edge sends the mean of its rounds, so edge_rounds go with no robust rule, scaffold, attack or "
@@ -148,7 +177,8 @@ class FedAvg final : public Controller {
 }  // namespace
 
 void add_fedavg(Registry& registry) {
-  registry.add<FedAvg>("fedavg", "A cohort of sites trains the model, and their results are aggregated.");
+  registry.add<FedAvg>("fedavg", "A cohort of sites trains the model, and their results are aggregated.",
+                       {.helpers = statistics_helper, .edge_rounds = FedAvg::at_edge});
 }
 
 }  // namespace muster::controllers

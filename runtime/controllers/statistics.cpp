@@ -52,6 +52,14 @@ class Statistics final : public Executor {
 
 }  // namespace
 
+std::vector<HelperTask> statistics_helper(const JobInfo& job) {
+  if (job.data.numeric_columns().size() == job.data.statistics.size()) return {};
+  return {{.name = "statistics",
+           .beside = "train",
+           .type = "statistics",
+           .sends = "a table's statistics; give each numeric column's under data.statistics"}};
+}
+
 void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask) {
   const std::vector<std::string> columns = round.context().job().data.numeric_columns();
   Metadata& meta = round.model().meta;

@@ -1,16 +1,17 @@
 #include "edge/edge_job.hpp"
 
+#include "client/tensor_cache.hpp"
 #include "core/tensor/payload_codec.hpp"
 #include "edge/edge_rounds.hpp"
+#include "edge/result_sender.hpp"
 #include "rounds/round_host.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
 namespace {
 
-constexpr Duration retry_wait = std::chrono::seconds(2);
 /// How often a sum that may not wait for ever is looked at.
-constexpr Duration look_again(50);
+constexpr Duration poll_interval(50);
 
 AtEdges treatment_of(const PostedTask& task) { return static_cast<AtEdges>(task.message.at_edges()); }
 
@@ -57,33 +58,36 @@ Outgoing EdgeJob::submission(const std::stop_token& stop) {
   return *submission_;
 }
 
-JobSpec EdgeJob::spec_with(int retunes, const std::stop_token& stop) {
-  for (Backoff backoff(edge_.log, retry_wait); !stop.stop_requested();) {
+Outgoing EdgeJob::await_submission(const std::stop_token& stop) {
+  for (Backoff backoff(edge_.log, edge_retry_wait); !stop.stop_requested();) {
     try {
-      const Outgoing given = submission(stop);
-      proto::Bundle bundle;
-      if (!bundle.ParseFromString(given.control)) throw Error("the job's manifest is malformed");
-      keep_retunes(bundle, retunes);
-      // The edge runs none of the job's code, and each site checks the signatures.
-      const OpenedBundle opened = read_bundle(bundle);
-      std::size_t offset = 0;
-      for (const proto::FileEntry& file : opened.files.files()) {
-        if (file.path() == "job.yml")
-          return parse_job(std::string(given.blob.lazily_joined().slice(offset, file.size()).text()), folder_,
-                           opened.overrides);
-        offset += file.size();
-      }
-      throw Error("the job has no job.yml");
-    } catch (const Error& error) {
-      backoff.failed(error.what(), stop);
+      return submission(stop);
+    } catch (const Refusal& refusal) {
+      backoff.failed(refusal.what(), stop);
     }
   }
   throw RoundCancelled();
 }
 
+JobSpec EdgeJob::spec_with(int retunes, const std::stop_token& stop) {
+  const Outgoing given = await_submission(stop);
+  proto::Bundle bundle;
+  if (!bundle.ParseFromString(given.control)) throw Error("the job's manifest is malformed");
+  keep_retunes(bundle, retunes);
+  // The edge runs none of the job's code, and each site checks the signatures.
+  const OpenedBundle opened = read_bundle(bundle);
+  for (std::size_t offset = 0; const proto::FileEntry& file : opened.files.files()) {
+    if (file.path() == "job.yml")
+      return parse_job(std::string(given.blob.lazily_joined().slice(offset, file.size()).text()), folder_,
+                       opened.overrides);
+    offset += file.size();
+  }
+  throw Error("the job has no job.yml");
+}
+
 void EdgeJob::fetch_assignments(const std::stop_token& stop) {
   Client client(edge_.setup.kit, edge_.setup.config.connections.stall_timeout);
-  Backoff backoff(edge_.log, retry_wait);
+  Backoff backoff(edge_.log, edge_retry_wait);
   for (TensorCache cache; !stop.stop_requested();) {
     proto::AssignmentsRequest request;
     request.mutable_fetch()->set_job(id_);
@@ -108,8 +112,8 @@ void EdgeJob::fetch_assignments(const std::stop_token& stop) {
       if (!reply.assignments().empty()) post(reply, tensors);
       // Either is settled by another thread: the heartbeat's, or the uplink's.
       if (reply.over() || (reply.wants_attendance() && reply.assignments().empty()))
-        AbortSignal(stop).wait_for(look_again);
-    } catch (const Error& error) {
+        AbortSignal(stop).wait_for(poll_interval);
+    } catch (const std::exception& error) {
       if (!cut.stop_requested()) backoff.failed(error.what(), stop);
     }
   }
@@ -164,17 +168,17 @@ void EdgeJob::post(const proto::RelayedAssignments& reply, const Bytes& tensors)
 void EdgeJob::start_rounds(std::vector<Assignment> assignments, const std::stop_source& cancel) {
   // Any earlier rounds have been withdrawn, and end at once.
   rounds_ = {};
-  rounds_ =
-      std::jthread([this, assignments = std::move(assignments), cancel = cancel](const std::stop_token& stop) mutable {
-        const std::stop_callback on_stop(stop, [&cancel] { cancel.request_stop(); });
-        try {
-          const JobSpec spec = spec_with(assignments.front().task->message.retunes(), cancel.get_token());
-          broker_.relay(
-              run_edge_rounds(edge_, id_, spec, broker_, assignments, folder_ / "checkpoints", cancel.get_token()));
-        } catch (const RoundCancelled&) {
-          edge_.log.info("the rounds of job {} are withdrawn", id_);
-        }
-      });
+  rounds_ = std::jthread([this, assignments = std::move(assignments),
+                          cancel = cancel](const std::stop_token& stop) mutable {
+    const std::stop_callback on_stop(stop, [&cancel] { cancel.request_stop(); });
+    try {
+      const auto load_job = [&] { return spec_with(assignments.front().task->message.retunes(), cancel.get_token()); };
+      broker_.relay(
+          run_edge_rounds({edge_, broker_, id_, load_job, assignments, folder_ / "checkpoints", cancel.get_token()}));
+    } catch (const RoundCancelled&) {
+      edge_.log.info("the rounds of job {} are withdrawn", id_);
+    }
+  });
 }
 
 std::vector<std::vector<Arrival>> EdgeJob::sort_out(std::vector<Arrival> arrivals) {
@@ -189,7 +193,7 @@ std::vector<std::vector<Arrival>> EdgeJob::sort_out(std::vector<Arrival> arrival
     batch.unanswered.erase(assigned->first);
     if (sums && batch.held.empty() && task.message.has_linger_ms())
       batch.due = Clock::now() + Duration(task.message.linger_ms());
-    if (!sums && (groups.empty() || !arrival.shared || groups.back().back().shared != arrival.shared))
+    if (!sums && (groups.empty() || !arrival.batch || groups.back().back().batch != arrival.batch))
       groups.emplace_back();
     (sums ? batch.held : groups.back()).push_back(std::move(arrival));
   }
@@ -207,35 +211,18 @@ std::vector<std::vector<Arrival>> EdgeJob::take_due_sums() {
 }
 
 void EdgeJob::send_results(const std::stop_token& stop) {
-  try {
-    ServerChannel channel(Client(edge_.setup.kit, edge_.setup.config.connections.stall_timeout), id_, retry_wait,
-                          edge_.log, {});
-    for (PartialSum partial; !stop.stop_requested();) {
-      for (const auto& group : sort_out(broker_.take_relayed(Clock::now() + look_again, stop)))
-        send(channel, as_it_came(group), stop);
-      for (auto& results : take_due_sums())
-        for (Answer& answer : partial.sum(std::move(results))) send(channel, std::move(answer), stop);
-    }
-  } catch (...) {
-    edge_.log.error("cannot pass on the results of job {}: {}", id_, current_error());
+  ResultSender sender(edge_, id_, [&](const std::vector<std::uint64_t>& answered, bool received) {
+    // The assignments that are still open then come again, and their sites answer from their caches.
+    if (!received) AbortSignal(stop).wait_for(poll_interval);
+    const std::scoped_lock lock(mutex_);
+    for (const std::uint64_t id : answered) assignments_.erase(id);
+    if (!received) ask_again_.request_stop();
+  });
+  while (!stop.stop_requested()) {
+    for (const auto& group : sort_out(broker_.take_relayed(Clock::now() + poll_interval, stop)))
+      sender.forward(group, stop);
+    for (const auto& results : take_due_sums()) sender.send_mean(results, stop);
   }
-}
-
-void EdgeJob::send(ServerChannel& channel, Answer answer, const std::stop_token& stop) {
-  answer.message.mutable_peer()->set_job(id_);
-  answer.message.set_assignment(answer.message.parts(0).assignment());
-  answer.message.set_round(answer.message.parts(0).round());
-  proto::Receipt::Verdict verdict = proto::Receipt::REFUSED;
-  try {
-    verdict = channel.deliver(answer, stop);
-  } catch (const Error& error) {
-    edge_.log.warning("cannot send a result of job {}: {}", id_, error.what());
-  }
-  // The relayed assignments that are still open then come again, and their sites answer from their caches.
-  if (verdict != proto::Receipt::RECEIVED) AbortSignal(stop).wait_for(look_again);
-  const std::scoped_lock lock(mutex_);
-  for (const proto::Result& part : answer.message.parts()) assignments_.erase(part.assignment());
-  if (verdict != proto::Receipt::RECEIVED) ask_again_.request_stop();
 }
 
 void EdgeJob::abort(const proto::SideMessage& message) {

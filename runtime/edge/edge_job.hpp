@@ -3,9 +3,8 @@
 #include <list>
 #include <thread>
 
-#include "client/server_channel.hpp"
+#include "core/job/job_spec.hpp"
 #include "edge/edge_parts.hpp"
-#include "edge/partial_sum.hpp"
 #include "wire/bundle.hpp"
 
 namespace muster {
@@ -53,14 +52,15 @@ class EdgeJob {
   void withdraw(const proto::RelayedAssignments& reply);
   void post(const proto::RelayedAssignments& reply, const Bytes& tensors);
   void start_rounds(std::vector<Assignment> assignments, const std::stop_source& cancel);
-  /// With just this many retunes.
+  /// These two keep trying to reach the server, and throw RoundCancelled once stopped.
+  Outgoing await_submission(const std::stop_token& stop);
+  /// The job with just this many retunes.
   JobSpec spec_with(int retunes, const std::stop_token& stop);
 
   void send_results(const std::stop_token& stop);
   /// Returns the groups that can go up at once, and keeps back those that are to be summed.
   std::vector<std::vector<Arrival>> sort_out(std::vector<Arrival> arrivals);
   std::vector<std::vector<Arrival>> take_due_sums();
-  void send(ServerChannel& channel, Answer answer, const std::stop_token& stop);
 
   const EdgeParts& edge_;
   const std::string id_;

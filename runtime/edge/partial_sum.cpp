@@ -18,16 +18,18 @@ Answer as_it_came(std::span<const Arrival> arrivals) {
     part.clear_contributors();
     part.add_contributors(part.site());
   }
-  if (const auto& shared = arrivals.front().shared) {
-    answer.message.set_edge_record(shared->edge_record);
-    *answer.message.mutable_files() = shared->files;
-    answer.tensors.append(shared->contents);
+  if (const auto& batch = arrivals.front().batch) {
+    answer.message.set_edge_record(batch->edge_record);
+    *answer.message.mutable_files() = batch->files;
+    answer.tensors.append(batch->contents);
   }
   return answer;
 }
 
 PartialSum::PartialSum() : run_({}, catalog_) {
-  Setting entry = parse_yaml("type: average", "an edge");
+  const auto averages = [](const TypeTraits& traits) { return traits.averages_at_edges; };
+  Setting entry;
+  entry.put("type", Setting::scalar(catalog_.provider(averages, "an edge's means").name));
   OptionSource source{.catalog = &catalog_};
   average_ = OptionReader(entry, "the aggregator", source).construct(ComponentKind::aggregator);
 }
@@ -35,12 +37,12 @@ PartialSum::PartialSum() : run_({}, catalog_) {
 bool PartialSum::fits(const Arrival& arrival) {
   if (arrival.message.status() != static_cast<std::uint32_t>(Status::ok)) return false;
   // An edge below has looked at these already, and would gain nothing here by lying.
-  if (arrival.shared && arrival.shared->parts > 1) return true;
+  if (arrival.batch && arrival.batch->is_mean()) return true;
   try {
     check_contents(decode_payload(arrival.message.head(), arrival.tensors), arrival.assignment.task->data,
                    model_update());
     return true;
-  } catch (const Error&) {
+  } catch (const std::exception&) {
     return false;
   }
 }
@@ -53,7 +55,7 @@ Answer PartialSum::mean_of(const std::vector<Arrival>& arrivals) {
                            .emplace_back(Result{.site = arrival.assignment.site,
                                                 .payload = decode_payload(arrival.message.head(), arrival.tensors)})
                            .payload;
-    if (arrival.shared) payload.tensors = decoded.try_emplace(arrival.shared.get(), payload.tensors).first->second;
+    if (arrival.batch) payload.tensors = decoded.try_emplace(arrival.batch.get(), payload.tensors).first->second;
   }
   const Payload& model = arrivals.front().assignment.task->data;
   TaskContext context(run_);

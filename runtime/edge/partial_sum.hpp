@@ -9,7 +9,7 @@ namespace muster {
 /// One message that answers for these arrivals, with the first one's tensors and files.
 Answer as_it_came(std::span<const Arrival> arrivals);
 
-/// Turns the results of one task into their mean by sample count, with the built-in `average`.
+/// Turns the results of one task into their mean by sample count, with the aggregator that is declared for that.
 class PartialSum {
  public:
   PartialSum();

@@ -35,6 +35,10 @@ class FromSite final : public Model {
   }
   std::string from_site() const override { return site_; }
 
+  static std::vector<HelperTask> helpers(const JobInfo& /*job*/) {
+    return {{.name = std::string(first_model_task), .beside = "train", .sends = "a request for the site's own model"}};
+  }
+
  private:
   std::string site_;
 };
@@ -64,8 +68,11 @@ class Zeros final : public Model {
 }  // namespace muster::models
 
 MUSTER_PLUGIN(registry) {
-  registry.add<muster::models::FileModel>("file", "The tensors of a file. `{file: NAME}` needs no type.");
+  registry.add<muster::models::FileModel>("file", "The tensors of a file. `{file: NAME}` needs no type.",
+                                          {.only_tensors = true});
   registry.add<muster::models::FromSite>(
-      "from_site", "What one site answers to the task submit_model. `{from_site: NAME}` needs no type.");
-  registry.add<muster::models::Zeros>("zeros", "Tensors of zeros, for connection checks and benchmarks.");
+      "from_site", "What one site answers to the task submit_model. `{from_site: NAME}` needs no type.",
+      {.helpers = muster::models::FromSite::helpers, .only_tensors = true});
+  registry.add<muster::models::Zeros>("zeros", "Tensors of zeros, for connection checks and benchmarks.",
+                                      {.only_tensors = true});
 }

@@ -2,6 +2,7 @@
 
 #include "core/tensor/payload_codec.hpp"
 #include "core/tensor/safetensors.hpp"
+#include "wire/kit.hpp"
 
 namespace muster {
 google::protobuf::RepeatedPtrField<proto::MetricGroup> encode_groups(const MetricGroups& groups,
@@ -26,6 +27,12 @@ void add_member(StoredMembers& members, const std::string& site, const std::stri
   auto& member = *members.Add();
   member.set_site(site);
   member.set_state(version);
+}
+
+std::string checked_group(const std::string& group) {
+  if (!valid_name(group))
+    throw Error(fmt::format("a group of metrics cannot be named \"{}\": use letters, digits and - _ . @", group));
+  return group;
 }
 
 std::string state_of(const StoredMembers& members, const std::string& site) {

@@ -9,6 +9,9 @@
 
 namespace muster {
 
+/// A job's sites, each with the version of its durable state.
+using Members = std::map<std::string, std::string>;
+
 using MetricGroups = std::map<std::string, Metrics>;
 google::protobuf::RepeatedPtrField<proto::MetricGroup> encode_groups(const MetricGroups& groups,
                                                                      const std::set<std::string>& averaged = {});
@@ -19,13 +22,16 @@ using StoredMembers = google::protobuf::RepeatedPtrField<proto::Checkpoint::Memb
 void add_member(StoredMembers& members, const std::string& site, const std::string& version);
 /// The version of a site's state. `members` is in order of name.
 std::string state_of(const StoredMembers& members, const std::string& site);
+/// The name of a group of metrics becomes that of a file. Returns it, or throws Error if it cannot.
+std::string checked_group(const std::string& group);
+
 inline std::string best_path(const std::string& group) { return "best/" + group + ".safetensors"; }
 
 inline std::string personal_path(const std::string& name) { return "personal/" + name + ".safetensors"; }
 
 using Leaves = google::protobuf::RepeatedPtrField<proto::Checkpoint::Leave>;
 Leaves encode_leaves(const std::map<std::string, std::string>& sentence_by_site);
-/// The first few, each once.
+/// The first few of the sentences that say why sites have left, each once.
 std::vector<std::string> sentences_of(const Leaves& leaves);
 
 /// A checkpoint as the running job holds it. An attempt at a round changes a copy, which is cheap to make.
@@ -34,11 +40,10 @@ struct JobState {
   proto::Checkpoint stored;
   Payload model;
   DurableState components;
-  /// The job's sites, each with the version of its durable state.
-  std::map<std::string, std::string> members;
+  Members members;
   /// Files for the result folder that have yet to be stored.
   std::map<std::string, Bytes> new_files;
-  /// Likewise the best models, by path.
+  /// The best models that have yet to be stored, by path.
   std::map<std::string, std::vector<Tensor>> new_models;
   MetricGroups metrics;
   /// The groups that hold means of the sites' values.

@@ -7,7 +7,6 @@
 #include <muster/text.hpp>
 
 #include "core/job/task_context.hpp"
-#include "rounds/job_state.hpp"
 
 namespace muster {
 
@@ -19,7 +18,7 @@ Membership::Roll Membership::call_roll(const Members* committed) {
     for (const std::string& site : roster_.sites_of(agent)) {
       if (attendance.left.contains(site) || !needs_.allows(site))
         members.erase(site);
-      else if (members.contains(site) || roster_.lost(site))
+      else if (members.contains(site) || newcomers_ == Newcomers::stay_out || roster_.lost(site))
         continue;
       else if (attendance.joined.contains(agent))
         members.try_emplace(site);
@@ -38,7 +37,7 @@ Membership::Roll Membership::call_roll(const Members* committed) {
   std::vector<std::string> added;
   for (const std::string& site : names)
     if (announced_.emplace(site, false).second) added.push_back(site);
-  if (!added.empty()) run_.log().info("taking part: {}", list_names(added));
+  if (!added.empty() && newcomers_ == Newcomers::join) run_.log().info("taking part: {}", list_names(added));
   for (const std::string& site : added) announce(Event::site_joined, site);
   return {std::move(members)};
 }

@@ -5,18 +5,18 @@
 
 #include "broker/task_broker.hpp"
 #include "core/job/component_host.hpp"
-#include "store/records.pb.h"
+#include "rounds/job_state.hpp"
 
 namespace muster {
-
-/// A job's sites, each with the version of its durable state.
-using Members = std::map<std::string, std::string>;
 
 /// Decides who is in a running job, and fires the events that say so. For the job's own thread.
 class Membership {
  public:
-  Membership(ComponentHost& run, const SiteNeeds& needs, TaskBroker& broker, const Roster& roster)
-      : run_(run), needs_(needs), broker_(broker), roster_(roster) {}
+  /// Whether a site that connects later is taken in. An edge's rounds are among the sites that the server has chosen.
+  enum class Newcomers { join, stay_out };
+
+  Membership(ComponentHost& run, SiteNeeds needs, Newcomers newcomers, TaskBroker& broker, const Roster& roster)
+      : run_(run), needs_(std::move(needs)), newcomers_(newcomers), broker_(broker), roster_(roster) {}
 
   struct Roll {
     Members members;
@@ -28,14 +28,16 @@ class Membership {
   Roll call_roll(const Members* committed);
   /// Fires `site_lost` and `site_joined` for members that have gone or come back.
   void announce_changes();
-  /// A site that the job did without until now must not be able to fail it. Returns whether any had tried to.
+  /// A site that the job did without until now must not be able to fail it. Leaves out those that failed in
+  /// this attempt, and returns whether there were any.
   bool leave_out_newcomers(const proto::RoundRecord& failed, const Members& committed);
 
  private:
   void announce(Event event, const std::string& site);
 
   ComponentHost& run_;
-  const SiteNeeds& needs_;
+  const SiteNeeds needs_;
+  const Newcomers newcomers_;
   TaskBroker& broker_;
   const Roster& roster_;
   /// Each member, with whether the last event about it said that it is lost.

@@ -4,28 +4,20 @@
 #include <map>
 #include <memory>
 
-#include "core/job/task_context.hpp"
-#include "rounds/dispatch.hpp"
-#include "rounds/round_host.hpp"
+#include "rounds/result_intake.hpp"
+#include "rounds/running_task.hpp"
 
 namespace muster {
 
 /// The Round that a controller sees. All of it runs on the controller's thread: filters, checks and callbacks too.
 class OpenRound final : public Round {
  public:
-  OpenRound(RoundHost host, const TaskInfo& round, std::map<std::string, std::string> members);
-  OpenRound(const OpenRound&) = delete;
-  OpenRound& operator=(const OpenRound&) = delete;
-  /// Withdraws what is still open.
-  ~OpenRound() override;
+  /// `check_in` is called whenever the controller waits. It throws if the attempt must end.
+  OpenRound(OpenAttempt& attempt, Controller& controller, std::function<void()> check_in);
 
-  /// What the round has made of the committed state.
-  JobState& state() { return state_; }
   /// The heads of the results that were aggregated, by site.
   std::map<std::string, Payload>& contributions() { return contributions_; }
   bool finishes_early() const { return finishes_early_; }
-  /// Adds the sites, requests, bytes and metrics of this attempt.
-  void describe_in(proto::RoundRecord& record);
 
   Context& context() override { return context_; }
   const std::vector<std::string>& sites() const override { return sites_; }
@@ -52,56 +44,29 @@ class OpenRound final : public Round {
   void finish_early() override { finishes_early_ = true; }
 
  private:
-  class RunningTask;
-
   template <class Options>
   OpenTask& start(Task task, Options options, std::unique_ptr<Dispatch> (*make)(Dispatch::Start, Options));
-  /// Handles what has arrived and what is due, after waiting for either if `block`.
-  void pump(bool block);
+  /// Handles what has arrived and what is due. If nothing has arrived, it first waits for either, at most `until` then.
+  void pump(Instant until);
+  /// Returns whether there were any.
+  bool deliver_arrivals();
+  /// `listener` is null for a late result.
+  void deliver(const Arrival& arrival, TasksInFlight::Listener* listener);
   /// Throws Error once lost sites have held the round up for `wait_for_sites`.
   void check_patience();
-  void deliver(const Arrival& arrival);
-  /// Decodes, filters and checks an answer.
-  Result examine(const Arrival& arrival, TaskContext& context);
-  void note(const Result& result, const proto::Result& message);
-  /// Adds the time since the site was offered its task to its record.
-  void close_span(const std::string& site);
-  /// A group's name becomes a file's. Throws Error if it cannot.
-  static std::string checked_group(const std::string& group);
-  Payload decode(const Arrival& arrival);
-  /// Keeps the record and the best models of the rounds that an edge has run.
-  void note_edge(const Arrival& arrival);
 
-  RoundHost host_;
-  JobState state_;
-  std::map<std::string, Metadata> notes_;
-  TaskContext context_;
+  OpenAttempt& attempt_;
+  const RoundHost& host_;
+  JobState& state_;
+  TaskContext& context_;
+  Controller& controller_;
+  const std::function<void()> check_in_;
+  ResultIntake intake_;
   std::vector<std::string> sites_;
   std::deque<std::unique_ptr<RunningTask>> tasks_;
-  /// The task that each open offer belongs to, by assignment.
-  std::map<std::uint64_t, RunningTask*> owners_;
-  std::map<std::string, proto::RoundRecord::Site> seen_;
-  /// The task that each site was last offered, and when, until it answers or the offer is withdrawn.
-  std::map<std::string, std::pair<std::string, Instant>> offered_;
-  /// A masked result, until it is unmasked.
-  struct Held {
-    std::shared_ptr<const PostedTask> task;
-    PackedList packed;
-    /// The site's state before it, which stands if the site falls away.
-    std::string state;
-  };
-  std::map<std::string, Held> held_;
-  /// The latest message of an edge whose tensors have passed, which its other parts need not read again.
-  std::pair<std::shared_ptr<const EdgeBatch>, std::vector<Tensor>> passed_;
-  std::map<std::string, proto::EdgeRecord> edges_;
   std::map<std::string, Payload> contributions_;
-  const Instant began_ = Clock::now();
-  std::int64_t saved_up_ = 0;
-  std::uint64_t accepted_ = 0;
-  std::uint64_t refused_ = 0;
-  Instant next_look_ = Clock::now();
+  Instant last_look_;
   std::optional<Instant> held_up_since_;
-  MetricGroups metrics_;
   bool finishes_early_ = false;
 };
 

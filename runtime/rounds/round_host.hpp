@@ -3,40 +3,49 @@
 #include <functional>
 #include <set>
 #include <stop_token>
-#include <string>
 
-#include "broker/task_broker.hpp"
 #include "core/job/component_host.hpp"
 #include "rounds/job_state.hpp"
+#include "rounds/round_signals.hpp"
+#include "rounds/timekeeper.hpp"
 
 namespace muster {
 
 /// Unwinds a controller when its job stops. It is no std::exception, so that a controller's handlers let it pass.
 struct RoundCancelled {};
 
-/// What a running job lends to one attempt at a round.
+/// What a server or an edge lends to the round loop.
 struct RoundHost {
-  ComponentHost& run;
+  ComponentHost& components;
   const JobSpec& spec;
-  Controller& controller;
   TaskBroker& broker;
   Roster& roster;
-  TensorEncoder& encoder;
-  const JobState& committed;
-  /// Sites whose result was refused in this round, in any attempt.
-  std::set<std::string>& refused;
-  /// The name in the server's certificate.
-  std::string server;
+  Timekeeper& time;
+  RoundSignals& signals;
+  /// The name in the certificate of the server or the edge.
+  std::string name;
   std::stop_token stop;
-  /// Called whenever the controller waits. Fires the events that are due, and throws if the round must end.
-  std::function<void()> check_in;
-  std::function<void(const std::string& reason)> set_waiting;
-  /// How many retunes apply.
+  /// How many retunes the components are built with.
   int retunes = 0;
-  /// For messages.
+  /// Where the loop runs, for messages.
   std::string place = "the server";
+  /// Asked before each attempt. It returns why none may begin yet, or nothing.
+  std::function<std::string()> hold = [] { return std::string(); };
   /// At an edge, by site: versions of its state that the server above may still go back to.
-  const std::map<std::string, std::vector<std::string>>* kept_states = nullptr;
+  std::map<std::string, std::vector<std::string>> kept_states;
+};
+
+/// How far a job has come. It outlasts the loop, which is made anew with the components at each retune.
+struct JobProgress {
+  JobState committed;
+  TensorEncoder encoder;
+
+  // Of the round after the committed one.
+  int failed_attempts = 0;
+  /// Those of the failed attempts that count toward `max_failed_rounds`.
+  int counted_failures = 0;
+  /// The sites whose result was refused, and which must not answer again from memory.
+  std::set<std::string> refused;
 };
 
 }  // namespace muster

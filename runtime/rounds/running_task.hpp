@@ -1,33 +1,36 @@
 #pragma once
 
-#include <map>
-#include <memory>
-
-#include "rounds/open_round.hpp"
+#include "rounds/assignment_maker.hpp"
+#include "rounds/dispatch.hpp"
 
 namespace muster {
 
-/// One task of a round: it filters, encodes and posts what its dispatch offers, and calls the controller back.
-class OpenRound::RunningTask final : public OpenTask, public Offers {
+/// One task of a round. It posts what its dispatch offers, gives the dispatch the answers, and calls the controller
+/// back.
+class RunningTask final : public OpenTask, public Offers, public TasksInFlight::Listener {
  public:
-  RunningTask(OpenRound& round, Task task, TaskInfo info)
-      : round_(round), task_(std::move(task)), info_(std::move(info)) {}
+  /// Handles what has arrived for any of the round's tasks. If nothing has, it first waits, at most until this time.
+  using Pump = std::function<void(Instant until)>;
+
+  RunningTask(OpenAttempt& attempt, Pump pump, Task task, const TaskInfo& info, bool needs_all)
+      : attempt_(attempt),
+        pump_(std::move(pump)),
+        task_(std::move(task)),
+        info_(info),
+        maker_(attempt, task_, info, needs_all) {}
 
   template <class Options>
   void begin(Options options, std::unique_ptr<Dispatch> (*make)(Dispatch::Start, Options)) {
-    if constexpr (std::is_same_v<Options, BroadcastOptions>)
-      needs_all_ = !options.first_come && options.min_responses.value_or(options.sites.size()) >= options.sites.size();
-    dispatch_ = make({*this, describe(info_), std::move(task_.data), Clock::now()}, std::move(options));
+    dispatch_ = make({*this, describe(info_), std::move(task_.data), attempt_.host.time.now()}, std::move(options));
     advance();
   }
-  void take(Result result);
+  void take(Result result) override;
+  /// Acts on the answers so far and on the time. If a callback throws meanwhile, the task is cancelled.
   void advance();
+  /// When advance() is next due, if no answer comes first.
   Instant deadline() const { return dispatch_->ended() ? Instant::max() : dispatch_->deadline(); }
-
-  std::vector<std::string> held_up_by() {
-    return dispatch_->held_up_by(
-        [this](const std::string& site) { return lost(site) && round_.host_.roster.version_conflict(site).empty(); });
-  }
+  /// The lost sites without which the task cannot succeed. One that only waits for an upgrade does not count as lost.
+  std::vector<std::string> held_up_by();
 
   bool done() override;
   Outcome& wait() override;
@@ -41,21 +44,17 @@ class OpenRound::RunningTask final : public OpenTask, public Offers {
   bool lost(const std::string& site) override;
 
  private:
-  std::shared_ptr<const PostedTask> prepare(const std::string& site, const Payload& data);
   void post(const std::string& site, const Payload& data, const std::shared_ptr<std::size_t>& places);
-  /// Tells edges what to do with the results.
-  void instruct_edges(proto::Task& message) const;
   void announce_end();
 
-  OpenRound& round_;
+  OpenAttempt& attempt_;
+  const Pump pump_;
   Task task_;
-  TaskInfo info_;
+  const TaskInfo info_;
+  AssignmentMaker maker_;
   std::unique_ptr<Dispatch> dispatch_;
+  /// The open ones, by site.
   std::map<std::string, std::uint64_t> assignments_;
-  /// Encodings made during this advance(), by the filters that they went through and whose model they have.
-  std::map<std::pair<std::vector<Filter*>, std::string>, std::shared_ptr<const PostedTask>> shared_;
-  bool needs_all_ = false;
-
   bool advancing_ = false;
   bool announced_ = false;
 };

@@ -58,8 +58,7 @@ void SitePolicy::check_job(const JobSpec& job, const std::string& site) const {
     for (const ComponentEntry& entry : *entries) {
       if (!matches_any(entry.sites, site)) continue;
       require(components, entry.type(), "the type", "components");
-      if (const Setting* dataset = entry.setting->find("dataset"))
-        require(datasets, dataset->text, "the dataset", "datasets");
+      if (entry.setting->find("dataset") != nullptr) check_dataset(entry.dataset());
       for (const std::string& task : entry.tasks)
         if (entry.kind == ComponentKind::executor && task.find_first_of("*?[") == std::string::npos) check_task(task);
     }
@@ -67,6 +66,10 @@ void SitePolicy::check_job(const JobSpec& job, const std::string& site) const {
 }
 
 void SitePolicy::check_task(const std::string& task) const { require(tasks, task, "the task", "tasks"); }
+
+void SitePolicy::check_dataset(const std::string& dataset) const {
+  require(datasets, dataset, "the dataset", "datasets");
+}
 
 std::string SitePolicy::shared(const std::string& cause) const {
   return share_errors == ErrorSharing::none ? "the cause is in the site's own log (policy.share_errors)" : cause;

@@ -50,6 +50,7 @@ struct SitePolicy {
   /// What can be told from job.yml. The rest is checked as the job runs.
   void check_job(const JobSpec& job, const std::string& site) const;
   void check_task(const std::string& task) const;
+  void check_dataset(const std::string& dataset) const;
 
   /// What the server may be told of a failure.
   std::string shared(const std::string& cause) const;

@@ -1,13 +1,12 @@
 #include "wire/bundle.hpp"
 
-#include <regex>
-
 #include <fmt/format.h>
 
 #include <muster/text.hpp>
 
 #include "core/base/digest.hpp"
 #include "core/base/file.hpp"
+#include "core/job/retune.hpp"
 #include "wire/keyring.hpp"
 
 namespace muster {
@@ -46,9 +45,11 @@ void apply_retune(OpenedBundle& opened, const proto::Bundle& signed_retune) {
   if (!retune.ParseFromString(signed_retune.manifest()) || retune.job() != opened.id ||
       retune.number() != ++opened.retunes)
     throw InputError("the retune is not the next one of this job; if another came first, try again");
-  const std::vector<std::string> overrides(retune.overrides().begin(), retune.overrides().end());
-  check_retune(overrides);
-  opened.overrides.insert(opened.overrides.end(), overrides.begin(), overrides.end());
+  for (const std::string& assignment : retune.overrides()) {
+    check_retune_form(assignment);
+    opened.overrides.push_back(assignment);
+    opened.retuned.push_back(assignment);
+  }
 }
 
 /// Counts files as they come, so that a folder past a limit is refused before it is read.
@@ -145,21 +146,6 @@ proto::Bundle sign_retune(const Kit& kit, const std::string& job, int number,
   retune.set_number(number);
   retune.mutable_overrides()->Assign(overrides.begin(), overrides.end());
   return sign(kit, for_retune, retune.SerializeAsString());
-}
-
-void check_retune(const std::vector<std::string>& overrides) {
-  static const std::regex allowed(
-      R"(server\.controllers\.\d+\.(rounds|cohort|quorum|grace|join_window|result_window|round_timeout))"
-      R"(|site\.executors\.\d+\.(epochs|steps|batch_size|optimizer\.lr))");
-  for (const std::string& assignment : overrides) {
-    const std::string path = assignment.substr(0, std::min<std::size_t>(assignment.find('='), 100));
-    if (!std::regex_match(path, allowed) || assignment.find_first_of("{[:?\r\n") != std::string::npos)
-      throw InputError(
-          fmt::format("a retune cannot set {}; it takes a single value for a controller's rounds, cohort, quorum, "
-                      "grace, join_window, "
-                      "result_window or round_timeout, or for an executor's epochs, steps, batch_size or optimizer.lr",
-                      path));
-  }
 }
 
 void keep_retunes(proto::Bundle& bundle, int count) {

@@ -34,15 +34,14 @@ proto::Bundle sign_bundle(const Kit& kit, const proto::FileList& files, const st
 /// A retune, to add to a bundle's retunes as the `number`th.
 proto::Bundle sign_retune(const Kit& kit, const std::string& job, int number,
                           const std::vector<std::string>& overrides);
-/// Throws InputError unless each override sets a single value that a retune may change.
-void check_retune(const std::vector<std::string>& overrides);
-
 struct OpenedBundle {
   std::string id;
   Identity signer;
   proto::FileList files;
   /// The manifest's, and then each retune's.
   std::vector<std::string> overrides;
+  /// Those of the retunes alone.
+  std::vector<std::string> retuned;
   int retunes = 0;
   Origin origin;
   /// Who signed each retune.

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace muster {
@@ -21,6 +22,11 @@ inline constexpr std::size_t small_tensor_bytes = std::size_t{64} << 10U;
 /// How long the server holds a request whose sender will wait `asked_ms`.
 constexpr std::chrono::milliseconds hold_for(std::uint64_t asked_ms) {
   return std::chrono::milliseconds(asked_ms > 20'000 ? 20'000 : asked_ms);
+}
+
+/// How the name begins of each version of its state that a site saves in this round.
+inline std::string state_prefix(int controller, int round) {
+  return std::to_string(controller) + "-" + std::to_string(round) + "-";
 }
 
 /// Every route is a POST.

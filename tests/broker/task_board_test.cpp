@@ -66,6 +66,16 @@ TEST_CASE("a withdrawn task is stale, unless it collects late results") {
   CHECK_FALSE(board.has_work("c"));
 }
 
+TEST_CASE("a site that stays away owes one late result, however many tasks its edge has fetched for it") {
+  TaskBoard board(100);
+  std::vector<std::uint64_t> ids;
+  for (int round = 0; round < 50; ++round) {
+    board.hand_over(ids.emplace_back(board.post(offer("a", nullptr, true))));
+    board.withdraw(ids.back());
+  }
+  CHECK(board.open_for("a") == std::vector{ids.front()});
+}
+
 TEST_CASE("the first site to fetch an exclusive task takes it from the rest") {
   TaskBoard board(100);
   const auto places = std::make_shared<std::size_t>(1);
@@ -82,7 +92,7 @@ TEST_CASE("a task's key follows its work, and not the attempt or the server") {
   const auto key = [](const TaskInfo& info, const Payload& data, const std::string& server) {
     TensorEncoder encoder;
     PostedTask task{.info = info, .data = data};
-    task.encode(encoder, "job", server, {});
+    task.encode(encoder, "job", server, {}, data.tensors);
     return task.message.key();
   };
   const std::string plain = key({"train", 0, 1, 9, 0, 1}, weights({1}), "one");
@@ -95,7 +105,7 @@ TEST_CASE("a task's key follows its work, and not the attempt or the server") {
 TEST_CASE("a task with more metadata than a message can hold is refused before it is posted") {
   TensorEncoder encoder;
   PostedTask task{.data = {.meta = {{"novel", std::string(std::size_t{5} << 20U, 'x')}}}};
-  CHECK_FAILS(task.encode(encoder, "job", "server", {}), "put large data into tensors");
+  CHECK_FAILS(task.encode(encoder, "job", "server", {}, {}), "put large data into tensors");
 }
 
 TEST_CASE("spooled results never disturb one another, in memory or in the file") {

@@ -101,9 +101,8 @@ std::string sound_manifest() {
 void options(const std::string& input) {
   static Catalog catalog;
   const std::size_t mark = input.rfind('%');
-  const JobSpec job =
-      parse_job(input.substr(0, mark), scratch() / "empty",
-                mark == std::string::npos ? std::vector<std::string>() : std::vector{input.substr(mark + 1)});
+  JobSpec job = parse_job(input.substr(0, mark), scratch() / "empty",
+                          mark == std::string::npos ? std::vector<std::string>() : std::vector{input.substr(mark + 1)});
   check_job(job, catalog, false);
   to_yaml(*job.root);
 }

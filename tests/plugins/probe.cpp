@@ -15,10 +15,15 @@ class Faulty final : public Executor {
  public:
   explicit Faulty(Options& options)
       : fault_(options.choice("fault",
-                              {"none", "shape", "missing", "nan", "throw", "fatal", "segfault", "loop", "huge"},
+                              {"none", "shape", "missing", "nan", "throw", "fatal", "segfault", "loop", "huge",
+                               "chatty", "killed_at_start"},
                               "what goes wrong")),
         from_(options.get("from", 1, "the first round in which it does")),
         attempts_(options.get("attempts", 1000, "in how many attempts at a round")) {}
+
+  void on_event(Event event, Context& /*context*/) override {
+    if (event == Event::start_run && fault_ == "killed_at_start") std::raise(SIGKILL);
+  }
 
   Payload execute(const std::string& /*task*/, Payload data, Context& context, const AbortSignal& /*abort*/) override {
     Tensor& last = data.tensors.back();
@@ -28,6 +33,7 @@ class Faulty final : public Executor {
       last = Tensor::zeros(last.name(), DType::f32, {2, static_cast<std::int64_t>(last.size() / 2)});
     if (fault_ == "huge") last = Tensor::zeros(last.name(), DType::f32, {5'000'000});
     if (fault_ == "nan") last.mutable_values<float>().back() = std::numeric_limits<float>::quiet_NaN();
+    if (fault_ == "chatty") data.meta["essay"] = std::string(4'000'000, 'x');
     if (fault_ == "missing") data.tensors.pop_back();
     if (fault_ == "throw") throw std::runtime_error("the disk is on fire \033[31m");
     if (fault_ == "fatal") throw FatalError("the licence has lapsed");

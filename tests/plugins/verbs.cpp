@@ -1,14 +1,28 @@
-// A controller that plays one scene with the round's verbs, and saves what it saw as notes.txt.
+// Controllers that play one scene with the round's verbs, and save what they saw as notes.txt.
+
+#include <thread>
 
 #include <muster/plugin.hpp>
 
 namespace muster::test {
 namespace {
 
+/// Cancels a task of site-1 as soon as the site is at work on it.
+void cancel_once_running(Round& round, OpenTask& task) {
+  const auto running = [&] {
+    const auto stats = round.ask("get_stats", {}, std::chrono::seconds(30));
+    return get<std::int64_t>(stats.at("site-1"), "tasks_done") > 0 || stats.at("site-1").contains("task");
+  };
+  while (!running()) {
+  }
+  task.cancel();
+}
+
 class Scene final : public Controller {
  public:
   explicit Scene(Options& options)
-      : scene_(options.choice("scene", {"callbacks", "together", "late", "ask", "fatal"}, "what to play")) {}
+      : scene_(options.choice("scene", {"callbacks", "together", "late", "ask", "fatal", "throw", "hang"},
+                              "what to play")) {}
 
   int rounds() const override { return 5; }
 
@@ -17,6 +31,8 @@ class Scene final : public Controller {
     if (scene_ == "together") together(round);
     if (scene_ == "late") late(round);
     if (scene_ == "ask") ask(round);
+    if (scene_ == "throw") throw_in_callback(round);
+    if (scene_ == "hang") std::this_thread::sleep_for(std::chrono::hours(1));
     if (scene_ == "fatal") round.context().fatal_system_error("the moon is wrong");
     round.save_file("notes.txt", Bytes::copy_of(notes_));
     round.finish_early();
@@ -61,15 +77,23 @@ class Scene final : public Controller {
   void late(Round& round) {
     OpenTask& task =
         round.start_send({.name = "brief", .data = round.model(), .collect_late = true}, {.sites = {"site-1"}});
-    const auto running = [&] {
-      const auto stats = round.ask("get_stats", {}, std::chrono::seconds(30));
-      return get<std::int64_t>(stats.at("site-1"), "tasks_done") > 0 || stats.at("site-1").contains("task");
-    };
-    while (!running()) {
-    }
-    task.cancel();
+    cancel_once_running(round, task);
     // A site takes its tasks in order, so this one's result follows the late one.
     note(show(round.send({.name = "train", .data = round.model()}, {.sites = {"site-1"}}).results.at(0)));
+  }
+
+  void throw_in_callback(Round& round) {
+    Task task{.name = "train", .data = round.model()};
+    task.before_send = [](const std::string& site, Payload& /*data*/) {
+      if (site == "site-2") throw Error("not for site-2");
+    };
+    OpenTask& relay = round.start_relay(task, {});
+    try {
+      relay.wait();
+    } catch (const Error& error) {
+      note(error.what());
+    }
+    note(std::string(to_string(relay.wait().ending)));
   }
 
   void ask(Round& round) {
@@ -84,7 +108,49 @@ class Scene final : public Controller {
   std::string notes_;
 };
 
+/// Leaves the task "brief" running in round 1. Round 2 waits for its result, or with `overlap` does not, and asks for
+/// "other". Round 3 makes the answer to "train" the model.
+class Late final : public Controller {
+ public:
+  explicit Late(Options& options) : overlap_(options.get("overlap", false, "round 2 does not wait")) {}
+
+  int rounds() const override { return 3; }
+
+  void run_round(Round& round) override {
+    if (round.number() == 1)
+      return cancel_once_running(round,
+                                 round.start_send({.name = "brief", .data = round.model(), .collect_late = true}, {}));
+    while (!arrived_ && !overlap_) round.wait(Duration(10), "waiting for the late result");
+    const Outcome outcome = round.send({.name = round.number() == 2 ? "other" : "train", .data = round.model()});
+    outcome.require_ok();
+    if (round.number() == 3) round.model() = outcome.results.at(0).payload;
+  }
+
+  void on_late_result(const Result& /*result*/, Context& /*context*/) override { arrived_ = true; }
+
+ private:
+  bool overlap_;
+  bool arrived_ = false;
+};
+
+/// Keeps two personal models in round 1, and erases one in round 2.
+class Forgetful final : public Controller {
+ public:
+  int rounds() const override { return 2; }
+
+  void run_round(Round& round) override {
+    if (round.number() == 1)
+      round.personal() = {{"kept", round.model().tensors}, {"erased", round.model().tensors}};
+    else
+      round.personal().erase("erased");
+  }
+};
+
 }  // namespace
 }  // namespace muster::test
 
-MUSTER_PLUGIN(registry) { registry.add<muster::test::Scene>("verbs.scene"); }
+MUSTER_PLUGIN(registry) {
+  registry.add<muster::test::Scene>("verbs.scene");
+  registry.add<muster::test::Late>("verbs.late");
+  registry.add<muster::test::Forgetful>("verbs.forgetful");
+}

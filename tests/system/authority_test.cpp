@@ -199,7 +199,7 @@ TEST_CASE("a retune counts only if someone who may control the job signed it") {
     return verify_bundle(kit("member"), bundle);
   };
   CHECK(retuned("admin", "site.executors.0.epochs=2").retunes == 1);
-  CHECK_FAILS(retuned("admin", "site.executors.0.script=x.py"), "a retune cannot set");
+  CHECK_FAILS(retuned("admin", "site.executors.0.dataset=other"), "a retune cannot set");
   for (const char* signer : {"server", "lead", "org_admin", "member"})
     CHECK_FAILS(retuned(signer, "site.executors.0.epochs=2"), "may not control a job of admin");
   CHECK_FAILS(verify_bundle(kit("member"), sign_bundle(kit("org_admin"), {}, {})), "may not submit");

@@ -32,7 +32,7 @@ std::string refusal_of(const std::string& first, const std::string& second) {
       {{"secure", "robust"}, "needs each one"},
       {{"secure", "edge_rounds"}, "an edge sends the mean"},
       {{"robust", "edge_rounds"}, "an edge sends the mean"},
-      {{"privacy", "boosting"}, "cannot protect boosting's histograms"},
+      {{"privacy", "boosting"}, "cannot protect what boosting asks for"},
       {{"robust", "boosting"}, "unknown option \"aggregator\""},
       {{"edge_rounds", "boosting"}, "unknown option \"edge_rounds\""},
       {{"python", "boosting"}, "no entry of site.executors takes it"}};

@@ -139,8 +139,10 @@ TEST_CASE("a retune cannot ask for more results than the job has sites") {
   Federation federation({.sites = 2});
   const std::string id = federation.submit(federation.job(simple_job("type: shift, delay: 1h", 2)));
   federation.await_running(id, 2);
-  CHECK_HAS(federation.admin({"job", "retune", id, "--set", "server.controllers.0.quorum=3"}).err,
-            "cannot be met by the job's 2 site(s)");
+  for (const std::string change :
+       {"0.quorum=3", "0.quorum=\"99\"", "0.quorum='3'", "00.quorum=!!str 3", "0.quorum=3 # 50%"})
+    CHECK_HAS(federation.admin({"job", "retune", id, "--set", "server.controllers." + change}).err,
+              "cannot be met by the job's 2 site(s)");
   CHECK(federation.admin({"job", "retune", id, "--set", "server.controllers.0.quorum=50%"}).code == 0);
 }
 

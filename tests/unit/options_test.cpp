@@ -27,7 +27,8 @@ JobCheck check(const std::string& from, const std::string& to, const Names& over
   std::string text = good_job;
   text.replace(text.find(from), from.size(), to);
   Catalog catalog;
-  return check_job(parse_job(text, "/nowhere", overrides), catalog, false);
+  JobSpec job = parse_job(text, "/nowhere", overrides);
+  return check_job(job, catalog, false);
 }
 
 }  // namespace
@@ -130,12 +131,12 @@ TEST_CASE("--set changes and adds values, and its errors name it") {
 
 TEST_CASE("a checked job has its defaults filled in, and is then the same job") {
   Catalog catalog;
-  const JobSpec job = parse_job(good_job, "/nowhere", {});
+  JobSpec job = parse_job(good_job, "/nowhere", {});
   check_job(job, catalog, true);
   const std::string resolved = to_yaml(*job.root);
   CHECK_HAS(resolved, "type: average");
   CHECK_HAS(resolved, "delay: 0s");
-  const JobSpec again = parse_job(resolved, "/nowhere", {});
+  JobSpec again = parse_job(resolved, "/nowhere", {});
   check_job(again, catalog, true);
   CHECK(to_yaml(*again.root) == resolved);
 }

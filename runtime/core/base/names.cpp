@@ -11,6 +11,12 @@ std::string_view to_string(PayloadKind kind) {
   return names.at(static_cast<std::size_t>(kind));
 }
 
+std::string_view describe(ReleaseKind kind) {
+  constexpr std::array names{"an update", "the site's own model", "sums of the site's data",
+                             "a summary of the site's data", "an evaluation"};
+  return names.at(static_cast<std::size_t>(kind));
+}
+
 std::string_view to_string(Status status) {
   constexpr std::array names{"ok",
                              "bad_task_data",

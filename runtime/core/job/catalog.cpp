@@ -93,8 +93,19 @@ void Catalog::load_on_demand(const std::string& prefix) {
   if (const auto module = on_demand_.find(prefix); module != on_demand_.end()) load_library(module->second);
 }
 
+const ComponentType& Catalog::provider(const std::function<bool(const TypeTraits&)>& wanted,
+                                       std::string_view needed_for) const {
+  for (const auto& [key, entry] : entries_)
+    if (wanted(entry.type.traits)) return entry.type;
+  throw Error(fmt::format("this installation of Muster lacks the module for {}", needed_for));
+}
+
 const ComponentType* Catalog::find(ComponentKind kind, const std::string& name) {
   load_on_demand(prefix_of(name));
+  return find_loaded(kind, name);
+}
+
+const ComponentType* Catalog::find_loaded(ComponentKind kind, const std::string& name) const {
   if (const auto entry = entries_.find({kind, name}); entry != entries_.end()) return &entry->second.type;
   if (kind == ComponentKind::shared)
     for (const auto& [key, entry] : entries_)

@@ -20,7 +20,7 @@ class OutdatedPlugin : public InputError {
 };
 
 /// The component types that one job can name: the built-in ones, and those of the plugins loaded into it.
-/// A built-in module with a heavy library loads when a type with its prefix, such as "torch.", is first asked for.
+/// A built-in module with a heavy library loads when a type that begins with its name is first asked for.
 class Catalog final : public Registry {
  public:
   Catalog();
@@ -31,6 +31,11 @@ class Catalog final : public Registry {
 
   /// Null if there is none. A `shared` component may be of any kind.
   const ComponentType* find(ComponentKind kind, const std::string& name);
+  /// The same, among the types that are loaded already.
+  const ComponentType* find_loaded(ComponentKind kind, const std::string& name) const;
+  /// The first loaded type whose traits are `wanted`. Throws Error, saying what it is `needed_for`, if there is none.
+  const ComponentType& provider(const std::function<bool(const TypeTraits&)>& wanted,
+                                std::string_view needed_for) const;
   /// Whether a type that is not here looks like another machine's plugin, rather than a misspelling.
   bool plausibly_elsewhere(ComponentKind kind, const std::string& name);
 

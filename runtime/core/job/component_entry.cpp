@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <muster/text.hpp>
+
+#include "core/job/catalog.hpp"
+
 namespace muster {
 namespace {
 
@@ -35,15 +39,39 @@ std::string ComponentEntry::type() const {
   return type != nullptr ? type->text : "";
 }
 
-std::shared_ptr<Component> ComponentEntry::build(Catalog& catalog,
-                                                 std::vector<std::shared_ptr<Component>>& listeners) const {
+std::shared_ptr<Component> ComponentEntry::build(Catalog& catalog, std::vector<std::shared_ptr<Component>>& listeners,
+                                                 OptionTraits* declared) const {
   OptionSource source{.folder = folder, .confined = confined, .catalog = &catalog, .types = types};
   OptionReader reader(*setting, subject_of(*this), source);
   ComponentEntry scope{.kind = kind};
   read_scope(reader, scope);
   auto component = reader.construct(kind);
   listeners.insert(listeners.end(), source.built.begin(), source.built.end());
+  if (declared != nullptr) *declared = std::move(source.declared);
   return component;
+}
+
+std::shared_ptr<Component> ComponentEntry::try_build(Catalog& catalog, OptionTraits* declared) const {
+  // Looking for a type that is not here would load every module, to suggest another spelling.
+  if (catalog.find(kind, type()) == nullptr) return nullptr;
+  Setting copy = *setting;
+  ComponentEntry entry = *this;
+  entry.setting = &copy;
+  try {
+    std::vector<std::shared_ptr<Component>> nested;
+    return entry.build(catalog, nested, declared);
+  } catch (const InputError&) {
+    return nullptr;
+  }
+}
+
+bool ComponentEntry::takes(const std::string& task) const {
+  return matches_any(tasks, task) && std::ranges::find(except, task) == except.end();
+}
+
+std::string ComponentEntry::dataset() const {
+  const Setting* named = setting->find("dataset");
+  return named != nullptr ? named->text : "";
 }
 
 std::vector<ComponentEntry> read_entries(OptionReader& parent, std::string_view name, ComponentKind kind,

@@ -20,6 +20,8 @@ struct ComponentEntry {
   /// Patterns. Only executors and filters can narrow them.
   std::vector<std::string> tasks{"*"};
   std::vector<std::string> sites{"*"};
+  /// Tasks that its patterns do not take, since they are a helper's.
+  std::vector<std::string> except;
   /// The types that a site's policy allows for it, and for any nested in it. Null for all.
   const std::vector<std::string>* types = nullptr;
 
@@ -27,10 +29,17 @@ struct ComponentEntry {
 
   /// Empty if the entry names none.
   std::string type() const;
+  bool takes(const std::string& task) const;
+  /// The value of its key `dataset`, which can be read without building it. Empty if it has none.
+  std::string dataset() const;
   /// Its key, in a mapping by name.
   const std::string& id() const { return setting->key; }
   /// Adds the component, and any nested in it, to `listeners`. Throws InputError, with file and line.
-  std::shared_ptr<Component> build(Catalog& catalog, std::vector<std::shared_ptr<Component>>& listeners) const;
+  std::shared_ptr<Component> build(Catalog& catalog, std::vector<std::shared_ptr<Component>>& listeners,
+                                   OptionTraits* declared = nullptr) const;
+  /// Builds one only to ask about its traits, and leaves the entry as it is. Null if it cannot be built on this
+  /// machine.
+  std::shared_ptr<Component> try_build(Catalog& catalog, OptionTraits* declared = nullptr) const;
 };
 
 /// The entries under `name`: a mapping by name for datasets and shared components, and otherwise a list.

@@ -109,7 +109,7 @@ std::vector<Controller*> ComponentHost::controllers() const {
 
 Executor* ComponentHost::executor(const std::string& task) const {
   for (const auto& [entry, executor] : actors_)
-    if (matches_any(entry->tasks, task)) return static_cast<Executor*>(executor);
+    if (entry->takes(task)) return static_cast<Executor*>(executor);
   return nullptr;
 }
 
@@ -142,16 +142,23 @@ Metadata ComponentHost::answer(const std::string& topic, const Metadata& message
   return handler(message);
 }
 
+std::string ComponentHost::type_of(const Component& component) const {
+  for (const auto* list : {&actors_, &data_filters_, &result_filters_})
+    if (const auto found = std::ranges::find(*list, &component, &Built::component); found != list->end())
+      return found->entry->type();
+  return "a component";
+}
+
 std::vector<std::string> ComponentHost::datasets_used() const {
+  std::set<std::string> names;
+  for (const auto& component : listeners())
+    for (const std::string& name : component->datasets()) names.insert(name);
+  for (const Built& actor : actors_) names.insert(actor.entry->dataset());
   const std::scoped_lock lock(mutex_);
-  std::vector<std::string> names;
   for (const auto& [entry, component] : built_once_)
-    if (entry->kind == ComponentKind::dataset) names.push_back(entry->id());
-  for (const Built& actor : actors_)
-    if (const Setting* named = actor.entry->setting->find("dataset");
-        named != nullptr && std::ranges::count(names, named->text) == 0)
-      names.push_back(named->text);
-  return names;
+    if (entry->kind == ComponentKind::dataset) names.insert(entry->id());
+  names.erase("");
+  return {names.begin(), names.end()};
 }
 
 Metadata ComponentHost::stats() const {

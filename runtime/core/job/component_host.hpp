@@ -70,7 +70,9 @@ class ComponentHost {
   /// Runs the handler that a component has subscribed to `topic`. Throws Error if there is none.
   Metadata answer(const std::string& topic, const Metadata& message);
   Metadata stats() const;
-  /// Those that its executors name, and any other that a component has asked for so far.
+  /// The type that one of its executors or filters was built from.
+  std::string type_of(const Component& component) const;
+  /// The datasets that its executors name or its components declare, and any other that one has asked for so far.
   std::vector<std::string> datasets_used() const;
   const Log& log() const { return setup_.log; }
 

@@ -7,6 +7,7 @@
 #include <muster/text.hpp>
 
 #include "core/job/catalog.hpp"
+#include "core/job/job_traits.hpp"
 #include "core/job/option_reader.hpp"
 
 namespace muster {
@@ -15,21 +16,14 @@ namespace {
 using Names = std::vector<std::string>;
 
 /// The server gets nothing but the sum of masked results.
-void check_masking(const JobSpec& job, const ComponentEntry& entry, const Names& tasks) {
+void check_masking(const JobSpec& job, const ComponentEntry& controller) {
   const auto& results = job.terms.results;
-  if (results && (results->choice != proto::Packed::RANDOM || results->bits != 0))
+  if (results && !results->can_be_summed())
     throw InputError(fmt::format(
         "{}: secure aggregation cannot sum results that each site {}; of compression.results, it takes only sparsify "
         "with \"select: random\" and no bits",
-        entry.setting->where,
+        controller.setting->where,
         results->choice == proto::Packed::LARGEST ? "sparsifies by its own largest values" : "rounds in its own way"));
-  for (const ComponentEntry& filter : job.server.result_filters)
-    if (std::ranges::any_of(
-            tasks, [&](const std::string& task) { return task != "evaluate" && matches_any(filter.tasks, task); }))
-      throw InputError(
-          fmt::format("{}: under secure aggregation the server sees no single result to filter; move {} to "
-                      "site.task_result_filters",
-                      filter.setting->where, filter.type()));
 }
 
 class JobChecker {
@@ -38,7 +32,10 @@ class JobChecker {
 
   /// Null for a type that is left to another machine.
   std::shared_ptr<Component> build(const ComponentEntry& entry, bool may_defer) {
-    if (!may_defer || !catalog_.plausibly_elsewhere(entry.kind, entry.type())) return entry.build(catalog_, built_);
+    std::shared_ptr<Component>& known = by_entry_[&entry];
+    if (known) return known;
+    if (!may_defer || !catalog_.plausibly_elsewhere(entry.kind, entry.type()))
+      return known = entry.build(catalog_, built_);
     if (entry.tasks.empty())
       throw InputError(fmt::format("{}: {} needs \"tasks\"", entry.setting->where, entry.type()));
     if (std::ranges::find(deferred, entry.type()) == deferred.end()) deferred.push_back(entry.type());
@@ -70,42 +67,75 @@ class JobChecker {
 
   Catalog& catalog_;
   std::vector<std::shared_ptr<Component>> built_;
+  std::map<const ComponentEntry*, std::shared_ptr<Component>> by_entry_;
 };
 
-void check_edge_rounds(const JobSpec& job, JobChecker& checker) {
-  for (const ComponentEntry& filter : job.server.result_filters)
-    if (matches_any(filter.tasks, "train"))
-      throw InputError(fmt::format(
-          "{}: with edge_rounds the server sees no site's result to filter; move {} to site.task_result_filters",
-          filter.setting->where, filter.type()));
-  for (const ComponentEntry& entry : job.server.data_filters) {
-    const auto filter = std::static_pointer_cast<Filter>(checker.build(entry, true));
-    if (matches_any(entry.tasks, "train") && (entry.sites != Names{"*"} || (filter && filter->per_site())))
-      throw InputError(
-          fmt::format("{}: with edge_rounds an edge's sites all train one model; move {} to site.task_data_filters",
-                      entry.setting->where, entry.type()));
-  }
-}
+/// Holds one task of a controller against the filters and the executors that it would meet.
+class TaskChecker {
+ public:
+  TaskChecker(const JobSpec& job, JobChecker& checker, std::size_t controller, std::string task)
+      : job_(job),
+        checker_(checker),
+        terms_(job.terms.controllers[controller]),
+        task_(std::move(task)),
+        asked_(terms_.tasks.at(task_)) {}
 
-/// The pairs of built-in components that would fail only at a site, or do nothing there.
-void check_pairs(const JobSpec& job, JobChecker& checker, const ComponentEntry& controller, const Names& tasks) {
-  for (const ComponentEntry& entry : job.site.result_filters) {
-    const auto filter = std::static_pointer_cast<Filter>(checker.build(entry, true));
-    if (controller.type() == "boosting" && filter && filter->noise() &&
-        std::ranges::any_of(tasks, [&](const std::string& task) { return matches_any(entry.tasks, task); }))
-      throw InputError(fmt::format("{}: {} adds noise to a model's updates, and cannot protect boosting's histograms",
-                                   entry.setting->where, entry.type()));
+  void check() {
+    if (terms_.secure && asked_.release && asked_.release != ReleaseKind::evaluation)
+      refuse_server_filters("under secure aggregation the server sees no single result to filter");
+    if (asked_.rounds_at_edges) check_edge_rounds();
+    if (asked_.release == ReleaseKind::sum || asked_.release == ReleaseKind::summary) refuse_noise();
+    check_executors();
   }
-  if (controller.type() == "boosting" && job.model)
-    throw InputError(job.model->setting->where + ": boosting grows its own model, so the job cannot have a \"model\"");
-  OptionSource source;
-  const bool scaffold =
-      controller.type() == "fedavg" && OptionReader(*controller.setting, "fedavg", source).get("scaffold", false, "");
-  for (const ComponentEntry& entry : job.site.actors)
-    if (scaffold && entry.type() == "python" && matches_any(entry.tasks, "train"))
-      throw InputError(entry.setting->where +
-                       ": scaffold needs a trainer that applies control variates, which a script does not");
-}
+
+ private:
+  template <class T>
+  std::shared_ptr<T> build(const ComponentEntry& entry) {
+    return std::static_pointer_cast<T>(checker_.build(entry, true));
+  }
+
+  void refuse_server_filters(const char* why) const {
+    for (const ComponentEntry& filter : job_.server.result_filters)
+      if (filter.takes(task_))
+        throw InputError(
+            fmt::format("{}: {}; move {} to site.task_result_filters", filter.setting->where, why, filter.type()));
+  }
+
+  void check_edge_rounds() {
+    refuse_server_filters("with edge_rounds the server sees no site's result to filter");
+    for (const ComponentEntry& entry : job_.server.data_filters) {
+      const auto filter = build<Filter>(entry);
+      if (entry.takes(task_) && (entry.sites != Names{"*"} || (filter && filter->per_site())))
+        throw InputError(
+            fmt::format("{}: with edge_rounds an edge's sites all train one model; move {} to site.task_data_filters",
+                        entry.setting->where, entry.type()));
+    }
+  }
+
+  void refuse_noise() {
+    for (const ComponentEntry& entry : job_.site.result_filters)
+      if (const auto filter = entry.takes(task_) ? build<Filter>(entry) : nullptr; filter && filter->noise())
+        throw InputError(fmt::format("{}: {} adds noise to a model's updates, and cannot protect what {} asks for: {}",
+                                     entry.setting->where, entry.type(), terms_.type, describe(*asked_.release)));
+  }
+
+  void check_executors() {
+    for (const ComponentEntry& entry : job_.site.actors) {
+      const auto executor = entry.takes(task_) ? build<Executor>(entry) : nullptr;
+      try {
+        if (executor) executor->check_task(task_, asked_);
+      } catch (const InputError& error) {
+        throw InputError(fmt::format("{}: {}", entry.setting->where, error.what()));
+      }
+    }
+  }
+
+  const JobSpec& job_;
+  JobChecker& checker_;
+  const JobTerms::ControllerTerms& terms_;
+  const std::string task_;
+  const TaskTraits& asked_;
+};
 
 /// The first model leaves its site as it is.
 void check_first_model(const JobSpec& job) {
@@ -115,7 +145,7 @@ void check_first_model(const JobSpec& job) {
                      ": under secure aggregation no site's own model may leave it; give the first model as a file");
   for (const auto* filters : {&job.site.result_filters, &job.server.result_filters})
     for (const ComponentEntry& entry : *filters)
-      if (matches_any(entry.tasks, "submit_model") && std::ranges::count(entry.tasks, "submit_model") == 0)
+      if (entry.takes(std::string(first_model_task)) && std::ranges::count(entry.tasks, first_model_task) == 0)
         throw InputError(
             fmt::format("{}: {} would also get the first model, which is no update; give it \"tasks: [train]\", or "
                         "give the model as a file",
@@ -137,7 +167,7 @@ void check_filter_tasks(const JobSpec& job, const Names& tasks) {
 
 void require_executor(const JobSpec& job, const ComponentEntry& controller, const std::string& task) {
   for (const ComponentEntry& executor : job.site.actors)
-    if (matches_any(executor.tasks, task)) return;
+    if (executor.takes(task)) return;
   for (const ComponentEntry& executor : job.site.actors)
     if (const std::string near = nearest_spelling(task, executor.tasks); !near.empty())
       throw InputError(fmt::format("{}: nothing hands out the task \"{}\"; did you mean \"{}\"?",
@@ -148,7 +178,8 @@ void require_executor(const JobSpec& job, const ComponentEntry& controller, cons
 
 }  // namespace
 
-JobCheck check_job(const JobSpec& job, Catalog& catalog, bool at_server) {
+JobCheck check_job(JobSpec& job, Catalog& catalog, bool at_server) {
+  add_traits(job, catalog);
   JobChecker checker(catalog);
   const auto model = job.model ? checker.build(*job.model, !at_server) : nullptr;
   const auto controllers = checker.check(job.server, true, !at_server);
@@ -164,9 +195,8 @@ JobCheck check_job(const JobSpec& job, Catalog& catalog, bool at_server) {
     if (controller.needs_model() && !job.model)
       throw InputError(fmt::format("{}: {} needs the job to have a \"model\"", entry.setting->where, entry.type()));
     for (const std::string& task : controller.tasks()) require_executor(job, entry, task);
-    if (job.terms.controllers[i].secure) check_masking(job, entry, controller.tasks());
-    if (entry.setting->find("edge_rounds") != nullptr) check_edge_rounds(job, checker);
-    check_pairs(job, checker, entry, controller.tasks());
+    if (job.terms.controllers[i].secure) check_masking(job, entry);
+    for (const auto& [task, asked] : job.terms.controllers[i].tasks) TaskChecker(job, checker, i, task).check();
     try {
       controller.check(job.info(""));
     } catch (const InputError& error) {

@@ -14,9 +14,10 @@ struct JobCheck {
   bool model_runs_job_code = false;
 };
 
-/// Builds every component, to check its options and fill in its defaults, and throws InputError at the first fault.
+/// Adds the job's traits, and builds every component to check its options and fill in its defaults. Throws InputError
+/// at the first fault.
 /// `at_server`, only the sites' types can be deferred.
-JobCheck check_job(const JobSpec& job, Catalog& catalog, bool at_server);
+JobCheck check_job(JobSpec& job, Catalog& catalog, bool at_server);
 
 /// Throws InputError if `filter`, built from `entry`, does not work at `point`.
 void check_filter_point(const ComponentEntry& entry, const Filter& filter, FilterPoint point);

@@ -40,7 +40,7 @@ SiteNeeds read_needs(Options& options) {
 void share_problem(Setting& root, const std::vector<ComponentEntry>& executors) {
   for (const ComponentEntry& executor : executors) {
     const Setting* problem = executor.setting->find("problem");
-    if (problem == nullptr || problem->text == "auto" || !executor.type().starts_with("torch.")) continue;
+    if (problem == nullptr || !matches_any({"classification", "regression", "segmentation"}, problem->text)) continue;
     Setting& data = root.find("data") != nullptr ? *root.find("data") : root.put("data", {.where = problem->where});
     if (data.form != Setting::Form::map && data.form != Setting::Form::null) return;
     const Setting* shared = data.find("problem");
@@ -48,22 +48,6 @@ void share_problem(Setting& root, const std::vector<ComponentEntry>& executors) 
       throw InputError(fmt::format("{}: the problem is {} here, but {} at {}", problem->where, problem->text,
                                    shared->text, shared->where));
     data.put("problem", *problem);
-  }
-}
-
-/// A table's statistics come from the dataset that each site trains on, unless the job has an executor for them.
-void add_statistics(JobSpec& job, const OptionSource& source) {
-  const std::vector<ComponentEntry> executors = job.site.actors;
-  const auto has_own = [](const ComponentEntry& entry) { return std::ranges::count(entry.tasks, "statistics") > 0; };
-  job.terms.pools_statistics = job.model && job.data.numeric_columns().size() > job.data.statistics.size();
-  if (job.data.numeric_columns().size() == job.data.statistics.size() || std::ranges::any_of(executors, has_own))
-    return;
-  for (const ComponentEntry& trainer : executors) {
-    if (!matches_any(trainer.tasks, "train") || trainer.setting->find("dataset") == nullptr) continue;
-    Setting& entry = job.root->find("site")->find("executors")->add({.where = trainer.setting->where});
-    for (const char* key : {"tasks", "type"}) entry.put(key, Setting::scalar("statistics"));
-    for (const char* key : {"sites", "dataset"}) entry.put(key, *trainer.setting->find(key));
-    job.site.actors.push_back(ComponentEntry::of(ComponentKind::executor, entry, source));
   }
 }
 
@@ -79,22 +63,6 @@ void read_terms(JobSpec& job, Options& reader) {
     OptionReader controller(*entry.setting, entry.type(), source);
     job.terms.controllers.push_back({entry.type(), SecureAggregation::read(controller)});
   }
-}
-
-/// The job waits for the site of its first model, whose trainer is asked for that unless another executor is.
-void expect_first_model(JobSpec& job, const Setting& site) {
-  if (!job.sites.allows(site.text))
-    throw InputError(fmt::format("{}: sites.only leaves out {}", site.where, site.text));
-  if (std::ranges::count(job.sites.required, site.text) == 0) job.sites.required.push_back(site.text);
-
-  for (const char* task : {"submit_model", "train"})
-    for (ComponentEntry& entry : job.site.actors)
-      if (matches_any(entry.tasks, task) && matches_any(entry.sites, site.text)) {
-        entry.tasks.emplace_back("submit_model");
-        return;
-      }
-  throw InputError(
-      fmt::format("{}: no entry of site.executors takes the task \"submit_model\" at {}", site.where, site.text));
 }
 
 }  // namespace
@@ -117,24 +85,20 @@ std::string SiteNeeds::shortfall(const std::vector<std::string>& present) const 
 }
 
 const ComponentEntry* JobSpec::executor_of(const std::string& task, const std::string& at) const {
-  const auto executor = std::ranges::find_if(site.actors, [&](const ComponentEntry& entry) {
-    return matches_any(entry.tasks, task) && matches_any(entry.sites, at);
-  });
+  const auto executor = std::ranges::find_if(
+      site.actors, [&](const ComponentEntry& entry) { return entry.takes(task) && matches_any(entry.sites, at); });
   return executor == site.actors.end() ? nullptr : &*executor;
 }
 
 std::string JobSpec::dataset_of(const std::string& task, const std::string& at) const {
   const ComponentEntry* executor = executor_of(task, at);
-  const Setting* dataset = executor == nullptr ? nullptr : executor->setting->find("dataset");
-  return dataset != nullptr ? dataset->text : "";
+  return executor != nullptr ? executor->dataset() : "";
 }
 
-std::set<std::string> JobSpec::datasets_at(const std::string& at, const std::string& types) const {
+std::set<std::string> JobSpec::datasets_at(const std::string& at) const {
   std::set<std::string> names;
   for (const ComponentEntry& executor : site.actors)
-    if (const Setting* dataset = executor.setting->find("dataset");
-        dataset != nullptr && matches_any(executor.sites, at) && matches_any({types}, executor.type()))
-      names.insert(dataset->text);
+    if (!executor.dataset().empty() && matches_any(executor.sites, at)) names.insert(executor.dataset());
   return names;
 }
 
@@ -154,9 +118,9 @@ JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
   job.seed = reader.get<std::int64_t>("seed", 0, "decides all randomness but privacy noise and keys");
   job.sites = read_needs(reader.section("sites", "the sites that the job needs"));
   if (Setting* model = reader.take("model")) {
-    for (const char* type : {"file", "from_site"})
-      if (model->find(type) != nullptr && model->find("type") == nullptr)
-        model->put("type", Setting::scalar(type)).where = model->where;
+    // An entry may leave its type out if its first key is that type's name, as in {file: start.safetensors}.
+    if (model->form == Setting::Form::map && !model->items.empty() && model->find("type") == nullptr)
+      model->put("type", Setting::scalar(model->items.front().key)).where = model->where;
     job.model = ComponentEntry::of(ComponentKind::model, *model, source);
   }
   OptionReader& server = reader.section("server", "what the server runs");
@@ -167,8 +131,6 @@ JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
       reader.get("share_result", job.server.data_filters.empty(), "gives sites the final and best models");
   share_problem(*job.root, job.site.actors);
   if (Options* data = reader.optional_section("data", "what all sites agree on")) job.data = DataSpec::read(*data);
-  if (const Setting* site = job.model ? job.model->setting->find("from_site") : nullptr) expect_first_model(job, *site);
-  add_statistics(job, source);
   read_terms(job, reader);
   reader.finish();
   if (job.server.actors.empty())

@@ -51,19 +51,22 @@ struct JobSpec {
   bool share_result = true;
   SideSpec server;
   SideSpec site;
+  /// The entries of the executors that have been added as helpers.
+  std::vector<std::shared_ptr<Setting>> added;
 
   JobInfo info(std::string id) const {
-    return {std::move(id), name, folder, data, std::max(sites.min, sites.required.size())};
+    return {std::move(id), name, folder, data, std::max(sites.min, sites.required.size()), model.has_value()};
   }
   /// The executor that takes `task` at a site, if any.
   const ComponentEntry* executor_of(const std::string& task, const std::string& at) const;
   /// Its `dataset`. Empty if it names none.
   std::string dataset_of(const std::string& task, const std::string& at) const;
-  /// The datasets that a site's executors name, of the executors whose type matches the pattern.
-  std::set<std::string> datasets_at(const std::string& at, const std::string& types = "*") const;
+  /// The datasets that a site's executors name.
+  std::set<std::string> datasets_at(const std::string& at) const;
 };
 
-/// Reads job.yml with each `--set` applied. It builds no component. Messages call the file `shown_as`.
+/// Reads job.yml with each `--set` applied. It builds no component, so add_traits() has yet to complete it. Messages
+/// call the file `shown_as`.
 JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
                   const std::vector<std::string>& overrides, const std::string& shown_as = "job.yml");
 JobSpec load_job(const std::filesystem::path& folder, const std::vector<std::string>& overrides,

@@ -32,6 +32,13 @@ void SecureAggregation::check(std::size_t cohort) const {
                     threshold, cohort));
 }
 
+std::optional<ReleaseKind> JobTerms::asked_for(const TaskInfo& task) const {
+  if (task.name == first_model_task) return ReleaseKind::own_model;
+  if (task.controller < 0 || task.controller >= std::ssize(controllers)) return std::nullopt;
+  const auto& declared = controllers[task.controller].tasks;
+  return declared.contains(task.name) ? declared.at(task.name).release : std::nullopt;
+}
+
 std::optional<SecureAggregation> JobTerms::secure_for(int controller) const {
   if (controller >= 0 && controller < std::ssize(controllers)) return controllers[controller].secure;
   if (std::ranges::any_of(controllers, [](const ControllerTerms& one) { return one.secure.has_value(); }))

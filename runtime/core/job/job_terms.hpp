@@ -14,11 +14,20 @@ struct JobTerms {
   struct ControllerTerms {
     std::string type;
     std::optional<SecureAggregation> secure;
+    /// By name. Empty if the controller cannot be built on this machine.
+    std::map<std::string, TaskTraits> tasks;
   };
   std::vector<ControllerTerms> controllers;
-  /// Whether the sites are asked for the means and deviations of a table.
-  bool pools_statistics = false;
 
+  struct Helper {
+    HelperTask task;
+    /// The one site that is asked. Empty for all.
+    std::string site;
+  };
+  std::vector<Helper> helpers;
+
+  /// What the task's controller has declared that it asks for.
+  std::optional<ReleaseKind> asked_for(const TaskInfo& task) const;
   /// Throws Error if there is no such controller in a job that aggregates securely at all.
   std::optional<SecureAggregation> secure_for(int controller) const;
 };

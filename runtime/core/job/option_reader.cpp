@@ -103,6 +103,7 @@ std::optional<std::vector<Value>> OptionReader::read(const OptionSpec& spec) {
 
 OptionReader& OptionReader::child(Setting& setting, std::string subject, std::string prefix) {
   OptionReader& reader = children_.emplace_back(setting, std::move(subject), source_);
+  reader.path_ = path_ + prefix;
   reader.prefix_ = std::move(prefix);
   return reader;
 }
@@ -128,6 +129,17 @@ std::vector<std::string> OptionReader::keys() const {
   std::vector<std::string> names;
   for (const Setting& entry : setting_.items) names.push_back(entry.key);
   return names;
+}
+
+void OptionReader::retunable(std::string_view name) {
+  const auto row = std::ranges::find(declared_, name, &OptionRow::name);
+  if (row == declared_.end()) throw Error(fmt::format("it calls \"{}\" retunable, but has not read that option", name));
+  row->help += "; a retune can change it";
+  source_.declared.retunable.insert(path_ + row->name);
+}
+
+void OptionReader::needs_sites(std::string_view name, std::size_t count) {
+  source_.declared.sites_needed[path_ + std::string(name)] = count;
 }
 
 Setting* OptionReader::take(std::string_view name) {
@@ -178,15 +190,18 @@ std::shared_ptr<Component> OptionReader::build(ComponentKind kind, std::string_v
     entry = &setting_.put(std::string(name), {.where = setting_.where});
     entry->put("type", Setting::scalar(std::string(default_type))).where = setting_.where;
   }
-  return OptionReader(*entry, std::string(name), source_).construct(kind);
+  OptionReader nested(*entry, std::string(name), source_);
+  nested.path_ = fmt::format("{}{}.", path_, name);
+  return nested.construct(kind);
 }
 
 std::shared_ptr<Component> OptionReader::construct(ComponentKind kind) {
   const std::string_view key = type_key(kind);
   const auto type = optional<std::string>(key, "");
-  if (!type) {
+  // A type that was taken from the entry's first key, and is none, was not meant as one.
+  if (!type || (*type == setting_.items.front().key && *type != key && source_.catalog->find(kind, *type) == nullptr)) {
     for (const Setting& entry : setting_.items)
-      if (!nearest_spelling(entry.key, {std::string(key)}).empty())
+      if (entry.key != key && !nearest_spelling(entry.key, {std::string(key)}).empty())
         reject(entry.key, fmt::format("unknown option \"{}\" for {}; did you mean \"{}\"?", entry.key, subject_, key));
     reject(key, fmt::format("{} needs a \"{}\"", subject_, key));
   }

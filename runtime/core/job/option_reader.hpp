@@ -2,7 +2,9 @@
 
 #include <filesystem>
 #include <list>
+#include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,6 +28,12 @@ struct OptionRow {
   std::string help;
 };
 
+/// What a component has declared about its options, by their dotted paths within its entry.
+struct OptionTraits {
+  std::set<std::string> retunable;
+  std::map<std::string, std::size_t> sites_needed;
+};
+
 /// What all the readers of one file share.
 struct OptionSource {
   /// Where relative paths start.
@@ -39,12 +47,13 @@ struct OptionSource {
   bool describing = false;
   /// Every component built, nested ones included, in order of completion.
   std::vector<std::shared_ptr<Component>> built;
+  OptionTraits declared;
 };
 
 /// Options over one YAML mapping. It writes each default that it uses into the mapping.
 class OptionReader final : public Options {
  public:
-  /// `subject` names the mapping in messages, as in "fedavg".
+  /// `subject` names the mapping in messages, as in "a site".
   OptionReader(Setting& setting, std::string subject, OptionSource& source);
 
   OptionReader& section(std::string_view name, std::string_view help) override;
@@ -54,6 +63,8 @@ class OptionReader final : public Options {
 
   bool is_mapping(std::string_view name) const override;
   std::vector<std::string> keys() const override;
+  void retunable(std::string_view name) override;
+  void needs_sites(std::string_view name, std::size_t count) override;
 
   /// Declares a key whose value the caller reads by itself. Null if it is absent or empty.
   Setting* take(std::string_view name);
@@ -82,6 +93,8 @@ class OptionReader final : public Options {
   OptionSource& source_;
   /// What stands before this reader's names in its parent's rows.
   std::string prefix_;
+  /// The same, from the outermost reader on.
+  std::string path_;
   std::vector<OptionRow> declared_;
   std::vector<OptionRow> missing_;
   std::list<OptionReader> children_;

@@ -53,11 +53,23 @@ RoundRules::RoundRules(Options& options, const std::optional<SecureAggregation>&
     options.reject("quorum",
                    fmt::format("\"quorum\" must be all, a count, or a percentage such as 80%, not \"{}\"", quorum));
   }
+  quorum_is_all_ = quorum == "all";
+  options.needs_sites("quorum", quorum_);
   // More sites than the threshold allows in one sum take turns.
   if (secure && !cohort_) cohort_ = std::min((2 * secure->threshold) - 1, SecureAggregation::max_sites);
   if (cohort_ && quorum_ > *cohort_)
     options.reject("quorum", fmt::format("a quorum of {} cannot be met by a cohort of {}", quorum_, *cohort_));
   if (join_window_ && !first_come_) options.reject("join_window", "\"join_window\" needs \"select: first_come\"");
+}
+
+void RoundRules::fit_to(const EdgeShare& share) {
+  if (!share.needs_all && quorum_is_all_) {
+    // Each site is waited for until it is lost or has failed.
+    quorum_ = 1;
+    grace_ = std::chrono::days(365);
+  } else if (quorum_ > share.sites) {
+    quorum_ = 0;
+  }
 }
 
 std::size_t RoundRules::quorum_of(std::size_t cohort) const {

@@ -40,7 +40,9 @@ Tensor joined(const std::vector<Tensor>& parts) {
 
 double statistic(const Metadata& statistics, const std::string& key) {
   if (!statistics.contains(key))
-    throw Error(fmt::format("the model comes with no pooled {}; fedavg and cyclic gather it before round 1", key));
+    throw Error(fmt::format(
+        "the model comes with no pooled {}; a controller must gather it before round 1, or data.statistics give it",
+        key));
   return get<double>(statistics, key);
 }
 

@@ -20,6 +20,9 @@ struct Compression {
   proto::Packed::Choice choice = proto::Packed::ALL;
   double keep = 1;
 
+  /// Whether all sites send the same places, as floating values, so that masked results can be added up.
+  bool can_be_summed() const { return choice == proto::Packed::RANDOM && bits == 0; }
+
   static Compression read(Options& entry, bool for_results);
 };
 

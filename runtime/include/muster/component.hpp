@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <muster/payload.hpp>
+#include <muster/traits.hpp>
 
 namespace muster {
 
@@ -73,6 +74,10 @@ class Component {
 
   /// An exception fails the step that the event belongs to. Where there is nothing left to fail, it is logged.
   virtual void on_event(Event /*event*/, Context& /*context*/) {}
+
+  /// The datasets of site.yml that it reads. A site whose `policy.datasets` leaves one out refuses the job before
+  /// anything runs, and noise is charged to their budgets. One that the option `dataset` names need not be listed.
+  virtual std::vector<std::string> datasets() const { return {}; }
 };
 
 /// Listens to events, and does nothing else.
@@ -89,8 +94,14 @@ class Executor : public Component {
   /// Owes a prompt return once `abort` triggers; what it returns then is dropped. One that takes longer than the
   /// site's `abort_grace` loses its process.
   virtual Payload execute(const std::string& task, Payload data, Context& context, const AbortSignal& abort) = 0;
+  /// What the task's result gives away. By default that goes by its PayloadKind: a model is an update, metrics are an
+  /// evaluation, and a `custom` payload is a sum unless `summarizes` says otherwise. No answer here lets a model leave
+  /// with less protection than an update has.
+  virtual std::optional<ReleaseKind> releases(const std::string& /*task*/) const { return std::nullopt; }
   /// Whether the task's result is a summary that cannot be summed, and so leaves unmasked under secure aggregation.
   virtual bool summarizes(const std::string& /*task*/) const { return false; }
+  /// Throws InputError if it cannot do what a controller asks of it in this task. The job then fails its check.
+  virtual void check_task(const std::string& /*task*/, const TaskTraits& /*asked*/) const {}
 };
 
 enum class FilterPoint { data_leaving_server, data_reaching_site, result_leaving_site, result_reaching_server };
@@ -164,7 +175,7 @@ class Model : public Component {
   virtual int channels() const { return 0; }
   /// Whether it runs code from the job's folder, which the server's `policy.job_code` must then allow.
   virtual bool runs_job_code() const { return false; }
-  /// The site whose answer to the task "submit_model" is the first model, in place of `initial_weights`.
+  /// The site whose answer to `first_model_task` is the first model, in place of `initial_weights`.
   virtual std::string from_site() const { return {}; }
 
   /// From a batch of inputs to the model's outputs: for classes, scores along dimension 1, before any softmax.

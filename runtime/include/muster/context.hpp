@@ -21,6 +21,8 @@ struct JobInfo {
   DataSpec data;
   /// The fewest sites that it runs with.
   std::size_t min_sites = 1;
+  /// Whether it has a `model` entry.
+  bool has_model = false;
 };
 
 struct TaskInfo {

@@ -74,11 +74,13 @@ enum class AtEdges {
 };
 
 /// Callbacks run on the controller's own thread, from the call that starts the task or while it waits for any task.
+/// What one throws comes out of that call. If `before_send` throws, its task is cancelled.
 struct Task {
   std::string name;
   Payload data;
   Acceptance accept;
-  /// Sites still at work when the task ends are aborted. With this they go on, to Controller::on_late_result.
+  /// Sites still at work when the task ends are aborted. With this they go on, to Controller::on_late_result. A site
+  /// owes at most one late result at a time, and none after a failed attempt, a retune, a pause or a restart.
   bool collect_late = false;
   /// The results come without their tensors, for Round::unmask. It needs the controller's `secure_aggregation`.
   bool masked = false;
@@ -243,12 +245,15 @@ class Controller : public Component {
   virtual void run_round(Round& round) = 0;
   /// The names of the tasks that it hands out. A job with no executor for one of them fails its check.
   virtual std::vector<std::string> tasks() const { return {}; }
+  /// What it asks for in one of those tasks. Sites read it too, from a controller that they build and never run.
+  virtual TaskTraits task_traits(const std::string& /*task*/) const { return {}; }
   /// Whether a job with no `model` fails its check.
   virtual bool needs_model() const { return true; }
   /// Throws InputError if it cannot run this job, which then fails its check.
   virtual void check(const JobInfo& /*job*/) const {}
   virtual RoundPolicy policy() const { return {}; }
-  /// Gets a filtered and checked result of a `collect_late` task that has ended. The context describes that task.
+  /// Gets a filtered and checked result of a `collect_late` task that has ended. The context describes that task. The
+  /// state that the site saved and the privacy that it spent count with the round that is open.
   virtual void on_late_result(const Result& /*result*/, Context& /*context*/) {}
 };
 

@@ -100,6 +100,12 @@ class Options {
   /// The keys that are given, for a mapping whose keys are the user's own.
   virtual std::vector<std::string> keys() const = 0;
 
+  /// Lets `muster job retune` change option `name`, which has been read, while the job runs. This is for controllers
+  /// and executors, and adds to the options that a retune can set in all of them, such as `rounds` and `epochs`.
+  virtual void retunable(std::string_view /*name*/) {}
+  /// Declares that the value of option `name` takes this many sites, so that a retune of a job with fewer is refused.
+  virtual void needs_sites(std::string_view /*name*/, std::size_t /*count*/) {}
+
   /// Throws InputError at the line of option `name`, for a fault that no type or range expresses.
   [[noreturn]] void reject(std::string_view name, std::string_view message) const {
     throw InputError(locate(name) + ": " + std::string(message));

@@ -26,6 +26,7 @@ struct ComponentType {
   std::string name;
   std::string summary;
   std::function<std::shared_ptr<Component>(Options&)> make;
+  TypeTraits traits;
 };
 
 class Registry {
@@ -34,13 +35,14 @@ class Registry {
 
   /// T is constructed from Options&, or from nothing. Give `name` a prefix of your own, as in "acme.clamp".
   template <class T>
-  void add(std::string name, std::string summary = {}) {
-    insert({T::kind, std::move(name), std::move(summary), [](Options& options) -> std::shared_ptr<Component> {
-              if constexpr (std::is_constructible_v<T, Options&>)
-                return std::make_shared<T>(options);
-              else
-                return std::make_shared<T>();
-            }});
+  void add(std::string name, std::string summary = {}, TypeTraits traits = {}) {
+    const auto make = [](Options& options) -> std::shared_ptr<Component> {
+      if constexpr (std::is_constructible_v<T, Options&>)
+        return std::make_shared<T>(options);
+      else
+        return std::make_shared<T>();
+    };
+    insert({T::kind, std::move(name), std::move(summary), make, std::move(traits)});
   }
 
  protected:

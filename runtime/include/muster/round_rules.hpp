@@ -7,7 +7,7 @@
 
 namespace muster {
 
-/// Who is asked in a round, and how many must answer by when: the options of `fedavg`, for any controller to take.
+/// Who is asked in a round, and how many must answer by when: options for any controller to take.
 class RoundRules {
  public:
   /// Reads `cohort`, `select`, `join_window`, `quorum`, `grace`, `result_window` and `max_load`.
@@ -21,6 +21,8 @@ class RoundRules {
   /// is at most their number.
   using Choice = std::function<std::vector<std::string>(std::vector<std::string> sites)>;
   Outcome ask_all(Round& round, Task task, const Choice& choose = {}) const;
+  /// For an edge's own rounds, which must not wait for, or need, a site that the job's round can do without.
+  void fit_to(const EdgeShare& share);
   /// The fewest results that a round can end with, in a job with this many sites.
   std::size_t least_results(std::size_t sites) const;
   std::size_t cohort_of(std::size_t sites) const { return std::min(cohort_.value_or(sites), sites); }
@@ -37,6 +39,7 @@ class RoundRules {
   /// A count if above 0, and otherwise `percent_` of the cohort.
   std::size_t quorum_ = 0;
   double percent_ = 100;
+  bool quorum_is_all_ = false;
   Duration grace_;
   std::optional<Duration> result_window_;
   std::optional<double> max_load_;

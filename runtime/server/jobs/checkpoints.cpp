@@ -19,6 +19,12 @@ proto::BlobRef& file_at(proto::Checkpoint& checkpoint, const std::string& path) 
   return *file.mutable_blob();
 }
 
+/// The participant whose personal model lies at this path, if one does.
+std::optional<std::string> personal_owner(const std::string& path) {
+  std::string name = std::filesystem::path(path).stem();
+  return path == personal_path(name) ? std::optional(std::move(name)) : std::nullopt;
+}
+
 std::string checked_name(const std::string& name) {
   if (!valid_name(name)) throw Error(fmt::format("a personal model cannot be named \"{}\"", name));
   return name;
@@ -37,8 +43,8 @@ JobState restore_state(const JobArchive& archive, const proto::Checkpoint& check
     if (group.averaged()) state.averaged.insert(group.name());
   }
   for (const auto& file : checkpoint.files())
-    if (const std::string name = std::filesystem::path(file.path()).stem(); file.path() == personal_path(name))
-      state.personal[name] = parse_safetensors(archive.blobs().open_verified(file.blob()));
+    if (const auto owner = personal_owner(file.path()))
+      state.personal[*owner] = parse_safetensors(archive.blobs().open_verified(file.blob()));
   return state;
 }
 
@@ -61,6 +67,10 @@ void commit_state(JobArchive& archive, JobState& state, TensorEncoder& encoder, 
     const EncodedTensors& best = encoder.encode(kept);
     file_at(stored, path) = best.digest == stored.model().sha256() ? stored.model() : blobs.put(best.blob, best.digest);
   }
+  google::protobuf::erase_if(*stored.mutable_files(), [&](const proto::Checkpoint::File& file) {
+    const auto owner = personal_owner(file.path());
+    return owner && !state.personal.contains(*owner);
+  });
   for (auto& [name, own] : state.personal) {
     sort_for_storage(own);
     const Blob blob = encode_tensors(own);

@@ -26,14 +26,6 @@ constexpr int max_crashes = 5;
 /// As in "the job has ...".
 std::string ending_of(Record::State state) { return state == Record::ABORTED ? "been aborted" : state_name(state); }
 
-/// A slip in a retune must not fail a job that is running well.
-void check_quorum(const std::string& assignment, std::size_t sites) {
-  const std::size_t at = assignment.find(".quorum=");
-  if (at == std::string::npos || assignment.find('%') != std::string::npos) return;
-  if (const auto quorum = std::strtoull(assignment.c_str() + assignment.find('=', at) + 1, nullptr, 10); quorum > sites)
-    throw InputError(fmt::format("a quorum of {} cannot be met by the job's {} site(s)", quorum, sites));
-}
-
 /// The connected sites that a job allows.
 struct Candidates {
   /// The agents that have room for another job, and their sites.
@@ -213,11 +205,8 @@ void Scheduler::retune(const std::string& id, const proto::Bundle& retune, const
   if (opened.retuners.back().name != caller)
     throw Refusal(HttpStatus::forbidden,
                   fmt::format("the retune is signed by {}, not by {}", opened.retuners.back().name, caller));
+  check_retune(bundle, std::span(opened.overrides).subspan(known), *archive, server_.config.code);
   describe_job(checked, bundle, *archive, server_.config.code);
-  if (const auto last = archive->latest())
-    for (const std::string& assignment : std::span(opened.overrides).subspan(known))
-      check_quorum(assignment, last->members_size());
-
   lock.lock();
   Job& job = unfinished(id);
   amend(job, [&](Record& record) {

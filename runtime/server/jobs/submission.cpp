@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include "core/job/retune.hpp"
+
 namespace muster {
 
 SiteNeeds describe_job(proto::JobRecord& record, const proto::Bundle& bundle, const JobArchive& archive,
@@ -12,6 +14,14 @@ SiteNeeds describe_job(proto::JobRecord& record, const proto::Bundle& bundle, co
   record.set_resolved(to_yaml(*loaded.spec.root));
   record.set_rounds(loaded.check.rounds);
   return loaded.spec.sites;
+}
+
+void check_retune(const proto::Bundle& bundle, std::span<const std::string> changes, const JobArchive& archive,
+                  const CodePolicy& policy) {
+  LoadedJob loaded(read_bundle(bundle), archive.job_folder(), policy);
+  check_retunable(loaded.spec, loaded.catalog, changes, IfUnknown::refuse);
+  if (const auto last = archive.latest())
+    check_sites_suffice(loaded.spec, loaded.catalog, changes, last->members_size());
 }
 
 std::string outdated_plugins(const proto::JobRecord& record, const JobArchive& archive) {

@@ -14,6 +14,11 @@ namespace muster {
 SiteNeeds describe_job(proto::JobRecord& record, const proto::Bundle& bundle, const JobArchive& archive,
                        const CodePolicy& policy);
 
+/// Checks the latest retune of `bundle`, whose assignments are `changes`, so that a slip does not fail a job that is
+/// running well.
+void check_retune(const proto::Bundle& bundle, std::span<const std::string> changes, const JobArchive& archive,
+                  const CodePolicy& policy);
+
 /// Why a stored job cannot go on under this Muster, and what to do about it: it carries plugins that were built for
 /// another. Empty if that is not so. It loads no plugin.
 std::string outdated_plugins(const proto::JobRecord& record, const JobArchive& archive);

@@ -4,6 +4,7 @@
 
 #include "core/base/file.hpp"
 #include "core/base/formats.hpp"
+#include "core/job/catalog.hpp"
 #include "core/tensor/payload_codec.hpp"
 #include "server/api/reports.hpp"
 #include "server/results/record_json.hpp"
@@ -28,7 +29,11 @@ Json setting_json(const Setting& setting) {
 
 /// What `muster predict` needs beside the weights, if the job's model has an architecture.
 void add_inference(FileSet& files, const JobSpec& spec, const proto::Checkpoint& checkpoint) {
-  if (!spec.model || matches_any({"file", "from_site", "zeros"}, spec.model->type())) return;
+  if (!spec.model) return;
+  // A job must download with no plugin and no heavy module loaded, and their models have an architecture.
+  const Catalog built_in;
+  const ComponentType* type = built_in.find_loaded(ComponentKind::model, spec.model->type());
+  if (type != nullptr && type->traits.only_tensors) return;
   Json model = setting_json(*spec.model->setting);
   model.erase("weights");
   if (const Setting* file = spec.model->setting->find("file"))

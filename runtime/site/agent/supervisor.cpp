@@ -127,6 +127,7 @@ proto::WorkerSetup Supervisor::admit(std::optional<int> retunes, const std::stop
   setup.set_retunes(bundle.retunes);
   setup.set_job_folder((folder / "job").string());
   setup.mutable_overrides()->Assign(bundle.overrides.begin(), bundle.overrides.end());
+  setup.mutable_retuned()->Assign(bundle.retuned.begin(), bundle.retuned.end());
   setup.set_log_file((folder / "job.log").string());
   setup.set_simulated(agent_.simulated);
   for (const std::filesystem::path& plugin : agent_.plugins) setup.add_plugins(plugin.string());

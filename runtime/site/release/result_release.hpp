@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/job/task_context.hpp"
-#include "secure/masker.hpp"
+#include "protocols/site_protocol.hpp"
 #include "site/release/privacy_guard.hpp"
 #include "site/release/privacy_ledger.hpp"
 
@@ -14,48 +14,50 @@ struct ReleaseSetup {
   JobTerms terms;
   /// The agent's workspace.
   std::filesystem::path workspace;
-  /// Signs for secure aggregation.
+  /// Signs for the result protocols.
   const Kit* kit = nullptr;
 };
 
-/// A result's way from the last filter to the wire: the privacy guard, compression, the ledger, and masking.
+/// The one way from a result's last filter to the wire. Its three stages come in this order:
+///
+///   pack     the privacy guard screens the result, and the protocols give it its form, as by compression
+///   charge   the ledger records its noise, and keeps it so that sending it again is free
+///   seal     the protocols change it for this one sending, as by masking
 class ResultRelease {
  public:
   /// Throws PolicyRefusal if the policy cannot protect the job.
-  ResultRelease(ReleaseSetup setup, const SitePolicy& policy, const ComponentHost& run, const std::string& job,
+  ResultRelease(ReleaseSetup setup, const SitePolicy& policy, const ComponentHost& host, const std::string& job,
                 const std::string& site, bool simulated);
 
   struct Parcel {
     Answer answer;
     PrivacyGuard::Protection protection;
   };
-  /// Screens and compresses. What compression drops goes into the context's durable state.
+  /// Takes out of `result` what may not leave. The protocols may save state in the context.
   Parcel pack(Payload& result, TaskContext& context) const;
-  /// Charges its noise, if it has any. It must not leave before.
-  void release(Parcel& parcel, const proto::Task& task) const;
-  /// What was released for this task before the worker started.
-  std::optional<Parcel> released(const proto::Task& task) const;
+  /// Throws PolicyRefusal if a budget would be exceeded.
+  void charge(Parcel& parcel, const proto::Task& task) const;
+  void seal(Answer& answer, ReleaseKind release, const proto::Task& task);
 
-  /// Keeps the answer's tensors for secure aggregation, and returns it with an advert of fresh keys in their place.
-  Answer hold(Answer answer, const proto::Task& task);
-  /// The key to keep a task's result under. For a sum it is the site's own digest of the task, or a server could have
-  /// an old result pass for a new task's.
+  /// What was charged for this very task before the worker started.
+  std::optional<Parcel> charged(const proto::Task& task) const;
+  /// The key to keep a task's result under.
   std::string key_of(const proto::Task& task, const Bytes& tensors) const;
-  /// Answers a step of secure aggregation. Throws Error.
+
+  /// Whether the task is a step of a result protocol, rather than one for an executor.
+  bool is_step(const std::string& task) const { return owner_of(task) != nullptr; }
+  /// Answers such a step. Throws Error.
   Answer take_step(const std::string& task, const Payload& data);
 
  private:
-  std::vector<Tensor> compressed(const Payload& update, TaskContext& context, PackedList& packed) const;
+  SiteProtocol* owner_of(const std::string& step) const;
 
   const ReleaseSetup setup_;
   const SitePolicy& policy_;
-  const ComponentHost& run_;
-  const std::string job_;
-  const std::string site_;
-  const bool simulated_;
+  const ComponentHost& host_;
   const PrivacyGuard guard_;
   const PrivacyLedger ledger_;
-  std::unique_ptr<secure::Masker> masker_;
+  const std::vector<std::unique_ptr<SiteProtocol>> protocols_;
 };
 
 }  // namespace muster

@@ -4,14 +4,9 @@
 
 #include "core/base/digest.hpp"
 #include "core/base/file.hpp"
+#include "wire/routes.hpp"
 
 namespace muster {
-namespace {
-
-std::string round_prefix(const proto::Task& task) { return fmt::format("{}-{}-", task.controller(), task.round()); }
-
-}  // namespace
-
 DurableState StateFolder::load(const std::string& version) const {
   if (version.empty()) return {};
   try {
@@ -22,7 +17,7 @@ DurableState StateFolder::load(const std::string& version) const {
 }
 
 std::string StateFolder::save(const proto::Task& task, const DurableState& state) const {
-  std::string version = round_prefix(task) + random_name();
+  std::string version = state_prefix(task.controller(), task.round()) + random_name();
   write_file(folder_ / version, state.encode(), 0600);
   return version;
 }
@@ -31,8 +26,9 @@ void StateFolder::prune(const proto::Task& task) const {
   if (!std::filesystem::exists(folder_)) return;
   for (const auto& entry : std::filesystem::directory_iterator(folder_)) {
     const std::string version = entry.path().filename();
-    if (version != task.state() && version != task.committed_state() && !version.starts_with(round_prefix(task)) &&
-        std::ranges::count(task.kept_states(), version) == 0)
+    const auto keeps = [&](const std::string& name) { return !name.empty() && version.starts_with(name); };
+    if (!keeps(task.state()) && !keeps(task.committed_state()) &&
+        !keeps(state_prefix(task.controller(), task.round())) && std::ranges::none_of(task.kept_states(), keeps))
       std::filesystem::remove(entry.path());
   }
 }

@@ -92,7 +92,7 @@ void TaskPipeline::process(const Fetched& fetched, const std::function<bool()>& 
     address(settled, task);
     context.scope.state = nullptr;
     context.scope.result = &result;
-    const bool visible = !secure::is_step(task.name());
+    const bool visible = !release_.is_step(task.name());
     if (visible) run_.announce(Event::before_send_task_result, context);
     if (channel_.send(settled.answer, stop) && visible) run_.announce(Event::after_send_task_result, context);
     // Tasks can come a thousand to the second, which would drown the log.
@@ -181,7 +181,7 @@ TaskPipeline::Settled TaskPipeline::run_steps(const Fetched& fetched, Payload& r
   if (task.peer().job() != job_)
     throw Error(fmt::format("the task belongs to job {}, not to job {}", task.peer().job(), job_));
 
-  if (secure::is_step(task.name())) return take_secure_step(task, received);
+  if (release_.is_step(task.name())) return take_step(task, received);
 
   step = Status::task_unknown;
   policy_.check_task(task.name());
@@ -196,9 +196,9 @@ TaskPipeline::Settled TaskPipeline::run_steps(const Fetched& fetched, Payload& r
   task.set_key(release_.key_of(task, fetched.tensors));
   Settled settled = obtain(task, *executor, context, step);
   if (!simulated_ && !aborted_since()) cache_[{task.key(), task.state()}] = settled;
-  // Keys are fresh for each attempt, so masking comes after the cache.
+  // A mask's keys are fresh for each attempt, so sealing comes after the cache.
   step = Status::task_result_filter_error;
-  if (settled.masked) settled.answer = release_.hold(settled.answer, task);
+  release_.seal(settled.answer, settled.release, task);
   return settled;
 }
 
@@ -206,14 +206,14 @@ TaskPipeline::Settled TaskPipeline::obtain(const proto::Task& task, Executor& ex
                                            Status& step) {
   if (task.rerun()) return execute(task, executor, context, step);
   if (const auto cached = cache_.find({task.key(), task.state()}); cached != cache_.end()) return cached->second;
-  const auto stored = release_.released(task);
+  const auto stored = release_.charged(task);
   if (!stored) return execute(task, executor, context, step);
   const auto& [message, tensors] = stored->answer;
   return {
-      {.payload = decode_payload(message.head(), tensors.lazily_joined())}, stored->answer, stored->protection.masked};
+      {.payload = decode_payload(message.head(), tensors.lazily_joined())}, stored->answer, stored->protection.release};
 }
 
-TaskPipeline::Settled TaskPipeline::take_secure_step(const proto::Task& task, const Payload& data) {
+TaskPipeline::Settled TaskPipeline::take_step(const proto::Task& task, const Payload& data) {
   try {
     Answer answer = release_.take_step(task.name(), data);
     answer.message.set_state(task.state());
@@ -256,10 +256,10 @@ TaskPipeline::Settled TaskPipeline::execute(const proto::Task& task, Executor& e
   step = Status::execution_exception;
   parcel.answer.message.set_state(state.changed ? state_.save(task, state) : task.state());
   step = Status::task_result_filter_error;
-  release_.release(parcel, task);
+  release_.charge(parcel, task);
   return {{.payload = std::move(payload), .properties = context.public_properties()},
           std::move(parcel.answer),
-          parcel.protection.masked};
+          parcel.protection.release};
 }
 
 void TaskPipeline::throw_if_aborted() const {

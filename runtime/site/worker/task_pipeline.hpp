@@ -69,7 +69,7 @@ class TaskPipeline {
   struct Settled {
     Result result;
     Answer answer;
-    bool masked = false;
+    ReleaseKind release = ReleaseKind::update;
   };
 
   HostSetup with_hooks(HostSetup setup);
@@ -84,7 +84,7 @@ class TaskPipeline {
   Settled run_steps(const Fetched& fetched, Payload& received, TaskContext& context, Status& step);
   /// From the cache, from the ledger, or afresh.
   Settled obtain(const proto::Task& task, Executor& executor, TaskContext& context, Status& step);
-  Settled take_secure_step(const proto::Task& task, const Payload& data);
+  Settled take_step(const proto::Task& task, const Payload& data);
   Settled execute(const proto::Task& task, Executor& executor, TaskContext& context, Status& step);
   /// Ends the time in which the task can be aborted, and returns the cause if it was.
   std::optional<std::string> seal();

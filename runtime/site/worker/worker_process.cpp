@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "client/server_channel.hpp"
+#include "core/job/job_traits.hpp"
+#include "core/job/retune.hpp"
 #include "site/link.hpp"
 #include "site/mailbox.hpp"
 #include "site/site_config.hpp"
@@ -26,6 +28,17 @@ class Materials {
       : setup_(setup), job_(load_job(setup.job_folder(), {setup.overrides().begin(), setup.overrides().end()})) {}
 
   const JobSpec& job() const { return job_; }
+
+  /// Completes the job with its components' traits, and holds its retunes against them.
+  void read_traits(const SiteConfig& config) {
+    add_traits(job_, catalog(config));
+    try {
+      check_retunable(job_, catalog(config), std::vector(setup_.retuned().begin(), setup_.retuned().end()),
+                      IfUnknown::accept);
+    } catch (const InputError& error) {
+      throw PolicyRefusal(error.what());
+    }
+  }
 
   const SiteConfig& config(const proto::WorkerSetup::Site& site) {
     if (!configs_.contains(site.config())) configs_.emplace(site.config(), SiteConfig::load(site.config()));
@@ -78,6 +91,7 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
     report.set_outdated_plugin(error.what());
     return reporter.report(report);
   }
+  materials.read_traits(first);
   ServerChannel channel(
       Client(kit, first.stall_timeout), setup.job(), first.fetch_interval, log,
       [&](const proto::Report& report) { reporter.report(report); }, [&] { reporter.settle(); });

@@ -1,0 +1,91 @@
+#pragma once
+
+// What components declare about themselves, so that the runtime can check a job and protect a site without knowing any
+// of them by name. A site takes all of this from its own components and the signed job, never from the server.
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace muster {
+
+class Controller;
+class Options;
+struct JobInfo;
+
+/// What a task's result gives away of a site. It decides how the result is protected on its way out.
+enum class ReleaseKind {
+  /// A change to the task's model. It can be noised, sparsified and masked.
+  update,
+  /// A model that the server will look at by itself, rather than as a part of a mean.
+  own_model,
+  /// A `custom` payload of which the server needs only the sum over the sites, so that it can be masked.
+  sum,
+  /// A payload that cannot be summed, and so leaves unmasked even under secure aggregation.
+  summary,
+  /// The metrics of a model.
+  evaluation,
+};
+
+/// As in "the site's own model".
+std::string_view describe(ReleaseKind kind);
+
+/// The task that asks a site for a job's first model. See Model::from_site.
+inline constexpr std::string_view first_model_task = "submit_model";
+
+/// What a controller declares about one of its tasks.
+struct TaskTraits {
+  /// What it asks the sites for. Nothing if that is left to their executors.
+  std::optional<ReleaseKind> release;
+  /// The splits that it has the sites read, which `muster site check` then tries.
+  std::vector<std::string> splits;
+  /// Edges answer the task with rounds of their own. See AtEdges::train.
+  bool rounds_at_edges = false;
+  /// The task carries control variates that the executor must apply. See control_prefix.
+  bool control_variates = false;
+};
+
+/// A task that a component needs answered, and that users should not have to write an executor for.
+struct HelperTask {
+  std::string name;
+  /// The job's executors for this other task stand for the sites' data.
+  std::string beside;
+  /// The type of executor that is added beside each of those, with its `dataset` and `sites`. If this is empty, they
+  /// answer the task themselves.
+  std::string type;
+  /// What leaves the site, and how to do without it. A site that allows only noised or masked results refuses with
+  /// these words.
+  std::string sends;
+};
+
+/// The part of a job's round that falls to one edge.
+struct EdgeShare {
+  /// How many of the sites that dial the edge are in the round.
+  std::size_t sites = 0;
+  /// Whether the job's round needs a result from each of them.
+  bool needs_all = true;
+  /// How many rounds the job's controller has.
+  int job_rounds = 0;
+};
+
+/// What is declared of a type as it is registered, for those that must know without building a component of it.
+struct TypeTraits {
+  /// For a controller or a model: the helpers that it needs in this job.
+  std::function<std::vector<HelperTask>(const JobInfo& job)> helpers;
+  /// A model that has no architecture, so that the result folder needs no inference.json.
+  bool only_tensors = false;
+  /// An executor that reads its dataset through Samples and looks at its abort signal after each batch, so that
+  /// `muster site check` can try it on one batch.
+  bool works_in_batches = false;
+  /// The aggregator that edges use for AtEdges::average. Edges load no plugins, so only a built-in type can be it.
+  bool averages_at_edges = false;
+  /// Likewise, makes the controller that edges run for AtEdges::train, from the entry of the job's controller. It must
+  /// have the same number of rounds for each of the job's.
+  std::function<std::shared_ptr<Controller>(Options& entry, const EdgeShare& share)> edge_rounds;
+};
+
+}  // namespace muster

@@ -1,0 +1,20 @@
+#include "protocols/halves.hpp"
+
+namespace muster {
+
+// Masks would hide which values are large, so compression comes first.
+std::vector<std::unique_ptr<SiteProtocol>> site_protocols(const SiteProtocolSetup& setup) {
+  std::vector<std::unique_ptr<SiteProtocol>> halves;
+  halves.push_back(compression_at_site(setup));
+  halves.push_back(masking_at_site(setup));
+  return halves;
+}
+
+std::vector<std::unique_ptr<ServerProtocol>> server_protocols(const JobTerms& terms, int controller) {
+  std::vector<std::unique_ptr<ServerProtocol>> halves;
+  halves.push_back(masking_at_server(terms, controller));
+  halves.push_back(compression_at_server(terms));
+  return halves;
+}
+
+}  // namespace muster

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "protocols/server_protocol.hpp"
+#include "protocols/site_protocol.hpp"
+
+namespace muster {
+
+std::unique_ptr<SiteProtocol> compression_at_site(const SiteProtocolSetup& setup);
+std::unique_ptr<ServerProtocol> compression_at_server(const JobTerms& terms);
+
+std::unique_ptr<SiteProtocol> masking_at_site(const SiteProtocolSetup& setup);
+std::unique_ptr<ServerProtocol> masking_at_server(const JobTerms& terms, int controller);
+
+}  // namespace muster

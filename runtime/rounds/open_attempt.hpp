@@ -1,0 +1,39 @@
+#pragma once
+
+#include "core/job/task_context.hpp"
+#include "protocols/server_protocol.hpp"
+#include "rounds/attempt_journal.hpp"
+#include "rounds/round_host.hpp"
+#include "rounds/tasks_in_flight.hpp"
+
+namespace muster {
+
+/// What the parts of one attempt at a round work on. All of them run on the controller's thread.
+struct OpenAttempt {
+  OpenAttempt(const RoundHost& lent, JobProgress& so_far, TasksInFlight& tasks, const TaskInfo& round, Members members)
+      : host(lent),
+        progress(so_far),
+        in_flight(tasks),
+        state(so_far.committed),
+        journal(lent.time),
+        context(lent.components, {.task = round, .state = &state.components, .notes = &journal.notes()}),
+        protocols(server_protocols(lent.spec.terms, round.controller)) {
+    state.members = std::move(members);
+  }
+
+  /// Whether the task is a step of a result protocol, which passes no filter.
+  bool is_step(const std::string& task) const {
+    return std::ranges::any_of(protocols, [&](const auto& protocol) { return protocol->is_step(task); });
+  }
+
+  const RoundHost& host;
+  JobProgress& progress;
+  TasksInFlight& in_flight;
+  /// A copy of the committed state, which the attempt changes.
+  JobState state;
+  AttemptJournal journal;
+  TaskContext context;
+  const std::vector<std::unique_ptr<ServerProtocol>> protocols;
+};
+
+}  // namespace muster

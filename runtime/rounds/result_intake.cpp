@@ -1,0 +1,154 @@
+#include "rounds/result_intake.hpp"
+
+#include <muster/text.hpp>
+
+#include "core/tensor/acceptance.hpp"
+#include "core/tensor/payload_codec.hpp"
+#include "rounds/dispatch.hpp"
+
+namespace muster {
+
+void ResultIntake::note_spending(const Arrival& arrival) {
+  if (!arrival.message.has_privacy() || arrival.message.privacy().ByteSizeLong() >= 10'000) return;
+  (*attempt_.state.stored.mutable_privacy())[arrival.assignment.site] = arrival.message.privacy();
+  attempt_.journal.spent(arrival.assignment.site, arrival.message.privacy());
+}
+
+Result ResultIntake::admit(const Arrival& arrival, TaskContext& context) {
+  const proto::Result& message = arrival.message;
+  const Assignment& assignment = arrival.assignment;
+  const std::string label = describe(assignment.task->info);
+  Result result{.site = assignment.site, .status = static_cast<Status>(message.status()), .cause = message.cause()};
+  Status step = Status::refused;
+  try {
+    if (message.status() > static_cast<std::uint32_t>(Status::refused)) throw Error("its status is unknown");
+    result.properties = context.scope.peer = decode_entries(message.peer().properties());
+    if (result.ok()) result.payload = examine(arrival, context, step);
+  } catch (const FatalError&) {
+    throw;
+  } catch (const std::exception& error) {
+    result = {assignment.site, step,
+              fmt::format("{}{}", step == Status::refused ? "" : "at the server, ", error.what())};
+    attempt_.journal.count_refusal();
+    attempt_.progress.refused.insert(assignment.site);
+    attempt_.host.broker.notify(assignment.agent, describe_failure(result, label));
+  }
+  result.payload.cookies = assignment.task->data.cookies;
+  if (!result.ok()) attempt_.host.components.log().warning("{}", describe_failure(result, label));
+  attempt_.journal.answered(result);
+
+  // Of two tasks open at a site at once, one that saved nothing must not undo what the other saved.
+  const auto member = attempt_.state.members.find(assignment.site);
+  if (result.ok() && message.state() != assignment.state && member != attempt_.state.members.end())
+    member->second = message.state();
+  return result;
+}
+
+IncomingResult ResultIntake::decode(const Arrival& arrival) {
+  const PostedTask& task = *arrival.assignment.task;
+  IncomingResult incoming{arrival.assignment.site, task.masked, task.plain_bytes};
+  incoming.accept = task.accept;
+  proto::PayloadHead head = arrival.message.head();
+  if (arrival.batch && arrival.batch == checked_batch_) {
+    incoming.payload = decode_head(head);
+    incoming.payload.tensors = checked_mean_;
+    incoming.accept.finite = false;
+    return incoming;
+  }
+  const bool is_packed = !head.packed().empty();
+  incoming.packed = std::exchange(*head.mutable_packed(), {});
+  incoming.payload = decode_payload(head, arrival.tensors);
+  for (const auto& protocol : attempt_.protocols) protocol->receive(incoming);
+  if (is_packed && !incoming.pending)
+    attempt_.journal.count_saved_bytes(
+        static_cast<std::int64_t>(encode_tensors(incoming.payload.tensors).size() - arrival.tensors.size()));
+  return incoming;
+}
+
+Payload ResultIntake::examine(const Arrival& arrival, TaskContext& context, Status& step) {
+  const PostedTask& task = *arrival.assignment.task;
+  if (arrival.message.state().size() > 64) throw Error("its state version is malformed");
+  IncomingResult incoming = decode(arrival);
+
+  step = Status::task_result_filter_error;
+  if (!attempt_.is_step(task.info.name)) {
+    constexpr auto point = FilterPoint::result_reaching_server;
+    const auto chain = attempt_.host.components.filters(point, task.info.name, incoming.site);
+    if (incoming.pending && !chain.empty())
+      throw Error("no filter can see a masked result; move the filter to site.task_result_filters");
+    attempt_.host.components.filter(point, chain, incoming.payload, context);
+  }
+
+  step = Status::refused;
+  check_contents(incoming.payload, task.data, incoming.accept);
+  if (incoming.pending) pending_[incoming.site] = arrival.assignment;
+  if (arrival.batch && arrival.batch != checked_batch_) {
+    if (!arrival.batch->edge_record.empty()) take_edge_rounds(arrival);
+    if (arrival.batch->is_mean())
+      std::tie(checked_batch_, checked_mean_) = std::pair(arrival.batch, incoming.payload.tensors);
+  }
+  return std::move(incoming.payload);
+}
+
+void ResultIntake::take_edge_rounds(const Arrival& arrival) {
+  const EdgeBatch& batch = *arrival.batch;
+  const std::string edge = attempt_.host.roster.participant_of(arrival.assignment.site);
+  proto::EdgeRecord record;
+  if (arrival.assignment.task->message.at_edges() != static_cast<std::uint32_t>(AtEdges::train) ||
+      !record.ParseFromString(batch.edge_record) || record.name() != edge)
+    throw Error("the record of its edge's rounds is malformed");
+  // All of it ends up in the names and the contents of result files.
+  for (const proto::RoundRecord& attempt : record.attempts()) {
+    for (const auto& group : attempt.metrics()) checked_group(group.name());
+    for (const auto& site : attempt.sites()) {
+      decode_entries(site.notes());
+      for (const auto& group : site.metrics()) checked_group(group.name());
+    }
+  }
+  for (std::size_t offset = 0; const proto::FileEntry& file : batch.files.files()) {
+    if (!matches_any({"best/train.*", "best/val.*", "best/test.*"}, file.path()) || !valid_name(file.path().substr(5)))
+      throw Error("its edge has sent a file that is no best model");
+    attempt_.state.new_files.insert_or_assign(fmt::format("edges/{}/{}", edge, file.path()),
+                                              batch.contents.slice(offset, file.size()));
+    offset += file.size();
+  }
+  *(*attempt_.state.stored.mutable_edges())[edge].mutable_best() = record.best();
+  record.clear_best();
+  attempt_.journal.record_edge(std::move(record));
+}
+
+void ResultIntake::complete(std::vector<Result>& results, const AskStep& ask) {
+  std::optional<SharedMean> mean;
+  for (const auto& protocol : attempt_.protocols)
+    if (!mean) mean = protocol->complete(results, ask);
+  if (!mean) throw Error("only the results of a masked task can be unmasked, by a controller with secure_aggregation");
+  std::erase_if(results, [&](const Result& result) {
+    if (std::ranges::binary_search(mean->sites, result.site)) return false;
+    attempt_.state.members.at(result.site) = pending_.at(result.site).state;
+    attempt_.journal.fell_away(result.site);
+    return true;
+  });
+  share(std::move(*mean), results);
+  pending_.clear();
+}
+
+void ResultIntake::share(SharedMean mean, std::vector<Result>& results) {
+  Result& first = results.front();
+  const PostedTask& task = *pending_.at(first.site).task;
+  IncomingResult whole{first.site, false, task.plain_bytes, first.payload, std::move(mean.packed), task.accept};
+  whole.payload.tensors = std::move(mean.tensors);
+  try {
+    for (const auto& protocol : attempt_.protocols) protocol->receive(whole);
+    check_contents(whole.payload, task.data, whole.accept);
+  } catch (const Error& error) {
+    throw RoundFailed(fmt::format("the sum of the masked results is refused: {}", error.what()));
+  }
+  first.payload = std::move(whole.payload);
+  for (Result& other : std::span(results).subspan(1)) {
+    other.payload.kind = first.payload.kind;
+    // A sum is in the first result alone, so that adding up the results gives it once.
+    other.payload.tensors = first.payload.kind == PayloadKind::custom ? std::vector<Tensor>() : first.payload.tensors;
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,169 @@
+#include "rounds/round_loop.hpp"
+
+#include "core/job/option_value.hpp"
+#include "rounds/open_round.hpp"
+
+namespace muster {
+namespace {
+
+/// Asks one site for the first model, as a round 0.
+class FirstModel final : public Controller {
+ public:
+  explicit FirstModel(std::string site) : site_(std::move(site)) {}
+
+  int rounds() const override { return 0; }
+  void run_round(Round& round) override {
+    Outcome outcome = round.broadcast(
+        {.name = std::string(first_model_task), .accept = {.kinds = {PayloadKind::weights}, .finite = true}},
+        {.sites = {site_}});
+    if (outcome.ok() ? !outcome.results.front().payload.withheld.empty()
+                     : std::ranges::count(outcome.failures, Status::task_result_filter_error, &Result::status) > 0)
+      throw RoundFailed(
+          fmt::format("the policy of {} does not let a whole model leave; give the model as a file", site_));
+    outcome.require_ok();
+    round.model().tensors = std::move(outcome.results.front().payload.tensors);
+    if (round.model().tensors.empty())
+      throw RoundFailed(fmt::format("{} answered the task \"{}\" with no tensors", site_, first_model_task));
+  }
+
+ private:
+  std::string site_;
+};
+
+}  // namespace
+
+Members RoundLoop::gather(const Members* committed) {
+  while (true) {
+    check_job();
+    Membership::Roll roll = membership_.call_roll(committed);
+    if (std::string reason = host_.hold(); !reason.empty()) roll.waiting = std::move(reason);
+    host_.signals.set_waiting(roll.waiting);
+    if (roll.waiting.empty()) return std::move(roll.members);
+    host_.time.wait_until(host_.time.now() + look_again);
+  }
+}
+
+Payload RoundLoop::ask_for_first_model(const std::string& site) {
+  FirstModel controller(site);
+  Attempt made = attempt(controller, {.attempt = 1}, progress_.committed.members, {});
+  if (!made.record.ok()) throw Error("there is no first model: " + made.record.reason());
+  return std::move(made.next.model);
+}
+
+bool RoundLoop::run(Controller& controller, const std::function<bool()>& go_on, int last) {
+  const proto::Checkpoint& position = progress_.committed.stored;
+  for (const int place = position.controller();
+       position.controller() == place && position.round() < std::min(last, controller.rounds());) {
+    if (!go_on()) return false;
+    Members members = gather(&progress_.committed.members);
+    const RoundPolicy policy = controller.policy();
+    const TaskInfo round{.controller = place,
+                         .round = position.round() + 1,
+                         .rounds = controller.rounds(),
+                         .attempt = progress_.failed_attempts + 1};
+    Attempt made = attempt(controller, round, std::move(members), policy);
+    if (made.record.ok())
+      commit(made, policy);
+    else
+      handle_failure(made, policy);
+  }
+  return true;
+}
+
+Attempt RoundLoop::attempt(Controller& controller, const TaskInfo& round, Members members, const RoundPolicy& policy) {
+  Attempt made{.round = round};
+  proto::RoundRecord& record = made.record;
+  record.set_sequence(progress_.committed.stored.sequence() + 1);
+  record.set_controller(round.controller);
+  record.set_round(round.round);
+  record.set_attempt(round.attempt);
+
+  OpenAttempt open(host_, progress_, in_flight_, round, std::move(members));
+  const auto check_in = [&, began = host_.time.now()] {
+    check_job();
+    check_attempt(round, policy, began);
+  };
+  OpenRound view(open, controller, check_in);
+  try {
+    host_.components.fire(Event::round_start, open.context);
+    controller.run_round(view);
+    host_.components.fire(Event::round_end, open.context);
+    check_in();
+    record.set_ok(true);
+  } catch (const RoundFailed& failure) {
+    record.set_reason(failure.what());
+    made.skips = dynamic_cast<const RoundSkipped*>(&failure) != nullptr;
+  } catch (const RoundCancelled&) {
+    in_flight_.end_attempt(false);
+    throw;
+  } catch (...) {
+    record.set_reason(fmt::format("round {} failed at {}: {}", round.round, host_.place, current_error()));
+    made.fatal = true;
+  }
+  in_flight_.end_attempt(record.ok());
+  open.journal.write(record, host_.broker.take_traffic(), open.state.averaged);
+  made.next = std::move(open.state);
+  made.contributions = std::move(view.contributions());
+  made.finishes_early = view.finishes_early();
+  return made;
+}
+
+void RoundLoop::commit(Attempt& attempt, const RoundPolicy& policy) {
+  const proto::RoundRecord& record = attempt.record;
+  proto::Checkpoint& position = attempt.next.stored;
+  position.set_sequence(record.sequence());
+  position.set_controller(record.controller() + (attempt.finishes_early ? 1 : 0));
+  position.set_round(attempt.finishes_early ? 0 : record.round());
+  position.set_skipped(record.ok() ? 0 : position.skipped() + 1);
+  *position.mutable_leaves() = encode_leaves(host_.broker.attendance().left);
+  committer_.commit(attempt, policy);
+  progress_.committed = std::move(attempt.next);
+  progress_.refused.clear();
+  progress_.failed_attempts = progress_.counted_failures = 0;
+}
+
+void RoundLoop::handle_failure(Attempt& attempt, const RoundPolicy& policy) {
+  const proto::RoundRecord& record = attempt.record;
+  // What has left a site is spent, whether it counted or not.
+  *progress_.committed.stored.mutable_privacy() = attempt.next.stored.privacy();
+  if (attempt.fatal) {
+    committer_.record_failure(record);
+    throw Error(record.reason());
+  }
+  host_.components.log().warning("attempt {} at round {} failed: {}", record.attempt(), record.round(),
+                                 record.reason());
+  ++progress_.failed_attempts;
+  if (membership_.leave_out_newcomers(record, progress_.committed.members)) return committer_.record_failure(record);
+
+  const int in_a_row = progress_.committed.stored.skipped() + ++progress_.counted_failures;
+  if ((policy.skip_failed || attempt.skips) && in_a_row < policy.max_failed_rounds) {
+    Attempt skipped{.round = attempt.round, .record = record, .next = progress_.committed};
+    return commit(skipped, policy);
+  }
+  committer_.record_failure(record);
+  if (in_a_row >= policy.max_failed_rounds)
+    throw Error(in_a_row == 1 ? record.reason() : fmt::format("{} ({} failures in a row)", record.reason(), in_a_row));
+}
+
+void RoundLoop::check_job() {
+  if (host_.stop.stop_requested()) throw RoundCancelled();
+  if (const auto cause = host_.signals.system_error()) {
+    TaskContext context(host_.components);
+    host_.components.announce(Event::fatal_system_error, context);
+    throw FatalError(*cause);
+  }
+  membership_.announce_changes();
+}
+
+void RoundLoop::check_attempt(const TaskInfo& round, const RoundPolicy& policy, Instant began) {
+  if (policy.round_timeout && host_.time.now() - began > *policy.round_timeout)
+    throw RoundFailed(fmt::format("round {} ran out of its round_timeout of {} {}", round.round,
+                                  format_duration(*policy.round_timeout), host_.signals.waiting_for()));
+  if (const auto cause = host_.signals.take_task_error()) {
+    TaskContext context(host_.components, {.task = round});
+    host_.components.announce(Event::fatal_task_error, context);
+    throw RoundFailed(*cause);
+  }
+}
+
+}  // namespace muster

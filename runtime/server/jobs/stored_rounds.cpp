@@ -1,0 +1,65 @@
+#include "server/jobs/stored_rounds.hpp"
+
+#include "core/job/task_context.hpp"
+#include "server/jobs/checkpoints.hpp"
+
+namespace muster {
+
+void StoredRounds::recall_sites(const JobArchive& archive, TaskBroker& broker, const Roster& roster) {
+  const proto::Checkpoint last = archive.latest().value_or(proto::Checkpoint());
+  for (const auto& leave : last.leaves()) broker.leave_out(leave.site(), leave.sentence());
+  for (const auto& member : last.members()) broker.invite(roster.agent_of(member.site()));
+}
+
+bool StoredRounds::run(const RoundHost& host, const std::function<bool()>& go_on) {
+  Membership membership(host.components, host.spec.sites, Membership::Newcomers::join, host.broker, host.roster);
+  RoundLoop loop(host, progress_, membership, *this);
+  if (!std::exchange(begun_, true)) {
+    if (const auto checkpoint = archive_.latest())
+      restore(*checkpoint);
+    else
+      begin(host, loop);
+  }
+  const std::vector<Controller*> controllers = host.components.controllers();
+  proto::Checkpoint& position = progress_.committed.stored;
+  while (go_on()) {
+    const int place = position.controller();
+    if (std::cmp_greater_equal(place, controllers.size())) return true;
+    // A retune that has come during the controller's last round may give it more.
+    if (!loop.run(*controllers[place], go_on) || !go_on()) break;
+    // Moving on is not stored until the next commit, so that a clone can still give the controller more rounds.
+    position.set_controller(place + 1);
+    position.set_round(0);
+  }
+  return false;
+}
+
+void StoredRounds::restore(const proto::Checkpoint& checkpoint) {
+  progress_.committed = restore_state(archive_, checkpoint);
+  log_.info("going on after round {}", checkpoint.sequence());
+  for (const auto& earlier : archive_.attempts(0, std::numeric_limits<int>::max()))
+    if (earlier.sequence() > checkpoint.sequence()) progress_.counted_failures = ++progress_.failed_attempts;
+}
+
+void StoredRounds::begin(const RoundHost& host, RoundLoop& loop) {
+  JobState& initial = progress_.committed;
+  TaskContext context(host.components, {.state = &initial.components});
+  const std::string source = host.spec.model ? context.model().from_site() : "";
+  if (host.spec.model && source.empty()) initial.model.tensors = context.model().initial_weights(context);
+  initial.members = loop.gather(nullptr);
+  if (!source.empty()) initial.model = loop.ask_for_first_model(source);
+  commit_state(archive_, initial, progress_.encoder, nullptr, {});
+}
+
+void StoredRounds::commit(Attempt& attempt, const RoundPolicy& policy) {
+  commit_state(archive_, attempt.next, progress_.encoder, &attempt.record, policy);
+  recorded_(attempt.record);
+  if (attempt.record.ok()) log_.info("round {} of {} is committed", attempt.round.round, attempt.round.rounds);
+}
+
+void StoredRounds::record_failure(const proto::RoundRecord& record) {
+  archive_.record_failure(record);
+  recorded_(record);
+}
+
+}  // namespace muster
