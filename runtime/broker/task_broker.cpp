@@ -45,7 +45,9 @@ Outgoing TaskBroker::fetch(const std::string& agent, const proto::Fetch& request
   }
   join(agent);
   held_[agent] = {Clock::now(), &message};
-  work_for_[agent].wait_for(lock, stop, hold_for(request.hold_ms()), [&] { return closed_ || board_.has_work(agent); });
+  if (request.hold_ms() > 0)
+    work_for_[agent].wait_for(lock, stop, hold_for(request.hold_ms()),
+                              [&] { return closed_ || board_.has_work(agent); });
   if (const auto held = held_.find(agent); held != held_.end() && held->second.second == &message) held_.erase(held);
   // The held fetch of a site that has died must not take a task.
   const Assignment* assignment = closed_ || message.abandoned() ? nullptr : board_.fetch(agent);

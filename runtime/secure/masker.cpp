@@ -98,7 +98,10 @@ void Masker::record_cohort() const {
   const auto sites = std::ranges::count_if(lines, [](const std::string& line) { return line.starts_with("site "); });
   if (std::cmp_greater_equal(sites, 2 * cohort_->terms.threshold) || std::ssize(lines) > sites + 1)
     throw Error(std::string(other_list));
-  if (const std::string after = fmt::to_string(fmt::join(lines, "\n")); after != before) write_file(file, after);
+  if (const std::string after = fmt::to_string(fmt::join(lines, "\n")); after != before)
+    write_file(file, after);
+  else
+    sync_folder(file.parent_path());  // the worker that wrote it may have been killed before it synced
 }
 
 Payload Masker::mask(const proto::BySite& envelopes) {
@@ -127,6 +130,8 @@ proto::BySite Masker::confirm(const proto::BySite& list) {
     write_file(setup_.record, names);
   else if (read_text(setup_.record) != names)
     throw Error(std::string(other_list));
+  else
+    sync_folder(setup_.record.parent_path());
   statement_ =
       for_list + digest_of({cohort_->digest, fmt::to_string(fmt::join(std::views::keys(shares_), "\n")), names});
   proto::BySite signature;

@@ -5,7 +5,6 @@
 #include <muster/error.hpp>
 
 #include "core/base/digest.hpp"
-#include "core/base/file.hpp"
 
 namespace muster {
 
@@ -20,12 +19,15 @@ proto::BlobRef BlobFolder::put(const Blob& blob, const std::string& digest) cons
     return stored;
   }
   stored.set_name(random_name());
-  if (fs::create_directories(folder_)) sync_folder(folder_.parent_path());
+  if (!settled_) disk_.settle_folder(folder_);
+  settled_ = true;
   try {
-    File::create(folder_ / stored.name()).write_synced(blob);
-    sync_folder(folder_);
+    const std::unique_ptr<Disk::NewFile> file = disk_.create(folder_ / stored.name(), 0644);
+    file->write(blob);
+    file->sync();
+    disk_.sync_folder(folder_);
   } catch (const Error&) {
-    fs::remove(folder_ / stored.name());
+    disk_.remove(folder_ / stored.name());
     throw;
   }
   return stored;
@@ -34,8 +36,8 @@ proto::BlobRef BlobFolder::put(const Blob& blob, const std::string& digest) cons
 Bytes BlobFolder::open(const proto::BlobRef& blob) const {
   if (blob.name().empty()) return Bytes::copy_of(blob.contents());
   const fs::path path = folder_ / blob.name();
-  if (!fs::exists(path)) throw Error(path.string() + " is missing");
-  Bytes bytes = file_bytes(path);
+  if (!disk_.exists(path)) throw Error(path.string() + " is missing");
+  Bytes bytes = disk_.read(path);
   if (bytes.size() != blob.size())
     throw Error(
         fmt::format("{} is damaged: it has {} bytes, but {} were stored", path.string(), bytes.size(), blob.size()));
@@ -51,12 +53,10 @@ Bytes BlobFolder::open_verified(const proto::BlobRef& blob) const {
 }
 
 std::set<std::string> BlobFolder::names() const {
-  std::set<std::string> names;
-  if (fs::exists(folder_))
-    for (const auto& entry : fs::directory_iterator(folder_)) names.insert(entry.path().filename());
-  return names;
+  const std::vector<std::string> names = disk_.list(folder_);
+  return {names.begin(), names.end()};
 }
 
-void BlobFolder::remove(const std::string& name) const { fs::remove(folder_ / name); }
+void BlobFolder::remove(const std::string& name) const { disk_.remove(folder_ / name); }
 
 }  // namespace muster

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <set>
 #include <string>
 
 #include "core/base/blob.hpp"
+#include "core/base/disk.hpp"
 #include "store/records.pb.h"
 
 namespace muster {
@@ -15,7 +17,8 @@ class BlobFolder {
   /// A blob up to this size lies in the record that refers to it, which saves a commit two of its three syncs.
   static constexpr std::size_t largest_in_record = std::size_t{64} << 10U;
 
-  explicit BlobFolder(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  explicit BlobFolder(std::filesystem::path folder, Disk& disk = real_disk())
+      : folder_(std::move(folder)), disk_(disk) {}
 
   /// Returns once any file is on the disk. `digest` is its SHA-256. A failure leaves nothing behind.
   proto::BlobRef put(const Blob& blob, const std::string& digest) const;
@@ -28,6 +31,8 @@ class BlobFolder {
 
  private:
   std::filesystem::path folder_;
+  Disk& disk_;
+  mutable std::atomic<bool> settled_ = false;
 };
 
 }  // namespace muster

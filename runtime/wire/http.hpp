@@ -52,7 +52,7 @@ struct Outgoing {
 /// A message whose blob has yet to be read from its stream.
 class Incoming {
  public:
-  Incoming(TlsStream& stream, std::string control, std::size_t blob_size)
+  Incoming(MessageSource& stream, std::string control, std::size_t blob_size)
       : stream_(&stream), control_(std::move(control)), remaining_(blob_size) {}
 
   const std::string& control() const { return control_; }
@@ -83,7 +83,7 @@ class Incoming {
   Bytes to_file(const std::filesystem::path& folder);
 
  private:
-  TlsStream* stream_;
+  MessageSource* stream_;
   std::string control_;
   std::size_t remaining_;
   std::string sender_;

@@ -26,8 +26,18 @@ class TlsContext {
   std::shared_ptr<State> state_;
 };
 
+/// What a message's body is read from: a TLS connection, or in the seeded simulation memory.
+class MessageSource {
+ public:
+  virtual ~MessageSource() = default;
+  virtual void read(std::span<std::byte> out) = 0;
+  /// For a connection on which nothing is expected: whether the peer has hung up.
+  virtual bool closed_by_peer() const = 0;
+  virtual std::string peer_certificate() const = 0;
+};
+
 /// One connection, for one thread at a time. Every failure is a NetworkError that says why.
-class TlsStream {
+class TlsStream final : public MessageSource {
  public:
   TlsStream(const TlsContext& context, Descriptor socket);
 
@@ -36,18 +46,17 @@ class TlsStream {
   /// The server's certificate must name `host`.
   Identity connect(const std::string& host);
 
-  std::string peer_certificate() const;
+  std::string peer_certificate() const override;
 
   /// Waits for at least one byte. Returns 0 if the peer has closed the connection. `peek` leaves the bytes unread.
   std::size_t read_some(std::span<std::byte> out, bool peek = false);
-  void read(std::span<std::byte> out);
+  void read(std::span<std::byte> out) override;
   /// Bytes may wait in a buffer until flush().
   void write(std::span<const std::byte> bytes);
   void flush();
 
   const Descriptor& socket() const { return socket_; }
-  /// For a connection on which nothing is expected: whether the peer has hung up.
-  bool closed_by_peer() const;
+  bool closed_by_peer() const override;
   /// Makes blocked and later calls fail. Safe from any thread.
   void interrupt() const;
   /// Stops sending and reads on for a moment, since closing with unread data could destroy what was just sent.

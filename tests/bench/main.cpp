@@ -75,7 +75,11 @@ void large_round() {
   const TemporaryFolder folder;
   const Blob model(std::string(100'000'000, 'm'));
   int files = 0;
-  const double write = fastest(3, [&] { File::create(folder.path() / std::to_string(++files)).write_synced(model); });
+  const double write = fastest(3, [&] {
+    const File file = File::create(folder.path() / std::to_string(++files));
+    file.write_whole(model);
+    file.sync();
+  });
   const Rounds four = run_rounds(4, 50, 500'000, 2, 10);
   const Rounds eight = run_rounds(8, 50, 500'000, 2, 3);
   show("a bare TLS transfer of the same bytes", transfer, "s");

@@ -13,6 +13,7 @@
 #include <muster/error.hpp>
 
 #include "core/base/digest.hpp"
+#include "core/base/disk.hpp"
 
 namespace muster {
 
@@ -46,19 +47,19 @@ File File::open(const fs::path& path) {
 File File::create(const fs::path& path, unsigned mode) { return {path, O_RDWR | O_CREAT | O_EXCL, mode}; }
 
 File File::appending(const fs::path& path) {
-  fs::create_directories(fs::absolute(path).parent_path());
+  real_disk().make_folders(fs::absolute(path).parent_path());
   return {path, O_WRONLY | O_CREAT | O_APPEND, 0600};
 }
 
 File File::unnamed(const fs::path& folder) {
-  fs::create_directories(folder);
+  real_disk().make_folders(folder);
   File file = create(folder / random_name(), 0600);
   fs::remove(file.path_);
   return file;
 }
 
 File File::lock(const fs::path& folder, std::string_view user) {
-  fs::create_directories(folder);
+  real_disk().make_folders(folder);
   File file(folder / "lock", O_RDWR | O_CREAT, 0600);
   if (flock(file.descriptor_.get(), LOCK_EX | LOCK_NB) == 0) return file;
   if (errno == EWOULDBLOCK) throw Error(fmt::format("another {} is using {}", user, folder.string()));
@@ -66,7 +67,7 @@ File File::lock(const fs::path& folder, std::string_view user) {
 }
 
 File File::await_lock(const fs::path& folder) {
-  fs::create_directories(folder);
+  real_disk().make_folders(folder);
   File file(folder / "lock", O_RDWR | O_CREAT, 0600);
   if (TEMP_FAILURE_RETRY(flock(file.descriptor_.get(), LOCK_EX)) != 0)
     throw_system_error("cannot lock " + folder.string());
@@ -100,7 +101,7 @@ void File::write(std::size_t offset, std::span<const std::byte> bytes) const {
   }
 }
 
-void File::write_synced(const Blob& blob) const {
+void File::write_whole(const Blob& blob) const {
   constexpr std::size_t stride = std::size_t{8} << 20U;
   std::size_t written = 0;
   std::size_t started = 0;
@@ -111,6 +112,9 @@ void File::write_synced(const Blob& blob) const {
     if (written - started >= stride)
       sync_file_range(descriptor_.get(), static_cast<off_t>(std::exchange(started, written)), 0, SYNC_FILE_RANGE_WRITE);
   });
+}
+
+void File::sync() const {
   if (fdatasync(descriptor_.get()) != 0) throw_system_error("cannot write " + path_.string());
 }
 
@@ -132,18 +136,7 @@ std::string read_text(const fs::path& path, std::size_t limit) {
 }
 
 void write_file(const fs::path& path, const Blob& contents, unsigned mode) {
-  const fs::path folder = fs::absolute(path).parent_path();
-  fs::create_directories(folder);
-  const fs::path part = folder / (".part-" + random_name());
-  try {
-    File::create(part, mode).write_synced(contents);
-    fs::rename(part, path);
-  } catch (...) {
-    std::error_code ignored;
-    fs::remove(part, ignored);
-    throw;
-  }
-  sync_folder(folder);
+  real_disk().replace(path, contents, mode);
 }
 
 void save_file(const fs::path& path, const Bytes& contents) { write_file(path, contents); }

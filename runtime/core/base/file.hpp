@@ -50,8 +50,10 @@ class File {
   std::size_t size() const;
   void read(std::size_t offset, std::span<std::byte> out) const;
   void write(std::size_t offset, std::span<const std::byte> bytes) const;
-  /// Writes `blob` from the file's start, and returns once it is on the disk.
-  void write_synced(const Blob& blob) const;
+  /// Writes `blob` from the file's start.
+  void write_whole(const Blob& blob) const;
+  /// Returns once what has been written is on the disk.
+  void sync() const;
 
  private:
   File(std::filesystem::path path, int flags, unsigned mode);

@@ -16,12 +16,12 @@ void append_report(const std::filesystem::path& file, const std::string& text) {
     std::ofstream(file, std::ios::app) << text;
 }
 
-JobArchive::JobArchive(Store& store, const std::filesystem::path& workspace, std::string id)
+JobArchive::JobArchive(Store& store, const std::filesystem::path& workspace, std::string id, Disk& disk)
     : store_(store),
       id_(std::move(id)),
       folder_(workspace / "jobs" / id_),
-      blobs_(folder_ / "blobs"),
-      submission_(folder_ / "submission"),
+      blobs_(folder_ / "blobs", disk),
+      submission_(folder_ / "submission", disk),
       checkpoints_(store.checkpoints(id_)) {}
 
 void JobArchive::unpack(const proto::FileList& files, const proto::BlobRef& contents) const {

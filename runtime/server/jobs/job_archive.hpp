@@ -22,7 +22,7 @@ void append_report(const std::filesystem::path& file, const std::string& text);
 /// All that the server keeps of one job: its folder in the workspace, and its checkpoints. Safe from any thread.
 class JobArchive {
  public:
-  JobArchive(Store& store, const std::filesystem::path& workspace, std::string id);
+  JobArchive(Store& store, const std::filesystem::path& workspace, std::string id, Disk& disk = real_disk());
 
   const std::string& id() const { return id_; }
   const std::filesystem::path& folder() const { return folder_; }

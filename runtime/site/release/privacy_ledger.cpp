@@ -8,7 +8,7 @@
 #include <muster/safetensors.hpp>
 
 #include "core/base/digest.hpp"
-#include "core/base/file.hpp"
+#include "core/tensor/payload_codec.hpp"
 
 namespace muster {
 namespace {
@@ -40,11 +40,11 @@ struct Book {
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Book, format, datasets, jobs)  // NOLINT
 
-Book read_book(const fs::path& folder) {
+Book read_book(Disk& disk, const fs::path& folder) {
   const fs::path file = folder / "ledger.json";
-  if (!fs::exists(file)) return {};
+  if (!disk.exists(file)) return {};
   try {
-    const json parsed = json::parse(read_text(file, -1));
+    const json parsed = json::parse(disk.read(file).text());
     if (parsed.at("format") != ledger_format)
       throw PolicyRefusal(
           fmt::format("the privacy ledger has format {}, and this Muster reads format {}; upgrade Muster",
@@ -86,8 +86,9 @@ void spend(Book& book, const std::string& dataset, const PrivacyLedger::Charge& 
 }  // namespace
 
 void PrivacyLedger::charge(const proto::Task& task, const Charge& charge, Answer& answer) const {
-  const File lock = File::await_lock(folder_);
-  Book book = read_book(folder_);
+  disk_.settle_folder(folder_);
+  const std::shared_ptr<void> lock = disk_.lock(folder_);
+  Book book = read_book(disk_, folder_);
   proto::Spending& spent = *answer.message.mutable_privacy();
   for (const std::string& dataset : charge.datasets) spend(book, dataset, charge, *spent.add_datasets());
   Account& job = book.jobs[job_];
@@ -100,29 +101,30 @@ void PrivacyLedger::charge(const proto::Task& task, const Charge& charge, Answer
       std::exchange(job.round, round) != round)
     job.results.clear();
   const std::string& file = job.results[key_of(task)] = random_name();
-  save_safetensors(results_ / file, {as_tensor("message", Bytes::copy_of(answer.message.SerializeAsString())),
-                                     as_tensor("tensors", answer.tensors.joined())});
+  disk_.replace(results_ / file,
+                encode_tensors({as_tensor("message", Bytes::copy_of(answer.message.SerializeAsString())),
+                                as_tensor("tensors", answer.tensors.joined())}));
   // The stored result counts only once the ledger names it.
-  write_file(folder_ / "ledger.json", json(book).dump(1) + "\n", 0600);
-  sync_folder(folder_.parent_path());
-  sync_folder(folder_.parent_path().parent_path());
-  for (const auto& entry : fs::directory_iterator(results_))
-    if (std::ranges::none_of(job.results, [&](const auto& kept) { return kept.second == entry.path().filename(); }))
-      fs::remove(entry.path());
+  disk_.replace(folder_ / "ledger.json", json(book).dump(1) + "\n", 0600);
+  for (const std::string& name : disk_.list(results_))
+    if (std::ranges::none_of(job.results, [&](const auto& kept) { return kept.second == name; }))
+      disk_.remove(results_ / name);
 }
 
 std::optional<Answer> PrivacyLedger::find(const proto::Task& task) const {
-  if (!fs::exists(results_)) return std::nullopt;
-  const std::string file = read_book(folder_).jobs[job_].results[key_of(task)];
-  if (file.empty() || !fs::exists(results_ / file)) return std::nullopt;
-  const Payload stored{.tensors = load_safetensors(results_ / file)};
+  if (!disk_.exists(results_)) return std::nullopt;
+  const std::string file = read_book(disk_, folder_).jobs[job_].results[key_of(task)];
+  if (file.empty() || !disk_.exists(results_ / file)) return std::nullopt;
+  const Payload stored{.tensors = parse_safetensors(disk_.read(results_ / file))};
   Answer answer{.tensors = stored.at("tensors").bytes()};
   if (!answer.message.ParseFromString(stored.at("message").bytes().text())) return std::nullopt;
+  // The worker that charged it may have been killed before its ledger was on the disk.
+  disk_.sync_folder(folder_);
   return answer;
 }
 
 double PrivacyLedger::epsilon_spent(const std::string& dataset, double delta) const {
-  return read_book(folder_).datasets[dataset].epsilon(delta);
+  return read_book(disk_, folder_).datasets[dataset].epsilon(delta);
 }
 
 }  // namespace muster

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "client/channel.hpp"
+#include "core/base/disk.hpp"
 #include "site/site_policy.hpp"
 
 namespace muster {
@@ -17,8 +18,8 @@ inline std::filesystem::path ledger_folder(const std::filesystem::path& workspac
 class PrivacyLedger {
  public:
   /// The job's results that carry noise are kept in `results`.
-  PrivacyLedger(std::filesystem::path folder, std::string job, std::filesystem::path results)
-      : folder_(std::move(folder)), job_(std::move(job)), results_(std::move(results)) {}
+  PrivacyLedger(std::filesystem::path folder, std::string job, std::filesystem::path results, Disk& disk = real_disk())
+      : folder_(std::move(folder)), job_(std::move(job)), results_(std::move(results)), disk_(disk) {}
 
   struct Charge {
     GaussianNoise noise;
@@ -37,6 +38,7 @@ class PrivacyLedger {
   std::filesystem::path folder_;
   std::string job_;
   std::filesystem::path results_;
+  Disk& disk_;
 };
 
 }  // namespace muster

@@ -16,6 +16,8 @@ struct ReleaseSetup {
   std::filesystem::path workspace;
   /// Signs for the result protocols.
   const Kit* kit = nullptr;
+  /// Holds the ledger and the site's state.
+  Disk* disk = &real_disk();
 };
 
 /// The one way from a result's last filter to the wire. Its three stages come in this order:

@@ -10,7 +10,7 @@ namespace muster {
 DurableState StateFolder::load(const std::string& version) const {
   if (version.empty()) return {};
   try {
-    return DurableState::decode(file_bytes(path_inside(folder_, version)));
+    return DurableState::decode(disk_.read(path_inside(folder_, version)));
   } catch (const Error& error) {
     throw Error(fmt::format("the site's saved state for this job is lost or damaged: {}", error.what()));
   }
@@ -18,18 +18,18 @@ DurableState StateFolder::load(const std::string& version) const {
 
 std::string StateFolder::save(const proto::Task& task, const DurableState& state) const {
   std::string version = state_prefix(task.controller(), task.round()) + random_name();
-  write_file(folder_ / version, state.encode(), 0600);
+  if (!settled_) disk_.settle_folder(folder_);
+  settled_ = true;
+  disk_.replace(folder_ / version, state.encode(), 0600);
   return version;
 }
 
 void StateFolder::prune(const proto::Task& task) const {
-  if (!std::filesystem::exists(folder_)) return;
-  for (const auto& entry : std::filesystem::directory_iterator(folder_)) {
-    const std::string version = entry.path().filename();
+  for (const std::string& version : disk_.list(folder_)) {
     const auto keeps = [&](const std::string& name) { return !name.empty() && version.starts_with(name); };
     if (!keeps(task.state()) && !keeps(task.committed_state()) &&
         !keeps(state_prefix(task.controller(), task.round())) && std::ranges::none_of(task.kept_states(), keeps))
-      std::filesystem::remove(entry.path());
+      disk_.remove(folder_ / version);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 
+#include "core/base/disk.hpp"
 #include "core/tensor/durable_state.hpp"
 #include "wire/messages.pb.h"
 
@@ -12,7 +13,8 @@ namespace muster {
 /// and the server hands that name back only once the result counts, so a version is provisional until then.
 class StateFolder {
  public:
-  explicit StateFolder(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  explicit StateFolder(std::filesystem::path folder, Disk& disk = real_disk())
+      : folder_(std::move(folder)), disk_(disk) {}
 
   /// An empty version is no state. Throws Error if it is missing or damaged.
   DurableState load(const std::string& version) const;
@@ -23,6 +25,8 @@ class StateFolder {
 
  private:
   std::filesystem::path folder_;
+  Disk& disk_;
+  mutable bool settled_ = false;
 };
 
 }  // namespace muster

@@ -10,7 +10,7 @@ TaskPipeline::TaskPipeline(PipelineSetup setup, Catalog& catalog, Channel& chann
     : site_(setup.run.site),
       job_(setup.run.job.id),
       channel_(channel),
-      state_(std::move(setup.state_folder)),
+      state_(std::move(setup.state_folder), *setup.release.disk),
       simulated_(setup.simulated),
       policy_(std::move(setup.policy)),
       audit_(setup.audit),
