@@ -3,10 +3,14 @@ find_package(rapidcheck REQUIRED)
 
 add_custom_target(tests)
 
+add_library(muster_test_samples STATIC support/samples.cpp)
+target_include_directories(muster_test_samples PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(muster_test_samples PUBLIC muster_core)
+
 add_library(muster_test_support STATIC
-  support/chaos.cpp support/command.cpp support/faulty_proxy.cpp support/federation.cpp support/postgres.cpp support/samples.cpp)
-target_include_directories(muster_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(muster_test_support PUBLIC muster_client muster_provisioning muster_store nlohmann_json::nlohmann_json)
+  support/chaos.cpp support/command.cpp support/faulty_proxy.cpp support/federation.cpp support/postgres.cpp)
+target_link_libraries(muster_test_support
+  PUBLIC muster_test_samples muster_client muster_provisioning muster_store nlohmann_json::nlohmann_json)
 add_dependencies(muster_test_support muster_product)
 
 add_executable(muster_bench bench/bare.cpp bench/boosting.cpp bench/edges.cpp bench/figures.cpp bench/main.cpp bench/python.cpp bench/robust.cpp bench/secure.cpp bench/training.cpp)
@@ -27,16 +31,17 @@ add_dependencies(muster_fuzz muster_aggregators muster_controllers muster_datase
 add_compile_options(-O0)
 
 add_library(muster_test_main OBJECT support/main.cpp)
-target_link_libraries(muster_test_main PUBLIC doctest::doctest muster_test_support)
+target_link_libraries(muster_test_main PUBLIC doctest::doctest muster_test_samples)
 # Under Clang, doctest would number its cases by line, and those of one unit would collide.
 target_compile_definitions(muster_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS DOCTEST_COUNTER=__COUNTER__)
 
-# One program for a folder, and one CTest test for each of its files.
+# One program for a folder, and one CTest test for each of its files that has tests.
 function(muster_suite suite)
-  file(GLOB sources CONFIGURE_DEPENDS ${suite}/*_test.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${suite}/*.cpp)
   add_executable(muster_${suite}_tests ${sources})
   target_link_libraries(muster_${suite}_tests PRIVATE muster_test_main ${ARGN})
   add_dependencies(tests muster_${suite}_tests)
+  list(FILTER sources INCLUDE REGEX "_test\\.cpp$")
   foreach(source IN LISTS sources)
     cmake_path(GET source STEM stem)
     string(REGEX REPLACE "_test$" "" name ${stem})
@@ -45,20 +50,27 @@ function(muster_suite suite)
   endforeach()
 endfunction()
 
-muster_suite(unit muster_fuzz_targets muster_secure muster_server muster_site rapidcheck hwy::hwy)
+muster_suite(unit muster_test_support muster_fuzz_targets muster_secure muster_server muster_site rapidcheck hwy::hwy)
 set_property(SOURCE unit/robust_test.cpp PROPERTY COMPILE_OPTIONS -O1) # its reference is cubic
-muster_suite(broker muster_broker rapidcheck)
-muster_suite(rounds muster_rounds)
-muster_suite(system muster_server)
+# These two need no other part of the product, so that CI can afford to build them again under TSan.
+muster_suite(broker muster_broker muster_client rapidcheck)
+muster_suite(rounds muster_rounds muster_client)
+
+muster_suite(simulation muster_server muster_site SQLite3::SQLite3 nlohmann_json::nlohmann_json)
+target_compile_options(muster_simulation_tests PRIVATE -O1)
+add_dependencies(muster_simulation_tests muster_aggregators muster_controllers muster_models)
+
+muster_suite(system muster_test_support muster_server)
 set_property(SOURCE system/install_test.cpp PROPERTY COMPILE_DEFINITIONS
-  MUSTER_CMAKE="${CMAKE_COMMAND}" MUSTER_CXX="${CMAKE_CXX_COMPILER}" MUSTER_GENERATOR="${CMAKE_GENERATOR}")
+  MUSTER_CMAKE="${CMAKE_COMMAND}" MUSTER_CXX="${CMAKE_CXX_COMPILER}" MUSTER_GENERATOR="${CMAKE_GENERATOR}"
+  MUSTER_CENSUS="${CMAKE_CURRENT_SOURCE_DIR}/plugins/census")
 
 set_property(SOURCE system/boosting_test.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
 
 set_property(SOURCE system/released_test.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_RELEASED="${CMAKE_CURRENT_SOURCE_DIR}/released")
 
 add_executable(muster_soak soak/soak_test.cpp)
-target_link_libraries(muster_soak PRIVATE muster_test_main)
+target_link_libraries(muster_soak PRIVATE muster_test_main muster_test_support)
 target_compile_options(muster_soak PRIVATE -O2)
 add_dependencies(tests muster_soak)
 
@@ -74,9 +86,10 @@ if(MUSTER_TORCH)
   add_dependencies(tests network)
 endif()
 
-# A system test builds the template against an installation. This target only gives the linter its commands.
-add_library(muster_plugin_template OBJECT EXCLUDE_FROM_ALL ../apps/plugin_template/plugin.cpp ../apps/plugin_template/test.cpp)
-target_link_libraries(muster_plugin_template PRIVATE muster::muster)
+# System tests build these against an installation. This target only gives the linter their commands.
+add_library(muster_outside_plugins OBJECT EXCLUDE_FROM_ALL
+  ../apps/plugin_template/plugin.cpp ../apps/plugin_template/test.cpp plugins/census/plugin.cpp)
+target_link_libraries(muster_outside_plugins PRIVATE muster::muster)
 
 # MUSTER_TEST_PYTHON names a Python with the packages of tools/environments/interop.yml, and MUSTER_VIEWERS_PYTHON one
 # with those of viewers.yml. ./dev test sets both.

@@ -4,22 +4,37 @@
 
 namespace muster::test {
 
-TEST_CASE("the output of `plugin new` builds against an installation alone, passes its test, and runs over TLS") {
-  const TemporaryFolder folder;
-  const std::filesystem::path prefix = folder.path() / "a prefix";
-  const std::filesystem::path project = folder.path() / "a project";
-  run_ok({.command = {MUSTER_CMAKE, "--install", install_prefix(), "--prefix", prefix}});
-  run_ok({.command = {prefix / "bin" / "muster", "plugin", "new", project}});
-  CHECK_HAS(read_text(project / "job" / "job.yml"), "type: a_project.clamp");
-  const auto cmake = [&](Names arguments) {
+namespace {
+
+/// Muster, installed apart from its source and its build folder.
+struct Installed {
+  Installed() { run_ok({.command = {MUSTER_CMAKE, "--install", install_prefix(), "--prefix", prefix}}); }
+
+  std::string cmake(Names arguments) const {
     arguments.insert(arguments.begin(), MUSTER_CMAKE);
     return run_ok({.command = arguments,
                    .folder = project,
                    .environment = {{"CXX", MUSTER_CXX}, {"CMAKE_GENERATOR", MUSTER_GENERATOR}}});
-  };
-  cmake({"-B", "build", "-DCMAKE_PREFIX_PATH=" + prefix.string()});
-  CHECK(cmake({"--build", "build", "--verbose"}).find(install_prefix().parent_path().string() + "/") ==
-        std::string::npos);
+  }
+
+  void build_project() const {
+    cmake({"-B", "build", "-DCMAKE_PREFIX_PATH=" + prefix.string()});
+    CHECK(cmake({"--build", "build", "--verbose"}).find(install_prefix().parent_path().string() + "/") ==
+          std::string::npos);
+  }
+
+  TemporaryFolder folder;
+  std::filesystem::path prefix = folder.path() / "a prefix";
+  std::filesystem::path project = folder.path() / "a project";
+};
+
+}  // namespace
+
+TEST_CASE_FIXTURE(
+    Installed, "the output of `plugin new` builds against an installation alone, passes its test, and runs over TLS") {
+  run_ok({.command = {prefix / "bin" / "muster", "plugin", "new", project}});
+  CHECK_HAS(read_text(project / "job" / "job.yml"), "type: a_project.clamp");
+  build_project();
   CHECK_HAS(cmake({"--build", "build", "--target", "test"}), "100% tests passed");
 
   Federation federation({.sites = 2,
@@ -32,6 +47,60 @@ TEST_CASE("the output of `plugin new` builds against an installation alone, pass
   const std::string mapped =
       run_ok({.command = {"cat", fmt::format("/proc/{}/maps", federation.process("server").id())}});
   CHECK(mapped.find(install_prefix().string() + "/") == std::string::npos);
+}
+
+TEST_CASE_FIXTURE(Installed, "a plugin adds a kind of task, with a dataset option and a masked sum of its own") {
+  copy_files(MUSTER_CENSUS, project);
+  build_project();
+  const std::string plugins = fmt::format("plugins: [{:?}]\n", (project / "build" / "census.so").string());
+  const std::string site = plugins + "datasets: {people: {format: csv, label: y, train: people.csv}}\n";
+  Federation federation({.sites = 3,
+                         .site_yaml = site + "policy: {require_secure_aggregation: true}",
+                         .server_yaml = plugins,
+                         .program = prefix / "bin" / "muster"});
+  write_file(federation.kit("site-1") / "people.csv", std::string("age,y\n70,0\n30,1\n81,0\n"));
+  write_file(federation.kit("site-2") / "people.csv", std::string("age,y\n66,0\n65,1\n"));
+  write_file(federation.kit("site-3") / "people.csv", std::string("age,y\n90,0\n91,1\n92,0\n12,1\n"));
+  const std::filesystem::path job = federation.job(R"(name: census
+sites: {min: 3}
+server: {controllers: [{type: census.total, rounds: 1000000, secure_aggregation: {threshold: 3}}]}
+site: {executors: [{tasks: count, type: census.count, registry: people, above: 65}]}
+)");
+  const auto audited = [&](const std::string& id, const std::string& task) {
+    return std::ranges::count_if(federation.audit("site-1"), [&](const Json& entry) {
+      return entry.value("job", "") == id && entry.value("task", "") == task;
+    });
+  };
+
+  const std::string id = federation.submit(job);
+  const auto await_total = [&](int total) {
+    federation.await(id, "the total is right",
+                     [&](Json status) { return status["metrics"]["census"]["total"] == total; });
+  };
+  await_total(6);
+  CHECK(audited(id, "secure.masked") > 0);
+  const auto retune = [&](const std::string& change) {
+    return federation.admin({"job", "retune", id, "--set", change});
+  };
+  CHECK_HAS(retune("site.executors.0.registry=other").err,
+            "it can set only epochs, steps, batch_size, optimizer.lr, above");
+  CHECK(retune("site.executors.0.above=80").code == 0);
+  await_total(4);
+  federation.admin({"job", "abort", id});
+
+  for (const auto& [policy, reason] : std::map<std::string, std::string>{
+           {"datasets: [other]", "the dataset \"people\" is not in policy.datasets of site.yml"},
+           {"privacy_budget: {people: {epsilon: 1}}",
+            "the dataset \"people\" has a privacy budget, which cannot cover census.total"}}) {
+    federation.configure("site-1", fmt::format("{}policy: {{{}}}", site, policy));
+    federation.await_sites(3);
+    const Json status = federation.await_end(federation.submit(job));
+    CHECK_HAS(status["reason"].get<std::string>(), "site-1 refused the job: " + reason);
+    CHECK(audited(status["id"], "count") == 0);
+    CHECK(read_text(federation.kit("site-1") / "workspace/jobs" / status["id"].get<std::string>() / "job.log")
+              .find("the census begins") == std::string::npos);
+  }
+  CHECK_HAS(read_text(federation.kit("site-1") / "workspace/jobs" / id / "job.log"), "the census begins");
 }
 
 }  // namespace muster::test
