@@ -81,9 +81,10 @@ struct Inference {
     for (const std::string& column : data.numeric_columns())
       for (const std::string& key : {mean_key(column), deviation_key(column)})
         if (const auto value = pooled != nullptr ? pooled->optional<double>(key, "") : NAN) statistics[key] = *value;
-    if (Options* best = reader.optional_section("best_iterations", ""))
-      for (const std::string& split : best->keys())
-        best_iterations[split] = best->required<int>(split, "", at_least(0));
+    Options* best = reader.optional_section("best_iterations", "");
+    grows_in_iterations = best != nullptr;
+    for (const std::string& split : best != nullptr ? best->keys() : std::vector<std::string>())
+      best_iterations[split] = best->required<int>(split, "", at_least(0));
     if (reader.take("model") == nullptr) reader.reject("model", "it names no model");
     model = ComponentEntry::of(ComponentKind::model, *root.find("model"), source);
   }
@@ -92,7 +93,9 @@ struct Inference {
   Setting root;
   DataSpec data;
   Metadata statistics;
-  /// For trees, by split.
+  /// As trees do. Such a model lies in a file that its entry names, and its best versions are its first iterations.
+  bool grows_in_iterations = false;
+  /// By split.
   std::map<std::string, std::int64_t> best_iterations;
   std::optional<ComponentEntry> model;
 };
@@ -100,7 +103,7 @@ struct Inference {
 Payload load_weights(const PredictArguments& arguments, const Inference& inference) {
   if (inference.best_iterations.contains(arguments.best))
     return {.meta = {{"iterations", inference.best_iterations.at(arguments.best) + 1}}};
-  if (arguments.best.empty() && inference.model->type() == "boosting.model") return {};
+  if (arguments.best.empty() && inference.grows_in_iterations) return {};
   if (arguments.best.empty()) return {.tensors = load_safetensors(arguments.result / "model.safetensors")};
   std::vector<std::string> splits;
   splits.reserve(inference.best_iterations.size());

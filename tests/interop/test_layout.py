@@ -1,0 +1,103 @@
+"""Holds the source to two rules: only components know components by name, and no folder is a heap."""
+
+import json
+import os
+import re
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+COMPONENT_FOLDERS = ("runtime/controllers", "runtime/aggregators", "runtime/models", "apps/plugin_template")
+
+# These names are everyday words too, so they count only where they stand alone or as a type in YAML.
+EVERYDAY = {
+    *("average", "clip", "csv", "evaluate", "exclude", "file", "files", "images", "masks", "median", "parquet"),
+    *("percentile", "python", "safetensors", "shift", "statistics", "train", "zeros"),
+}
+
+# Where such a word means something else.
+OTHER_MEANINGS = {
+    "runtime/core/learning/data_spec.cpp": {"statistics": "a key of job.yml"},
+    "runtime/server/results/result_folder.cpp": {"file": "a model's key", "statistics": "a key of inference.json"},
+    "runtime/site/site_config.cpp": {"python": "a key of site.yml"},
+    "apps/commands/aggregate_command.cpp": {"files": "an argument"},
+    "apps/commands/job_commands.cpp": {"files": "a key of its JSON"},
+    "apps/commands/site_inspect_command.cpp": {"files": "a heading"},
+    "apps/data/data_split.cpp": {"train": "a split", "python": "a key of site.yml"},
+    "apps/sweep/sweep_command.cpp": {"file": "an argument"},
+    "apps/zip.cpp": {"safetensors": "a file's ending"},
+    "apps/terminal/job_progress.cpp": {"train": "a group of metrics"},
+}
+
+# Commands that use built-in components as a user would, by writing an entry or an example that names one.
+USERS = {
+    "apps/commands/aggregate_command.cpp": {"average"},
+    "provisioning/provision.cpp": {"idx"},
+    "apps/commands/components_command.cpp": {"fedavg"},
+    "apps/commands/predict_command.cpp": {
+        *("cifar10", "csv", "idx", "images", "libsvm", "npy", "parquet", "safetensors", "statistics"),
+        "torch.",
+    },
+    "apps/commands/site_check_command.cpp": {"files", "torch.", "train"},
+    "apps/demo/fashion_mnist.cpp": {"files", "idx", "images", "train"},
+}
+
+
+@pytest.fixture(scope="module")
+def built_in():
+    """The types that the program lists, and the tasks of the example jobs. A family is one name, as in "torch."."""
+    listed = subprocess.run([os.environ["MUSTER"], "components", "--json"], capture_output=True, check=True).stdout
+    names = {entry["type"] for entry in json.loads(listed)}
+    for job in ROOT.glob("jobs/*/job.yml"):
+        for tasks in re.findall(r"tasks: (\[.*?\]|[^,}\n]+)", job.read_text()):
+            names.update(re.findall(r"[a-z][\w.]+", tasks))
+    return {re.sub(r"\..*", ".", name) for name in names}
+
+
+def names_in(source, built_in):
+    """The built-in names in the string literals of C++ source."""
+    tokens = re.findall(r'''^#include.*|//.*|\'(?:[^\'\\\n]|\\.)\'|R"\((?s:.*?)\)"|"(?:[^"\\\n]|\\.)*"''', source, re.M)
+    texts = [token.removeprefix("R").strip('"') for token in tokens if token.endswith('"') and token[0] in '"R']
+    found = set()
+    for name in built_in:
+        word = re.escape(name) + ("" if name.endswith(".") else r"(?!\w)")
+        pattern = rf"^{word}$|(type|format|tasks): \[?{word}(?!\])" if name in EVERYDAY else rf"(?<![\w]){word}"
+        if any(re.search(pattern, text) for text in texts):
+            found.add(name)
+    return found
+
+
+def test_the_check_finds_a_name_however_it_is_used(built_in):
+    for source, name in [
+        ('if (entry.type() == "boosting")', "boosting"),
+        ('type.starts_with("torch.")', "torch."),
+        ('parse_yaml("type: average", "")', "average"),
+        ('refuse("add gaussian_dp to the job")', "gaussian_dp"),
+        ('executor("train")', "train"),
+        ('task == "boost.histograms"', "boost."),
+    ]:
+        assert names_in(source, built_in) == {name}
+    assert not names_in('// as in "fedavg"\nError("cannot read the file");', built_in)
+
+
+def test_no_code_outside_the_component_folders_names_a_built_in(built_in):
+    found = {}
+    for path in (path for top in ("runtime", "provisioning", "apps") for path in (ROOT / top).rglob("*.[ch]pp")):
+        name = path.relative_to(ROOT).as_posix()
+        if not name.startswith(COMPONENT_FOLDERS) and (names := names_in(path.read_text(), built_in)):
+            found[name] = names
+    allowed = {name: {*OTHER_MEANINGS.get(name, ()), *USERS.get(name, ())} for name in {*OTHER_MEANINGS, *USERS}}
+    assert found == allowed, (
+        "declare a trait instead (muster/traits.hpp), or drop an exception that is no longer needed"
+    )
+
+
+def test_no_source_folder_has_more_than_30_files():
+    tops = ("runtime", "executors", "filters", "provisioning", "apps", "python", "tests", "tools")
+    files = (
+        path for top in tops for path in (ROOT / top).rglob("*") if path.suffix in {".cpp", ".hpp", ".proto", ".py"}
+    )
+    assert {str(folder): count for folder, count in Counter(path.parent for path in files).items() if count > 30} == {}
