@@ -33,3 +33,11 @@ check_upgrade() { # PYTEST_FLAG...
   MUSTER=$root/build/bin/muster MUSTER_RELEASED=$released/build/bin/muster \
     "$MUSTER_TEST_PYTHON" -B -m pytest -v -p no:cacheprovider "$root/tests/upgrade" "$@"
 }
+
+bench_beside_release() { # NAME...
+  local released
+  released=$(released_build "$release_1")
+  "$released/dev" build muster_bench
+  exec "$MUSTER_TEST_PYTHON" -B "$root/tests/bench/beside_release.py" \
+    "$released/build/tests/muster_bench" "$root/build/tests/muster_bench" "$@"
+}
