@@ -35,7 +35,7 @@ class Refusal : public Error {
 /// The peer speaks another version of the protocol.
 class OtherProtocol : public InputError {
  public:
-  OtherProtocol(std::string theirs, const std::string& message) : InputError(message), version_(std::move(theirs)) {}
+  OtherProtocol(const std::string& theirs, const std::string& message) : InputError(message), version_(theirs) {}
   const char* version() const { return version_.what(); }
 
  private:

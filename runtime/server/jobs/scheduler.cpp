@@ -6,8 +6,6 @@
 
 #include <muster/text.hpp>
 
-#include "core/base/digest.hpp"
-#include "core/base/file.hpp"
 #include "core/base/memory.hpp"
 #include "server/api/reports.hpp"
 #include "server/jobs/submission.hpp"
@@ -109,24 +107,13 @@ void Scheduler::close() {
 }
 
 void Scheduler::submit(const proto::Bundle& bundle, const OpenedBundle& opened, Incoming& contents) {
-  const Identity& submitter = opened.signer;
   const Bytes files = receive_files(opened, contents, server_.spool_folder);
 
   const std::scoped_lock one_at_a_time(submitting_);
   if (const std::scoped_lock lock(mutex_); find(opened.id) != nullptr) return;
   Job job{.archive = std::make_shared<JobArchive>(store_, workspace_, opened.id)};
   try {
-    unpack_files(opened.files, files, job.archive->job_folder());
-    job.needs = describe_job(job.record, bundle, *job.archive, server_.config.code);
-    job.record.set_id(opened.id);
-
-    job.record.set_submitter(submitter.name);
-    job.record.set_org(submitter.org);
-    job.record.set_submitted_at(unix_time());
-    job.record.set_api_version(api_version);
-
-    *job.record.mutable_contents() = job.archive->submission().put(files, sha256(files));
-    sync_folder(job.archive->folder().parent_path());
+    job.needs = store_submission(job.record, bundle, opened, files, *job.archive, server_.config.code);
     std::optional<proto::Checkpoint> start;
     if (!opened.origin.job.empty()) {
       const JobView origin = view(opened.origin.job);
@@ -142,7 +129,7 @@ void Scheduler::submit(const proto::Bundle& bundle, const OpenedBundle& opened, 
     if (!store_.lost()) std::filesystem::remove_all(job.archive->folder());
     throw;
   }
-  job.archive->open_log(server_.quiet).info("{} submitted {}", submitter.name, job.record.name());
+  job.archive->open_log(server_.quiet).info("{} submitted {}", opened.signer.name, job.record.name());
   const std::scoped_lock lock(mutex_);
   index_.put(opened.id, {job.archive});
   jobs_.push_back(std::move(job));
@@ -196,17 +183,8 @@ void Scheduler::retune(const std::string& id, const proto::Bundle& retune, const
   Record checked = unfinished(id).record;
   const std::shared_ptr<JobArchive> archive = at(id).archive;
   lock.unlock();
-  proto::Bundle bundle = bundle_of(checked);
-  // An admin whose answer was lost sends it again.
-  if (!bundle.retunes().empty() && bundle.retunes().rbegin()->signature() == retune.signature()) return;
-  const std::size_t known = read_bundle(bundle).overrides.size();
-  *bundle.add_retunes() = retune;
-  const OpenedBundle opened = verify_bundle(server_.kit, bundle, bundle.retunes_size());
-  if (opened.retuners.back().name != caller)
-    throw Refusal(HttpStatus::forbidden,
-                  fmt::format("the retune is signed by {}, not by {}", opened.retuners.back().name, caller));
-  check_retune(bundle, std::span(opened.overrides).subspan(known), *archive, server_.config.code);
-  describe_job(checked, bundle, *archive, server_.config.code);
+  const auto changes = add_retune(checked, retune, caller, server_.kit, *archive, server_.config.code);
+  if (!changes) return;
   lock.lock();
   Job& job = unfinished(id);
   amend(job, [&](Record& record) {
@@ -214,10 +192,10 @@ void Scheduler::retune(const std::string& id, const proto::Bundle& retune, const
     record.set_resolved(checked.resolved());
     record.set_rounds(checked.rounds());
   });
+  const proto::Bundle bundle = bundle_of(checked);
   if (job.run) job.run->retune(bundle);
   archive->open_log(server_.quiet)
-      .info("retune {} by {}: {}", bundle.retunes_size(), caller,
-            fmt::join(std::span(opened.overrides).subspan(known), ", "));
+      .info("retune {} by {}: {}", bundle.retunes_size(), caller, fmt::join(*changes, ", "));
 }
 
 void Scheduler::remove(const std::string& id) {

@@ -2,26 +2,58 @@
 
 #include <fmt/ranges.h>
 
+#include "core/base/clock.hpp"
+#include "core/base/digest.hpp"
+#include "core/base/file.hpp"
 #include "core/job/retune.hpp"
 
 namespace muster {
 
-SiteNeeds describe_job(proto::JobRecord& record, const proto::Bundle& bundle, const JobArchive& archive,
-                       const CodePolicy& policy) {
-  const LoadedJob loaded(read_bundle(bundle), archive.job_folder(), policy);
+namespace {
+
+void describe_job(proto::JobRecord& record, const proto::Bundle& bundle, const LoadedJob& loaded) {
   record.set_name(loaded.spec.name);
   record.set_bundle(bundle.SerializeAsString());
   record.set_resolved(to_yaml(*loaded.spec.root));
   record.set_rounds(loaded.check.rounds);
+}
+
+}  // namespace
+
+SiteNeeds store_submission(proto::JobRecord& record, const proto::Bundle& bundle, const OpenedBundle& opened,
+                           const Bytes& files, const JobArchive& archive, const CodePolicy& policy) {
+  unpack_files(opened.files, files, archive.job_folder());
+  const LoadedJob loaded(opened, archive.job_folder(), policy);
+  describe_job(record, bundle, loaded);
+  record.set_id(opened.id);
+  record.set_submitter(opened.signer.name);
+  record.set_org(opened.signer.org);
+  record.set_submitted_at(unix_time());
+  record.set_api_version(api_version);
+  *record.mutable_contents() = archive.submission().put(files, sha256(files));
+  sync_folder(archive.folder().parent_path());
   return loaded.spec.sites;
 }
 
-void check_retune(const proto::Bundle& bundle, std::span<const std::string> changes, const JobArchive& archive,
-                  const CodePolicy& policy) {
-  LoadedJob loaded(read_bundle(bundle), archive.job_folder(), policy);
+std::optional<std::vector<std::string>> add_retune(proto::JobRecord& record, const proto::Bundle& retune,
+                                                   const std::string& caller, const Kit& kit, const JobArchive& archive,
+                                                   const CodePolicy& policy) {
+  proto::Bundle bundle = bundle_of(record);
+  // An admin whose answer was lost sends it again.
+  if (!bundle.retunes().empty() && bundle.retunes().rbegin()->signature() == retune.signature()) return std::nullopt;
+  const std::size_t known = read_bundle(bundle).overrides.size();
+  *bundle.add_retunes() = retune;
+  const OpenedBundle opened = verify_bundle(kit, bundle, bundle.retunes_size());
+  if (opened.retuners.back().name != caller)
+    throw Refusal(HttpStatus::forbidden,
+                  fmt::format("the retune is signed by {}, not by {}", opened.retuners.back().name, caller));
+  const auto changes = std::span(opened.overrides).subspan(known);
+  LoadedJob loaded(opened, archive.job_folder(), policy);
   check_retunable(loaded.spec, loaded.catalog, changes, IfUnknown::refuse);
   if (const auto last = archive.latest())
     check_sites_suffice(loaded.spec, loaded.catalog, changes, last->members_size());
+  describe_job(record, bundle, loaded);
+  return std::vector(changes.begin(), changes.end());
 }
 
 std::string outdated_plugins(const proto::JobRecord& record, const JobArchive& archive) {

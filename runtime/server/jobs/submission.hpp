@@ -9,15 +9,15 @@
 
 namespace muster {
 
-/// Checks the job that `bundle` describes, whose files are in the archive's working copy, and notes it in `record`.
-/// Returns the sites that it needs.
-SiteNeeds describe_job(proto::JobRecord& record, const proto::Bundle& bundle, const JobArchive& archive,
-                       const CodePolicy& policy);
+/// Checks a new job, stores its `files` in the archive, and describes it in `record`. Returns the sites that it needs.
+SiteNeeds store_submission(proto::JobRecord& record, const proto::Bundle& bundle, const OpenedBundle& opened,
+                           const Bytes& files, const JobArchive& archive, const CodePolicy& policy);
 
-/// Checks the latest retune of `bundle`, whose assignments are `changes`, so that a slip does not fail a job that is
-/// running well.
-void check_retune(const proto::Bundle& bundle, std::span<const std::string> changes, const JobArchive& archive,
-                  const CodePolicy& policy);
+/// Checks a retune that `caller` has signed, so that a slip does not fail a job that is running well, and adds it to
+/// `record`. Returns its assignments, or nothing if the record has this very retune already.
+std::optional<std::vector<std::string>> add_retune(proto::JobRecord& record, const proto::Bundle& retune,
+                                                   const std::string& caller, const Kit& kit, const JobArchive& archive,
+                                                   const CodePolicy& policy);
 
 /// Why a stored job cannot go on under this Muster, and what to do about it: it carries plugins that were built for
 /// another. Empty if that is not so. It loads no plugin.
