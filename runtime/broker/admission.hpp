@@ -32,10 +32,10 @@ class Admission {
   /// Bars all certificates that have been issued to `name` so far.
   void revoke(const std::string& name);
   void set_disabled(const std::string& name, bool disabled);
-  /// Takes over what the server above has decided.
+  /// At an edge: takes over the list of revoked and disabled participants from the server above.
   void adopt(const std::vector<proto::Participant>& barred);
 
-  /// With only the name, if it is unknown.
+  /// The participant's record. That of an unknown one has only its name.
   proto::Participant find(const std::string& name) const;
   std::vector<proto::Participant> all() const;
   /// Those that are disabled, or have had a certificate revoked.

@@ -37,7 +37,7 @@ struct PostedTask {
   /// All of the message but what differs by site.
   proto::Task message;
   Blob tensors;
-  /// What the size of a result is held against.
+  /// The size of the tensors before compression. The limit on a result's size is a multiple of it.
   std::size_t plain_bytes = 0;
   /// What compression spares each fetch.
   std::int64_t saved_bytes = 0;

@@ -39,8 +39,8 @@ struct SiteStatus {
 /// What to say of a party that speaks this other version, as in "needs an upgrade".
 std::string describe_protocol(unsigned version);
 
-/// Who is connected, which jobs each has been given, and the side messages that wait for it. An agent is the holder
-/// of a certificate: an agent, which speaks for one site or for many. Safe from any thread.
+/// Who is connected, which jobs each has been given, and the side messages that wait for it. An agent holds one
+/// certificate, and speaks for one site, or in a simulation for many. Safe from any thread.
 class Roster {
  public:
   /// `own` names the edge that keeps this roster, and is empty at a server. `on_arrival` is called, with no lock held,
@@ -63,12 +63,12 @@ class Roster {
   bool lost(const std::string& site) const;
   /// Notes that the agent or edge has been refused for speaking this version. It is offline until it has been upgraded.
   void refuse_protocol(const std::string& agent, unsigned version);
-  /// The agents and edges that are being refused so.
+  /// The agents and edges that are being refused for their protocol version.
   std::vector<std::string> with_other_protocol() const;
   /// A sentence, if the site is cut off by its own protocol version or that of an edge above it. Empty otherwise.
   std::string version_conflict(const std::string& site) const;
-  /// The highest of its own and its edges'. 0 for a site that is offline, which a round then treats as lost rather than
-  /// as busy.
+  /// The highest load of the site and of the edges above it. 0 for a site that is offline, which a round then treats as
+  /// lost rather than as busy.
   double load(const std::string& site) const;
   /// Grows whenever someone comes or goes.
   std::uint64_t changes() const { return changes_; }
@@ -79,7 +79,7 @@ class Roster {
   void assign(const std::string& agent, const std::string& job);
   bool assigned(const std::string& agent, const std::string& job) const;
   void release(const std::string& agent, const std::string& job);
-  /// From every agent.
+  /// Takes the job from every agent.
   void release(const std::string& job);
 
   void post(const std::string& agent, proto::SideMessage message);
@@ -101,7 +101,7 @@ class Roster {
   std::vector<std::string> carried_by(const std::string& edge) const;
   /// The edge below this place that the site dials, or with none the site.
   std::string participant_of(const std::string& site) const;
-  /// Takes an edge's word in place of a heartbeat.
+  /// Notes what an edge says of an agent below it, which sends no heartbeat here.
   void hear_of(const proto::Presence& presence);
   void has_heard_all_below(const std::string& edge);
   /// Has every edge's orders sent again.

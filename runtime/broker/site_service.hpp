@@ -20,8 +20,8 @@ class SiteService {
   Outgoing news(Request& request);
   Outgoing other_protocol(Request& request);
 
-  /// Whom a request is for: its sender, or the agent that an edge names. Throws Refusal unless that one is below the
-  /// edge, and in good standing.
+  /// The site that a request is made for: its sender, or the agent that an edge names. Throws Refusal unless that one
+  /// is below the edge, and in good standing.
   std::string principal(const Identity& sender, const std::string& named) const;
   /// Throws Refusal unless the sender, or someone below it, has been given the job.
   void require_part_in(const Identity& sender, const std::string& job) const;

@@ -19,9 +19,10 @@ struct Assignment {
   std::string site;
   std::string agent;
   std::shared_ptr<const PostedTask> task;
-  /// Shared by rivals: how many more of them can be fetched. When none can, the rest go.
+  /// For a task that goes to the first few sites to ask: how many places are left. Its assignments share this number,
+  /// and those that are not fetched when it reaches 0 are removed.
   std::shared_ptr<std::size_t> places;
-  /// See proto::Task.
+  /// The versions of the site's state, and whether it must run the task afresh. proto::Task explains each.
   std::string state;
   std::string committed_state;
   std::vector<std::string> kept_states;
@@ -58,7 +59,7 @@ class TaskBoard {
   /// Marks an open assignment as fetched.
   const Assignment& hand_over(std::uint64_t id);
 
-  /// How many rivals have gone for want of a place since the last call.
+  /// How many assignments have been removed since the last call because others took their task's places.
   std::size_t take_turned_away() { return std::exchange(turned_away_, 0); }
 
   /// Why a result cannot count.

@@ -107,7 +107,7 @@ class TaskBroker {
   /// Answers for a site, with a failure that the server itself has found.
   std::uint64_t post_failure(Assignment assignment, Status status, const std::string& cause);
   void withdraw(std::uint64_t id);
-  /// Returns whether it did.
+  /// Returns whether the assignment was withdrawn.
   bool withdraw_unless_fetched(std::uint64_t id);
   /// Whether its answer can still be taken.
   bool is_open(std::uint64_t id);
@@ -140,13 +140,13 @@ class TaskBroker {
 
   // At an edge.
 
-  /// Like invite, for an agent whose jobs the server above decides.
+  /// Lets an agent fetch this job's tasks. Unlike invite(), it leaves the agent's list of jobs to the server above.
   void admit(const std::string& agent);
   /// The answers to assignments that have an origin, after waiting until `deadline` for one.
   std::vector<Arrival> take_relayed(Instant deadline, const std::stop_token& stop);
   /// Adds answers that the edge has made itself.
   void relay(const std::vector<Arrival>& arrivals);
-  /// Empty unless the assignment is open.
+  /// The site of an open assignment. Empty if it is not open.
   std::string site_of(std::uint64_t id);
   /// Aborts the site's task that relays `origin`, or that is of the edge's own rounds.
   void abort_at(const std::string& site, std::uint64_t origin);
@@ -158,12 +158,12 @@ class TaskBroker {
   // These need the lock held.
   void join(const std::string& agent);
   void announce_news();
-  /// Puts in what differs by site.
+  /// Adds to a task's message what differs by site: the assignment's id, and the versions of the site's state.
   void address(proto::Task& task, const Assignment& assignment) const;
   Outgoing with_tensors(std::string control, const PostedTask& task, const proto::Fetch& request);
   proto::RelayedAssignments gather_assignments(const std::string& edge, const std::set<std::uint64_t>& holding);
   void assignments_changed();
-  /// To the result, or to any of its parts.
+  /// Why the result, or any of the parts of an edge's, cannot count.
   Objection objection(const std::string& agent, const proto::Result& result) const;
   void accept(proto::Result result, const Bytes& contents);
   void fail(std::uint64_t id, Status status, const std::string& cause);

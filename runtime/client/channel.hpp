@@ -40,7 +40,7 @@ class Channel {
  public:
   virtual ~Channel() = default;
 
-  /// With no answer in the reply, if stopped.
+  /// The server's next answer. The reply is empty if `stop` was requested first.
   virtual Fetched fetch(const std::stop_token& stop) = 0;
   /// Returns whether the server has given its verdict.
   virtual bool send(const Answer& answer, const std::stop_token& stop) = 0;

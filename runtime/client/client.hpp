@@ -37,7 +37,7 @@ class Client {
   const std::string& server_name() const { return server_name_; }
 
  private:
-  /// For what a live server answers promptly. It is short if there is another to turn to.
+  /// The time-out of requests that a live server answers promptly. It is short if the kit lists another server.
   Duration brisk_timeout() const;
   void connect(const std::stop_token& stop);
   void connect_to(const ServerAddress& server, const std::string& host, const std::stop_token& stop);

@@ -30,7 +30,7 @@ class ServerChannel final : public Channel {
     before_send_();
     return deliver(answer, stop) != proto::Receipt::PARTIAL;
   }
-  /// The same, with the verdict. It is PARTIAL if stopped.
+  /// Like send(), but returns the server's verdict. That is PARTIAL if `stop` was requested first.
   proto::Receipt::Verdict deliver(const Answer& answer, const std::stop_token& stop);
   void pause(Duration time, const std::stop_token& stop) override { AbortSignal(stop).wait_for(time); }
   void report(const proto::Report& report) override { reporter_(report); }

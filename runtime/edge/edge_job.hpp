@@ -9,9 +9,8 @@
 
 namespace muster {
 
-/// One job at an edge. One thread takes the assignments of the sites below from the server above, as relayed
-/// assignments, and posts them on the edge's own broker. Another sends their results up. The rest is safe from any
-/// thread.
+/// One job at an edge. One thread takes the assignments of the sites below from the server above, and relays
+/// them through the edge's own broker. Another sends their results up. The rest is safe from any thread.
 class EdgeJob {
  public:
   EdgeJob(const EdgeParts& edge, std::string id);
@@ -26,9 +25,9 @@ class EdgeJob {
   Outgoing submission(const std::stop_token& stop);
   /// Takes an `abort_task` from above.
   void abort(const proto::SideMessage& message);
-  /// Makes a report from below one for the server above.
+  /// Rewrites a report from below for the server above, which knows the assignments by other ids.
   void translate(proto::Report& report);
-  /// Adds who has joined or left, unless the server knows.
+  /// Adds to `news` which sites have joined the job or left it, unless the server has been told.
   void describe_attendance(proto::News& news);
 
  private:
@@ -38,7 +37,7 @@ class EdgeJob {
     /// Results that wait for the rest, to be summed with them.
     std::vector<Arrival> held;
     Instant due = Instant::max();
-    /// Of the edge's own rounds.
+    /// Stops the edge's own rounds, once the server has withdrawn all of these assignments.
     std::stop_source cancel;
   };
   struct RelayedAssignment {
@@ -70,11 +69,11 @@ class EdgeJob {
   std::mutex submission_mutex_;
   std::optional<Outgoing> submission_;
   int submission_retunes_ = 0;
-  /// The most retunes that a task has had.
+  /// How many retunes the job has, as far as its tasks have shown.
   std::atomic<int> retunes_ = 0;
 
   std::mutex mutex_;
-  /// By their assignments above.
+  /// By the ids that the server above has given them.
   std::map<std::uint64_t, RelayedAssignment> assignments_;
   std::map<std::string, std::uint64_t> assignment_of_;
   std::list<std::shared_ptr<Batch>> summing_;

@@ -25,22 +25,22 @@ struct Origin {
   /// The jobs that it went on from itself, latest first.
   std::vector<std::string> earlier;
 
-  /// All of them, from `job` back.
+  /// `job`, and then the earlier ones.
   std::vector<std::string> line() const;
 };
 
 proto::Bundle sign_bundle(const Kit& kit, const proto::FileList& files, const std::vector<std::string>& overrides,
                           const Origin& origin = {});
-/// A retune, to add to a bundle's retunes as the `number`th.
+/// Signs the job's retune of this number, counted from 1.
 proto::Bundle sign_retune(const Kit& kit, const std::string& job, int number,
                           const std::vector<std::string>& overrides);
 struct OpenedBundle {
   std::string id;
   Identity signer;
   proto::FileList files;
-  /// The manifest's, and then each retune's.
+  /// The `--set` assignments of the submission, and then those of each retune.
   std::vector<std::string> overrides;
-  /// Those of the retunes alone.
+  /// The assignments of the retunes alone.
   std::vector<std::string> retuned;
   int retunes = 0;
   Origin origin;

@@ -32,7 +32,7 @@ struct Request {
 class Service {
  public:
   virtual ~Service() = default;
-  /// See Screen.
+  /// Sees a request before its body is read. Returns the most bytes that its control message may have, or throws.
   virtual std::size_t screen(const Identity& peer, const std::string& route) = 0;
   virtual Outgoing answer(Request& request) = 0;
 };
@@ -43,7 +43,7 @@ struct ConnectionLimits {
   Duration handshake = std::chrono::seconds(10);
   /// Connections that have shown no certificate yet. One more cuts the oldest.
   std::size_t handshakes = 1024;
-  /// For each participant.
+  /// These two limits hold for each participant by itself.
   std::size_t connections = 128;
   double requests_per_second = 20'000;
 };
@@ -62,7 +62,7 @@ class HttpsServer {
     std::shared_ptr<void> session;
     std::jthread thread;
   };
-  /// A bucket that holds a second's worth.
+  /// Limits how often something happens: it allows a second's worth at once, and refills evenly.
   struct Allowance {
     double left = 0;
     Instant filled;

@@ -13,7 +13,7 @@ struct Credentials {
   std::string pem;
   openssl::Certificate certificate;
   Identity identity;
-  /// Null in another's.
+  /// The private key. Null if the certificate is another participant's.
   openssl::Key key;
 };
 

@@ -16,7 +16,7 @@ inline constexpr std::size_t max_control_bytes = std::size_t{16} << 20U;
 /// For a task, a result or a side message apart from its tensors. A few of them still fit in one control message.
 inline constexpr std::size_t max_metadata_bytes = std::size_t{4} << 20U;
 
-/// A follower gets so few with each task, rather than ask for them apart.
+/// Tensors up to this size go to a cluster's follower with each task. It asks for larger ones once, by their digest.
 inline constexpr std::size_t small_tensor_bytes = std::size_t{64} << 10U;
 
 /// How long the server holds a request whose sender will wait `asked_ms`.

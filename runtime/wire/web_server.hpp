@@ -13,7 +13,7 @@ struct WebRequest {
   std::string method;
   std::string path;
   std::map<std::string, std::string> query;
-  /// The two headers, or empty.
+  /// The headers Host and Origin. Each is empty if the request has none.
   std::string host;
   std::string origin;
 };

@@ -16,7 +16,7 @@ class Router final : public Service {
   Outgoing answer(Request& request) override;
 
  private:
-  /// As if its sender had made it here.
+  /// Answers a request that another server of the cluster has passed on, as if its sender had made it here.
   Outgoing answer_forwarded(Request& request);
   /// Audits the exception being handled. A site that is refused keeps trying, so repeats are left out for a minute.
   void audit_refusal(const Identity& peer, std::string_view path, Metadata details);

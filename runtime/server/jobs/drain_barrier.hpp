@@ -6,7 +6,8 @@
 
 namespace muster {
 
-/// Finds the moment at which each of some jobs has come to the end of a round. Safe from any thread.
+/// Lets a server that is being drained wait until each of its jobs has come to the end of a round. Safe from any
+/// thread.
 class DrainBarrier {
  public:
   /// With `hold`, no job begins a round once that moment has come.

@@ -31,7 +31,7 @@ class PrivacyLedger {
   void charge(const proto::Task& task, const Charge& charge, Answer& answer) const;
   /// The answer that was charged for this very task. Sending it again is free.
   std::optional<Answer> find(const proto::Task& task) const;
-  /// By all jobs.
+  /// The epsilon that all jobs together have spent of the dataset.
   double epsilon_spent(const std::string& dataset, double delta) const;
 
  private:

@@ -78,11 +78,11 @@ class TaskPipeline {
   std::string cause_of_failure();
   /// Puts in what the server needs to place the result.
   void address(Settled& settled, const proto::Task& task) const;
-  /// A result that cannot be listed becomes a failure.
+  /// Writes the result into the site's audit log. If that fails, the result becomes a failure and does not leave.
   void audit(Settled& settled, const proto::Task& task) const;
   /// Runs the steps of a task, setting `step` to the status that a failure of each one gets.
   Settled run_steps(const Fetched& fetched, Payload& received, TaskContext& context, Status& step);
-  /// From the cache, from the ledger, or afresh.
+  /// The task's result: from this worker's cache, from those that the ledger has kept, or else by running the task.
   Settled obtain(const proto::Task& task, Executor& executor, TaskContext& context, Status& step);
   Settled take_step(const proto::Task& task, const Payload& data);
   Settled execute(const proto::Task& task, Executor& executor, TaskContext& context, Status& step);
