@@ -89,6 +89,7 @@ endif()
 # System tests build these against an installation. This target only gives the linter their commands.
 add_library(muster_outside_plugins OBJECT EXCLUDE_FROM_ALL
   ../apps/plugin_template/plugin.cpp ../apps/plugin_template/test.cpp plugins/census/plugin.cpp)
+set_target_properties(muster_outside_plugins PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(muster_outside_plugins PRIVATE muster::muster)
 
 # MUSTER_TEST_PYTHON names a Python with the packages of tools/environments/interop.yml, and MUSTER_VIEWERS_PYTHON one

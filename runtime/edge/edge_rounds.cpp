@@ -160,6 +160,7 @@ std::vector<Arrival> run_edge_rounds(const EdgeRoundsSetup& setup) {
     return rounds.answers();
   } catch (const std::exception& error) {
     std::vector<Arrival> arrivals;
+    arrivals.reserve(setup.assignments.size());
     for (const Assignment& assigned : setup.assignments)
       arrivals.push_back(failure_at_edge(setup.edge, {assigned, rounds.with_spending(assigned.site)}, error.what()));
     return arrivals;

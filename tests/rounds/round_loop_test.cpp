@@ -9,13 +9,9 @@ namespace {
 using std::chrono::hours;
 using std::chrono::minutes;
 
-struct HandClock {
-  Instant time = Instant() + hours(1);
-};
-
 /// Time passes only while the loop waits, and the sites act just then.
-struct TimedJob : HandClock, ScriptedJob, Timekeeper {
-  TimedJob() : ScriptedJob([this] { return time; }) {}
+struct TimedJob : ScriptedJob, Timekeeper {
+  TimedJob() : ScriptedJob(false) {}
 
   Instant now() const override { return time; }
   void wait_until(Instant deadline) override {
@@ -115,7 +111,7 @@ TEST_CASE_FIXTURE(TimedJob, "a late result reaches a later round, unless its own
 }
 
 TEST_CASE("sites, an admin and the controller can all be at work on one job at once") {
-  ScriptedJob job(Clock::now);
+  ScriptedJob job(true);
   job.round_count = 200;
   job.round_policy.max_failed_rounds = 1000;
   std::size_t results = 0;

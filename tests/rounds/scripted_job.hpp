@@ -12,7 +12,8 @@ class ScriptedJob : public Committer, public Controller {
  public:
   static constexpr Duration site_timeout = std::chrono::seconds(30);
 
-  explicit ScriptedJob(ReadClock now) : roster("", {}, site_timeout, {}, [] {}, std::move(now)) {
+  explicit ScriptedJob(bool real_time)
+      : roster("", {}, site_timeout, {}, [] {}, [this, real_time] { return real_time ? Clock::now() : time; }) {
     for (const std::string& site : sites) {
       send_heartbeat(roster, site);
       broker.invite(site);
@@ -21,8 +22,8 @@ class ScriptedJob : public Committer, public Controller {
   }
 
   /// Runs to the last round, or throws what the loop throws.
-  void run(Timekeeper& time, const std::stop_token& stop = {}) {
-    const RoundHost host{components_, spec_, broker, roster, time, signals, "server", stop};
+  void run(Timekeeper& timekeeper, const std::stop_token& stop = {}) {
+    const RoundHost host{components_, spec_, broker, roster, timekeeper, signals, "server", stop};
     Membership membership(components_, {}, Membership::Newcomers::join, broker, roster);
     RoundLoop(host, progress, membership, *this).run(*this, [] { return true; });
   }
@@ -48,6 +49,8 @@ class ScriptedJob : public Committer, public Controller {
   std::vector<std::string> history;
   std::vector<std::string> late;
 
+  /// What the clock shows, unless it is the real one.
+  Instant time = Instant() + std::chrono::hours(1);
   Roster roster;
   TaskBroker broker{"job", roster, std::filesystem::temp_directory_path(), {}, {}};
   RoundSignals signals{broker, roster};

@@ -40,7 +40,7 @@ Json status_json(const JobView& job) {
 }
 
 std::string absence(const SiteStatus& site, const proto::Participant& participant) {
-  const std::string state = standing_of(participant);
+  std::string state = standing_of(participant);
   if (state != "valid" && !participant.role().empty()) return state;
   return site.other_protocol != 0 ? describe_protocol(site.other_protocol) : "lost";
 }
