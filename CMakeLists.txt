@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(muster VERSION 0.1.0 DESCRIPTION "A federated-learning runtime" LANGUAGES C CXX)
+project(muster VERSION 0.2.0 DESCRIPTION "A federated-learning runtime" LANGUAGES C CXX)
 
 option(MUSTER_TORCH "Build the LibTorch module" ON)
 option(MUSTER_TESTS "Build the tests and the benchmark" ${PROJECT_IS_TOP_LEVEL})
