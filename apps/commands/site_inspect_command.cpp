@@ -17,25 +17,44 @@ struct SiteInspectArguments {
   std::filesystem::path out;
 };
 
+/// The datasets that the job's entries name for this site, and those that their components declare.
+std::set<std::string> declared_datasets(const JobSpec& job, const std::string& site, Catalog& catalog) {
+  std::set<std::string> names = job.datasets_at(site);
+  const SideSpec& side = job.site;
+  for (const auto* entries : {&side.actors, &side.data_filters, &side.result_filters, &side.handlers, &side.shared})
+    for (const ComponentEntry& entry : *entries)
+      if (const auto component = matches_any(entry.sites, site) ? entry.try_build(catalog) : nullptr)
+        for (const std::string& name : component->datasets()) names.insert(name);
+  return names;
+}
+
 std::string verdict_on(const OpenedBundle& bundle, const SiteInspectArguments& arguments, const std::string& site) {
   const SiteConfig config = SiteConfig::load(arguments.site.config_file("site.yml"));
   try {
     JobSpec job = load_job(arguments.out, bundle.overrides);
-    Catalog built_in;
-    add_traits(job, built_in);
+    Catalog installed;
+    config.code.load_plugins(installed);
+    add_traits(job, installed);
     config.policy.check_job(job, site);
     std::string budgeted;
-    for (const std::string& dataset : job.datasets_at(site))
+    for (const std::string& dataset : declared_datasets(job, site, installed)) {
+      config.policy.check_dataset(dataset);
       if (config.policy.privacy_budget.contains(dataset)) budgeted = dataset;
+    }
     PrivacyGuard::check_terms(config.policy, job.terms, site, budgeted);
-    config.check_origin(bundle.signer, code_in(bundle.files));
-    return "finds nothing to refuse in its files; each task and result is checked again as it runs";
+    const JobCode code = code_in(bundle.files);
+    config.check_origin(bundle.signer, code);
+    return fmt::format(
+        "finds nothing to refuse in its files; each task and result is checked again as it runs{}",
+        std::filesystem::exists(job.folder / "plugins")
+            ? ". Its own plugins were not loaded, so what they read is not known; `muster site check --job` loads them"
+            : "");
   } catch (const PolicyRefusal& refusal) {
     return fmt::format("refuses it: {}", refusal.what());
   }
 }
 
-/// Nothing of the job is loaded or run.
+/// None of the job's code is loaded or run. The site's own components are built, to ask for their traits.
 void run_site_inspect(const SiteInspectArguments& arguments) {
   const Kit kit = Kit::load(arguments.site.kit);
   kit.require(kit.identity.role == Role::site, "a site's");
