@@ -127,6 +127,7 @@ void TaskBroker::report(const std::string& agent, const proto::Report& report) {
   if (Assignment* assignment = board_.find(report.progress().assignment());
       assignment != nullptr && assignment->agent == agent)
     assignment->progress = report.progress().fraction();
+  if (report.refused_retunes() > 0) return;
   for (const auto& leave : report.leaves()) {
     if (leave.site().empty())
       take_leave(agent, roster_.sites_of(agent), leave.cause());

@@ -236,6 +236,7 @@ void EdgeJob::translate(proto::Report& report) {
   const std::string site = broker_.site_of(report.progress().assignment());
   const std::scoped_lock lock(mutex_);
   if (report.has_progress()) report.mutable_progress()->set_assignment(site.empty() ? 0 : assignment_of_[site]);
+  if (report.refused_retunes() > 0) return;
   for (const auto& leave : report.leaves()) {
     if (!leave.site().empty() && edge_.roster.agent_of(leave.site()) != report.agent()) continue;
     proto::Report& kept = leaves_[report.agent() + "/" + leave.site()] = leave_report(leave.site(), leave.cause());

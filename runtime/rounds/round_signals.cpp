@@ -29,7 +29,9 @@ void RoundSignals::set_waiting(std::string reason) {
 std::string RoundSignals::waiting_for() const {
   std::map<std::string, std::vector<std::string>> by_task;
   for (const SiteActivity& activity : broker_.activity())
-    by_task[describe(activity.task)].push_back(activity.site + (roster_.lost(activity.site) ? " (lost)" : ""));
+    by_task[describe(activity.task)].push_back(
+        activity.site +
+        (roster_.lost(activity.site) && roster_.version_conflict(activity.site).empty() ? " (lost)" : ""));
   std::vector<std::string> parts;
   parts.reserve(by_task.size());
   for (const auto& [task, sites] : by_task)

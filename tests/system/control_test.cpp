@@ -146,4 +146,40 @@ TEST_CASE("a retune cannot ask for more results than the job has sites") {
   CHECK(federation.admin({"job", "retune", id, "--set", "server.controllers.0.quorum=50%"}).code == 0);
 }
 
+TEST_CASE("a slip in a retune that only the sites can see pauses the job, until another retune corrects it") {
+  Federation federation({.sites = 2, .start = false, .via = {{"edge-1", ""}, {"site-2", "edge-1"}}});
+  federation.configure("server", "plugins: []");
+  for (const char* name : {"server", "edge-1", "site-1", "site-2"}) federation.start(name);
+  const std::string id =
+      federation.submit(federation.job(simple_job("type: probe.counter, delay: 20ms, sites: site-1", 2, 1'000'000)),
+                        {"site.executors.1={tasks: train, type: probe.counter, sites: site-2}"});
+  const auto await_rounds = [&] {
+    const int round = federation.status(id)["round"];
+    const Json now = federation.await(
+        id, "rounds go on", [&](const Json& job) { return job["round"] > round + 1 || job["state"] != "running"; });
+    REQUIRE_MESSAGE(now["state"] == "running", now.dump());
+  };
+  const auto slip = [&](const std::string& change) {
+    REQUIRE(federation.admin({"job", "retune", id, "--set", "site.executors." + change}).code == 0);
+    const Json now = federation.await(id, "it stops", [](const Json& job) { return job["state"] != "running"; });
+    REQUIRE_MESSAGE(now["state"] == "paused", now.dump());
+    return now["reason"].get<std::string>();
+  };
+  const auto correct = [&](const std::string& change) {
+    REQUIRE(federation.admin({"job", "retune", id, "--set", "site.executors." + change}).code == 0);
+    federation.admin({"job", "resume", id});
+    await_rounds();
+  };
+  federation.await(id, "it starts", [](const Json& job) { return job["round"] > 0; });
+  CHECK_HAS(slip("0.epochs=many"), "site-1 cannot run it with retune 1 (--set site.executors.0.epochs");
+  correct("0.epochs=2");
+  CHECK_HAS(slip("1.steps=2"), "site-2 cannot run it with retune 3 (--set site.executors.1.steps: unknown option");
+  correct("1.steps=null");
+  for (const Json& attempt : federation.download(id).rounds) CHECK(attempt["reason"] == "");
+
+  slip("1.steps=2");
+  federation.admin({"job", "resume", id});
+  CHECK_HAS(federation.await_end(id)["reason"].get<std::string>(), "unknown option \"steps\"");
+}
+
 }  // namespace muster::test

@@ -82,8 +82,7 @@ site: {executors: [{tasks: count, type: census.count, registry: people, above: 6
   const auto retune = [&](const std::string& change) {
     return federation.admin({"job", "retune", id, "--set", change});
   };
-  CHECK_HAS(retune("site.executors.0.registry=other").err,
-            "it can set only epochs, steps, batch_size, optimizer.lr, above");
+  CHECK_HAS(retune("site.executors.0.registry=other").err, "of census.count, it can set only above");
   CHECK(retune("site.executors.0.above=80").code == 0);
   await_total(4);
   federation.admin({"job", "abort", id});
@@ -97,6 +96,11 @@ site: {executors: [{tasks: count, type: census.count, registry: people, above: 6
     const Json status = federation.await_end(federation.submit(job));
     CHECK_HAS(status["reason"].get<std::string>(), "site-1 refused the job: " + reason);
     CHECK(audited(status["id"], "count") == 0);
+    CHECK_HAS(federation
+                  .admin({"site", "inspect", status["id"], "--out", folder.path() / status["id"].get<std::string>()},
+                         "site-1")
+                  .out,
+              "refuses it: " + reason);
     CHECK(read_text(federation.kit("site-1") / "workspace/jobs" / status["id"].get<std::string>() / "job.log")
               .find("the census begins") == std::string::npos);
   }

@@ -45,6 +45,18 @@ TEST_CASE("a model's first key names its type only if there is such a type") {
   CHECK_FAILS(check("{typ: zeros}"), "did you mean \"type\"?");
 }
 
+TEST_CASE("null takes back an option that a retune could have added, and hides no misspelling") {
+  Catalog catalog;
+  const auto check = [&](const std::string& change) {
+    JobSpec job = job_with({"site.executors.0={tasks: train, type: shift}", "site.executors.0." + change});
+    check_job(job, catalog, false);
+  };
+  CHECK_NOTHROW(check("epochs=null"));
+  CHECK_NOTHROW(check("optimizer.lr=null"));
+  CHECK_FAILS(check("epochs=2"), "unknown option");
+  CHECK_FAILS(check("dleay="), "did you mean \"delay\"?");
+}
+
 TEST_CASE("a retune sets only what is retunable, by the word of a component on this machine") {
   Catalog catalog;
   const auto check = [&](const std::string& change, IfUnknown unknown) {
@@ -52,9 +64,9 @@ TEST_CASE("a retune sets only what is retunable, by the word of a component on t
   };
   CHECK_NOTHROW(check("site.executors.0.epochs=2", IfUnknown::refuse));
   CHECK_NOTHROW(check("site.executors.0.depth=2", IfUnknown::accept));
-  CHECK_FAILS(check("site.executors.0.depth=2", IfUnknown::refuse), "whose plugin the server does not have");
+  CHECK_FAILS(check("site.executors.0.depth=2", IfUnknown::refuse), "the server does not have the plugin of acme.any");
   CHECK_FAILS(check("server.controllers.0.scaffold=true", IfUnknown::accept),
-              "of fedavg, it can set only rounds, cohort");
+              "of fedavg, it can set only cohort, grace");
   for (const char* change : {"site.executors.0.dataset=other", "site.executors.0.tasks.0=x", "site.executors.0.sites=a",
                              "server.controllers.0.secure_aggregation.threshold=2", "server.controllers.0.type=cyclic",
                              "site.executors.0=null", "seed=1", "site.executors.0.epochs={a: 1}"})

@@ -132,12 +132,14 @@ class UpgradeChecks:
         job = expected["carried"]
         (deployment.kit("server") / "server.yml").write_text(f"policy: {{job_code: {job_code_at_server}}}\n")
         deployment.start("server", "site-1", "site-2")
-        # The server may refuse the command at once, or pause the job again when the plugin is loaded.
-        deployment.admin("job", "resume", job["id"], check=False)
+        assert "cannot be resumed" in deployment.admin("job", "resume", job["id"], check=False).stderr
         status = deployment.await_status(job["id"], lambda status: status["state"] == "paused", "the job is paused")
         assert "steps.so" in status["reason"] and "job clone" in status["reason"]
         assert job["id"] in deployment.admin("job", "list").stdout
         assert model_digests(deployment.download(job["id"])) == job["download"]["models"]
+
+        unchanged = deployment.admin("job", "clone", job["id"], "--from-round", "last", check=False)
+        assert unchanged.returncode == 2 and "--replace plugins/steps.so=FILE" in unchanged.stderr
 
         rebuilt = f"plugins/steps.so={deployment.installation.plugins / 'steps.so'}"
         clone = deployment.admin("job", "clone", job["id"], "--from-round", "last", "--replace", rebuilt).stdout.strip()

@@ -172,6 +172,12 @@ void require_executor(const JobSpec& job, const ComponentEntry& controller, cons
     if (const std::string near = nearest_spelling(task, executor.tasks); !near.empty())
       throw InputError(fmt::format("{}: nothing hands out the task \"{}\"; did you mean \"{}\"?",
                                    executor.setting->find("tasks")->where, near, task));
+  for (const JobTerms::Helper& helper : job.terms.helpers)
+    if (helper.task.name == task)
+      throw InputError(fmt::format(
+          "{}: {} hands out the task \"{}\". Its executor is added by itself only beside one for \"{}\" that has "
+          "the option \"dataset\", so add an entry of type {} to site.executors",
+          controller.setting->where, controller.type(), task, helper.task.beside, helper.task.type));
   throw InputError(fmt::format("{}: {} hands out the task \"{}\", but no entry of site.executors takes it",
                                controller.setting->where, controller.type(), task));
 }

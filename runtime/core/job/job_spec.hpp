@@ -51,9 +51,6 @@ struct JobSpec {
   bool share_result = true;
   SideSpec server;
   SideSpec site;
-  /// The entries of the executors that have been added as helpers.
-  std::vector<std::shared_ptr<Setting>> added;
-
   JobInfo info(std::string id) const {
     return {std::move(id), name, folder, data, std::max(sites.min, sites.required.size()), model.has_value()};
   }

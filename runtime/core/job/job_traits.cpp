@@ -20,7 +20,7 @@ void add_helper_executors(JobSpec& job, const HelperTask& helper) {
   for (const ComponentEntry& other :
        std::ranges::any_of(executors, is_own) ? std::vector<ComponentEntry>() : executors) {
     if (!other.takes(helper.beside) || other.dataset().empty()) continue;
-    Setting& entry = *job.added.emplace_back(std::make_shared<Setting>(Setting{.where = other.setting->where}));
+    Setting& entry = job.root->find("site")->find("executors")->add({.where = other.setting->where});
     entry.put("tasks", Setting::scalar(helper.name));
     entry.put("type", Setting::scalar(helper.type));
     for (const char* key : {"sites", "dataset"}) entry.put(key, *other.setting->find(key));

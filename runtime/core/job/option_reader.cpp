@@ -43,6 +43,12 @@ OptionRow row_of(const OptionSpec& spec) {
 
 }  // namespace
 
+std::vector<std::string> usually_retunable(ComponentKind kind) {
+  if (kind == ComponentKind::executor) return {"epochs", "steps", "batch_size", "optimizer.lr"};
+  if (kind != ComponentKind::controller) return {};
+  return {"rounds", "cohort", "quorum", "grace", "join_window", "result_window", "round_timeout"};
+}
+
 OptionReader::OptionReader(Setting& setting, std::string subject, OptionSource& source)
     : setting_(setting), subject_(std::move(subject)), source_(source) {
   if (setting.form == Form::null) setting.form = Form::map;
@@ -82,6 +88,7 @@ Value OptionReader::convert(const OptionSpec& spec, const Setting& setting) cons
 
 std::optional<std::vector<Value>> OptionReader::read(const OptionSpec& spec) {
   declared_.push_back(row_of(spec));
+  if (std::ranges::count(usually_retunable(source_.building), path_ + spec.name) > 0) retunable(spec.name);
   const Setting* entry = setting_.find(spec.name);
   if (entry == nullptr) {
     if (spec.required) missing_.push_back(declared_.back());
@@ -134,8 +141,7 @@ std::vector<std::string> OptionReader::keys() const {
 void OptionReader::retunable(std::string_view name) {
   const auto row = std::ranges::find(declared_, name, &OptionRow::name);
   if (row == declared_.end()) throw Error(fmt::format("it calls \"{}\" retunable, but has not read that option", name));
-  row->help += "; a retune can change it";
-  source_.declared.retunable.insert(path_ + row->name);
+  if (source_.declared.retunable.insert(path_ + row->name).second) row->help += "; a retune can change it";
 }
 
 void OptionReader::needs_sites(std::string_view name, std::size_t count) {
@@ -208,14 +214,14 @@ std::shared_ptr<Component> OptionReader::construct(ComponentKind kind) {
   if (source_.types != nullptr && !matches_any(*source_.types, *type))
     reject(key, fmt::format("the type {} is not in the site's policy.components", *type));
   const ComponentType* found = source_.catalog->find(kind, *type);
-  if (found == nullptr && source_.catalog->plausibly_elsewhere(kind, *type))
-    reject(key, fmt::format("unknown {} \"{}\": no plugin here has it; build its plugin into the job's plugins folder, "
-                            "or list it under \"plugins\"",
-                            to_string(kind), *type));
   if (found == nullptr)
-    reject(key,
-           fmt::format("unknown {} \"{}\"{}", to_string(kind), *type, suggest(*type, source_.catalog->names(kind))));
+    throw UnknownType(fmt::format(
+        "{}: unknown {} \"{}\"{}", locate(key), to_string(kind), *type,
+        source_.catalog->plausibly_elsewhere(kind, *type)
+            ? ": no plugin here has it; build its plugin into the job's plugins folder, or list it under \"plugins\""
+            : suggest(*type, source_.catalog->names(kind))));
   subject_ = *type;
+  if (path_.empty()) source_.building = kind;
 
   std::shared_ptr<Component> component;
   try {
@@ -231,10 +237,20 @@ std::shared_ptr<Component> OptionReader::construct(ComponentKind kind) {
   return source_.built.emplace_back(component);
 }
 
+// The server lets these options into a retune of a plugin that it does not have, and no later retune can drop that one.
+bool OptionReader::is_taken_back(const Setting& entry) const {
+  const std::string path = path_ + entry.key;
+  const bool empty = entry.form != Form::scalar &&
+                     std::ranges::all_of(entry.items, [](const Setting& item) { return item.form == Form::null; });
+  return empty && entry.where.starts_with("--set ") &&
+         std::ranges::any_of(usually_retunable(source_.building),
+                             [&](const std::string& usual) { return usual == path || usual.starts_with(path + "."); });
+}
+
 void OptionReader::reject_unknown() const {
   const std::vector<std::string> known = names_of(declared_);
   for (const Setting& entry : setting_.items)
-    if (std::ranges::find(known, entry.key) == known.end())
+    if (std::ranges::find(known, entry.key) == known.end() && !is_taken_back(entry))
       throw InputError(fmt::format("{}: unknown option \"{}\" for {}{}", entry.where, entry.key, subject_,
                                    suggest(entry.key, known)));
   for (const OptionReader& reader : children_) reader.reject_unknown();

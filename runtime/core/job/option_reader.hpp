@@ -19,6 +19,15 @@ class Catalog;
 /// The key that names a component's type.
 constexpr std::string_view type_key(ComponentKind kind) { return kind == ComponentKind::dataset ? "format" : "type"; }
 
+/// The options that a retune can set in every component of this kind that has them.
+std::vector<std::string> usually_retunable(ComponentKind kind);
+
+/// An entry names a type that no loaded plugin has.
+class UnknownType : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 /// One row of a component's reference.
 struct OptionRow {
   std::string name;
@@ -47,6 +56,8 @@ struct OptionSource {
   bool describing = false;
   /// Every component built, nested ones included, in order of completion.
   std::vector<std::shared_ptr<Component>> built;
+  /// The kind of the outermost component that is being built.
+  ComponentKind building = ComponentKind::shared;
   OptionTraits declared;
 };
 
@@ -85,6 +96,8 @@ class OptionReader final : public Options {
 
   Value convert(const OptionSpec& spec, const Setting& setting) const;
   OptionReader& child(Setting& setting, std::string subject, std::string prefix);
+  /// Whether `--set PATH=null` has taken back an option that the component does not have.
+  bool is_taken_back(const Setting& entry) const;
   void reject_unknown() const;
   void reject_missing() const;
 

@@ -17,12 +17,6 @@ struct RetunedOption {
   /// Its dotted path within the component's entry.
   std::string key;
 
-  /// The options of these names are retunable in every component that has them.
-  std::vector<std::string> usual_keys() const {
-    if (!of_controller) return {"epochs", "steps", "batch_size", "optimizer.lr"};
-    return {"rounds", "cohort", "quorum", "grace", "join_window", "result_window", "round_timeout"};
-  }
-
   const ComponentEntry& entry_in(const JobSpec& job) const {
     const auto& entries = of_controller ? job.server.actors : job.site.actors;
     if (place >= entries.size())
@@ -53,15 +47,20 @@ void check_retunable(const JobSpec& job, Catalog& catalog, std::span<const std::
                      IfUnknown unknown) {
   for (const std::string& assignment : assignments) {
     const RetunedOption option = parse_retune(assignment);
-    std::vector<std::string> keys = option.usual_keys();
-    if (std::ranges::count(keys, option.key) > 0) continue;
+    const auto usual = usually_retunable(option.of_controller ? ComponentKind::controller : ComponentKind::executor);
+    if (std::ranges::count(usual, option.key) > 0) continue;
     const ComponentEntry& entry = option.entry_in(job);
     OptionTraits declared;
     const bool known = entry.try_build(catalog, &declared) != nullptr;
     if (known ? declared.retunable.contains(option.key) : unknown == IfUnknown::accept) continue;
-    keys.insert(keys.end(), declared.retunable.begin(), declared.retunable.end());
-    throw InputError(fmt::format("a retune cannot set {}; of {}{}, it can set only {}", option.path, entry.type(),
-                                 known ? "" : ", whose plugin the server does not have", fmt::join(keys, ", ")));
+    if (!known)
+      throw InputError(
+          fmt::format("a retune cannot set {}: the server does not have the plugin of {}, which would have "
+                      "to allow it; list that plugin in server.yml",
+                      option.path, entry.type()));
+    throw InputError(fmt::format("a retune cannot set {}; of {}, it can set {}{}", option.path, entry.type(),
+                                 declared.retunable.empty() ? "nothing" : "only ",
+                                 fmt::join(declared.retunable, ", ")));
   }
 }
 

@@ -54,8 +54,8 @@ struct HelperTask {
   std::string name;
   /// The job's executors for this other task stand for the sites' data.
   std::string beside;
-  /// The type of executor that is added beside each of those, with its `dataset` and `sites`. If this is empty, they
-  /// answer the task themselves.
+  /// The type of executor that is added beside each of those that has the option `dataset`, with the same `dataset` and
+  /// `sites`. If this is empty, they answer the task themselves.
   std::string type;
   /// What leaves the site, and how to do without it. A site that allows only noised or masked results refuses with
   /// these words.

@@ -9,7 +9,20 @@ std::shared_ptr<TaskBroker> ServerSiteService::broker(const std::string& job) {
   return run ? std::shared_ptr<TaskBroker>(run, &run->broker()) : nullptr;
 }
 
+void ServerSiteService::take_refusal(const std::string& agent, proto::Report report) {
+  const auto run = scheduler_.running(report.job());
+  if (!run || report.leaves().empty() || !server_.roster.assigned(agent, report.job())) return;
+  const std::string reason = fmt::format(
+      "{} cannot run it with retune {} ({:.2000}). Correct that with another retune, in which PATH=null takes out an "
+      "option that does not exist, and resume the job. If you resume it as it is, {} leaves it",
+      agent, report.refused_retunes(), report.leaves(0).cause(), agent);
+  if (scheduler_.pause_for_retune(report.job(), report.refused_retunes(), reason)) return;
+  report.clear_refused_retunes();
+  run->broker().report(agent, report);
+}
+
 void ServerSiteService::pass_on(const std::string& agent, const proto::Report& report) {
+  if (report.refused_retunes() > 0) return take_refusal(agent, report);
   if (report.points().empty() && report.lines().empty()) return;
   std::map<std::string, std::string> logs;
   std::map<std::string, std::string> events;

@@ -15,6 +15,9 @@ class ServerSiteService final : public SiteService {
   std::shared_ptr<TaskBroker> broker(const std::string& job) override;
   void pass_on(const std::string& agent, const proto::Report& report) override;
 
+  /// A slip in a retune pauses the job, once. If the job is resumed as it is, the site leaves.
+  void take_refusal(const std::string& agent, proto::Report report);
+
   const ServerParts& server_;
   Scheduler& scheduler_;
 };

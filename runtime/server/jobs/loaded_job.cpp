@@ -18,7 +18,7 @@ LoadedJob::LoadedJob(const OpenedBundle& bundle, const std::filesystem::path& fo
   if (objection.empty()) load_job_plugins(catalog, folder);
   try {
     check = check_job(spec, catalog, true);
-  } catch (const InputError& error) {
+  } catch (const UnknownType& error) {
     if (objection.empty()) throw;
     throw InputError(fmt::format("{}. The server has not loaded the job's plugins: {}", error.what(), objection));
   }

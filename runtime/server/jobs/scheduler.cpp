@@ -111,6 +111,9 @@ void Scheduler::submit(const proto::Bundle& bundle, const OpenedBundle& opened, 
 
   const std::scoped_lock one_at_a_time(submitting_);
   if (const std::scoped_lock lock(mutex_); find(opened.id) != nullptr) return;
+  // A server that runs no job code would not notice an old plugin, and the sites would refuse the job.
+  if (const std::scoped_lock lock(mutex_); !code_in(opened.files).files.empty())
+    for (const Job& stored : jobs_) refuse_outdated_copies(opened.files, stored.record);
   Job job{.archive = std::make_shared<JobArchive>(store_, workspace_, opened.id)};
   try {
     job.needs = store_submission(job.record, bundle, opened, files, *job.archive, server_.config.code);
@@ -196,6 +199,16 @@ void Scheduler::retune(const std::string& id, const proto::Bundle& retune, const
   if (job.run) job.run->retune(bundle);
   archive->open_log(server_.quiet)
       .info("retune {} by {}: {}", bundle.retunes_size(), caller, fmt::join(*changes, ", "));
+}
+
+bool Scheduler::pause_for_retune(const std::string& id, int retunes, const std::string& reason) {
+  const std::scoped_lock lock(mutex_);
+  Job& job = at(id);
+  if (!job.run || bundle_of(job.record).retunes_size() != retunes) return true;
+  if (job.record.paused_for_retune() == retunes) return false;
+  job.record.set_paused_for_retune(retunes);
+  hold(job, reason);
+  return true;
 }
 
 void Scheduler::remove(const std::string& id) {

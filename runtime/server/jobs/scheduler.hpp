@@ -42,6 +42,9 @@ class Scheduler {
   void resume(const std::string& id);
   /// Checks a signed retune, and adds it to the job. Throws InputError.
   void retune(const std::string& id, const proto::Bundle& retune, const std::string& caller);
+  /// Pauses a running job because a site cannot run it with this many retunes, unless it has more by now. Returns false
+  /// if the job has been paused for that retune before, and has been resumed all the same.
+  bool pause_for_retune(const std::string& id, int retunes, const std::string& reason);
   /// Deletes a job that is over, with its files.
   void remove(const std::string& id);
   /// Looks at the queue again.

@@ -11,6 +11,18 @@ namespace muster {
 
 namespace {
 
+/// The job's compiled plugins, if it was submitted to a Muster with another API.
+std::vector<proto::FileEntry> outdated_in(const proto::JobRecord& record) {
+  std::vector<proto::FileEntry> plugins;
+  if (std::max(record.api_version(), 1U) == api_version) return plugins;
+  const OpenedBundle bundle = read_bundle(bundle_of(record));
+  std::ranges::copy_if(bundle.files.files(), std::back_inserter(plugins), [](const proto::FileEntry& file) {
+    const std::filesystem::path path = file.path();
+    return path.parent_path() == "plugins" && path.extension() == ".so";
+  });
+  return plugins;
+}
+
 void describe_job(proto::JobRecord& record, const proto::Bundle& bundle, const LoadedJob& loaded) {
   record.set_name(loaded.spec.name);
   record.set_bundle(bundle.SerializeAsString());
@@ -57,16 +69,23 @@ std::optional<std::vector<std::string>> add_retune(proto::JobRecord& record, con
 }
 
 std::string outdated_plugins(const proto::JobRecord& record, const JobArchive& archive) {
-  if (std::max(record.api_version(), 1U) == api_version) return "";
-  std::vector<std::string> plugins = code_in(read_bundle(bundle_of(record)).files).files;
-  std::erase_if(plugins, [](const std::filesystem::path& file) {
-    return file.parent_path() != "plugins" || file.extension() != ".so";
-  });
+  std::vector<std::string> plugins;
+  for (const proto::FileEntry& file : outdated_in(record)) plugins.push_back(file.path());
   if (plugins.empty()) return "";
   return fmt::format(
       "it carries plugins that were built for another version of Muster; build them again, and go on with "
       "`muster job clone {}{} --replace {}=FILE`",
       record.id(), archive.latest() ? " --from-round last" : "", fmt::join(plugins, "=FILE --replace "));
+}
+
+void refuse_outdated_copies(const proto::FileList& files, const proto::JobRecord& stored) {
+  for (const proto::FileEntry& plugin : outdated_in(stored))
+    if (const auto copy = std::ranges::find(files.files(), plugin.sha256(), &proto::FileEntry::sha256);
+        copy != files.files().end())
+      throw InputError(
+          fmt::format("{0} was built for another version of Muster; build it again, and give it to "
+                      "`muster job clone` with --replace {0}=FILE",
+                      copy->path()));
 }
 
 proto::Checkpoint carry_over(const JobArchive& from, std::int64_t round, const JobArchive& to) {

@@ -23,6 +23,9 @@ std::optional<std::vector<std::string>> add_retune(proto::JobRecord& record, con
 /// another. Empty if that is not so. It loads no plugin.
 std::string outdated_plugins(const proto::JobRecord& record, const JobArchive& archive);
 
+/// Throws InputError if a new job's `files` hold a plugin that the stored job carries for another version of Muster.
+void refuse_outdated_copies(const proto::FileList& files, const proto::JobRecord& stored);
+
 /// A checkpoint of the job `from`, with its blobs copied, for the job `to` to go on from.
 proto::Checkpoint carry_over(const JobArchive& from, std::int64_t round, const JobArchive& to);
 

@@ -148,6 +148,15 @@ std::optional<proto::Report> Supervisor::keep_working(const std::stop_token& sto
   while (!stop.stop_requested()) {
     const Instant began = Clock::now();
     const WorkerEnd ended = run_worker(setup, stop);
+    if (ended.left_before_ready && setup.retunes() > retunes_when_ready().value_or(setup.retunes())) {
+      log_.error("cannot run job {} with retune {}: {}", job_, setup.retunes(), ended.leave->leaves(0).cause());
+      proto::Report refusal = *ended.leave;
+      refusal.set_refused_retunes(setup.retunes());
+      report(refusal, true, stop);
+      // The server now pauses the job or takes it away, unless another retune has come meanwhile.
+      if (!AbortSignal(stop).wait_for(std::max(fetch_interval_, last_words))) setup = admit(std::nullopt, stop);
+      continue;
+    }
     if (ended.leave) return ended.leave;
     if (ended.needs_retunes) {
       log_.info("job {} has been retuned", job_);
@@ -181,6 +190,10 @@ std::optional<proto::Report> Supervisor::keep_working(const std::stop_token& sto
   return std::nullopt;
 }
 
+std::optional<int> Supervisor::retunes_when_ready() const {
+  return std::filesystem::exists(ready_file()) ? std::optional(std::stoi(read_text(ready_file()))) : std::nullopt;
+}
+
 void Supervisor::await_rebuild(const std::string& cause, bool is_news, const std::stop_token& stop) {
   if (is_news) log_.error("job {} waits: {}", job_, cause);
   proto::Report waiting;
@@ -208,6 +221,7 @@ Supervisor::WorkerEnd Supervisor::run_worker(const proto::WorkerSetup& setup, co
   });
 
   WorkerEnd ended;
+  bool noted_ready = false;
   Instant kill_at = Instant::max();
   for (bool open = true; open && Clock::now() < kill_at;) {
     if (stop.stop_requested()) kill_at = std::min(kill_at, Clock::now() + grace_ + last_words);
@@ -227,7 +241,11 @@ Supervisor::WorkerEnd Supervisor::run_worker(const proto::WorkerSetup& setup, co
     }
     ended.ignored_abort = ended.ignored_abort || news.has_worker_lost();
     if (news.has_worker_lost()) kill_at = Clock::now() + last_words;
+    if (news.ready() && !ended.leave && !agent_.simulated && !std::exchange(noted_ready, true) &&
+        retunes_when_ready() != setup.retunes())
+      write_file(ready_file(), std::to_string(setup.retunes()));
     const bool is_leaving = news.leaves_size() > 0;
+    ended.left_before_ready = ended.left_before_ready || (is_leaving && !ended.ready && agent_.sites.size() == 1);
     if (is_leaving && (news.leaves(0).site().empty() || agent_.sites.size() == 1))
       ended.leave = news;
     else if (open && !news.ready() && !news.has_worker_lost() && !news.has_needs_retunes() &&

@@ -38,6 +38,7 @@ class Supervisor {
     bool ready = false;
     bool ignored_abort = false;
     std::optional<proto::Report> leave;
+    bool left_before_ready = false;
     std::optional<int> needs_retunes;
     /// Why it could not start, if one of the site's installed plugins must be built again.
     std::string outdated_plugin;
@@ -53,6 +54,9 @@ class Supervisor {
   std::optional<proto::Report> keep_working(const std::stop_token& stop);
   WorkerEnd run_worker(const proto::WorkerSetup& setup, const std::stop_token& stop);
 
+  /// Holds how many retunes the job had when a worker was last ready here.
+  std::filesystem::path ready_file() const { return agent_.workspace / "jobs" / job_ / "ready"; }
+  std::optional<int> retunes_when_ready() const;
   /// Tells the server that the site waits for a plugin to be built again, and lets some time pass.
   void await_rebuild(const std::string& cause, bool is_news, const std::stop_token& stop);
   /// Takes out what the policy holds back, and lists the rest in the audit log. Returns whether it may leave.
