@@ -30,9 +30,14 @@ struct Brokered {
   /// A thread that answers each of the site's tasks, and counts the answers that are taken.
   std::jthread work_as(const std::string& site) {
     return std::jthread([this, site](const std::stop_token& stop) {
-      while (!stop.stop_requested())
-        if (const Fetched fetched = fetch_from(broker, site, Duration(1000), stop); fetched.reply.has_task())
-          taken += deliver_to(broker, echo(fetched)) ? 1 : 0;
+      while (!stop.stop_requested()) {
+        const Fetched fetched = fetch_from(broker, site, Duration(1000), stop);
+        try {
+          if (fetched.reply.has_task()) taken += deliver_to(broker, echo(fetched)) ? 1 : 0;
+        } catch (const NetworkError& cut) {
+          CHECK_HAS(cut.what(), "a newer connection has taken over the upload");
+        }
+      }
     });
   }
 
