@@ -37,7 +37,6 @@ class TasksInFlight {
   std::optional<Listener*> take(std::uint64_t id);
   /// How the versions of its state begin that the site may save for its late assignments.
   std::vector<std::string> late_states(const std::string& site) const;
-  std::size_t size() const { return entries_.size(); }
 
  private:
   struct Entry {

@@ -68,10 +68,8 @@ void Catalog::load_library(const fs::path& file) {
                               version == nullptr ? "muster_api_version" : "muster_register"));
     loading_ = file;
     add_types(*this);
-  } catch (const std::exception& error) {
-    const std::string message = fmt::format("cannot load the plugin {}: {}", file.string(), error.what());
-    if (dynamic_cast<const OutdatedPlugin*>(&error) != nullptr) throw OutdatedPlugin(message);
-    throw InputError(message);
+  } catch (const OutdatedPlugin& error) {
+    throw OutdatedPlugin(fmt::format("cannot load the plugin {}: {}", file.string(), error.what()));
   } catch (...) {
     throw InputError(fmt::format("cannot load the plugin {}: {}", file.string(), current_error()));
   }

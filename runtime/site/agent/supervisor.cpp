@@ -221,7 +221,6 @@ Supervisor::WorkerEnd Supervisor::run_worker(const proto::WorkerSetup& setup, co
   });
 
   WorkerEnd ended;
-  bool noted_ready = false;
   Instant kill_at = Instant::max();
   for (bool open = true; open && Clock::now() < kill_at;) {
     if (stop.stop_requested()) kill_at = std::min(kill_at, Clock::now() + grace_ + last_words);
@@ -234,6 +233,8 @@ Supervisor::WorkerEnd Supervisor::run_worker(const proto::WorkerSetup& setup, co
     open = bytes && news.ParseFromString(*bytes);
     if (news.has_needs_retunes()) ended.needs_retunes = news.needs_retunes();
     if (!news.outdated_plugin().empty()) ended.outdated_plugin = news.outdated_plugin();
+    if (news.ready() && !ended.ready && !ended.leave && !agent_.simulated && retunes_when_ready() != setup.retunes())
+      write_file(ready_file(), std::to_string(setup.retunes()));
     ended.ready = ended.ready || news.ready();
     if (proto::SideMessage answer; news.ready()) {
       answer.set_topic(caught_up);
@@ -241,9 +242,6 @@ Supervisor::WorkerEnd Supervisor::run_worker(const proto::WorkerSetup& setup, co
     }
     ended.ignored_abort = ended.ignored_abort || news.has_worker_lost();
     if (news.has_worker_lost()) kill_at = Clock::now() + last_words;
-    if (news.ready() && !ended.leave && !agent_.simulated && !std::exchange(noted_ready, true) &&
-        retunes_when_ready() != setup.retunes())
-      write_file(ready_file(), std::to_string(setup.retunes()));
     const bool is_leaving = news.leaves_size() > 0;
     ended.left_before_ready = ended.left_before_ready || (is_leaving && !ended.ready && agent_.sites.size() == 1);
     if (is_leaving && (news.leaves(0).site().empty() || agent_.sites.size() == 1))

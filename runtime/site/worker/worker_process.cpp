@@ -21,6 +21,12 @@ namespace {
 
 constexpr Duration tick(100);
 
+/// The outdated plugin is one of the site's own, rather than one that the job carries.
+class OutdatedSitePlugin : public OutdatedPlugin {
+ public:
+  using OutdatedPlugin::OutdatedPlugin;
+};
+
 /// The files and plugins that a worker's sites are built from. Sites with the same ones share them.
 class Materials {
  public:
@@ -49,7 +55,11 @@ class Materials {
   Catalog& catalog(const SiteConfig& config) {
     const auto [entry, added] = catalogs_.try_emplace(config.code.plugins);
     if (added) {
-      config.code.load_plugins(entry->second);
+      try {
+        config.code.load_plugins(entry->second);
+      } catch (const OutdatedPlugin& error) {
+        throw OutdatedSitePlugin(error.what());
+      }
       for (const std::string& plugin : setup_.plugins()) entry->second.load(plugin);
       load_job_plugins(entry->second, setup_.job_folder());
     }
@@ -84,14 +94,12 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
   const JobSpec& job = materials.job();
   const SiteConfig& first = materials.config(setup.sites(0));
   try {
-    Catalog installed;
-    first.code.load_plugins(installed);
-  } catch (const OutdatedPlugin& error) {
+    materials.read_traits(first);
+  } catch (const OutdatedSitePlugin& error) {
     proto::Report report;
     report.set_outdated_plugin(error.what());
     return reporter.report(report);
   }
-  materials.read_traits(first);
   ServerChannel channel(
       Client(kit, first.stall_timeout), setup.job(), first.fetch_interval, log,
       [&](const proto::Report& report) { reporter.report(report); }, [&] { reporter.settle(); });
