@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/job/catalog.hpp"
-#include "simulation/chance.hpp"
 #include "simulation/witness.hpp"
+#include "support/chance.hpp"
 
 namespace muster::test {
 

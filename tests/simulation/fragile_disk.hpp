@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "core/base/disk.hpp"
-#include "simulation/chance.hpp"
+#include "support/chance.hpp"
 
 namespace muster::test {
 
