@@ -9,7 +9,9 @@ class Shift final : public Executor {
       : add_(options.get("add", 1.0, "what is added to each floating value")),
         samples_(options.get<std::int64_t>("samples", 1, "the sample count that it claims", at_least(0))),
         delay_(options.get("delay", Duration(0), "how long it takes")),
-        sends_difference_(options.choice("send", {"weights", "diff"}, "the new model, or its change") == "diff") {}
+        sends_difference_(options.choice("send", {"weights", "diff"}, "the new model, or its change") == "diff") {
+    options.harmless("delay");
+  }
 
   Payload execute(const std::string& /*task*/, Payload data, Context& /*context*/, const AbortSignal& abort) override {
     if (abort.wait_for(delay_)) return {};

@@ -12,6 +12,8 @@ class Clip final : public Filter {
     return point == FilterPoint::result_leaving_site || point == FilterPoint::result_reaching_server;
   }
 
+  bool protects_updates() const override { return true; }
+
   Payload process(Payload payload, Context& context) override {
     if (!holds_model(payload)) return payload;
     const Payload& model = *context.task_data();

@@ -43,7 +43,8 @@ class GaussianDp final : public Filter {
     const auto epsilon = options.optional<double>("epsilon", "of each release", {.min = 1e-6, .max = 1e9});
     const auto multiplier = options.optional<double>(
         "noise_multiplier", "the noise's deviation over `clip`, in place of epsilon", {.min = 1e-6, .max = 1e9});
-    noise_.delta = options.get("delta", 1e-5, "the chance that epsilon does not hold", {.min = 1e-30, .max = 0.5});
+    noise_.delta =
+        options.get("delta", 1e-5, "the chance that epsilon does not hold", {.min = least_delta, .max = 0.5});
     if (epsilon && multiplier) options.reject("noise_multiplier", "give \"epsilon\" or \"noise_multiplier\", not both");
     // Left out of a section, the option is reported as missing together with any misspelling of it.
     if (!epsilon && !multiplier) options.required<double>("epsilon", "of each release; or give noise_multiplier");
@@ -75,6 +76,7 @@ class Percentile final : public Filter {
         gamma_(options.get("gamma", 0.01, "the largest magnitude kept", above(0))) {}
 
   bool works_at(FilterPoint point) const override { return point == FilterPoint::result_leaving_site; }
+  bool protects_updates() const override { return true; }
 
   Payload process(Payload payload, Context& context) override {
     if (!holds_model(payload)) return payload;

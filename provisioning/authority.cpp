@@ -11,6 +11,7 @@
 #include "core/job/option_reader.hpp"
 #include "core/job/option_value.hpp"
 #include "provisioning/kit_file.hpp"
+#include "wire/revocations.hpp"
 #include "wire/socket.hpp"
 
 namespace muster {
@@ -82,6 +83,7 @@ void write_subject(X509_NAME& subject, const Identity& identity) {
                        {NID_organizationName, identity.org},
                        {NID_organizationalUnitName, std::string(to_string(identity.role))},
                        {NID_commonName, identity.name}});
+  for (const std::string& id : identity.outlives) add_fields(subject, {{NID_dnQualifier, id}});
 }
 
 void Authority::create(const std::string& project, const fs::path& folder) {
@@ -150,10 +152,22 @@ std::string Authority::issue(const Member& member, EVP_PKEY& key) const {
   if (!names.empty()) extensions.emplace_back(NID_subject_alt_name, fmt::to_string(fmt::join(names, ",")));
 
   const Certificate made = draft(std::chrono::duration_cast<std::chrono::seconds>(member.valid_for), key);
-  write_subject(*X509_get_subject_name(made.get()), member.identity);
+  Identity holder = member.identity;
+  holder.outlives.merge(Revocations(*certificate_, members_.parent_path()).ids_for(holder.name));
+  write_subject(*X509_get_subject_name(made.get()), holder);
   std::string text = sign(made.get(), extensions, certificate_.get(), key_);
   write_file(members_ / (member.identity.name + ".pem"), text);
   return text;
+}
+
+fs::path Authority::revoke(const std::string& name) const {
+  Revocations list(*certificate_, members_.parent_path());
+  for (const std::string& fault : list.add(Revocations::sign(name, *key_, "")).faults) throw InputError(fault);
+  return list.save();
+}
+
+std::string Authority::objection(const Identity& holder) const {
+  return Revocations(*certificate_, members_.parent_path()).objection(holder);
 }
 
 std::vector<Identity> Authority::issued() const {

@@ -38,8 +38,13 @@ class Authority {
   void keep_only(const std::set<std::string>& names) const;
   /// Throws InputError if there is none of that name.
   Member member(const std::string& name) const;
-  /// Returns the certificate as PEM, and keeps a copy as members/NAME.pem.
+  /// Returns the certificate as PEM, and keeps a copy as members/NAME.pem. It outlives the authority's own revocations,
+  /// and those that the member's identity lists.
   std::string issue(const Member& member, EVP_PKEY& key) const;
+  /// Adds a revocation of the name's certificates so far to its list, and returns that list's file.
+  std::filesystem::path revoke(const std::string& name) const;
+  /// Why that list bars the certificate. Empty if it does not.
+  std::string objection(const Identity& holder) const;
   /// The latest certificate of each member that has one, by name.
   std::vector<Identity> issued() const;
 

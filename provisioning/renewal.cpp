@@ -48,7 +48,9 @@ Paper request_certificate(const Kit& kit, bool discard_pending) {
   give_to_owner(kit, kit.next_key_file());
   const openssl::Key key = openssl::load_key(kit.next_key_file());
   const SigningRequest request(X509_REQ_new());
-  write_subject(*X509_REQ_get_subject_name(request.get()), kit.identity);
+  Identity holder = kit.identity;
+  holder.outlives.merge(kit.keyring->revocations().ids_for(holder.name));
+  write_subject(*X509_REQ_get_subject_name(request.get()), holder);
   openssl::check(
       X509_REQ_set_pubkey(request.get(), key.get()) == 1 && X509_REQ_sign(request.get(), key.get(), EVP_sha256()) > 0,
       "make a request");
@@ -71,9 +73,12 @@ Paper sign_request(const Authority& authority, const fs::path& request, std::opt
     throw InputError(
         fmt::format("the request gives {} another role, organisation or edge than the project does", asked.name));
   member.valid_for = valid_for.value_or(member.valid_for);
+  member.identity.outlives = asked.outlives;
   const std::string certificate = authority.issue(member, *key);
   return {certificate, openssl::identity_of(*openssl::parse_certificate(certificate, "it")), fingerprint_of(*key)};
 }
+
+void keep_revocations(const Kit& kit) { give_to_owner(kit, kit.keyring->revocations().save()); }
 
 Identity install_certificate(const Kit& kit, const fs::path& certificate) {
   const openssl::Certificate given = openssl::load_certificate(certificate);
@@ -88,6 +93,8 @@ Identity install_certificate(const Kit& kit, const fs::path& certificate) {
     throw InputError(fmt::format("{} is for the {} {}, but the kit is for the {} {}", certificate.string(),
                                  to_string(holder.role), holder.name, to_string(kit.identity.role), kit.identity.name));
   if (const std::string ended = holder.expiry(); !ended.empty()) throw InputError(ended);
+  if (const std::string revoked = kit.keyring->revocations().objection(holder); !revoked.empty())
+    throw InputError(revoked + ", and this one was requested before the kit knew of that; request another");
   settle_key(kit);
   if (!is_key_of(*given, kit.next_key_file()) && !is_key_of(*given, kit.key_file()))
     throw InputError(certificate.string() +

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import runpy
 import select
 import signal
@@ -27,19 +26,12 @@ def tie_group_to(channel: socket.socket) -> None:
 
 
 def describe(error: BaseException, message: str, folder: str) -> str:
-    """Its type and message, and the last line of the job's own code that it passed through."""
+    """Its type, the message, and the last line of the job's own code that it passed through."""
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError):
         places.append((error.filename or "", error.lineno))
     own = [f" ({os.path.relpath(file, folder)}, line {line})" for file, line in places if file.startswith(folder)]
-    return f"{type(error).__name__}: {message[:1000]}{own[-1] if own else ''}"
-
-
-def without_values(error: Exception) -> str:
-    """Python's messages quote the cell or the file that they are about, which a site may keep to itself."""
-    if isinstance(error, (ImportError, NameError, AttributeError, SyntaxError)):
-        return str(error)
-    return re.sub(r"(?<!\w)(b?)(['\"]).*\2", r"\1\2...\2", str(error)[:2000], flags=re.DOTALL)
+    return f"{type(error).__name__}{message}{own[-1] if own else ''}"
 
 
 def abort(_number: int, _frame: FrameType | None) -> None:
@@ -67,8 +59,9 @@ def main() -> int:
     except Exception as error:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         traceback.print_exc()
-        text, unquoted = (describe(error, message, folder) for message in (str(error), without_values(error)))
-        link.send("error", text=text, unquoted=unquoted, misuse=isinstance(error, MisuseError))
+        # A message can hold a cell or a file's name in any form, so the site may send only the bare type and line.
+        text, bare = describe(error, f": {str(error)[:1000]}", folder), describe(error, "", folder)
+        link.send("error", text=text, bare=bare, misuse=isinstance(error, MisuseError))
         return 1
     return 0
 

@@ -3,7 +3,9 @@
 #include <muster/text.hpp>
 
 #include "commands/commands.hpp"
+#include "core/job/job_traits.hpp"
 #include "core/job/retune.hpp"
+#include "site_preview.hpp"
 #include "terminal/job_progress.hpp"
 #include "terminal/table.hpp"
 #include "wire/routes.hpp"
@@ -24,6 +26,8 @@ struct JobArguments {
   std::optional<std::int64_t> round;
   std::string from_round;
   std::vector<std::string> replacements;
+  std::filesystem::path site;
+  std::string site_name;
 };
 
 std::string text(const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); }
@@ -61,21 +65,54 @@ void print_status(const Json& status, bool json) {
   print_table(rows);
 }
 
+/// That of the kit that the site.yml lies in, or else of its folder.
+std::string site_name_of(const JobArguments& arguments) {
+  if (!arguments.site_name.empty()) return arguments.site_name;
+  const std::filesystem::path folder = std::filesystem::absolute(arguments.site).lexically_normal().parent_path();
+  return std::filesystem::exists(folder / "kit.yml") ? Kit::load_unfinished(folder).identity.name
+                                                     : folder.filename().string();
+}
+
+/// Throws Error if the site would refuse the job.
+std::vector<std::string> releases_at(const std::string& site, const JobArguments& arguments, const JobCode& code) {
+  const SiteConfig config = SiteConfig::load(arguments.site);
+  JobSpec job = load_job(arguments.folder, arguments.overrides, arguments.folder / "job.yml");
+  Catalog catalog;
+  config.code.load_plugins(catalog);
+  CodePolicy{.plugins = arguments.plugins}.load_plugins(catalog);
+  load_job_plugins(catalog, arguments.folder);
+  add_traits(job, catalog);
+  try {
+    if (const std::string objection = config.code.objection(code, "site.yml"); !objection.empty())
+      throw PolicyRefusal(objection);
+    return preview_releases(config, job, code, site, catalog);
+  } catch (const PolicyRefusal& refusal) {
+    throw Error(fmt::format("{} would refuse the job: {}", site, refusal.what()));
+  }
+}
+
 void check(const JobArguments& arguments) {
   const LocalJob job(arguments.folder, arguments.overrides, arguments.plugins);
   const JobCode code = code_in(job.files.list);
-  if (arguments.json)
-    return print_json({{"name", job.spec.name},
-                       {"rounds", job.check.rounds},
-                       {"files", job.files.list.files_size()},
-                       {"code", {{"files", code.files}, {"digest", code.digest}}},
-                       {"unchecked", job.check.deferred}});
+  const std::string site = arguments.site.empty() ? "" : site_name_of(arguments);
+  const auto releases = site.empty() ? std::vector<std::string>() : releases_at(site, arguments, code);
+  Json json{{"name", job.spec.name},
+            {"rounds", job.check.rounds},
+            {"files", job.files.list.files_size()},
+            {"code", {{"files", code.files}, {"digest", code.digest}}},
+            {"unchecked", job.check.deferred}};
+  if (!site.empty()) json["leaves"] = {{site, releases}};
+  if (arguments.json) return print_json(json);
   fmt::print("{} is valid\n", printable(job.spec.name));
   if (!code.files.empty())
     fmt::print("it carries code ({}), with digest {}\n", printable(list_names(code.files)), code.digest);
   if (!job.check.deferred.empty())
     fmt::print("not known here, so left to the machines that have the plugins: {}\n",
                printable(list_names(job.check.deferred)));
+  if (!job.check.server_files.empty())
+    fmt::print("sites do not get {}\n",
+               printable(list_names({job.check.server_files.begin(), job.check.server_files.end()})));
+  if (!site.empty()) print_releases(site, releases);
 }
 
 /// The id comes first and alone, so that a script can read it while the job runs.
@@ -252,6 +289,13 @@ void add_job_commands(CLI::App& job) {
   const auto [checking, checked] = add_command(job, "check", "Check a job folder, with no server", check);
   on_folder(checking, checked);
   add_json_option(checking, checked.json);
+  CLI::Option* site = checking
+                          .add_option("--site", checked.site,
+                                      "Say what would leave the site with this site.yml, or why it would refuse")
+                          ->type_name("SITE_YML");
+  checking.add_option("--site-name", checked.site_name, "That site's name (default: that of the file's kit or folder)")
+      ->needs(site)
+      ->type_name("NAME");
   checking.add_option("--kit", checked.kit, "Not needed; accepted so that `check` can stand in for `submit`");
   const auto [submitting, submitted] = for_admin("submit", "Submit a job folder, and print the job's id", submit);
   on_folder(submitting, submitted);

@@ -31,6 +31,7 @@ struct SimulateArguments {
   std::vector<std::string> overrides;
   std::vector<fs::path> plugins;
   std::size_t edges = 0;
+  std::size_t min_count = 0;
   std::size_t workers = usable_cores();
 };
 
@@ -147,7 +148,8 @@ void run_simulate(const SimulateArguments& arguments) {
                                                                    .sites = hosted,
                                                                    .worker_command = worker_command(),
                                                                    .simulated = true,
-                                                                   .plugins = arguments.plugins})));
+                                                                   .plugins = arguments.plugins,
+                                                                   .min_count = arguments.min_count})));
   const auto check = [&] {
     for (auto* threads : {&edges, &agents}) std::ranges::for_each(*threads, &Local::check);
   };
@@ -183,6 +185,11 @@ void add_simulate(CLI::App& app) {
   command.add_option("--out", arguments.out, "The result folder")->required()->type_name("DIR");
   command.add_option("--edges", arguments.edges, "Puts the sites, in order of name, below this many edges")
       ->check(CLI::Range(0, 100))
+      ->type_name("COUNT");
+  command
+      .add_option("--min-count", arguments.min_count,
+                  "The fewest rows that a figure may come from, at every site (default: each site's own, or 5)")
+      ->check(CLI::Range(1, 1'000'000'000))
       ->type_name("COUNT");
   add_set_option(command, arguments.overrides);
   add_plugins_option(command, arguments.plugins);

@@ -8,10 +8,12 @@
 #include "core/job/job_traits.hpp"
 #include "core/job/task_context.hpp"
 #include "data/census.hpp"
-#include "site/release/privacy_guard.hpp"
 #include "site/release/privacy_ledger.hpp"
+#include "site/release/result_audit.hpp"
 #include "site/site_config.hpp"
+#include "site_preview.hpp"
 #include "wire/bundle.hpp"
+#include "wire/keyring.hpp"
 #include "wire/routes.hpp"
 
 namespace muster::cli {
@@ -88,6 +90,13 @@ JobInfo info_of(const std::optional<JobSpec>& job) {
   return info;
 }
 
+HostSetup host_setup(const SiteConfig& config, const std::optional<JobSpec>& job, const std::string& site) {
+  HostSetup setup = job ? config.host_for(*job, "check", site)
+                        : HostSetup{.site = site, .components = config.around({}), .resources = config.resources};
+  setup.job = info_of(job);
+  return setup;
+}
+
 /// The site's components as a job would have them, with nothing connected to the server.
 class Rehearsal {
  public:
@@ -95,16 +104,10 @@ class Rehearsal {
       : site_(kit.identity.name),
         job_(job),
         catalog_(catalog),
-        run_({.job = info_of(job),
-              .site = site_,
-              .model = job ? job->model : std::nullopt,
-              .components = config.around(job ? job->site : SideSpec()),
-              .resources = config.resources},
-             catalog),
+        run_(host_setup(config, job, site_), catalog),
         context_(run_, {.task = {.round = 1, .rounds = 1, .attempt = 1}, .state = &state_}) {
     for (const std::string& column : context_.job().data.numeric_columns())
       model_.meta.insert({{mean_key(column), 0.0}, {deviation_key(column), 1.0}});
-    if (job) PrivacyGuard(config.policy, job->terms, run_, site_).check_job();
   }
 
   std::set<std::string> datasets() const {
@@ -127,8 +130,30 @@ class Rehearsal {
       else
         for (const std::int64_t& row : rows) part.split->read({&row, 1});
       table.push_back(census.count({"", part.name}, part, rows));
+      sizes_[{name, part.name}] = rows.size();
     }
     return table;
+  }
+
+  /// Holds the rows of each split that the job reads against the site's floor. Throws Error if the site would sit out a
+  /// task that is no evaluation.
+  std::string check_floor(std::size_t floor) const {
+    std::vector<std::string> unscored;
+    for (const auto& [task, split, evaluates] : reads()) {
+      const ComponentEntry* executor = job_->executor_of(task, site_);
+      const auto size = executor != nullptr ? sizes_.find({executor->dataset(), split}) : sizes_.end();
+      if (size == sizes_.end() || !is_counted(*executor)) continue;
+      const std::size_t rows = std::min(size->second, run_.executor(task)->most_rows().value_or(size->second));
+      if (rows >= floor || floor == 1) continue;
+      if (!evaluates)
+        throw Error(
+            fmt::format("the task \"{}\" would use {} row(s), and policy.min_count is {}, so the site would sit it out",
+                        task, rows, floor));
+      unscored.push_back(split);
+    }
+    if (unscored.empty()) return fmt::format("no task has fewer than {} rows", floor);
+    return fmt::format("the site would not score the split {}, which has fewer than {} rows", list_names(unscored),
+                       floor);
   }
 
   /// For an executor that works in batches, a task that is aborted from the start is a trial of one batch.
@@ -136,7 +161,7 @@ class Rehearsal {
     std::stop_source aborted;
     aborted.request_stop();
     std::vector<std::string> tried;
-    for (const auto& [task, split] : planned_tasks()) {
+    for (const auto& [task, split, evaluates] : reads()) {
       Executor* executor = run_.executor(task);
       if (executor == nullptr || !job_->model || !works_in_batches(*job_->executor_of(task, site_))) continue;
       if (model_.tensors.empty()) model_.tensors = context_.model().initial_weights(context_);
@@ -161,14 +186,27 @@ class Rehearsal {
     });
   }
 
+  bool is_counted(const ComponentEntry& executor) const {
+    const ComponentType* type = catalog_.find_loaded(executor.kind, executor.type());
+    return type != nullptr && !type->traits.reads_own_files;
+  }
+
+  struct Read {
+    std::string task;
+    std::string split;
+    bool evaluates = false;
+    auto operator<=>(const Read&) const = default;
+  };
+
   /// Each task with a split that it reads. A controller that declares nothing is taken to train.
-  std::set<std::pair<std::string, std::string>> planned_tasks() const {
-    std::set<std::pair<std::string, std::string>> tasks;
+  std::set<Read> reads() const {
+    std::set<Read> all;
     for (const JobTerms::ControllerTerms& controller : job_->terms.controllers)
       for (const auto& [task, traits] : controller.tasks)
-        for (const std::string& split : traits.splits) tasks.emplace(task, split);
-    if (tasks.empty()) tasks.emplace("train", "train");
-    return tasks;
+        for (const std::string& split : traits.splits)
+          all.insert({task, split, traits.release == ReleaseKind::evaluation});
+    if (all.empty()) all.insert({"train", "train"});
+    return all;
   }
 
   std::string site_;
@@ -178,6 +216,8 @@ class Rehearsal {
   ComponentHost run_;
   TaskContext context_;
   Payload model_;
+  /// By dataset and split.
+  std::map<std::pair<std::string, std::string>, std::size_t> sizes_;
 };
 
 /// With a job, those that it names for this site.
@@ -186,13 +226,15 @@ std::set<std::string> datasets_to_read(const SiteConfig& config, const std::opti
   if (job) return rehearsal.datasets();
   std::set<std::string> names;
   for (const ComponentEntry& entry : config.own.datasets)
-    if (matches_any(config.policy.datasets, entry.id())) names.insert(entry.id());
+    if (config.policy.allows_dataset(entry.id())) names.insert(entry.id());
   return names;
 }
 
 void run_site_check(const SiteCheckArguments& arguments) {
   const Kit kit = Kit::load(arguments.site.kit);
   kit.require(kit.identity.role == Role::site, "a site's");
+  const fs::path workspace = arguments.site.workspace_folder();
+  kit.keyring->revocations().keep_in(workspace);
   const SiteConfig config = SiteConfig::load(arguments.site.config_file("site.yml"));
   config.check();
   const JobCode code = arguments.job.empty() ? JobCode() : code_in(read_job_folder(arguments.job).list);
@@ -207,22 +249,24 @@ void run_site_check(const SiteCheckArguments& arguments) {
   if (catalog.find(ComponentKind::model, "torch.mlp") != nullptr)
     list.check("device", [&] { return check_device(config, catalog); });
   std::optional<Rehearsal> rehearsal;
+  std::vector<std::string> releases;
   const bool allowed = list.check("policy", [&] {
     if (const std::string objection = config.code.objection(code, "site.yml"); !objection.empty())
       throw Error("the job would be refused: " + objection);
-    if (job && !job->sites.allows(kit.identity.name)) throw Error("the job's sites.only leaves this site out");
+
     if (job) {
       load_job_plugins(catalog, job->folder);
       add_traits(*job, catalog);
-      config.policy.check_job(*job, kit.identity.name);
+      releases = preview_releases(config, *job, code, kit.identity.name, catalog);
     }
     rehearsal.emplace(kit, config, job, catalog);
     return describe_policy(config);
   });
   if (!allowed) return list.finish();
-  const PrivacyLedger ledger(ledger_folder(arguments.site.workspace_folder(), kit.identity.name), "", "");
+  const PrivacyLedger ledger(ledger_folder(workspace, kit.identity.name), "", "");
   for (const auto& [name, budget] : config.policy.privacy_budget)
     list.check("budget of " + name, [&] {
+      ledger.require_at_least(audited_releases(workspace, kit.identity.name));
       return fmt::format("epsilon {:.4g} of {:g} is spent", ledger.epsilon_spent(name, budget.delta), budget.epsilon);
     });
   bool readable = true;
@@ -235,7 +279,11 @@ void run_site_check(const SiteCheckArguments& arguments) {
     }) && readable;
     if (!table.empty()) print_table(table);
   }
-  if (job && readable) list.check("job " + job->name, [&] { return rehearsal->try_tasks(); });
+  if (job && readable) {
+    list.check("min_count", [&] { return rehearsal->check_floor(config.policy.min_count); });
+    list.check("job " + job->name, [&] { return rehearsal->try_tasks(); });
+  }
+  if (job) print_releases(kit.identity.name, releases);
   list.finish();
 }
 

@@ -5,7 +5,9 @@
 #include "core/job/job_traits.hpp"
 #include "site/release/privacy_guard.hpp"
 #include "site/site_config.hpp"
+#include "site_preview.hpp"
 #include "terminal/table.hpp"
+#include "wire/keyring.hpp"
 #include "wire/routes.hpp"
 
 namespace muster::cli {
@@ -28,7 +30,9 @@ std::set<std::string> declared_datasets(const JobSpec& job, const std::string& s
   return names;
 }
 
-std::string verdict_on(const OpenedBundle& bundle, const SiteInspectArguments& arguments, const std::string& site) {
+/// Fills `releases` if the site has all of the job's components.
+std::string verdict_on(const OpenedBundle& bundle, const SiteInspectArguments& arguments, const std::string& site,
+                       std::vector<std::string>& releases) {
   const SiteConfig config = SiteConfig::load(arguments.site.config_file("site.yml"));
   try {
     JobSpec job = load_job(arguments.out, bundle.overrides);
@@ -41,8 +45,14 @@ std::string verdict_on(const OpenedBundle& bundle, const SiteInspectArguments& a
       config.policy.check_dataset(dataset);
       if (config.policy.privacy_budget.contains(dataset)) budgeted = dataset;
     }
-    PrivacyGuard::check_terms(config.policy, job.terms, site, budgeted);
+    PrivacyGuard::check_terms(job.terms, site,
+                              {.budgeted = budgeted, .masks = config.policy.require_secure_aggregation.has_value()});
     const JobCode code = code_in(bundle.files);
+    try {
+      releases = preview_releases(config, job, code, site, installed);
+    } catch (const UnknownType&) {  // NOLINT(bugprone-empty-catch): it comes with the job's own plugins
+    }
+    for (const auto& retuner : bundle.retuners) config.policy.check_signer(retuner.signer, "a retune's signer");
     config.check_origin(bundle.signer, code);
     return fmt::format(
         "finds nothing to refuse in its files; each task and result is checked again as it runs{}",
@@ -58,23 +68,31 @@ std::string verdict_on(const OpenedBundle& bundle, const SiteInspectArguments& a
 void run_site_inspect(const SiteInspectArguments& arguments) {
   const Kit kit = Kit::load(arguments.site.kit);
   kit.require(kit.identity.role == Role::site, "a site's");
+  kit.keyring->revocations().keep_in(arguments.site.workspace_folder());
   require_empty_folder(arguments.out);
   OpenedBundle bundle;
   Client(kit).call(route::inspect, Admin::about(arguments.id), [&](Incoming& reply) {
     bundle = verify_bundle(kit, reply.parse<proto::Bundle>());
     if (bundle.id != arguments.id) throw Error(fmt::format("the server sent job {} in its place", bundle.id));
-    unpack_files(bundle.files, receive_files(bundle, reply, arguments.out), arguments.out);
+    unpack_files(bundle.sent_files(), receive_files(bundle, reply, arguments.out), arguments.out);
   });
-  std::vector<Row> rows{
-      {"files", fmt::format("{} in {}, each as it was signed", bundle.files.files_size(), arguments.out.string())},
-      {"signed by", fmt::format("{} ({}{}{})", bundle.signer.name, to_string(bundle.signer.role),
-                                bundle.signer.org.empty() ? "" : " of ", bundle.signer.org)}};
-  for (const std::string& assignment : bundle.overrides) rows.push_back({"--set", assignment});
+  std::vector<Row> rows{{"files", fmt::format("{} in {}, each as it was signed", bundle.sent_files().files_size(),
+                                              arguments.out.string())},
+                        {"signed by", fmt::format("{} ({}{}{})", bundle.signer.name, to_string(bundle.signer.role),
+                                                  bundle.signer.org.empty() ? "" : " of ", bundle.signer.org)}};
+  for (const std::string& path : bundle.withheld) rows.push_back({"stays at the server", path});
+  for (const std::string& assignment :
+       std::span(bundle.overrides).first(bundle.overrides.size() - bundle.retuned.size()))
+    rows.push_back({"--set", assignment});
+  for (const auto& [signer, assignments] : bundle.retuners)
+    for (const std::string& assignment : assignments) rows.push_back({"retune by " + signer.name, assignment});
   const JobCode code = code_in(bundle.files);
   for (const std::string& file : code.files) rows.push_back({"code", file});
   rows.push_back({"code's digest", code.files.empty() ? "it carries no code" : code.digest});
-  rows.push_back({"site.yml", verdict_on(bundle, arguments, kit.identity.name)});
+  std::vector<std::string> releases;
+  rows.push_back({"site.yml", verdict_on(bundle, arguments, kit.identity.name, releases)});
   print_table(rows);
+  if (!releases.empty()) print_releases(kit.identity.name, releases);
 }
 
 }  // namespace
@@ -83,9 +101,7 @@ void add_site_inspect(CLI::App& site) {
   const auto [command, arguments] =
       add_command(site, "inspect", "Fetch a job's files to read before approving it", run_site_inspect);
   command.add_option("id", arguments.id, "The job's id")->required();
-  add_kit_option(command, arguments.site.kit);
-  command.add_option("--config", arguments.site.config, "The settings (default: KIT/site.yml, if there is one)")
-      ->type_name("FILE");
+  arguments.site.add_to(command, "site.yml");
   command.add_option("--out", arguments.out, "An empty folder")->required()->type_name("DIR");
 }
 

@@ -20,6 +20,8 @@ bool is_over(const Json& status) {
 
 /// A tally has more metrics than a line has room for. Masks have no AUC, and IoU takes its place.
 bool is_headline(const std::string& name, const Json& metrics) {
+  // The most that a pooled AUC can be off is worth a place once it reaches the second decimal.
+  if (name == "auc_bound") return metrics[name] >= 0.005;
   if (name == "iou_macro") return !metrics.contains("auc");
   return !known_metrics().contains(name) || matches_any({"loss", "accuracy", "auc", "rmse", "r2"}, name);
 }

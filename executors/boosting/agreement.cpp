@@ -82,13 +82,16 @@ void bisect(std::vector<std::vector<Search>>& searches, const Sites& sites, cons
 }
 
 Edges find_edges(const Sites& sites, const Names& names, std::size_t features, std::size_t max_bin) {
-  Payload columns{.meta = {{"max_bin", static_cast<std::int64_t>(max_bin)}}};
+  Payload columns;
   pack(columns, "columns", names);
   std::vector<std::set<float>> values(features);
   std::vector<double> counts(features);
   std::vector<bool> many(features);
   for (const Result& result : sites.ask(
            "boost.values", columns, {{"counts", {DType::i64, features}}, {"values/ends", {DType::i64, features}}})) {
+    if (result.payload.meta.contains(too_few_in("values")))
+      sites.warn(result.site +
+                 " has a column with fewer values than policy.min_count, which have no part in its bins' edges");
     for (std::size_t feature = 0; const auto& own : unpack<std::vector<float>>(result.payload, "values")) {
       const std::int64_t count = result.payload.at("counts").values<std::int64_t>()[feature];
       if (count < 0 || count >> 32 > 0 || !std::ranges::all_of(own, [](float value) { return std::isfinite(value); }))
@@ -127,7 +130,9 @@ Edges find_edges(const Sites& sites, const Names& names, std::size_t features, s
 
 void agree(Forest& forest, const Sites& sites, const Params& params, const Objective& objective, const DataSpec& data) {
   const std::vector<Result> results =
-      sites.ask("boost.describe", {}, {{"labels", {DType::f64, objective.outputs + 1}}});
+      sites.ask_first("boost.describe", {{"labels", {DType::f64, objective.outputs + 1}}});
+  forest.sites.clear();
+  for (const Result& result : results) forest.sites.push_back(result.site);
   forest.columns = common_columns(results);
   for (const auto& [column, categories] : data.categorical)
     if (std::ranges::count(forest.columns, column) == 0)

@@ -10,7 +10,7 @@
 namespace muster::boosting {
 namespace {
 
-class Boosting final : public Controller {
+class Boosting final : public ControllerWithParams {
  public:
   explicit Boosting(Options& options)
       : rounds_(options.required<int>("rounds", "how many trees, or how many for each class", at_least(1))),
@@ -20,6 +20,7 @@ class Boosting final : public Controller {
         secure_(SecureAggregation::read(options)),
         policy_(RoundPolicy::read(options)) {}
 
+  const Params& params() const override { return params_; }
   int rounds() const override { return rounds_; }
   bool needs_model() const override { return false; }
   RoundPolicy policy() const override { return policy_; }
@@ -27,7 +28,8 @@ class Boosting final : public Controller {
     return {"boost.describe", "boost.values", "boost.ranks", "boost.histograms", "boost.evaluate"};
   }
   TaskTraits task_traits(const std::string& task) const override {
-    return {.release = task == "boost.histograms" ? ReleaseKind::sum : ReleaseKind::summary};
+    return {.release = task == "boost.histograms" ? ReleaseKind::sum : ReleaseKind::summary,
+            .splits = task == "boost.describe" ? Names{"train"} : Names()};
   }
 
   void check(const JobInfo& job) const override {
@@ -50,12 +52,14 @@ class Boosting final : public Controller {
     Forest forest = saved ? Forest::load(*saved) : Forest{.settings = settings, .sites = round.sites()};
     if (forest.settings != settings)
       throw Error(fmt::format("the trees so far are for {}, so they cannot go on for {}", forest.settings, settings));
-    if (secure_) secure_->check(forest.sites.size());
+    for (const std::vector<float>& edges : forest.edges)
+      if (edges.size() > params_.max_bin)
+        throw Error(fmt::format("the trees so far have a feature with {} bins, so max_bin cannot be {}", edges.size(),
+                                params_.max_bin));
     const Sites sites(round, forest, objective, secure_.has_value());
-    if (!saved) {
-      agree(forest, sites, params_, objective, data);
-      add_trees(forest, sites, {});
-    }
+    if (!saved) agree(forest, sites, params_, objective, data);
+    if (secure_) secure_->check(forest.sites.size());
+    if (!saved) add_trees(forest, sites, {});
     const std::size_t fresh = forest.trees.size();
     record(round, forest, add_trees(forest, sites, grow(forest, sites, params_, context.seed("boosting"))));
     context.save_state(key, forest.save());
@@ -68,7 +72,7 @@ class Boosting final : public Controller {
   std::vector<Result> add_trees(Forest& forest, const Sites& sites, const std::vector<Tree>& trees) const {
     Payload data;
     pack(data, "growing", trees);
-    pack(data, "metrics", params_.metrics);
+
     std::vector<Result> results = sites.ask_on_trees("boost.evaluate", data, {{"largest", {DType::f32, 2}}});
     forest.trees.insert(forest.trees.end(), trees.begin(), trees.end());
     forest.largest = {0, 0};
@@ -90,10 +94,15 @@ class Boosting final : public Controller {
       round.record(split, metrics);
       round.record_sites(split, scores);
       if (split == "val") val = metrics;
+      for (const Result& result : results)
+        if (result.payload.meta.contains(too_few_in(split)))
+          round.warn(fmt::format("{} sends no metrics of the split \"{}\": it has fewer rows than policy.min_count",
+                                 result.site, split));
     }
     if (val.empty() && patience_)
       throw Error(
-          "early_stopping_rounds watches the split \"val\", which no site has; give its dataset one, or a holdout");
+          "early_stopping_rounds watches the split \"val\", of which no site sends metrics; give its dataset that "
+          "split or a holdout, with at least policy.min_count rows");
     const std::string& metric = params_.metrics.back();
     if (val.empty() || std::isnan(val.at(metric))) return;
     const std::int64_t iteration = (std::ssize(forest.trees) / std::ssize(forest.base_scores)) - 1;
@@ -117,7 +126,12 @@ class Boosting final : public Controller {
 }  // namespace
 
 void add_controller(Registry& registry) {
-  registry.add<Boosting>("boosting", "Grows XGBoost's trees from the summed histograms of all sites' rows.");
+  registry.add<Boosting>("boosting", "Grows XGBoost's trees from the summed histograms of all sites' rows.",
+                         {.usual_tasks = {{"boost.describe", ReleaseKind::summary},
+                                          {"boost.values", ReleaseKind::summary},
+                                          {"boost.ranks", ReleaseKind::summary},
+                                          {"boost.histograms", ReleaseKind::sum},
+                                          {"boost.evaluate", ReleaseKind::summary}}});
 }
 
 }  // namespace muster::boosting

@@ -6,6 +6,7 @@
 
 #include <hwy/contrib/sort/vqsort.h>
 
+#include "params.hpp"
 #include "scores.hpp"
 #include "site_rows.hpp"
 
@@ -54,12 +55,14 @@ class Booster final : public Executor {
   }
 
   Payload execute(const std::string& task, Payload data, Context& context, const AbortSignal& abort) override {
+    const auto* controller = dynamic_cast<const ControllerWithParams*>(context.controller());
+    if (controller == nullptr) throw Error("the executor boosting answers only the controller boosting");
+    params_ = &controller->params();
     // The labels were checked for the objective that they were read under.
-    if (const Objective before = std::exchange(objective_, Objective::read(data.meta));
-        !sources_.empty() && before != objective_) {
-      objective_ = before;
-      throw Error("a job can have only one objective");
-    }
+    const Objective objective = params_->objective_for(context.job().data);
+    if (!sources_.empty() && objective != objective_) throw Error("a job can have only one objective");
+    objective_ = objective;
+    context.set_rows_used(source("train", context).labels().counted());
     Payload result{.kind = PayloadKind::custom, .samples = std::ssize(source("train", context).labels().values)};
     if (task == "boost.describe")
       describe(result, context);
@@ -74,7 +77,7 @@ class Booster final : public Executor {
     else if (task == "boost.histograms")
       add_histograms(data, result, context, abort);
     else
-      evaluate(data, result);
+      evaluate(data, result, context.min_count());
     return result;
   }
 
@@ -90,12 +93,17 @@ class Booster final : public Executor {
     result.tensors.push_back(Tensor::of("labels", objective_.label_sums(source("train", context).labels())));
   }
 
-  /// Each feature's values that are present, in order.
+  /// Each feature's values that are present, in order. There are none of a feature with fewer than the site's floor.
   const Features& sorted(const Payload& data, Context& context) {
     if (Names columns = unpack<std::string>(data, "columns"); sorted_.empty() || columns != sorted_columns_) {
       sorted_ = source("train", context).features(sorted_columns_ = std::move(columns));
+      has_rare_feature_ = false;
       for (std::vector<float>& values : sorted_) {
         std::erase_if(values, [](float value) { return std::isnan(value); });
+        if (!values.empty() && values.size() < context.min_count()) {
+          values.clear();
+          has_rare_feature_ = true;
+        }
         // Adding zero turns -0 into 0.
         for (float& value : values) value += 0.0F;
         hwy::VQSort(values.data(), values.size(), hwy::SortAscending());
@@ -111,10 +119,10 @@ class Booster final : public Executor {
       counts.push_back(std::ssize(values));
       std::vector<float> distinct;
       std::ranges::unique_copy(values, std::back_inserter(distinct));
-      lists.push_back(std::ssize(distinct) <= get<std::int64_t>(data.meta, "max_bin") ? distinct
-                                                                                      : std::vector<float>());
+      lists.push_back(distinct.size() <= params_->max_bin ? distinct : std::vector<float>());
     }
     pack(result, "values", lists);
+    if (has_rare_feature_) result.meta[too_few_in("values")] = true;
     result.tensors.push_back(Tensor::of("counts", counts));
   }
 
@@ -123,6 +131,7 @@ class Booster final : public Executor {
     std::vector<std::int64_t> ranks;
     for (std::size_t feature = 0; const auto& probes : unpack<std::vector<float>>(data, "probes")) {
       const std::vector<float>& values = all.at(feature++);
+      if (probes.size() > params_->max_bin) throw Error("the task has more probes than the job's max_bin");
       for (const float probe : probes) ranks.push_back(std::ranges::lower_bound(values, probe) - values.begin());
     }
     result.tensors.push_back(Tensor::of("ranks", ranks));
@@ -146,8 +155,8 @@ class Booster final : public Executor {
     edges_ = unpack<std::vector<float>>(data, "edges");
     if (edges_.empty() || edges_.size() != features_of(columns, context.job().data).size() ||
         base.size() != objective_.outputs ||
-        std::ranges::any_of(edges_, [](const auto& own) { return own.empty() || own.size() > 65535; }))
-      throw Error("the task's bins do not fit its columns");
+        std::ranges::any_of(edges_, [this](const auto& own) { return own.empty() || own.size() > params_->max_bin; }))
+      throw Error("the task's bins do not fit its columns, or the job's max_bin");
     const std::vector<Tree> trees = trees_of(data, "model");
     parts_.clear();
     parts_.emplace_back("train", source("train", context), columns, edges_, base.size());
@@ -172,7 +181,7 @@ class Booster final : public Executor {
     fixed_for_.reset();
   }
 
-  void fix_slopes(const Metadata& meta, const std::string& site) {
+  void fix_slopes(const Metadata& meta, const Context& context) {
     const auto seed = get<std::int64_t>(meta, "seed");
     if (std::exchange(fixed_for_, seed) == seed) return;
     const auto gradient_scale = get<double>(meta, "gradient_scale");
@@ -184,17 +193,31 @@ class Booster final : public Executor {
     std::ranges::transform(slopes_, fixed_.begin(), [&](Slope slope) {
       return FixedSlope{fixed(slope.gradient * gradient_scale), fixed(slope.hessian * hessian_scale)};
     });
-    const auto share = get<double>(meta, "subsample");
-    if (share >= 1) return;
-    const std::string mixed = site + std::to_string(seed);
-    std::seed_seq seeds(mixed.begin(), mixed.end());
+    if (params_->subsample < 1) subsample(context.site() + std::to_string(seed), context.min_count());
+  }
+
+  /// Takes rows out of each tree's sums at random, but leaves it at least `floor` that weigh anything.
+  void subsample(const std::string& seed, std::size_t floor) {
+    std::seed_seq seeds(seed.begin(), seed.end());
     std::mt19937_64 random(seeds);
-    for (FixedSlope& slope : fixed_)
-      if (!std::bernoulli_distribution(share)(random)) slope = {};
+    std::vector<bool> kept(fixed_.size());
+    for (auto&& one : kept) one = std::bernoulli_distribution(params_->subsample)(random);
+    const Labels& labels = parts_.front().labels;
+    const std::size_t rows = labels.values.size();
+    for (std::size_t first = 0; first < kept.size(); first += rows) {
+      std::vector<std::size_t> spare;
+      for (std::size_t row = 0; row < rows; ++row)
+        if (!kept[first + row] && labels.weight(row) > 0) spare.push_back(first + row);
+      const std::size_t drawn = labels.counted() - spare.size();
+      if (drawn < floor) std::ranges::shuffle(spare, random);
+      for (std::size_t i = 0; drawn + i < floor && i < spare.size(); ++i) kept[spare[i]] = true;
+    }
+    for (std::size_t i = 0; i < kept.size(); ++i)
+      if (!kept[i]) fixed_[i] = {};
   }
 
   void add_histograms(const Payload& data, Payload& result, Context& context, const AbortSignal& abort) {
-    fix_slopes(data.meta, context.site());
+    fix_slopes(data.meta, context);
     Part& train = parts_.front();
     const std::vector<Tree> trees = trees_of(data, "growing");
     for (std::size_t i = 0; i < train.routings.size(); ++i) train.routings[i].follow(trees.at(i), train.rows);
@@ -210,14 +233,18 @@ class Booster final : public Executor {
     result.tensors.push_back(std::move(out));
   }
 
-  void evaluate(const Payload& data, Payload& result) {
+  void evaluate(const Payload& data, Payload& result, std::size_t floor) {
     if (const std::vector<Tree> trees = trees_of(data, "growing"); !trees.empty()) {
       for (Part& part : parts_) part.add(trees);
       built_on_->second += std::ssize(trees);
       refresh();
     }
-    for (const Part& part : parts_)
-      add_scores(result, part.name, unpack<std::string>(data, "metrics"), part.predictions, part.labels);
+    for (const Part& part : parts_) {
+      if (floor == 1 || part.labels.counted() >= floor)
+        add_scores(result, part.name, params_->metrics, part.predictions, part.labels);
+      else
+        result.meta[too_few_in(part.name)] = true;
+    }
     // As whole numbers, the bits of magnitudes are in their order, with NaN above infinity.
     std::uint32_t gradient = 0;
     std::uint32_t hessian = 0;
@@ -225,15 +252,21 @@ class Booster final : public Executor {
       gradient = std::max(gradient, std::bit_cast<std::uint32_t>(std::abs(slope.gradient)));
       hessian = std::max(hessian, std::bit_cast<std::uint32_t>(std::abs(slope.hessian)));
     }
-    result.tensors.push_back(
-        Tensor::of<float>("largest", {std::bit_cast<float>(gradient), std::bit_cast<float>(hessian)}));
+    // A maximum is one row's value. The server needs only its power of two.
+    const auto size_of_bits = [](std::uint32_t bits) {
+      const auto value = std::bit_cast<float>(bits);
+      return value > 0 && std::isfinite(value) ? std::ldexp(1.0F, std::ilogb(value)) : value;
+    };
+    result.tensors.push_back(Tensor::of<float>("largest", {size_of_bits(gradient), size_of_bits(hessian)}));
   }
 
   std::string dataset_;
+  const Params* params_ = nullptr;
   Objective objective_;
   std::map<std::string, SiteRows> sources_;
   Names sorted_columns_;
   Features sorted_;
+  bool has_rare_feature_ = false;
 
   Edges edges_;
   /// `train` comes first.

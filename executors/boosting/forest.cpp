@@ -37,10 +37,10 @@ Sites::Sites(Round& round, const Forest& forest, const Objective& objective, boo
       throw Error(fmt::format("{} has left the job, and going on without its rows would change the model", site));
 }
 
-std::vector<Result> Sites::ask(const Names& sites, const std::string& task, Payload data, const Expected& expected,
-                               bool may_be_behind) const {
+Outcome Sites::broadcast(const Names& sites, const std::string& task, Payload data, const Expected& expected,
+                         bool may_be_behind) const {
   data.kind = PayloadKind::custom;
-  objective_.write(data.meta);
+
   const auto check = [expected, may_be_behind](const Payload& result) {
     if (result.meta.contains("behind") && may_be_behind) return;
     for (const auto& [name, form] : expected)
@@ -53,6 +53,19 @@ std::vector<Result> Sites::ask(const Names& sites, const std::string& task, Payl
                                       .masked = masks(task)},
                                      {.sites = sites});
   outcome.require_ok();
+  return outcome;
+}
+
+std::vector<Result> Sites::ask_first(const std::string& task, const Expected& expected) const {
+  return broadcast(forest_.sites, task, {}, expected, false).results;
+}
+
+std::vector<Result> Sites::ask(const Names& sites, const std::string& task, Payload data, const Expected& expected,
+                               bool may_be_behind) const {
+  Outcome outcome = broadcast(sites, task, std::move(data), expected, may_be_behind);
+  for (const Result& declined : outcome.sat_out)
+    throw SitesDeclined(fmt::format("{} now sits out ({}), and going on without its rows would change the model",
+                                    declined.site, declined.cause));
   const auto is_behind = [](const Result& result) { return result.payload.meta.contains("behind"); };
   if (masks(task) && !(may_be_behind && std::ranges::any_of(outcome.results, is_behind))) {
     round_.unmask(outcome, sites.size(), {});

@@ -8,13 +8,13 @@ namespace muster::boosting {
 struct Forest {
   /// The settings that its base scores, gradients and best score rest on, which later rounds must keep.
   std::string settings;
-  /// Those that the first round found. Every later one needs all of them, and no other.
+  /// Those that the first round found, and that did not sit it out. Every later one needs all of them, and no other.
   Names sites;
   Names columns;
   Edges edges;
   std::vector<float> base_scores;
   std::vector<Tree> trees;
-  /// The largest gradient and hessian of any row, under those trees.
+  /// The largest gradient and hessian of any row under those trees, each rounded down to a power of two.
   std::vector<float> largest;
   /// By `val`, from 0, with its metric there. -1 if there is none.
   std::int64_t best_iteration = -1;
@@ -33,13 +33,18 @@ class Sites {
   /// `expected` gives the dtype and the number of values of tensors that each result must have.
   using Expected = std::map<std::string, std::pair<DType, std::size_t>>;
   std::vector<Result> ask(const std::string& task, Payload data, const Expected& expected) const;
-  /// The same for a task that builds on the forest's trees, which a site that is behind then gets with it.
+  /// The same for the first task, which sites may sit out.
+  std::vector<Result> ask_first(const std::string& task, const Expected& expected) const;
+  void warn(const std::string& sentence) const { round_.warn(sentence); }
+  /// The same as ask(), for a task that builds on the forest's trees, which a site that is behind then gets with it.
   /// Masked histograms come as one result, their sum.
   std::vector<Result> ask_on_trees(const std::string& task, Payload data, const Expected& expected) const;
 
  private:
   std::vector<Result> ask(const Names& sites, const std::string& task, Payload data, const Expected& expected,
                           bool may_be_behind) const;
+  Outcome broadcast(const Names& sites, const std::string& task, Payload data, const Expected& expected,
+                    bool may_be_behind) const;
   bool masks(const std::string& task) const { return secure_ && task == "boost.histograms"; }
 
   Round& round_;

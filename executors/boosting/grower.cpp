@@ -81,7 +81,7 @@ class Grower {
     Payload data{.tensors = {Tensor::of("nodes", nodes)},
                  .meta = {{"gradient_scale", 1 / gradient_unit_},
                           {"hessian_scale", 1 / hessian_unit_},
-                          {"subsample", params_.subsample},
+
                           {"seed", static_cast<std::int64_t>(seed_)}}};
     pack(data, "growing", trees_);
     return data;

@@ -21,19 +21,6 @@ Objective::Kind Objective::kind_of(const std::string& name) {
   return static_cast<Kind>(found - all.begin());
 }
 
-void Objective::write(Metadata& meta) const {
-  meta.insert({{"objective", names().at(static_cast<std::size_t>(kind))},
-               {"outputs", static_cast<std::int64_t>(outputs)},
-               {"scale_pos_weight", positive_weight},
-               {"max_delta_step", max_delta_step}});
-}
-
-Objective Objective::read(const Metadata& meta) {
-  return {kind_of(get<std::string>(meta, "objective")),
-          static_cast<std::size_t>(std::clamp<std::int64_t>(get<std::int64_t>(meta, "outputs"), 1, 10'000)),
-          get<double>(meta, "scale_pos_weight"), get<double>(meta, "max_delta_step")};
-}
-
 void Objective::check(const Labels& labels, const Split& split) const {
   const std::size_t classes = kind == Kind::logistic ? 2 : outputs;
   for (std::int64_t row = 0; const float label : labels.values) {

@@ -10,6 +10,8 @@ struct Labels {
   std::vector<float> weights;
 
   float weight(std::size_t row) const { return weights.empty() ? 1 : weights[row]; }
+  /// How many rows weigh anything.
+  std::size_t counted() const { return values.size() - std::ranges::count(weights, 0.0F); }
 };
 
 struct Slope {
@@ -32,8 +34,6 @@ struct Objective {
   double max_delta_step = 0;
 
   bool operator==(const Objective&) const = default;
-  void write(Metadata& meta) const;
-  static Objective read(const Metadata& meta);
 
   bool classifies() const { return kind == Kind::logistic || kind == Kind::softmax; }
   /// Throws DataError for a label that it cannot take.

@@ -25,4 +25,10 @@ struct Params {
   Names metrics;
 };
 
+/// The controller, as far as a site needs it: sites take the `params` from the signed job, never from a task.
+class ControllerWithParams : public Controller {
+ public:
+  virtual const Params& params() const = 0;
+};
+
 }  // namespace muster::boosting

@@ -7,7 +7,7 @@
 //   boost.values      each feature's count of values, and the values themselves if there are few
 //   boost.ranks       how many values lie below each of some probes
 //   boost.histograms  for some nodes of the growing trees, gradients and hessians by feature and bin
-//   boost.evaluate    with those trees added, sums for the metrics, and the largest gradient and hessian
+//   boost.evaluate    with those trees added, sums for the metrics, and the size of the largest gradient and hessian
 //
 // The last two carry only the growing trees. A site that has lost its margins answers "behind", and gets all again.
 
@@ -55,6 +55,9 @@ std::vector<std::uint32_t> slots_of(const Edges& edges);
 Names features_of(const Names& columns, const DataSpec& data);
 /// Whether the columns are a LIBSVM file's, where one that is absent is only missing.
 inline bool are_numbered(const Names& columns) { return !columns.empty() && columns.front() == "#0"; }
+
+/// The flag in a result's meta that says that a site has kept this part back, for having fewer rows than its floor.
+inline std::string too_few_in(const std::string& part) { return "too few in " + part; }
 
 /// Throws Error unless every node's children, feature and bin exist.
 void check_tree(const Tree& tree, const Edges& edges);

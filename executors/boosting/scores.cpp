@@ -8,6 +8,8 @@ namespace {
 /// A sum for each metric, and then the weight and the count of the rows.
 constexpr const char* sums_name = "sums";
 
+std::string prefix_of(const std::string& split) { return std::string(scores_prefix) + split + "/"; }
+
 float surprise(float chance) { return -std::log(std::max(chance, 1e-16F)); }
 
 double sum_of(const std::string& metric, std::span<const float> predictions, const Labels& labels) {
@@ -58,12 +60,13 @@ Payload ranking_of(std::span<const float> predictions, const Labels& labels) {
 /// Of the second class if there are two, and otherwise weighted by each class's share.
 double area(const std::vector<Result>& scores, const char* kind) {
   const std::vector<Metrics> classes = Tally::pool(scores).value_or(Tally()).by_class();
-  if (classes.size() == 2) return classes[1].at(kind);
+  const auto value_in = [kind](const Metrics& one) { return one.contains(kind) ? one.at(kind) : 0 * one.at("auc"); };
+  if (classes.size() == 2) return value_in(classes[1]);
   double sum = 0;
   double total = 0;
   for (const Metrics& one : classes) {
-    if (std::isnan(one.at(kind))) continue;
-    sum += one.at(kind) * one.at("support");
+    if (std::isnan(value_in(one))) continue;
+    sum += value_in(one) * one.at("support");
     total += one.at("support");
   }
   return sum / total;
@@ -91,7 +94,7 @@ void add_scores(Payload& result, const std::string& split, const Names& metrics,
   sums.insert(sums.end(), {weight, static_cast<double>(labels.values.size())});
   Payload part = std::ranges::any_of(metrics, rises) ? ranking_of(predictions, labels) : Payload();
   part.tensors.push_back(Tensor::of(sums_name, sums));
-  for (const Tensor& tensor : part.tensors) result.tensors.push_back(tensor.renamed(split + "/" + tensor.name()));
+  for (const Tensor& tensor : part.tensors) result.tensors.push_back(tensor.renamed(prefix_of(split) + tensor.name()));
 }
 
 std::vector<Result> scores_of(const std::vector<Result>& results, const std::string& split, const Names& metrics) {
@@ -99,8 +102,8 @@ std::vector<Result> scores_of(const std::vector<Result>& results, const std::str
   for (const Result& result : results) {
     Result own{.site = result.site};
     for (const Tensor& tensor : result.payload.tensors)
-      if (tensor.name().starts_with(split + "/"))
-        own.payload.tensors.push_back(tensor.renamed(tensor.name().substr(split.size() + 1)));
+      if (tensor.name().starts_with(prefix_of(split)))
+        own.payload.tensors.push_back(tensor.renamed(tensor.name().substr(prefix_of(split).size())));
     if (own.payload.tensors.empty()) continue;
     const Tensor* sums = own.payload.find(sums_name);
     if (sums == nullptr || sums->dtype() != DType::f64 || sums->size() != metrics.size() + 2)
@@ -122,6 +125,8 @@ Metrics pooled(const std::vector<Result>& scores, const Names& metrics) {
     values[metrics[i]] = rises(metrics[i]) ? area(scores, metrics[i] == "auc" ? "auc" : "auprc")
                                            : (metrics[i] == "rmse" ? std::sqrt(mean) : mean);
   }
+  if (scores.size() > 1 && values.contains("auc"))
+    if (const double bound = area(scores, "auc_bound"); bound > 0) values["auc_bound"] = bound;
   return values;
 }
 

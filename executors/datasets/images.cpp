@@ -210,6 +210,7 @@ class Images final : public FileDataset {
       const auto images = entry.required<fs::path>("images", "a folder");
       const auto labels = entry.required<fs::path>("labels", "a CSV or Parquet table with a row for each image");
       roles.group = split == "train" ? group_column() : "";
+      if (split == "train") roles.holdout_group = roles.group;
       dialect.parquet = lower(labels.extension()) == ".parquet";
       return [=](const DataSpec& data) { return std::make_unique<ListedImages>(images, labels, dialect, roles, data); };
     });

@@ -4,10 +4,19 @@
 
 namespace muster::datasets {
 
+void Roles::refuse_identifier(const Table& table, const std::string& column, std::string_view use) const {
+  for (const auto& [key, named] : {std::pair("id", &id), {"holdout.group", &holdout_group}})
+    if (!named->empty() && !column.empty() && table.heading_of(*named) == table.heading_of(column))
+      throw DataError("site.yml",
+                      fmt::format("the column \"{}\" is the dataset's {}, so it cannot be {}", column, key, use));
+}
+
 void LabelledRows::take_labels(const Table& table, const Roles& roles, const DataSpec& data) {
   if (!roles.id.empty()) ids_ = table.texts(roles.id);
   if (!roles.group.empty()) groups_ = table.texts(roles.group);
   if (data.use == DataSpec::Use::prediction) return;
+  roles.refuse_identifier(table, roles.label, "its label");
+  roles.refuse_identifier(table, roles.weight, "its weight");
   if (data.regression())
     targets_ = table.required_numbers(roles.label);
   else

@@ -11,6 +11,11 @@ struct Roles {
   std::string id;
   std::string weight;
   std::string group;
+  /// The column that the holdout groups by. Unlike `group`, it is set for the splits that need not have it too.
+  std::string holdout_group;
+
+  /// Throws DataError if `column`, which is to be used as `use`, names people: ids and groups are never learned from.
+  void refuse_identifier(const Table& table, const std::string& column, std::string_view use) const;
 };
 
 /// A split whose labels, ids, weights and groups are in memory.

@@ -20,13 +20,15 @@ class TableSplit final : public LabelledRows {
     if (has_labels && std::ranges::count(columns_, heading(roles.label), heading) > 0)
       throw DataError(file,
                       fmt::format("the job lists the label \"{}\" among the inputs in data.columns", roles.label));
+    for (const std::string& name : columns_)
+      roles.refuse_identifier(table, name, "an input; take it out of data.columns");
     take_labels(table, roles, data);
     if (data.use == DataSpec::Use::survey) {
       table_.emplace(std::move(table));
       return;
     }
     const std::set<std::string> others{"", heading(roles.label), heading(roles.id), heading(roles.weight),
-                                       heading(roles.group)};
+                                       heading(roles.holdout_group)};
     for (const std::string& name : data.columns.empty() ? table.names() : std::vector<std::string>())
       if (!others.contains(name)) columns_.push_back(name);
     for (const std::string& name : columns_)
@@ -67,7 +69,7 @@ class Tables final : public FileDataset {
     const Roles roles{options.get<std::string>("label", "label", "the column to predict"),
                       options.optional<std::string>("id", "a column that names each row").value_or(""),
                       options.optional<std::string>("weight", "a column with each row's weight").value_or(""),
-                      group_column()};
+                      group_column(), group_column()};
     const Dialect dialect = Dialect::read(options, parquet);
     add_splits(options, [&](const std::string& split) -> Opener {
       const auto file = options.optional<fs::path>(split, "this split's file");

@@ -74,6 +74,8 @@ class Python final : public Executor {
                                "auto gives torch tensors if the script has imported torch")),
         init_timeout_(options.get<Duration>("init_timeout", std::chrono::minutes(10),
                                             "how long it may take to call init()", at_least(1))) {
+    options.harmless("params");
+    options.harmless("init_timeout");
     // By that ending, sites know it for code that they must approve.
     if (!file_.empty() && (file_.extension() != ".py" || !std::filesystem::is_regular_file(file_)))
       options.reject("script", fmt::format("the script must be a .py file in the job's folder, and {} is none", name_));
@@ -137,9 +139,7 @@ class Python final : public Executor {
       if (message->at("type") == "error") {
         const std::string cause = message->at("text");
         if (message->at("misuse").get<bool>()) throw FatalError(cause);
-        const std::string shared = message->at("unquoted");
-        if (shared == cause) throw Error(cause);
-        throw DataError(name_, shared, cause);
+        throw DataError(name_, message->at("bare"), cause);
       }
       if (message->at("type") == "shutdown") throw FatalError(name_ + " called shutdown() before the job's end");
       serve(*message, context);
@@ -192,6 +192,6 @@ class Python final : public Executor {
 }  // namespace muster::python
 
 MUSTER_PLUGIN(registry) {
-  registry.add<muster::python::Python>("python",
-                                       "Runs a Python script that uses muster.client, once for the whole job.");
+  registry.add<muster::python::Python>(
+      "python", "Runs a Python script that uses muster.client, once for the whole job.", {.reads_own_files = true});
 }

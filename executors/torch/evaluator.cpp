@@ -26,11 +26,14 @@ class Evaluator final : public Executor {
         batch_size_(options.get<std::size_t>("batch_size", 128, "samples in a batch", at_least(1))),
         loss_(options) {}
 
+  std::optional<ReleaseKind> releases(const std::string& /*task*/) const override { return ReleaseKind::evaluation; }
+
   Payload execute(const std::string& /*task*/, Payload data, Context& context, const AbortSignal& abort) override {
     const Samples samples(context, dataset_,
                           data.meta.contains("split") ? get<std::string>(data.meta, "split") : "test", data.meta);
     const TorchSeed seed(context.seed("torch"));
     Tally tally;
+    std::size_t used = 0;
     torch_bridge::plainly([&] {
       TorchNetwork network(data, context);
       network.module().eval();
@@ -40,10 +43,12 @@ class Evaluator final : public Executor {
         const auto [loss, weight] = loss_.of(outputs, batch, context.job().data);
         tally.add_loss(loss.item<double>() * weight, weight);
         count(tally, outputs, batch);
+        used += loss_.counted(batch, rows).size();
         context.report_progress(static_cast<double>(rows.back() + 1) / static_cast<double>(samples.size()));
         return !abort.triggered();
       });
     });
+    context.set_rows_used(used);
     return tally.result(static_cast<std::int64_t>(samples.size()));
   }
 

@@ -76,6 +76,21 @@ Loss::Mean Loss::of(const at::Tensor& outputs, const Batch& batch, const DataSpe
   return {at::cross_entropy_loss(outputs, labels), static_cast<double>(labels.numel())};
 }
 
+Rows Loss::counted(const Batch& batch, const Rows& rows) const {
+  const auto labels =
+      batch.labels.dtype() == DType::i64 ? batch.labels.values<std::int64_t>() : std::span<const std::int64_t>();
+  const std::size_t width = labels.size() / rows.size();
+  const auto weighs = [this](std::int64_t label) {
+    return label >= 0 && (label >= std::ssize(class_weights_) || class_weights_[label] > 0);
+  };
+  Rows kept;
+  for (std::size_t i = 0; i < rows.size(); ++i)
+    if ((batch.weights.empty() || batch.weights[i] > 0) &&
+        (labels.empty() || std::ranges::any_of(labels.subspan(i * width, width), weighs)))
+      kept.push_back(rows[i]);
+  return kept;
+}
+
 Loss::Mean Loss::of_values(const at::Tensor& outputs, const at::Tensor& targets, const at::Tensor& weights) const {
   if (terms_.size() > terms_.count("mse") || !class_weights_.empty())
     throw Error("a regression takes only the loss mse, and no class weights");

@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <muster/plugin.hpp>
+#include <muster/samples.hpp>
 
 namespace muster::torch_module {
 
@@ -18,6 +19,8 @@ class Loss {
   };
   /// Throws Error if the outputs do not fit the labels or the job's classes.
   Mean of(const at::Tensor& outputs, const Batch& batch, const DataSpec& data) const;
+  /// Those of the batch's `rows` that have any weight in its loss.
+  Rows counted(const Batch& batch, const Rows& rows) const;
 
  private:
   Mean of_values(const at::Tensor& outputs, const at::Tensor& targets, const at::Tensor& weights) const;

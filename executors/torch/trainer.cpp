@@ -156,6 +156,20 @@ class Drift {
   double rates_ = 0;
 };
 
+/// The mean loss of some batches, and how many different rows it comes from.
+struct LossWindow {
+  explicit LossWindow(std::size_t split_size) : rows(split_size) {}
+
+  void add(double sum, double weight, const Rows& counted) {
+    tally.add_loss(sum, weight);
+    rows.add(counted);
+  }
+  double mean() const { return tally.metrics()["loss"]; }
+
+  Tally tally;
+  RowCount rows;
+};
+
 class Trainer final : public Executor {
  public:
   explicit Trainer(Options& options)
@@ -175,6 +189,12 @@ class Trainer final : public Executor {
     if (epochs_ && steps_) options.reject("steps", "give \"epochs\" or \"steps\", not both");
     if (send_ == "gradient" && (epochs_ || steps_.value_or(1) != 1))
       options.reject("send", "\"send: gradient\" takes one batch, so it goes with neither \"epochs\" nor \"steps\"");
+  }
+
+  std::optional<ReleaseKind> releases(const std::string& /*task*/) const override { return ReleaseKind::update; }
+  std::optional<std::size_t> most_rows() const override {
+    if (!steps_ && send_ != "gradient") return std::nullopt;
+    return static_cast<std::size_t>(std::min<std::int64_t>(steps_.value_or(1), 1'000'000'000)) * batch_size_;
   }
 
   Payload execute(const std::string& /*task*/, Payload data, Context& context, const AbortSignal& abort) override {
@@ -218,7 +238,8 @@ class Trainer final : public Executor {
     return result;
   }
 
-  /// Calls `use` with each batch's gradients in place. Returns the mean loss of the last epoch's worth of batches.
+  /// Calls `use` with each batch's gradients in place. Returns the mean loss of the last epoch's worth of batches, or
+  /// of all if those have fewer rows than the site's floor.
   double each_gradient(const Samples& samples, TorchNetwork& network, const std::vector<at::Tensor>& trained,
                        Context& context, const AbortSignal& abort, const std::function<void()>& use) const {
     Deck deck(samples.size(), batch_size_, !network.module().buffers().empty(),
@@ -227,26 +248,33 @@ class Trainer final : public Executor {
     Augmentation augmentation = augmentation_;
     augmentation.seed = context.seed("augment");
     Poison poison(context);
-    Tally last_epoch;
-    Tally lately;
+    LossWindow whole(samples.size());
+    LossWindow last_epoch(samples.size());
+    LossWindow lately(samples.size());
     std::int64_t dealt = 0;
     std::int64_t done = 0;
-    const auto learn = [&](const Batch& batch, const Rows& /*rows*/) {
+    const auto learn = [&](const Batch& batch, const Rows& rows) {
       const at::Tensor outputs = network.forward(poison.inputs(batch));
-      const auto [loss, weight] = loss_.of(outputs, poison.labels(batch, outputs), context.job().data);
+      const Batch labelled = poison.labels(batch, outputs);
+      const auto [loss, weight] = loss_.of(outputs, labelled, context.job().data);
       for (const at::Tensor& parameter : trained) parameter.mutable_grad().reset();
       loss.backward();
       use();
       const double sum = loss.item<double>() * weight;
-      lately.add_loss(sum, weight);
-      if (++done > steps - deck.batches_in_epoch()) last_epoch.add_loss(sum, weight);
-      if (done % steps_between_reports == 0)
-        context.report_metric("loss", std::exchange(lately, {}).metrics()["loss"], done);
+      const Rows counted = loss_.counted(labelled, rows);
+      whole.add(sum, weight, counted);
+      lately.add(sum, weight, counted);
+      if (++done > steps - deck.batches_in_epoch()) last_epoch.add(sum, weight, counted);
+      if (done % steps_between_reports == 0 && lately.rows.count() >= context.min_count()) {
+        context.set_rows_used(whole.rows.count());
+        context.report_metric("loss", std::exchange(lately, LossWindow(samples.size())).mean(), done);
+      }
       context.report_progress(static_cast<double>(done) / static_cast<double>(steps));
       return !abort.triggered();
     };
     samples.stream([&] { return dealt++ < steps ? deck.deal() : Rows(); }, learn, augmentation);
-    return last_epoch.metrics()["loss"];
+    context.set_rows_used(whole.rows.count());
+    return (last_epoch.rows.count() >= context.min_count() ? last_epoch : whole).mean();
   }
 
   /// A server optimizer takes the negated update for its gradient.

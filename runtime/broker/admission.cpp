@@ -8,18 +8,25 @@
 namespace muster {
 
 std::string standing_of(const proto::Participant& participant) {
+  if (participant.revoked()) return "revoked";
   if (participant.revoked_through() > 0 && participant.issued() <= participant.revoked_through()) return "revoked";
   if (participant.disabled()) return "disabled";
   return participant.expires() < unix_time() ? "expired" : "valid";
 }
 
-Admission::Admission(std::string edge, const std::vector<proto::Participant>& known, Save save, const Auditor& auditor,
-                     Log log)
-    : edge_(std::move(edge)), save_(std::move(save)), auditor_(auditor), log_(std::move(log)) {
+Admission::Admission(std::string edge, Revocations& revocations, const std::vector<proto::Participant>& known,
+                     Save save, const Auditor& auditor, Log log)
+    : edge_(std::move(edge)),
+      revocations_(revocations),
+      save_(std::move(save)),
+      auditor_(auditor),
+      log_(std::move(log)) {
   for (const proto::Participant& one : known) known_.emplace(one.name(), one);
 }
 
 std::string Admission::objection(const Identity& holder) const {
+  if (const std::string revoked = revocations_.objection(holder); !revoked.empty())
+    return revoked + "; get another with `muster cert request --new-key`, `sign` and `install`";
   const std::scoped_lock lock(mutex_);
   if (const auto found = known_.find(holder.name); found != known_.end()) {
     if (holder.issued <= found->second.revoked_through())
@@ -42,7 +49,8 @@ void Admission::admit(const Identity& peer) {
 void Admission::note(const Identity& holder) {
   if (const std::scoped_lock lock(mutex_); known_.contains(holder.name)) {
     const proto::Participant& known = known_[holder.name];
-    if (known.issued() > holder.issued || (known.issued() == holder.issued && known.expires() >= holder.expires))
+    if (std::tuple(std::ssize(known.outlives()), known.issued(), known.expires()) >=
+        std::tuple(static_cast<int>(holder.outlives.size()), holder.issued, holder.expires))
       return;
   }
   const auto change = [&](proto::Participant& record) {
@@ -51,6 +59,7 @@ void Admission::note(const Identity& holder) {
     record.set_via(holder.via);
     record.set_issued(holder.issued);
     record.set_expires(holder.expires);
+    record.mutable_outlives()->Assign(holder.outlives.begin(), holder.outlives.end());
   };
   try {
     amend(holder.name, change);
@@ -72,11 +81,14 @@ void Admission::amend(const std::string& name, const std::function<void(proto::P
   known_[name] = std::move(record);
 }
 
-void Admission::revoke(const std::string& name) {
-  // The authority's clock may be ahead of this one.
-  amend(name, [](proto::Participant& record) {
-    record.set_revoked_through(std::max({unix_time(), record.issued(), record.revoked_through()}));
-  });
+void Admission::remember(const std::string& name) {
+  amend(name, [](proto::Participant&) {});
+}
+
+proto::Participant Admission::judged(proto::Participant record) const {
+  const Identity holder{.name = record.name(), .outlives = {record.outlives().begin(), record.outlives().end()}};
+  record.set_revoked(!revocations_.objection(holder).empty());
+  return record;
 }
 
 void Admission::set_disabled(const std::string& name, bool disabled) {
@@ -93,18 +105,22 @@ proto::Participant Admission::find(const std::string& name) const {
   const std::scoped_lock lock(mutex_);
   proto::Participant record = known_.contains(name) ? known_.at(name) : proto::Participant();
   record.set_name(name);
-  return record;
+  return judged(std::move(record));
 }
 
 std::vector<proto::Participant> Admission::all() const {
   const std::scoped_lock lock(mutex_);
-  const auto records = std::views::values(known_);
-  return {records.begin(), records.end()};
+  std::vector<proto::Participant> records;
+  records.reserve(known_.size());
+  for (const auto& [name, record] : known_) records.push_back(judged(record));
+  return records;
 }
 
 std::vector<proto::Participant> Admission::barred() const {
   std::vector<proto::Participant> records = all();
-  std::erase_if(records, [](const proto::Participant& one) { return !one.disabled() && one.revoked_through() == 0; });
+  std::erase_if(records, [](const proto::Participant& one) {
+    return !one.disabled() && !one.revoked() && one.revoked_through() == 0;
+  });
   return records;
 }
 

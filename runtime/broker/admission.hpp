@@ -7,6 +7,7 @@
 #include "broker/auditor.hpp"
 #include "core/base/participant.pb.h"
 #include "wire/kit.hpp"
+#include "wire/revocations.hpp"
 
 namespace muster {
 
@@ -20,7 +21,8 @@ class Admission {
   using Save = std::function<void(const proto::Participant&)>;
 
   /// `edge` is the name of the edge that this guards, or empty at a server.
-  Admission(std::string edge, const std::vector<proto::Participant>& known, Save save, const Auditor& auditor, Log log);
+  Admission(std::string edge, Revocations& revocations, const std::vector<proto::Participant>& known, Save save,
+            const Auditor& auditor, Log log);
 
   /// Throws Refusal unless the certificate is in good standing, and its holder is meant to dial this place.
   void admit(const Identity& peer);
@@ -29,8 +31,8 @@ class Admission {
   /// Remembers a certificate, unless it has a later one of that name.
   void note(const Identity& holder);
 
-  /// Bars all certificates that have been issued to `name` so far.
-  void revoke(const std::string& name);
+  /// Has the participant listed from now on, even if it has never connected.
+  void remember(const std::string& name);
   void set_disabled(const std::string& name, bool disabled);
   /// At an edge: takes over the list of revoked and disabled participants from the server above.
   void adopt(const std::vector<proto::Participant>& barred);
@@ -44,7 +46,11 @@ class Admission {
  private:
   void amend(const std::string& name, const std::function<void(proto::Participant&)>& change);
 
+  /// With `revoked` filled in.
+  proto::Participant judged(proto::Participant record) const;
+
   const std::string edge_;
+  Revocations& revocations_;
   const Save save_;
   const Auditor& auditor_;
   const Log log_;

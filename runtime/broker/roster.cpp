@@ -62,7 +62,7 @@ void Roster::note_state(Agent& agent, const std::string& version, const proto::M
 }
 
 proto::HeartbeatReply Roster::heartbeat(const Identity& agent, const proto::Heartbeat& beat, const std::string& server,
-                                        const std::stop_token& stop) {
+                                        const std::stop_token& stop, const std::function<bool()>& has_other_news) {
   std::unique_lock lock(mutex_);
   Agent& known = agents_[agent.name];
   if (beat.instance() != known.instance) {
@@ -93,7 +93,8 @@ proto::HeartbeatReply Roster::heartbeat(const Identity& agent, const proto::Hear
   const auto due = [&] { return std::span(known.jobs).first(std::min(known.jobs.size(), known.max_jobs)); };
   known.news.wait_for(lock, stop, std::min(timeout_ / 3, hold_for(beat.hold_ms())), [&] {
     return beat.first() || !known.online || beat.instance() != known.instance || !known.mail.empty() ||
-           !std::ranges::equal(due(), beat.jobs()) || (is_edge && beat.orders() != known.orders);
+           !std::ranges::equal(due(), beat.jobs()) || (is_edge && beat.orders() != known.orders) ||
+           (has_other_news && has_other_news());
   });
   if (beat.instance() != known.instance) return {};
   proto::HeartbeatReply reply;
@@ -104,6 +105,11 @@ proto::HeartbeatReply Roster::heartbeat(const Identity& agent, const proto::Hear
   for (auto message = known.mail.begin(); message != known.mail.end() && bytes < max_metadata_bytes; ++message)
     bytes += (*reply.add_messages() = *message).ByteSizeLong();
   return reply;
+}
+
+void Roster::wake_heartbeats() {
+  const std::scoped_lock lock(mutex_);
+  for (auto& [name, agent] : agents_) agent.news.notify_all();
 }
 
 void Roster::sweep() {

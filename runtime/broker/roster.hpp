@@ -54,7 +54,9 @@ class Roster {
   /// Waits, for a part of the time-out, until there is something to tell the agent. Of two agents with one kit, the
   /// later has the site, and the earlier gets a Refusal.
   proto::HeartbeatReply heartbeat(const Identity& agent, const proto::Heartbeat& beat, const std::string& server,
-                                  const std::stop_token& stop);
+                                  const std::stop_token& stop, const std::function<bool()>& has_other_news = {});
+  /// Has each heartbeat that is waiting ask `has_other_news` again.
+  void wake_heartbeats();
   /// Takes offline whoever has been silent for the time-out.
   void sweep();
   /// Takes an agent offline at once, as when it has been barred.

@@ -6,7 +6,8 @@ namespace muster {
 
 bool Roster::knows(const Identity& holder) const {
   const auto known = identity_of(holder.name);
-  return known && known->issued == holder.issued && known->expires == holder.expires;
+  return known && known->issued == holder.issued && known->expires == holder.expires &&
+         known->outlives == holder.outlives;
 }
 
 std::optional<Identity> Roster::identity_of(const std::string& agent) const {

@@ -8,11 +8,21 @@ namespace muster {
 Outgoing SiteService::heartbeat(Request& request) {
   const auto beat = request.message.parse<proto::Heartbeat>();
   if (!roster_.knows(request.peer)) roster_.introduce(request.peer, request.message.peer_certificate());
-  proto::HeartbeatReply reply = roster_.heartbeat(
-      request.peer, beat, request.through.empty() ? kit_.identity.name : request.through, request.stop);
+  Revocations& revocations = kit_.keyring->revocations();
+  const auto has_revocations = [&] {
+    return revocations.count() > 0 && (beat.first() || beat.revocations() != revocations.count());
+  };
+  proto::HeartbeatReply reply =
+      roster_.heartbeat(request.peer, beat, request.through.empty() ? kit_.identity.name : request.through,
+                        request.stop, has_revocations);
+  if (has_revocations()) *reply.mutable_revocations() = revocations.all();
   if (reply.has_orders())
     for (proto::Participant& barred : admission_.barred()) *reply.mutable_orders()->add_barred() = std::move(barred);
   return {reply.SerializeAsString()};
+}
+
+Outgoing SiteService::revocations(Request& /*request*/) {
+  return {kit_.keyring->revocations().all().SerializeAsString()};
 }
 
 Outgoing SiteService::other_protocol(Request& request) {

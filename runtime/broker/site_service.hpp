@@ -19,6 +19,7 @@ class SiteService {
   Outgoing assignments(Request& request);
   Outgoing news(Request& request);
   Outgoing other_protocol(Request& request);
+  Outgoing revocations(Request& request);
 
   /// The site that a request is made for: its sender, or the agent that an edge names. Throws Refusal unless that one
   /// is below the edge, and in good standing.

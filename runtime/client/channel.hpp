@@ -24,6 +24,21 @@ struct Answer {
   Blob tensors;
 };
 
+class ResultRelease;
+
+/// An answer that a site's one way out has cleared and audited. Nothing else can make one, and a channel sends no
+/// other.
+class Cleared {
+ public:
+  const Answer& answer() const { return answer_; }
+
+ private:
+  friend class ResultRelease;
+  explicit Cleared(const Answer& answer) : answer_(answer) {}
+
+  const Answer& answer_;
+};
+
 /// Says that `site`, or with no name every site of the sender, takes no further task of the job.
 inline proto::Report leave_report(const std::string& site, const std::string& cause, bool by_policy = false) {
   proto::Report report;
@@ -43,7 +58,7 @@ class Channel {
   /// The server's next answer. The reply is empty if `stop` was requested first.
   virtual Fetched fetch(const std::stop_token& stop) = 0;
   /// Returns whether the server has given its verdict.
-  virtual bool send(const Answer& answer, const std::stop_token& stop) = 0;
+  virtual bool send(const Cleared& result, const std::stop_token& stop) = 0;
   virtual void pause(Duration time, const std::stop_token& stop) = 0;
   /// Called from any thread. It does not wait for the server.
   virtual void report(const proto::Report& report) = 0;

@@ -39,11 +39,14 @@ void Client::connect_to(const ServerAddress& server, const std::string& host, co
   set_stall_timeout(stream.socket(), kit_.servers.size() > 1 ? brisk_timeout() / 2 : stall_timeout_);
   {
     const std::stop_callback interrupt(stop, [&] { stream.interrupt(); });
-    if (const std::string name = stream.connect(host).name; name != server.name)
-      throw NetworkError(fmt::format("the peer is {}, not {}", name, server.name));
+    Identity peer = stream.connect(host);
+    if (peer.name != server.name) throw NetworkError(fmt::format("the peer is {}, not {}", peer.name, server.name));
+    if (const std::string revoked = kit_.keyring->revocations().objection(peer); !revoked.empty())
+      throw NetworkError(revoked);
+    server_ = std::move(peer);
   }
   set_stall_timeout(stream.socket(), stall_timeout_);
-  server_name_ = server.name;
+
   address_ = endpoint.text();
   connected_at_ = Clock::now();
   stream_.emplace(std::move(stream));
@@ -81,7 +84,9 @@ void Client::call(std::string_view route, const Outgoing& request, const std::fu
     stream_.reset();
     next_ = home_;
   }
-  if (tls_.refresh() || (stream_ && stream_->closed_by_peer())) stream_.reset();
+  if (tls_.refresh() ||
+      (stream_ && (stream_->closed_by_peer() || !kit_.keyring->revocations().objection(server_).empty())))
+    stream_.reset();
   if (!stream_) connect(stop);
   if (kit_.servers.size() > 1)
     set_stall_timeout(stream_->socket(),

@@ -34,7 +34,7 @@ class Client {
   Duration hold() const { return brisk_timeout() / 3; }
   const Kit& kit() const { return kit_; }
   /// The name in the certificate of the server that last answered.
-  const std::string& server_name() const { return server_name_; }
+  const std::string& server_name() const { return server_.name; }
 
  private:
   /// The time-out of requests that a live server answers promptly. It is short if the kit lists another server.
@@ -48,7 +48,7 @@ class Client {
   TlsContext tls_;
   std::optional<TlsStream> stream_;
   std::string address_;
-  std::string server_name_;
+  Identity server_;
   /// Places in the kit's list: of the server that this participant prefers, and of the one to dial first.
   std::size_t home_;
   std::size_t next_;

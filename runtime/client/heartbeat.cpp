@@ -37,6 +37,7 @@ void Heartbeat::run(const std::stop_token& stop, const std::function<void(const 
     backoff_.succeeded();
     if (beat_.first()) log_.info("connected to {}", client_.server_name());
     beat_.set_first(false);
+    if (reply.has_revocations()) keep(reply.revocations());
     *beat_.mutable_jobs() = reply.jobs();
     if (reply.has_orders()) beat_.set_orders(reply.orders().version());
     const auto earlier = std::exchange(delivered_, {});
@@ -47,6 +48,21 @@ void Heartbeat::run(const std::stop_token& stop, const std::function<void(const 
         *reply.add_messages() = std::move(message);
     }
     follow(reply);
+  }
+}
+
+void Heartbeat::keep(const proto::RevocationList& sent) {
+  beat_.set_revocations(sent.entries_size());
+  Revocations& known = client_.kit().keyring->revocations();
+  try {
+    const std::size_t before = known.count();
+    for (const std::string& fault : known.add(sent).faults) log_.warning("{}", fault);
+    unsaved_ = unsaved_ || known.count() > before;
+    if (!unsaved_) return;
+    log_.info("{} has the project's {} revocation(s)", known.save().string(), known.count());
+    unsaved_ = false;
+  } catch (const std::exception& error) {
+    log_.error("cannot keep the list of revocations: {}", error.what());
   }
 }
 

@@ -19,6 +19,10 @@ class Heartbeat {
   void say_goodbye(const std::stop_token& stop);
 
  private:
+  void keep(const proto::RevocationList& sent);
+
+  /// There are revocations that it has not been able to write down.
+  bool unsaved_ = false;
   Log log_;
   Client client_;
   Backoff backoff_;

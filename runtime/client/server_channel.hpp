@@ -26,9 +26,9 @@ class ServerChannel final : public Channel {
         before_send_(std::move(before_send)) {}
 
   Fetched fetch(const std::stop_token& stop) override;
-  bool send(const Answer& answer, const std::stop_token& stop) override {
+  bool send(const Cleared& result, const std::stop_token& stop) override {
     before_send_();
-    return deliver(answer, stop) != proto::Receipt::PARTIAL;
+    return deliver(result.answer(), stop) != proto::Receipt::PARTIAL;
   }
   /// Like send(), but returns the server's verdict. That is PARTIAL if `stop` was requested first.
   proto::Receipt::Verdict deliver(const Answer& answer, const std::stop_token& stop);

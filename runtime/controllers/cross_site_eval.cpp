@@ -34,7 +34,7 @@ class Matrix {
       for (const auto& [model, row] : rows_) {
         text += fmt::format("\n{},{}", csv_cell(metric), csv_cell(model));
         for (const std::string& site : sites_)
-          text += row.at(site).contains(metric) ? "," + csv_cell(row.at(site).at(metric)) : ",";
+          text += row.contains(site) && row.at(site).contains(metric) ? "," + csv_cell(row.at(site).at(metric)) : ",";
       }
     }
     return text + "\n";

@@ -121,8 +121,9 @@ void Evaluation::run(Round& round, const Ask& ask) const {
   bool last = round.number() == round.context().task().rounds;
   for (const Plan& plan : plans_) {
     if (round.number() % plan.every != 0 && !last) continue;
-    const Metrics metrics = score(round, plan, ask);
-    if (!stopping_ || plan.split != stopping_->split || !has_stalled(round.context(), metrics) || last) continue;
+    const auto metrics = score(round, plan, ask);
+    if (!metrics || !stopping_ || plan.split != stopping_->split || !has_stalled(round.context(), *metrics) || last)
+      continue;
     round.context().log(LogLevel::info, fmt::format("stopping early: {} has not improved in {} evaluations", plan.split,
                                                     stopping_->patience));
     round.finish_early();
@@ -130,10 +131,17 @@ void Evaluation::run(Round& round, const Ask& ask) const {
   }
 }
 
-Metrics Evaluation::score(Round& round, const Plan& plan, const Ask& ask) {
+std::optional<Metrics> Evaluation::score(Round& round, const Plan& plan, const Ask& ask) const {
   Outcome outcome = ask(evaluation_task(round.model(), plan.split), [&](Names sites) {
     return plan.sites ? draw(round, std::move(sites), *plan.sites, plan.split) : std::move(sites);
   });
+  if (outcome.all_sat_out()) {
+    if (stopping_ && stopping_->split == plan.split && outcome.sat_out.size() == round.sites().size())
+      throw SitesDeclined(fmt::format("early stopping watches the split \"{}\", but {}", plan.split, outcome.reason));
+    round.warn(fmt::format("the model has no score on the split \"{}\" where all sites that were asked sat it out",
+                           plan.split));
+    return std::nullopt;
+  }
   outcome.require_ok();
   drop_misfits(outcome.results, round.context());
   Metrics metrics = record_pooled(round, plan.split, outcome.results);

@@ -48,7 +48,8 @@ class Evaluation {
     bool against_best;
   };
 
-  static Metrics score(Round& round, const Plan& plan, const Ask& ask);
+  /// Nothing if every site that is asked sits it out.
+  std::optional<Metrics> score(Round& round, const Plan& plan, const Ask& ask) const;
   bool has_stalled(Context& context, const Metrics& metrics) const;
 
   /// The split that early stopping watches comes first.

@@ -178,7 +178,9 @@ class FedAvg final : public Controller {
 
 void add_fedavg(Registry& registry) {
   registry.add<FedAvg>("fedavg", "A cohort of sites trains the model, and their results are aggregated.",
-                       {.helpers = statistics_helper, .edge_rounds = FedAvg::at_edge});
+                       {.helpers = statistics_helper,
+                        .edge_rounds = FedAvg::at_edge,
+                        .usual_tasks = {{"train", ReleaseKind::update}, {"evaluate", ReleaseKind::evaluation}}});
 }
 
 }  // namespace muster::controllers

@@ -1,9 +1,11 @@
 // Both halves of the task "statistics". A result has a row for each numeric column: how many values the site has,
-// their mean, and the sum of their squared distances from it.
+// their mean, and the sum of their squared distances from it. The row is zeros if it has fewer than its min_count.
 
 #include "statistics.hpp"
 
 #include <cmath>
+
+#include <muster/text.hpp>
 
 #include "controllers.hpp"
 
@@ -26,6 +28,8 @@ class Statistics final : public Executor {
   explicit Statistics(Options& options)
       : dataset_(options.required<std::string>("dataset", "the name of a dataset in site.yml")) {}
 
+  std::optional<ReleaseKind> releases(const std::string& /*task*/) const override { return ReleaseKind::summary; }
+
   Payload execute(const std::string& /*task*/, Payload /*data*/, Context& context, const AbortSignal& abort) override {
     const DataSpec& data = context.job().data;
     const std::string train = "train";
@@ -43,6 +47,8 @@ class Statistics final : public Executor {
       for (std::size_t i = 0; i < numeric.size(); ++i)
         if (!std::isnan(values[numeric[i]])) merge(sums.subspan(3 * i), 1, values[numeric[i]], 0);
     }
+    for (auto column = sums; !column.empty(); column = column.subspan(3))
+      if (column[0] < static_cast<double>(context.min_count())) std::ranges::fill(column.first(3), 0);
     return {.kind = PayloadKind::metrics, .tensors = {moments}, .samples = static_cast<std::int64_t>(split.size())};
   }
 
@@ -79,12 +85,19 @@ void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask) {
   for (std::size_t i = 0; i < columns.size(); ++i) {
     if (meta.contains(mean_key(columns[i]))) continue;
     std::array<double, 3> pooled{};
+    std::vector<std::string> silent;
     for (const Result& result : outcome.results) {
       const auto own = result.payload.at(moments_name).values<double>().subspan(3 * i);
       merge(pooled, own[0], own[1], own[2]);
+      if (own[0] == 0) silent.push_back(result.site);
     }
     if (pooled[0] == 0)
-      throw Error("no site has a value in the column \"" + columns[i] + "\" to train on; take it out of data.columns");
+      throw SitesDeclined(
+          "no site has as many values in the column \"" + columns[i] +
+          "\" as its policy.min_count asks for; take it out of data.columns, or give it under data.statistics");
+    if (!silent.empty())
+      round.warn("the mean and deviation of the column \"" + columns[i] + "\" are without " + list_names(silent) +
+                 ", where it has fewer values than policy.min_count");
     meta[mean_key(columns[i])] = pooled[1];
     meta[deviation_key(columns[i])] = pooled[2] > 0 ? std::sqrt(pooled[2] / pooled[0]) : 1.0;
   }
@@ -92,7 +105,8 @@ void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask) {
 
 void add_statistics(Registry& registry) {
   registry.add<Statistics>("statistics",
-                           "Gives the count, mean and spread of a table's columns. Jobs get it by themselves.");
+                           "Gives the count, mean and spread of a table's columns. Jobs get it by themselves.",
+                           {.usual_tasks = {{"statistics", ReleaseKind::summary}}});
 }
 
 }  // namespace muster::controllers

@@ -5,6 +5,7 @@
 #include "broker/site_service.hpp"
 #include "client/heartbeat.hpp"
 #include "edge/edge_job.hpp"
+#include "wire/keyring.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
@@ -16,6 +17,7 @@ class Edge final : public SiteService, public Service {
       : SiteService(parts.setup.kit, parts.roster, admission), parts_(parts), admission_(admission) {}
 
   void follow(const proto::HeartbeatReply& reply) {
+    if (reply.has_revocations()) parts_.roster.wake_heartbeats();
     if (reply.has_orders()) follow(reply.orders());
     for (const proto::SideMessage& message : reply.messages()) {
       if (message.topic() != topic::abort_task)
@@ -32,6 +34,7 @@ class Edge final : public SiteService, public Service {
   }
 
   std::size_t screen(const Identity& peer, const std::string& route) override {
+    if (route == route::revocations) return control_limit(route);
     admission_.admit(peer);
     const Route& found = route_named(route);
     if (peer.role != Role::edge && (peer.role != Role::site || found.edges_only))
@@ -42,7 +45,7 @@ class Edge final : public SiteService, public Service {
 
   Outgoing answer(Request& request) override {
     Outgoing reply = (this->*route_named(request.route).answer)(request);
-    admission_.admit(request.peer);
+    if (request.route != route::revocations) admission_.admit(request.peer);
     return reply;
   }
 
@@ -64,7 +67,8 @@ class Edge final : public SiteService, public Service {
                                        Route{route::shared_result, &Edge::forward},
                                        Route{route::assignments, &Edge::assignments, true},
                                        Route{route::news, &Edge::news, true},
-                                       Route{route::other_protocol, &Edge::other_protocol}};
+                                       Route{route::other_protocol, &Edge::other_protocol},
+                                       Route{route::revocations, &Edge::revocations}};
     const auto* found = std::ranges::find(routes, path, &Route::path);
     if (found == routes.end()) throw Refusal(HttpStatus::not_found, fmt::format("an edge has no route {:.200}", path));
     return *found;
@@ -145,7 +149,8 @@ void run_edge(const ServiceSetup& setup, Listener listener, const std::stop_toke
   const File lock = File::lock(setup.workspace, "edge");
   const Log log(name, setup.workspace / "edge.log", setup.quiet);
   const Auditor auditor(setup.workspace, log);
-  Admission admission(name, {}, [](const proto::Participant&) {}, auditor, log);
+  setup.kit.keyring->revocations().keep_in(setup.workspace);
+  Admission admission(name, setup.kit.keyring->revocations(), {}, [](const proto::Participant&) {}, auditor, log);
   Roster roster(name, setup.delegations, setup.config.site_timeout, log, [] {});
   Uplink uplink(Client(setup.kit, setup.config.connections.stall_timeout), roster, log);
   const EdgeParts parts{setup, roster, uplink, log};

@@ -76,7 +76,8 @@ JobSpec EdgeJob::spec_with(int retunes, const std::stop_token& stop) {
   keep_retunes(bundle, retunes);
   // The edge runs none of the job's code, and each site checks the signatures.
   const OpenedBundle opened = read_bundle(bundle);
-  for (std::size_t offset = 0; const proto::FileEntry& file : opened.files.files()) {
+  const proto::FileList sent = opened.sent_files();
+  for (std::size_t offset = 0; const proto::FileEntry& file : sent.files()) {
     if (file.path() == "job.yml")
       return parse_job(std::string(given.blob.lazily_joined().slice(offset, file.size()).text()), folder_,
                        opened.overrides);

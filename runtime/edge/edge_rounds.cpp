@@ -85,6 +85,13 @@ class EdgeRounds final : Committer {
     return arrivals;
   }
 
+  /// Whether each of its sites sat out the last attempt.
+  bool all_sat_out() const {
+    return !record_.attempts().empty() &&
+           std::ranges::all_of(record_.attempts().rbegin()->sites(),
+                               [](const auto& site) { return site.status() == to_string(Status::sat_out); });
+  }
+
   proto::Result with_spending(const std::string& site) const {
     proto::Result message;
     if (state().stored.privacy().contains(site)) *message.mutable_privacy() = state().stored.privacy().at(site);
@@ -159,10 +166,13 @@ std::vector<Arrival> run_edge_rounds(const EdgeRoundsSetup& setup) {
     rounds.run();
     return rounds.answers();
   } catch (const std::exception& error) {
+    const bool sat_out = dynamic_cast<const SitesDeclined*>(&error) != nullptr && rounds.all_sat_out();
     std::vector<Arrival> arrivals;
     arrivals.reserve(setup.assignments.size());
     for (const Assignment& assigned : setup.assignments)
       arrivals.push_back(failure_at_edge(setup.edge, {assigned, rounds.with_spending(assigned.site)}, error.what()));
+    for (Arrival& arrival : arrivals)
+      if (sat_out) arrival.message.set_status(static_cast<std::uint32_t>(Status::sat_out));
     return arrivals;
   }
 }

@@ -13,7 +13,7 @@ class FileModel final : public Model {
   explicit FileModel(Options& options)
       : file_(options.required<std::filesystem::path>("file", "a safetensors file in the job's folder")) {
     try {
-      if (!file_.empty()) load_safetensors(file_);
+      if (!file_.empty() && options.server_file("file")) load_safetensors(file_);
     } catch (const InputError& error) {
       options.reject("file", error.what());
     }
@@ -72,7 +72,9 @@ MUSTER_PLUGIN(registry) {
                                           {.only_tensors = true});
   registry.add<muster::models::FromSite>(
       "from_site", "What one site answers to the task submit_model. `{from_site: NAME}` needs no type.",
-      {.helpers = muster::models::FromSite::helpers, .only_tensors = true});
+      {.helpers = muster::models::FromSite::helpers,
+       .only_tensors = true,
+       .usual_tasks = {{std::string(muster::first_model_task), muster::ReleaseKind::own_model}}});
   registry.add<muster::models::Zeros>("zeros", "Tensors of zeros, for connection checks and benchmarks.",
                                       {.only_tensors = true});
 }

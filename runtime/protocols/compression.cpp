@@ -29,6 +29,11 @@ class CompressionAtSite final : public SiteProtocol {
     return terms_.task_data || terms_.results;
   }
 
+  std::string state_added_to(const OutgoingResult& result, const Context& context) const override {
+    const bool sparsifies = terms_.results && terms_.results->choice != proto::Packed::ALL;
+    return sparsifies && result.changes_model(context) && result.release != ReleaseKind::own_model ? feedback_key : "";
+  }
+
   void pack(OutgoingResult& result, TaskContext& context) const override {
     if (terms_.results && result.payload.kind == PayloadKind::metrics) coarsen_scores(result.payload);
     if (!result.changes_model(context)) return;

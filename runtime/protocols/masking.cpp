@@ -3,6 +3,7 @@
 #include <muster/update.hpp>
 
 #include "core/base/digest.hpp"
+#include "core/base/file.hpp"
 #include "core/tensor/payload_codec.hpp"
 #include "protocols/halves.hpp"
 #include "secure/masker.hpp"
@@ -26,6 +27,8 @@ class MaskingAtSite final : public SiteProtocol {
   /// Keeps the tensors for the steps that follow, and sends an advert of fresh keys in their place.
   void seal(const proto::Task& task, const proto::PayloadHead& head, Blob& tensors) override {
     const std::string round = fmt::format("{}-{}", task.controller(), task.round());
+    const std::filesystem::path record = std::filesystem::path("survivors") / setup_.site / round;
+    inherit(record);
     proto::PayloadHead as_sent = head;
     as_sent.clear_packed();
     masker_ = std::make_unique<secure::Masker>(
@@ -34,8 +37,10 @@ class MaskingAtSite final : public SiteProtocol {
                               .terms = *setup_.terms.secure_for(task.controller()),
                               .task = task.key(),
                               .state = task.state(),
-                              .record = setup_.folder / "survivors" / setup_.site / round,
-                              .shared_certificates = setup_.shared_certificates},
+                              .record = setup_.folder / record,
+                              .shared_certificates = setup_.shared_certificates,
+                              .counts = std::bind_front(setup_.counts, task.name()),
+                              .least_counted = setup_.least_counted(task.controller())},
         decode_payload(as_sent, tensors.lazily_joined()));
     tensors = encode_tensors(masker_->advert().tensors);
   }
@@ -56,6 +61,15 @@ class MaskingAtSite final : public SiteProtocol {
   }
 
  private:
+  /// A clone's first round may be one that was open when its origin ended, and must not be summed with other sites.
+  void inherit(const std::filesystem::path& record) const {
+    const std::filesystem::path own = setup_.folder / record;
+    if (setup_.earlier_jobs.empty() || std::filesystem::exists(own.parent_path() / "begun")) return;
+    for (const std::string& job : setup_.earlier_jobs)
+      secure::Masker::inherit(setup_.folder.parent_path() / job / record, own);
+    write_file(own.parent_path() / "begun", {});
+  }
+
   const SiteProtocolSetup setup_;
   std::unique_ptr<secure::Masker> masker_;
 };

@@ -4,6 +4,7 @@
 // half at the site, here, and a half at the server, in server_protocol.hpp. Both halves take their terms from the
 // signed job, and decide for each task whether they apply.
 
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -32,6 +33,8 @@ class SiteProtocol {
   virtual ~SiteProtocol() = default;
 
   virtual bool applies_to(int controller, ReleaseKind release) const = 0;
+  /// The key of the saved state that pack() would add to this result, after its filters. Empty if there is none.
+  virtual std::string state_added_to(const OutgoingResult& /*result*/, const Context& /*context*/) const { return {}; }
   /// Changes a result once, before the ledger and the cache keep it. It may save state in the context.
   virtual void pack(OutgoingResult& result, TaskContext& context) const = 0;
   /// Changes the encoded tensors each time that they are sent, also when they come from the cache. Throws Error.
@@ -57,6 +60,12 @@ struct SiteProtocolSetup {
   const Kit* kit = nullptr;
   /// In a simulation, one certificate speaks for many sites.
   bool shared_certificates = false;
+  /// The jobs that this one goes on from, latest first. Their folders lie beside its own.
+  std::vector<std::string> earlier_jobs;
+  /// Whether a peer in a task's sum counts toward the fewest that the site wants. Throws Error if it may not be in it.
+  std::function<bool(const std::string& task, const std::string& peer, const Identity& certified)> counts;
+  /// That number, for a controller. 0 for no demand beyond the job's threshold.
+  std::function<std::size_t(int controller)> least_counted;
 };
 
 /// The site's halves, in the order in which a result passes them.

@@ -27,11 +27,20 @@ void AttemptJournal::offer_ended(const std::string& site) {
 void AttemptJournal::answered(const Result& result) {
   if (result.ok()) ++accepted_;
   proto::RoundRecord::Site& site = sites_[result.site];
+  if (result.status == Status::sat_out) {
+    if (site.status().empty()) site.set_status(to_string(result.status));
+    return;
+  }
   // A site's entry shows its first result, unless a later one has failed.
-  if (result.ok() && !site.status().empty()) return;
+  if (result.ok() && !site.status().empty() && site.status() != to_string(Status::sat_out)) return;
   site.set_status(to_string(result.status));
   site.set_cause(result.cause);
   if (result.ok()) site.set_samples(result.payload.samples);
+}
+
+void AttemptJournal::warned(const std::string& site, const std::string& sentence) {
+  proto::RoundRecord::Site& entry = sites_[site];
+  if (entry.warnings_size() < 8 && std::ranges::count(entry.warnings(), sentence) == 0) entry.add_warnings(sentence);
 }
 
 void AttemptJournal::fell_away(const std::string& site) {

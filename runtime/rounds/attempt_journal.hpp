@@ -18,6 +18,7 @@ class AttemptJournal {
   /// The site's good result does not count after all.
   void fell_away(const std::string& site);
   void spent(const std::string& site, const proto::Spending& spending) { *sites_[site].mutable_privacy() = spending; }
+  void warned(const std::string& site, const std::string& sentence);
   void count_refusal() { ++refused_; }
   /// What a result's form on the wire has spared.
   void count_saved_bytes(std::int64_t bytes) { saved_up_ += bytes; }

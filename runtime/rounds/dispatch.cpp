@@ -15,9 +15,8 @@ class Broadcast final : public Dispatch {
       : Dispatch(std::move(start), options.timeout), options_(std::move(options)) {}
 
  private:
-  std::size_t needed() const {
-    return options_.min_responses.value_or(options_.first_come.value_or(options_.sites.size()));
-  }
+  std::size_t asked() const { return options_.first_come.value_or(options_.sites.size()); }
+  std::size_t needed() const { return quorum(options_.min_responses.value_or(asked()), asked()); }
   std::size_t still_needed() const override { return needed() - std::min(needed(), good_); }
 
   void begin(Instant now) {
@@ -40,7 +39,8 @@ class Broadcast final : public Dispatch {
     if (!std::exchange(offered_, true)) begin(now);
     const std::size_t needed = this->needed();
     const std::size_t good = good_ = outcome().results.size();
-    if (options_.first_come && good + outcome().failures.size() + awaited.size() > *options_.first_come)
+    if (options_.first_come &&
+        good + outcome().failures.size() + outcome().sat_out.size() + awaited.size() > *options_.first_come)
       forget_closed();
     if (now >= join_by_) close_window();
     if (good + awaited.size() < needed) return end(Ending::too_few_responses);
@@ -71,6 +71,10 @@ class SendToAny final : public Dispatch {
     forget_closed();
     // A failure may be that of a site that left before anyone fetched the task, and then the rest still can.
     if (!outcome().results.empty()) return end(Ending::completed);
+    const auto sat_out = [this](const std::string& site) {
+      return std::ranges::count(outcome().sat_out, site, &Result::site) > 0;
+    };
+    if (awaited.empty() && outcome().failures.empty() && std::erase_if(sites_, sat_out) > 0) offer_to_first(sites_, 1);
     if (awaited.empty()) return end(Ending::too_few_responses);
     const auto lost = [this](const std::string& site) { return offers.lost(site); };
     if (awaited.size() > 1 || !lost(*awaited.begin()) || std::ranges::all_of(sites_, lost)) return;
@@ -95,6 +99,7 @@ class SequentialDispatch final : public Dispatch {
 
  private:
   bool keeps_order() const override { return true; }
+  std::size_t needed() const { return quorum(options_.min_responses, options_.sites.size()); }
 
   void accepted(const Result& result) override {
     if (!relays_) return;
@@ -110,8 +115,7 @@ class SequentialDispatch final : public Dispatch {
     if (!awaited.empty() && !give_up(*awaited.begin(), now)) return;
     const std::size_t good = outcome().results.size();
     const bool over = next_ == options_.sites.size() || (!relays_ && good + outcome().failures.size() > 0);
-    if (good + (over ? 0 : options_.sites.size() - next_) < options_.min_responses)
-      return end(Ending::too_few_responses);
+    if (good + (over ? 0 : options_.sites.size() - next_) < needed()) return end(Ending::too_few_responses);
     if (over) return end(Ending::completed);
     offer(options_.sites[next_++]);
     fetch_by_ = after(now, options_.assignment_timeout);
@@ -120,7 +124,7 @@ class SequentialDispatch final : public Dispatch {
   }
 
   bool give_up(std::string site, Instant now) {  // NOLINT(performance-unnecessary-value-param): it outlives its entry
-    const bool dispensable = outcome().results.size() + (options_.sites.size() - next_) >= options_.min_responses;
+    const bool dispensable = outcome().results.size() + (options_.sites.size() - next_) >= needed();
     bool withdrawn = false;
     if (now >= answer_by_ || (dispensable && offers.lost(site))) {
       offers.withdraw(site);
@@ -188,6 +192,11 @@ std::vector<std::string> Dispatch::held_up_by(const std::function<bool(const std
   return lost;
 }
 
+std::size_t Dispatch::quorum(std::size_t wanted, std::size_t asked) const {
+  if (outcome_.sat_out.empty()) return wanted;
+  return std::min(wanted, std::max<std::size_t>(asked - std::min(asked, outcome_.sat_out.size()), 1));
+}
+
 void Dispatch::pass_over(const std::string& site) {
   outcome_.silent.push_back(site);
   awaited.erase(site);
@@ -195,6 +204,7 @@ void Dispatch::pass_over(const std::string& site) {
 
 void Dispatch::take(Result result) {
   if (ended_ || awaited.erase(result.site) == 0) return;
+  if (result.status == Status::sat_out) return outcome_.sat_out.push_back(std::move(result));
   if (result.ok()) accepted(result);
   (result.ok() ? outcome_.results : outcome_.failures).push_back(std::move(result));
 }
@@ -211,6 +221,7 @@ void Dispatch::end(Ending ending) {
   outcome_.ending = ending;
   if (!keeps_order()) std::ranges::sort(outcome_.results, {}, &Result::site);
   std::ranges::stable_sort(outcome_.failures, {}, &Result::site);
+  std::ranges::sort(outcome_.sat_out, {}, &Result::site);
   // Sites cut short by another's failure are not to blame, so the reason is settled before they count as silent.
   if (ending == Ending::too_few_responses) outcome_.reason = explain();
   for (const std::string& site : std::exchange(awaited, {})) {
@@ -231,6 +242,9 @@ std::string Dispatch::explain() const {
     parts.push_back(fmt::format("{} more sites failed", outcome_.failures.size() - shown));
   if (!outcome_.silent.empty() && outcome_.ending != Ending::cancelled)
     parts.push_back(fmt::format("{} did not answer {} in time", list_names(outcome_.silent), label_));
+  if (outcome_.all_sat_out() && outcome_.ending == Ending::too_few_responses)
+    parts.push_back(fmt::format("no site can answer {}; as for {}, {}", label_, outcome_.sat_out.front().site,
+                                outcome_.sat_out.front().cause));
   if (parts.empty() && !outcome_.ok()) parts.push_back(label_ + " needs more sites than it was given");
   return fmt::to_string(fmt::join(parts, "; "));
 }

@@ -65,6 +65,9 @@ class Dispatch {
   /// How many of the awaited sites must still answer.
   virtual std::size_t still_needed() const { return 1; }
 
+  /// How many results a task needs that wants so many of the `asked` sites. Those that sit it out leave the count.
+  std::size_t quorum(std::size_t wanted, std::size_t asked) const;
+
   void offer(const std::string& site);
   void offer_to_first(const std::vector<std::string>& sites, std::size_t places);
   /// Stops awaiting the sites that did not get a place.

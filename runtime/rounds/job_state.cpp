@@ -58,6 +58,21 @@ std::vector<std::string> sentences_of(const Leaves& leaves) {
   return sentences;
 }
 
+std::vector<std::string> warnings_of(const proto::Checkpoint& checkpoint) {
+  std::vector<std::string> sentences = sentences_of(checkpoint.leaves());
+  sentences.insert(sentences.end(), checkpoint.warnings().begin(), checkpoint.warnings().end());
+  return sentences;
+}
+
+bool JobState::add_warning(const std::string& sentence) {
+  constexpr int most = 30;
+  const std::string cut = sentence.substr(0, 1000);
+  if (stored.warnings_size() > most || std::ranges::count(stored.warnings(), cut) > 0) return false;
+  stored.add_warnings(
+      stored.warnings_size() < most ? cut : "there are more warnings than these; rounds.jsonl has each site's");
+  return true;
+}
+
 void JobState::keep_best(const std::string& group, const Metrics& scores) {
   const auto old =
       std::ranges::find(*stored.mutable_best(), group, [](const auto& best) { return best.group().name(); });

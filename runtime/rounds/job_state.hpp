@@ -33,6 +33,8 @@ using Leaves = google::protobuf::RepeatedPtrField<proto::Checkpoint::Leave>;
 Leaves encode_leaves(const std::map<std::string, std::string>& sentence_by_site);
 /// The first few of the sentences that say why sites have left, each once.
 std::vector<std::string> sentences_of(const Leaves& leaves);
+/// Those, and then the job's other warnings.
+std::vector<std::string> warnings_of(const proto::Checkpoint& checkpoint);
 
 /// A checkpoint as the running job holds it. An attempt at a round changes a copy, which is cheap to make.
 struct JobState {
@@ -52,6 +54,8 @@ struct JobState {
 
   /// Notes the model and the sites' states, as they are now, as the best of `group`.
   void keep_best(const std::string& group, const Metrics& scores);
+  /// Returns false if it has that sentence already, or too many others.
+  bool add_warning(const std::string& sentence);
 };
 
 }  // namespace muster

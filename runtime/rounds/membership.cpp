@@ -32,7 +32,8 @@ Membership::Roll Membership::call_roll(const Members* committed) {
   if (!preparing.empty() && (committed == nullptr || !shortfall.empty()))
     return {.waiting = "waiting for " + list_names(preparing) + " to prepare the job"};
   if (!shortfall.empty() && attendance.left.empty()) return {.waiting = "waiting for " + shortfall};
-  if (!shortfall.empty()) throw Error(fmt::to_string(fmt::join(sentences_of(encode_leaves(attendance.left)), "; ")));
+  if (!shortfall.empty())
+    throw SitesDeclined(fmt::to_string(fmt::join(sentences_of(encode_leaves(attendance.left)), "; ")));
 
   std::vector<std::string> added;
   for (const std::string& site : names)

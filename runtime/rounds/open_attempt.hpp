@@ -26,6 +26,11 @@ struct OpenAttempt {
     return std::ranges::any_of(protocols, [&](const auto& protocol) { return protocol->is_step(task); });
   }
 
+  /// See Round::warn.
+  void warn(const std::string& sentence) {
+    if (state.add_warning(sentence)) host.components.log().warning("{}", sentence);
+  }
+
   const RoundHost& host;
   JobProgress& progress;
   TasksInFlight& in_flight;

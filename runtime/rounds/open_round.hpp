@@ -41,6 +41,7 @@ class OpenRound final : public Round {
   void keep_best(const std::string& group, const Metrics& metrics) override;
   std::optional<Metrics> best(const std::string& group) const override;
   void save_file(const std::string& path, Bytes contents) override;
+  void warn(const std::string& sentence) override { attempt_.warn(sentence); }
   void finish_early() override { finishes_early_ = true; }
 
  private:

@@ -21,7 +21,7 @@ Result ResultIntake::admit(const Arrival& arrival, TaskContext& context) {
   Result result{.site = assignment.site, .status = static_cast<Status>(message.status()), .cause = message.cause()};
   Status step = Status::refused;
   try {
-    if (message.status() > static_cast<std::uint32_t>(Status::refused)) throw Error("its status is unknown");
+    if (message.status() > static_cast<std::uint32_t>(Status::sat_out)) throw Error("its status is unknown");
     result.properties = context.scope.peer = decode_entries(message.peer().properties());
     if (result.ok()) result.payload = examine(arrival, context, step);
   } catch (const FatalError&) {
@@ -34,7 +34,11 @@ Result ResultIntake::admit(const Arrival& arrival, TaskContext& context) {
     attempt_.host.broker.notify(assignment.agent, describe_failure(result, label));
   }
   result.payload.cookies = assignment.task->data.cookies;
-  if (!result.ok()) attempt_.host.components.log().warning("{}", describe_failure(result, label));
+  if (result.status == Status::sat_out)
+    warn(result.site, fmt::format("sits out the task \"{}\": {}", assignment.task->info.name, result.cause));
+  else if (!result.ok())
+    attempt_.host.components.log().warning("{}", describe_failure(result, label));
+  if (!message.note().empty()) warn(result.site, message.note());
   attempt_.journal.answered(result);
 
   // Of two tasks open at a site at once, one that saved nothing must not undo what the other saved.
@@ -42,6 +46,12 @@ Result ResultIntake::admit(const Arrival& arrival, TaskContext& context) {
   if (result.ok() && message.state() != assignment.state && member != attempt_.state.members.end())
     member->second = message.state();
   return result;
+}
+
+void ResultIntake::warn(const std::string& site, const std::string& predicate) {
+  const std::string sentence = fmt::format("{} {:.1000}", site, predicate);
+  attempt_.journal.warned(site, sentence);
+  attempt_.warn(sentence);
 }
 
 IncomingResult ResultIntake::decode(const Arrival& arrival) {
@@ -102,6 +112,7 @@ void ResultIntake::take_edge_rounds(const Arrival& arrival) {
     for (const auto& group : attempt.metrics()) checked_group(group.name());
     for (const auto& site : attempt.sites()) {
       decode_entries(site.notes());
+      for (const std::string& sentence : site.warnings()) attempt_.warn(sentence);
       for (const auto& group : site.metrics()) checked_group(group.name());
     }
   }

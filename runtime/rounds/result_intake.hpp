@@ -18,6 +18,8 @@ class ResultIntake {
   void complete(std::vector<Result>& results, const AskStep& ask);
 
  private:
+  /// Notes, in the round's record and the job's status, what the site has held back.
+  void warn(const std::string& site, const std::string& predicate);
   /// Throws, with `step` set to the status that the failure gets.
   Payload examine(const Arrival& arrival, TaskContext& context, Status& step);
   IncomingResult decode(const Arrival& arrival);

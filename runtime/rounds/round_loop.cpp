@@ -93,6 +93,9 @@ Attempt RoundLoop::attempt(Controller& controller, const TaskInfo& round, Member
   } catch (const RoundFailed& failure) {
     record.set_reason(failure.what());
     made.skips = dynamic_cast<const RoundSkipped*>(&failure) != nullptr;
+  } catch (const SitesDeclined& declined) {
+    record.set_reason(declined.what());
+    made.fatal = made.declined = true;
   } catch (const RoundCancelled&) {
     in_flight_.end_attempt(false);
     throw;
@@ -128,6 +131,7 @@ void RoundLoop::handle_failure(Attempt& attempt, const RoundPolicy& policy) {
   *progress_.committed.stored.mutable_privacy() = attempt.next.stored.privacy();
   if (attempt.fatal) {
     committer_.record_failure(record);
+    if (attempt.declined) throw SitesDeclined(record.reason());
     throw Error(record.reason());
   }
   host_.components.log().warning("attempt {} at round {} failed: {}", record.attempt(), record.round(),

@@ -21,6 +21,8 @@ struct Attempt {
   bool skips = false;
   /// No attempt at any round can succeed.
   bool fatal = false;
+  /// It is fatal because the sites will not take part.
+  bool declined = false;
 };
 
 /// Where the loop's rounds go: at a server into the store, and at an edge into memory. What these throw ends the loop.

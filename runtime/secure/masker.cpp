@@ -40,6 +40,27 @@ Masker::Masker(Setup setup, Payload result) : setup_(std::move(setup)), result_(
   advert_.set_signature(setup_.kit.sign(for_advert + advert_.advert()));
 }
 
+void Masker::inherit(const std::filesystem::path& earlier, const std::filesystem::path& record) {
+  for (const char* ending : {".cohort", ""}) {
+    const std::string from = earlier.string() + ending;
+    const std::string to = record.string() + ending;
+    if (!std::filesystem::exists(from) || std::filesystem::exists(to)) continue;
+    // A clone from an earlier round starts from no state, which is no second result from the same job.
+    std::string text = read_text(from);
+    if (const std::size_t state = text.find("\nstate "); *ending != '\0' && state != std::string::npos)
+      text.resize(state);
+    write_file(to, text);
+  }
+}
+
+template <class Sites>
+void Masker::require_counted(const Sites& sites, const char* what) const {
+  const auto count = std::ranges::count_if(sites, [this](const std::string& site) { return counted_.contains(site); });
+  if (std::cmp_less(count, setup_.least_counted))
+    throw Error(fmt::format("only {} of the {} count for it, and its policy.require_secure_aggregation asks for {}",
+                            count, what, setup_.least_counted));
+}
+
 Payload Masker::answer(std::string_view task, const Payload& data) {
   // A step that fails is the last.
   if (task != std::exchange(next_, {})) throw Error(fmt::format("{} is out of turn", task));
@@ -77,12 +98,23 @@ proto::BySite Masker::share(const proto::Adverts& adverts) {
     const Identity signer = setup_.kit.verify(one.certificate(), for_advert + one.advert(), one.signature());
     if (signer.role != Role::site || (signer.name != peer && !setup_.shared_certificates))
       throw Error(fmt::format("the keys of {} are signed by {}", peer, signer.name));
+    // An update that stands for no samples weighs nothing in the sum, and so hides nothing.
+    const bool weighs = result_.kind == PayloadKind::custom || cohort.adverts[place].samples() > 0;
+    if (peer == setup_.site || ((!setup_.counts || setup_.counts(peer, signer)) && weighs)) counted_.insert(peer);
     certificates_.push_back(one.certificate());
     if (peer == setup_.site)
       shares_[peer] = of_own[place] + of_key[place];
     else
       (*envelopes.mutable_entries())[peer] = seal(envelope_key(setup_.site, peer), of_own[place] + of_key[place]);
     ++place;
+  }
+  require_counted(counted_, "sites in the sum");
+  if (setup_.least_counted > 0 && size - counted_.size() >= cohort.terms.threshold)
+    throw Error("the sites in the sum that do not count for it would hold enough shares to unmask it");
+  // The threshold alone would let the peers finish a sum in which too few that count are left.
+  if (cohort.terms.threshold < setup_.least_counted + size - counted_.size() && setup_.least_counted > 0) {
+    veto_secret_ = new_secret();
+    (*envelopes.mutable_entries())[veto];
   }
   return envelopes;
 }
@@ -107,6 +139,7 @@ void Masker::record_cohort() const {
 Payload Masker::mask(const proto::BySite& envelopes) {
   std::vector<Mask> masks;
   masks.push_back(cohort_->own_mask(own_secret_, false));
+  if (!veto_secret_.empty()) masks.push_back(cohort_->own_mask(veto_secret_, false));
   for (const auto& [peer, sealed] : envelopes.entries()) {
     const std::string shares = unseal(envelope_key(peer, setup_.site), sealed);
     if (shares.size() != 2 * share_bytes || !shares_.emplace(peer, shares).second)
@@ -114,6 +147,7 @@ Payload Masker::mask(const proto::BySite& envelopes) {
     masks.push_back(cohort_->pair_mask(mask_keys_, setup_.site, peer, false));
   }
   require_threshold(shares_.size(), *cohort_, "sites that have dealt shares");
+  require_counted(std::views::keys(shares_), "sites that have dealt shares");
   record_cohort();
   return {.kind = PayloadKind::custom,
           .tensors = encode(std::exchange(result_, {}), *cohort_, cohort_->place_of(setup_.site), masks)};
@@ -124,6 +158,7 @@ proto::BySite Masker::confirm(const proto::BySite& list) {
   if (!survivors_.contains(setup_.site) || !std::ranges::includes(std::views::keys(shares_), survivors_))
     throw Error("the list of survivors lacks this site, or has one that dealt it no shares");
   require_threshold(survivors_.size(), *cohort_, "survivors");
+  require_counted(survivors_, "survivors");
   // Two sums that differ by one site would reveal that site.
   const std::string names = fmt::format("{}\n", fmt::join(survivors_, "\n"));
   if (!std::filesystem::exists(setup_.record))
@@ -150,6 +185,7 @@ proto::BySite Masker::reveal(const proto::BySite& signatures) const {
   proto::BySite revealed;
   for (const auto& [site, shares] : shares_)
     (*revealed.mutable_entries())[site] = shares.substr(survivors_.contains(site) ? 0 : share_bytes, share_bytes);
+  if (!veto_secret_.empty()) (*revealed.mutable_entries())[veto] = veto_secret_;
   return revealed;
 }
 

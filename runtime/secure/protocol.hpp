@@ -27,6 +27,11 @@ inline bool is_step(std::string_view task) {
   return task == step::shares || task == step::masked || task == step::confirm || task == step::reveal;
 }
 
+/// A site that counts only some of its peers adds one more mask, whose secret it shares with nobody. It announces that
+/// with an entry of this name beside its shares, and gives the secret under the same name in the last step, if it
+/// accepts the survivors. No site can have this name.
+inline constexpr const char* veto = "(veto)";
+
 /// How a site begins its refusal of a second list.
 inline constexpr std::string_view other_list = "it has taken part in another sum in this round";
 

@@ -57,6 +57,12 @@ class Unmasker {
         exchange(step::reveal, signatures, sites_of(confirmed), [&](const std::string&) { return Names(dealers); });
 
     std::vector<Mask> masks = recover_masks(revealed, dealers, survivors);
+    for (const std::string& site : survivors) {
+      if (!dealt.at(site).entries().contains(veto)) continue;
+      if (!revealed.contains(site) || !revealed.at(site).entries().contains(veto))
+        throw Error(site + " counts only some sites as its peers, and has not agreed to this sum");
+      masks.push_back(cohort_.own_mask(revealed.at(site).entries().at(veto), true));
+    }
     return {survivors, decode(masked, kind, cohort_, masks)};
   }
 

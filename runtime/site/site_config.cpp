@@ -44,6 +44,9 @@ SiteConfig SiteConfig::load(const std::filesystem::path& file) {
   config.own.data_filters = read_entries(policy, "task_data_filters", ComponentKind::filter, source);
   config.own.result_filters = read_entries(policy, "task_result_filters", ComponentKind::filter, source);
   reader.finish();
+  for (auto* filters : {&config.own.data_filters, &config.own.result_filters})
+    for (ComponentEntry& filter : *filters) filter.imposed = true;
+  for (const ComponentEntry& filter : config.own.result_filters) config.policy.imposed_filters.push_back(filter.digest);
   // A budget under a misspelt name would protect nothing.
   const auto datasets = std::views::transform(config.own.datasets, &ComponentEntry::id);
   for (const auto& [name, budget] : config.policy.privacy_budget)
@@ -73,12 +76,24 @@ void SiteConfig::check_origin(const Identity& signer, const JobCode& job_code) c
     throw PolicyRefusal(objection);
 }
 
+HostSetup SiteConfig::host_for(const JobSpec& job, const std::string& id, const std::string& site) const {
+  HostSetup setup{.job = job.info(id),
+                  .seed = job.seed,
+                  .site = site,
+                  .model = job.model,
+                  .components = around(job.site),
+                  .resources = resources,
+                  .min_count = policy.min_count,
+                  .terms = &job.terms};
+  if (setup.model) setup.model->at_site = true;
+  return setup;
+}
+
 SideSpec SiteConfig::around(SideSpec job) const {
   for (auto* entries : {&job.actors, &job.data_filters, &job.result_filters, &job.handlers, &job.shared})
     for (ComponentEntry& entry : *entries) entry.types = &policy.components;
   job.datasets = own.datasets;
-  std::erase_if(job.datasets,
-                [this](const ComponentEntry& entry) { return !matches_any(policy.datasets, entry.id()); });
+  std::erase_if(job.datasets, [this](const ComponentEntry& entry) { return !policy.allows_dataset(entry.id()); });
   job.handlers.insert(job.handlers.begin(), own.handlers.begin(), own.handlers.end());
   job.data_filters.insert(job.data_filters.begin(), own.data_filters.begin(), own.data_filters.end());
   job.result_filters.insert(job.result_filters.end(), own.result_filters.begin(), own.result_filters.end());

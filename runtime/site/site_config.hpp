@@ -6,6 +6,7 @@
 
 #include "core/base/log.hpp"
 #include "core/job/code_policy.hpp"
+#include "core/job/component_host.hpp"
 #include "core/job/job_spec.hpp"
 #include "site/site_policy.hpp"
 #include "wire/socket.hpp"
@@ -33,6 +34,8 @@ struct SiteConfig {
   /// The job's site components together with the site's own, whose filters sit nearest the wire, and with the
   /// datasets that the policy allows. They point into this object.
   SideSpec around(SideSpec job) const;
+  /// The run of the job with this id at `site`. It points into this object and into `job`.
+  HostSetup host_for(const JobSpec& job, const std::string& id, const std::string& site) const;
   /// Throws PolicyRefusal unless the site takes a job from this signer, with this code.
   void check_origin(const Identity& signer, const JobCode& job_code) const;
 };

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <muster/controller.hpp>
+#include <muster/privacy.hpp>
 #include <muster/text.hpp>
 
 namespace muster {
@@ -12,17 +14,17 @@ void require(const SitePolicy::Names& allowed, const std::string& name, const ch
     throw PolicyRefusal(fmt::format("{} \"{:.200}\" is not in policy.{} of site.yml", what, name, key));
 }
 
-}  // namespace
-
-proto::Report leave_for_error(const std::string& site) {
-  try {
-    throw;
-  } catch (const PolicyRefusal& refusal) {
-    return leave_report(site, refusal.what(), true);
-  } catch (...) {
-    return leave_report(site, current_error());
-  }
+std::optional<MaskDemand> read_mask_demand(Options& policy) {
+  const char* key = "require_secure_aggregation";
+  const char* help = "no update leaves unmasked";
+  if (!policy.is_mapping(key)) return policy.get(key, false, help) ? std::optional(MaskDemand()) : std::nullopt;
+  Options& entry = policy.section(key, help);
+  return MaskDemand{entry.optional<std::size_t>("threshold", "the fewest sites in a sum",
+                                                {.min = 2, .max = SecureAggregation::max_sites}),
+                    entry.get<SitePolicy::Names>("peers", {"*"}, "the sites or organisations that count toward it")};
 }
+
+}  // namespace
 
 SitePolicy SitePolicy::read(Options& policy) {
   SitePolicy read;
@@ -37,18 +39,21 @@ SitePolicy SitePolicy::read(Options& policy) {
       levels.begin());
   read.share_logs = policy.get("share_logs", read.share_logs, "sends what components and scripts write to the log");
   read.share_points = policy.get("share_points", read.share_points, "sends the points that they report as they train");
-  read.require_secure_aggregation = policy.get("require_secure_aggregation", false, "no update leaves unmasked");
+  read.share_metrics = policy.get("share_metrics", read.share_metrics, "sends losses and the scores of models");
+  read.min_count =
+      policy.get("min_count", read.min_count, "the fewest rows that a figure may come from", {.min = 1, .max = 1e9});
+  read.require_secure_aggregation = read_mask_demand(policy);
   for (const auto& [dataset, entry] :
        policy.named_sections("privacy_budget", "what all jobs together may spend, by dataset"))
     read.privacy_budget[dataset] = {
         entry->required<double>("epsilon", "the most that may be spent", at_least(0)),
-        entry->get("delta", 1e-5, "the chance that epsilon does not hold", {.min = 1e-30, .max = 0.5})};
+        entry->get("delta", 1e-5, "the chance that epsilon does not hold", {.min = least_delta, .max = 0.5})};
   return read;
 }
 
-void SitePolicy::check_signer(const Identity& signer) const {
-  require(submitters, signer.name, "its submitter", "submitters");
-  require(orgs, signer.org, "its submitter's organisation", "orgs");
+void SitePolicy::check_signer(const Identity& signer, const std::string& role) const {
+  require(submitters, signer.name, role.c_str(), "submitters");
+  require(orgs, signer.org, (role + "'s organisation").c_str(), "orgs");
 }
 
 void SitePolicy::check_job(const JobSpec& job, const std::string& site) const {
@@ -69,6 +74,21 @@ void SitePolicy::check_task(const std::string& task) const { require(tasks, task
 
 void SitePolicy::check_dataset(const std::string& dataset) const {
   require(datasets, dataset, "the dataset", "datasets");
+  if (!allows_dataset(dataset))
+    throw PolicyRefusal(fmt::format("the dataset \"{}\" has a privacy budget of 0, so no job may read it", dataset));
+}
+
+bool SitePolicy::allows_dataset(const std::string& dataset) const {
+  const auto budget = privacy_budget.find(dataset);
+  return matches_any(datasets, dataset) && (budget == privacy_budget.end() || budget->second.epsilon > 0);
+}
+
+SitePolicy::Names SitePolicy::demands(const Names& of_datasets) const {
+  Names words = imposed_filters;
+  if (require_secure_aggregation) words.emplace_back("masks");
+  for (const std::string& dataset : of_datasets)
+    if (privacy_budget.contains(dataset)) words.push_back("budget " + dataset);
+  return words;
 }
 
 std::string SitePolicy::shared(const std::string& cause) const {

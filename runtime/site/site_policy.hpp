@@ -15,16 +15,20 @@ class PolicyRefusal : public FatalError {
   using FatalError::FatalError;
 };
 
-/// Says that `site` leaves the job because of the exception being handled. An empty name stands for all of the
-/// sender's.
-proto::Report leave_for_error(const std::string& site);
-
 struct Budget {
   double epsilon;
   double delta;
 };
 /// By dataset.
 using Budgets = std::map<std::string, Budget>;
+
+/// `require_secure_aggregation`.
+struct MaskDemand {
+  /// The fewest sites that count in a sum, this one included. By default, the job's threshold.
+  std::optional<std::size_t> threshold;
+  /// The sites, or their organisations, that count.
+  std::vector<std::string> peers{"*"};
+};
 
 enum class ErrorSharing { cause, none, full };
 
@@ -40,18 +44,26 @@ struct SitePolicy {
   ErrorSharing share_errors = ErrorSharing::cause;
   bool share_logs = false;
   bool share_points = true;
-  bool require_secure_aggregation = false;
+  bool share_metrics = true;
+  std::size_t min_count = 5;
+  std::optional<MaskDemand> require_secure_aggregation;
   Budgets privacy_budget;
+  /// The digests of the entries of `task_result_filters`.
+  Names imposed_filters;
 
   static SitePolicy read(Options& policy);
 
   // These throw PolicyRefusal.
-  void check_signer(const Identity& signer) const;
+  /// `role` names the signer in the refusal.
+  void check_signer(const Identity& signer, const std::string& role = "its submitter") const;
   /// What can be told from job.yml. The rest is checked as the job runs.
   void check_job(const JobSpec& job, const std::string& site) const;
   void check_task(const std::string& task) const;
   void check_dataset(const std::string& dataset) const;
 
+  bool allows_dataset(const std::string& dataset) const;
+  /// A word for each protection that it asks of what is made from these datasets: its filters, masks and budgets.
+  Names demands(const Names& of_datasets) const;
   /// What the server may be told of a failure.
   std::string shared(const std::string& cause) const;
 };

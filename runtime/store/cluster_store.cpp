@@ -18,6 +18,9 @@ constexpr const char* cluster_schema = R"(
   CREATE TABLE servers (name TEXT PRIMARY KEY, state BIGINT NOT NULL, seen TIMESTAMPTZ NOT NULL, record BYTEA NOT NULL);
 )";
 
+/// Servers that start together must not all make or change the tables. Any number would do.
+constexpr const char* one_at_a_time = "SELECT pg_advisory_xact_lock(120351215347058)";
+
 std::int64_t integer(const SqlValue& value) { return std::get<std::int64_t>(value); }
 
 }  // namespace
@@ -29,8 +32,7 @@ std::unique_ptr<Sql> ClusterStore::connect() const {
                  SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off')");
   const fs::path mark = address_.blobs / "cluster";
   if (sql->number("SELECT count(to_regclass('cluster'))") == 0) {
-    // Servers that start together must not all make the tables. Any number would do.
-    sql->script("BEGIN; SELECT pg_advisory_xact_lock(120351215347058)");
+    sql->script(fmt::format("BEGIN; {}", one_at_a_time));
     if (sql->number("SELECT count(*) FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'cluster'") ==
         0) {
       if (fs::exists(address_.blobs / "jobs"))
@@ -52,6 +54,9 @@ std::unique_ptr<Sql> ClusterStore::connect() const {
   if (!project_.empty() && std::get<std::string>(cluster[2]) != project_ &&
       sql->run("UPDATE cluster SET project = $1 WHERE project IN ('', $1) RETURNING version", {project_}).empty())
     throw InputError(sql->name() + " belongs to a project with another authority");
+  if (integer(cluster[0]) == 1)
+    sql->script(fmt::format("BEGIN; {}; {} UPDATE cluster SET version = {}; COMMIT", one_at_a_time,
+                            store_migration("BYTEA"), schema_version));
   return sql;
 }
 
@@ -128,7 +133,10 @@ std::size_t ClusterStore::import_workspace(const fs::path& workspace) {
     throw InputError(fmt::format("{} is not a server's workspace: it has no muster.db", workspace.string()));
   const File lock = File::lock(workspace, "server");
   const std::unique_ptr<Sql> from = connect_sqlite(workspace / "muster.db");
-  check_schema_version(*from, from->number("PRAGMA user_version"));
+  const std::int64_t version = from->number("PRAGMA user_version");
+  check_schema_version(*from, version);
+  // The workspace stays as it is, so a table that its version lacks is stood in for.
+  if (version == 1) from->script("CREATE TEMP TABLE revocations (position, id, record)");
   const std::unique_ptr<Sql> to = connect();
   const auto require_unused = [&] {
     if (to->number("SELECT count(*) FROM jobs") > 0)

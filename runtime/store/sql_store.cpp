@@ -13,6 +13,9 @@ namespace {
 
 constexpr const char* put_participant_sql =
     "INSERT INTO participants VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET record = excluded.record";
+constexpr const char* add_revocation_sql =
+    "INSERT INTO revocations VALUES ((SELECT coalesce(max(position), 0) + 1 FROM revocations), $1, $2) ON CONFLICT "
+    "(id) DO NOTHING";
 constexpr const char* add_checkpoint_sql = "INSERT INTO checkpoints VALUES ($1, $2, $3)";
 constexpr const char* add_attempt_sql = "INSERT INTO attempts VALUES ($1, $2, $3)";
 
@@ -93,6 +96,18 @@ class SqlStore final : public Store {
 
   std::vector<proto::Participant> participants() override {
     return records<proto::Participant>("SELECT record FROM participants", {});
+  }
+
+  void add_revocation(const std::string& id, const std::string& record) override {
+    write([&] { run(add_revocation_sql, {id, SqlBytes{record}}); });
+  }
+
+  std::vector<std::string> revocations() override {
+    const std::scoped_lock lock(mutex_);
+    std::vector<std::string> found;
+    for (const SqlRow& row : run("SELECT record FROM revocations ORDER BY position"))
+      found.push_back(std::get<SqlBytes>(row.at(0)).bytes);
+    return found;
   }
 
   bool lost() const override { return lost_; }
@@ -180,7 +195,15 @@ std::string store_schema(std::string_view bytes_type) {
     CREATE TABLE attempts (job TEXT NOT NULL, position BIGINT NOT NULL, record {0} NOT NULL, PRIMARY KEY (job, position));
     CREATE TABLE participants (name TEXT PRIMARY KEY, record {0} NOT NULL);
   )",
-                     bytes_type);
+                     bytes_type) +
+         store_migration(bytes_type);
+}
+
+std::string store_migration(std::string_view bytes_type) {
+  return fmt::format(
+      "CREATE TABLE IF NOT EXISTS revocations (position BIGINT PRIMARY KEY, id TEXT NOT NULL UNIQUE, record {} NOT "
+      "NULL);",
+      bytes_type);
 }
 
 void check_schema_version(const Sql& sql, std::int64_t found) {
@@ -203,6 +226,8 @@ std::unique_ptr<Store> open_sqlite_store(const std::filesystem::path& file) {
         fmt::format("BEGIN; CREATE TABLE epoch (number INTEGER NOT NULL); INSERT INTO epoch VALUES (0); {} PRAGMA "
                     "user_version = {}; COMMIT",
                     store_schema("BLOB"), schema_version));
+  if (found == 1)
+    sql->script(fmt::format("BEGIN; {} PRAGMA user_version = {}; COMMIT", store_migration("BLOB"), schema_version));
   const std::int64_t epoch = sql->number("UPDATE epoch SET number = number + 1 RETURNING number");
   return open_sql_store(std::move(sql), {epoch});
 }
@@ -212,7 +237,8 @@ void copy_store(Sql& from, Sql& to) {
       std::pair{"SELECT * FROM jobs LIMIT 100 OFFSET $1", "INSERT INTO jobs VALUES ($1, $2, $3, $4)"},
       std::pair{"SELECT * FROM checkpoints LIMIT 100 OFFSET $1", add_checkpoint_sql},
       std::pair{"SELECT * FROM attempts LIMIT 100 OFFSET $1", add_attempt_sql},
-      std::pair{"SELECT * FROM participants LIMIT 100 OFFSET $1", put_participant_sql}};
+      std::pair{"SELECT * FROM participants LIMIT 100 OFFSET $1", put_participant_sql},
+      std::pair{"SELECT id, record FROM revocations ORDER BY position LIMIT 100 OFFSET $1", add_revocation_sql}};
   for (const auto& [select, insert] : tables)
     for (std::int64_t done = 0;; done += 100) {
       const std::vector<SqlRow> rows = from.run(select, {done});

@@ -8,10 +8,12 @@
 namespace muster {
 
 /// Of the tables, in either database.
-inline constexpr std::int64_t schema_version = 1;
+inline constexpr std::int64_t schema_version = 2;
 
 /// The statements that make a Store's tables, given the database's name for a column of bytes.
 std::string store_schema(std::string_view bytes_type);
+/// Those that bring the tables from version 1 to version 2.
+std::string store_migration(std::string_view bytes_type);
 /// Throws InputError if `found` is later than this Muster's.
 void check_schema_version(const Sql& sql, std::int64_t found);
 

@@ -43,6 +43,10 @@ class Store {
   /// Adds it, or replaces the one of that name.
   virtual void put_participant(const proto::Participant& participant) = 0;
   virtual std::vector<proto::Participant> participants() = 0;
+  /// Adds a signed revocation, unless it has the one with this id.
+  virtual void add_revocation(const std::string& id, const std::string& record) = 0;
+  /// In the order in which they were added.
+  virtual std::vector<std::string> revocations() = 0;
 
   /// Whether its epoch is over, so that every call fails.
   virtual bool lost() const = 0;

@@ -45,6 +45,7 @@ void apply_retune(OpenedBundle& opened, const proto::Bundle& signed_retune) {
   if (!retune.ParseFromString(signed_retune.manifest()) || retune.job() != opened.id ||
       retune.number() != ++opened.retunes)
     throw InputError("the retune is not the next one of this job; if another came first, try again");
+  opened.retuners.push_back({.assignments = {retune.overrides().begin(), retune.overrides().end()}});
   for (const std::string& assignment : retune.overrides()) {
     check_retune_form(assignment);
     opened.overrides.push_back(assignment);
@@ -111,12 +112,13 @@ FileSet read_job_folder(const fs::path& folder) {
 JobCode code_in(const proto::FileList& files) {
   JobCode code;
   std::string digests;
+  if (std::ranges::none_of(files.files(), is_code, &proto::FileEntry::path)) return code;
   for (const proto::FileEntry& file : files.files()) {
-    if (!is_code(file.path())) continue;
+    if (!is_code(file.path()) && (file.path() == "job.yml" || file.path().ends_with(".safetensors"))) continue;
     code.files.push_back(file.path());
     digests += digest_of({file.path(), file.sha256()});
   }
-  if (!digests.empty()) code.digest = sha256(digests);
+  code.digest = sha256(digests);
   return code;
 }
 
@@ -177,6 +179,10 @@ OpenedBundle read_bundle(const proto::Bundle& bundle) {
   if (!std::ranges::all_of(opened.origin.line(), is_job_id))
     throw InputError("the job's manifest continues what is no job");
   for (const proto::Bundle& retune : bundle.retunes()) apply_retune(opened, retune);
+  opened.withheld = {bundle.withheld().begin(), bundle.withheld().end()};
+  for (const std::string& path : opened.withheld)
+    if (path == "job.yml" || path.empty() || is_code(path))
+      throw InputError(fmt::format("the job comes without its file {:.200}", path));
   return opened;
 }
 
@@ -186,8 +192,8 @@ OpenedBundle verify_bundle(const Kit& kit, const proto::Bundle& bundle, int know
     throw InputError(fmt::format("the job is signed by {}, who may not submit jobs", signer.name));
   OpenedBundle opened = read_bundle(bundle);
   opened.signer = signer;
-  for (const proto::Bundle& retune : bundle.retunes()) {
-    const Identity& retuner = opened.retuners.emplace_back(verify(kit, for_retune, retune, --known > 0));
+  for (std::size_t place = 0; const proto::Bundle& retune : bundle.retunes()) {
+    const Identity& retuner = opened.retuners[place++].signer = verify(kit, for_retune, retune, --known > 0);
     if (!may_control(retuner, signer))
       throw InputError(
           fmt::format("a retune is signed by {}, who may not control a job of {}", retuner.name, signer.name));
@@ -195,9 +201,29 @@ OpenedBundle verify_bundle(const Kit& kit, const proto::Bundle& bundle, int know
   return opened;
 }
 
+proto::FileList OpenedBundle::sent_files() const {
+  proto::FileList sent;
+  for (const proto::FileEntry& file : files.files())
+    if (!withheld.contains(file.path())) *sent.add_files() = file;
+  return sent;
+}
+
+Outgoing without_files(proto::Bundle bundle, const Bytes& contents, const std::set<std::string>& withheld) {
+  const OpenedBundle opened = read_bundle(bundle);
+  Blob sent;
+  for (std::size_t offset = 0; const proto::FileEntry& file : opened.files.files()) {
+    if (withheld.contains(file.path()) && !is_code(file.path()))
+      bundle.add_withheld(file.path());
+    else
+      sent.append(contents.slice(offset, file.size()));
+    offset += file.size();
+  }
+  return {bundle.SerializeAsString(), sent};
+}
+
 Bytes receive_files(const OpenedBundle& bundle, Incoming& message, const fs::path& folder) {
   std::size_t size = 0;
-  for (const auto& file : bundle.files.files()) size += file.size();
+  for (const auto& file : bundle.files.files()) size += bundle.withheld.contains(file.path()) ? 0 : file.size();
   if (size != message.remaining())
     throw InputError(fmt::format("the job's manifest lists {} bytes, but {} were sent", size, message.remaining()));
   return message.to_file(folder);

@@ -4,6 +4,7 @@
 // the manifest, so one signature can stand for only one job, and whoever has the id can tell if the job was changed.
 
 #include <filesystem>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ namespace muster {
 /// The files of a job folder, but for hidden ones, build folders and result folders, with their digests. Throws
 /// InputError past the limits.
 FileSet read_job_folder(const std::filesystem::path& folder);
+/// Code can load or run any file beside it, so with any code all files count but job.yml and safetensors.
 JobCode code_in(const proto::FileList& files);
 
 /// The job, and its committed round, that another goes on from.
@@ -44,8 +46,17 @@ struct OpenedBundle {
   std::vector<std::string> retuned;
   int retunes = 0;
   Origin origin;
-  /// Who signed each retune.
-  std::vector<Identity> retuners;
+  struct Retuner {
+    Identity signer;
+    std::vector<std::string> assignments;
+  };
+  /// One for each retune. The signers are known only once the bundle is verified.
+  std::vector<Retuner> retuners;
+  /// The paths of the files whose contents the server has kept to itself.
+  std::set<std::string> withheld;
+
+  /// The rest of the files, whose contents come with the bundle.
+  proto::FileList sent_files() const;
 };
 
 /// Drops all but its first `count` retunes.
@@ -58,6 +69,9 @@ OpenedBundle read_bundle(const proto::Bundle& bundle);
 OpenedBundle verify_bundle(const Kit& kit, const proto::Bundle& bundle, int known = 0);
 /// The bundle's files, end to end, in a nameless file in `folder`. Throws InputError unless their sizes add up.
 Bytes receive_files(const OpenedBundle& bundle, Incoming& message, const std::filesystem::path& folder);
+
+/// The bundle and its files' `contents` as a site gets them: without the files at these paths.
+Outgoing without_files(proto::Bundle bundle, const Bytes& contents, const std::set<std::string>& withheld);
 
 /// Whether `text` has the form of a job's id, and so is safe in a path.
 bool is_job_id(const std::string& text);

@@ -16,7 +16,9 @@ std::shared_ptr<Credentials> parse(const std::string& pem, const std::string& or
 }  // namespace
 
 Keyring::Keyring(const Kit& kit)
-    : files_{.folder = kit.folder}, authority_(openssl::load_certificate(kit.authority_file())) {}
+    : files_{.folder = kit.folder},
+      authority_(openssl::load_certificate(kit.authority_file())),
+      revocations_(*authority_, kit.folder) {}
 
 std::shared_ptr<const Credentials> Keyring::read_own() const {
   const auto own = parse(read_text(files_.certificate_file()), files_.certificate_file());
@@ -55,17 +57,7 @@ std::shared_ptr<const Credentials> Keyring::vouch_for(const std::string& certifi
   if (const std::scoped_lock lock(mutex_); vouched_.contains(certificate_pem)) return vouched_[certificate_pem];
   if (certificate_pem.size() > 65536) throw Error("a certificate is too large to be this project's");
   const auto other = parse(certificate_pem, "the certificate");
-  const openssl::Owned<X509_STORE, X509_STORE_free> trusted(X509_STORE_new());
-  const openssl::Owned<X509_STORE_CTX, X509_STORE_CTX_free> chain(X509_STORE_CTX_new());
-  openssl::check(X509_STORE_add_cert(trusted.get(), authority_.get()) == 1 &&
-                     X509_STORE_set_flags(trusted.get(), X509_V_FLAG_NO_CHECK_TIME) == 1 &&
-                     X509_STORE_CTX_init(chain.get(), trusted.get(), other->certificate.get(), nullptr) == 1,
-                 "check a certificate");
-  if (X509_verify_cert(chain.get()) != 1) {
-    openssl::take_error();
-    throw Error(fmt::format("the certificate of {} is not valid for this project: {}", other->identity.name,
-                            X509_verify_cert_error_string(X509_STORE_CTX_get_error(chain.get()))));
-  }
+  openssl::require_issued_by(*authority_, *other->certificate);
   const std::scoped_lock lock(mutex_);
   if (vouched_.size() == max_vouched) vouched_.clear();
   return vouched_[certificate_pem] = other;

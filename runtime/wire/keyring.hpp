@@ -6,6 +6,7 @@
 #include "core/base/clock.hpp"
 #include "core/base/log.hpp"
 #include "wire/openssl.hpp"
+#include "wire/revocations.hpp"
 
 namespace muster {
 
@@ -27,6 +28,7 @@ class Keyring {
   /// Throws Error unless the project's authority issued it. It may have expired.
   std::shared_ptr<const Credentials> vouch_for(const std::string& certificate_pem);
   const openssl::Certificate& authority() const { return authority_; }
+  Revocations& revocations() { return revocations_; }
   /// Logs that the kit's certificate is near its end, at most once a day, or that a new one cannot be read.
   void warn_of_expiry(const Log& log);
 
@@ -35,6 +37,7 @@ class Keyring {
 
   const Kit files_;
   const openssl::Certificate authority_;
+  Revocations revocations_;
   std::mutex mutex_;
   std::shared_ptr<const Credentials> own_;
   std::filesystem::file_time_type read_at_;

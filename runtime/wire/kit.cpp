@@ -14,10 +14,6 @@ namespace {
 constexpr std::array<std::string_view, 7> role_names{"server",    "edge", "site",  "project_admin",
                                                      "org_admin", "lead", "member"};
 
-using Digest = openssl::Owned<EVP_MD_CTX, EVP_MD_CTX_free>;
-
-const unsigned char* bytes_of(std::string_view text) { return reinterpret_cast<const unsigned char*>(text.data()); }
-
 }  // namespace
 
 std::string_view to_string(Role role) { return role_names.at(static_cast<std::size_t>(role)); }
@@ -99,31 +95,16 @@ void Kit::require(bool fits, std::string_view holder) const {
                                  identity.name, to_string(identity.role)));
 }
 
-std::string Kit::sign(std::string_view message) const {
-  const auto credentials = keyring->own();
-  const openssl::Key& key = credentials->key;
-  const Digest digest(EVP_MD_CTX_new());
-  std::string signature(EVP_PKEY_get_size(key.get()), '\0');
-  std::size_t size = signature.size();
-  openssl::check(EVP_DigestSignInit(digest.get(), nullptr, EVP_sha256(), nullptr, key.get()) == 1 &&
-                     EVP_DigestSign(digest.get(), reinterpret_cast<unsigned char*>(signature.data()), &size,
-                                    bytes_of(message), message.size()) == 1,
-                 "sign");
-  signature.resize(size);
-  return signature;
-}
+std::string Kit::sign(std::string_view message) const { return openssl::sign(*keyring->own()->key, message); }
 
 Identity Kit::verify(const std::string& certificate_pem, std::string_view message, std::string_view signature,
                      bool even_if_expired) const {
   const auto signer = keyring->vouch_for(certificate_pem);
   if (const std::string ended = signer->identity.expiry(); !ended.empty() && !even_if_expired) throw Error(ended);
-  const Digest digest(EVP_MD_CTX_new());
-  if (EVP_DigestVerifyInit(digest.get(), nullptr, EVP_sha256(), nullptr, X509_get0_pubkey(signer->certificate.get())) !=
-          1 ||
-      EVP_DigestVerify(digest.get(), bytes_of(signature), signature.size(), bytes_of(message), message.size()) != 1) {
-    openssl::take_error();
+  if (const std::string revoked = keyring->revocations().objection(signer->identity); !revoked.empty())
+    throw Error(revoked);
+  if (!openssl::is_signed_by(*signer->certificate, message, signature))
     throw Error("the signature does not match what was signed");
-  }
   return signer->identity;
 }
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,6 +33,8 @@ struct Identity {
   /// In seconds since 1970.
   std::int64_t issued = 0;
   std::int64_t expires = 0;
+  /// The ids of the revocations of this name that the certificate was issued after. Each is a dnQualifier.
+  std::set<std::string> outlives;
 
   /// Whether both are one participant's, with the same rights.
   bool same_as(const Identity& other) const {
@@ -90,7 +93,8 @@ struct Kit {
 
   /// ECDSA over SHA-256.
   std::string sign(std::string_view message) const;
-  /// Returns who signed. Throws Error unless the certificate is this project's and the signature is its holder's.
+  /// Returns who signed. Throws Error unless the certificate is this project's and is not revoked, and the signature is
+  /// its holder's.
   Identity verify(const std::string& certificate_pem, std::string_view message, std::string_view signature,
                   bool even_if_expired = false) const;
 };

@@ -50,6 +50,12 @@ Bio reader(const std::string& text);
 /// The subject's CN. Any certificate has one here.
 std::string common_name(const X509& certificate);
 std::int64_t end_of(const X509& certificate);
+/// Throws Error unless the authority issued it. It may have expired.
+void require_issued_by(X509& authority, X509& certificate);
+/// ECDSA over SHA-256.
+std::string sign(EVP_PKEY& key, std::string_view message);
+bool is_signed_by(const X509& certificate, std::string_view message, std::string_view signature);
+
 /// Throws Error if it is not the subject of one of Muster's participants.
 Identity identity_of(const X509_NAME& subject);
 /// Who a certificate's subject says that its holder is. Throws Error if it is not one of Muster's.

@@ -38,6 +38,8 @@ inline constexpr std::string_view fetch = "/v1/site/fetch";
 inline constexpr std::string_view result = "/v1/site/result";
 inline constexpr std::string_view shared_result = "/v1/site/shared-result";
 inline constexpr std::string_view hello = "/v1/site/hello";
+/// Open to any certificate of the project, even a revoked one, whose holder needs the list to ask for another.
+inline constexpr std::string_view revocations = "/v1/site/revocations";
 inline constexpr std::string_view inspect = "/v1/site/inspect";
 
 /// Stands for any request of a site or an edge that was refused for its protocol version, which is its control message.
@@ -74,11 +76,11 @@ inline constexpr std::string_view remove = "/v1/admin/job/delete";
 }  // namespace route
 
 /// The most bytes that the control message of a request to this route may have. Only those that carry a manifest, a
-/// result or a report may be large.
+/// result, a report or revocations may be large.
 constexpr std::size_t control_limit(std::string_view path) {
   constexpr std::size_t small = std::size_t{64} << 10U;
   for (const std::string_view large :
-       {route::result, route::assignments, route::news, route::report, route::forward, route::submit})
+       {route::result, route::assignments, route::news, route::report, route::forward, route::submit, route::revoke})
     if (path == large) return max_control_bytes;
   return path == route::heartbeat ? 16 * small : small;
 }

@@ -59,9 +59,15 @@ def test_classes(muster, simulate, arrays, tmp_path, classes):
     expected["loss"] = metrics.log_loss(y, chances, labels=range(len(names)))
     assert {name: best["metrics"][name] for name in expected} == pytest.approx(expected, abs=1e-6)
     ranked = [1] if classes == 2 else range(classes)
-    for name, score in [("auc", metrics.roc_auc_score), ("auprc", metrics.average_precision_score)]:
-        assert best["metrics"][name] == pytest.approx(np.mean([score(y == c, chances[:, c]) for c in ranked]), abs=1e-3)
-    assert set(best["metrics"]) == {*expected, "auc", "auprc"}
+    bound = best["metrics"]["auc_bound"]
+    assert 0 < bound < 0.03
+    for name, score, within in [
+        ("auc", metrics.roc_auc_score, bound),
+        ("auprc", metrics.average_precision_score, 0.01),
+    ]:
+        exact = np.mean([score(y == c, chances[:, c]) for c in ranked])
+        assert best["metrics"][name] == pytest.approx(exact, abs=within)
+    assert set(best["metrics"]) == {*expected, "auc", "auprc", "auc_bound"}
 
     table = read_csv(out / "best/test.csv")
     recalls = metrics.recall_score(y, predicted, average=None)

@@ -117,7 +117,7 @@ def test_attacks_on_the_update_and_on_the_data_ruin_average_and_not_bulyan(sweep
 
 
 def test_the_cifar10_sweep_runs_on_a_small_file_in_that_format(muster, deal, tmp_path):
-    records = np.random.default_rng(0).integers(256, size=(44, 3073), dtype=np.uint8)
+    records = np.random.default_rng(0).integers(256, size=(66, 3073), dtype=np.uint8)
     records[:, 0] %= 10
     records.tofile(tmp_path / "batch.bin")
     (tmp_path / "site.yml").write_text("datasets: {cifar10: {format: cifar10, train: batch.bin, test: batch.bin}}")

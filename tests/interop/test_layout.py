@@ -1,4 +1,5 @@
-"""Holds the source to two rules: only components know components by name, and no folder is a heap."""
+"""Holds the source to three rules: only components know components by name, a site has one way out, and no folder is
+a heap."""
 
 import json
 import os
@@ -23,7 +24,9 @@ OTHER_MEANINGS = {
     "runtime/core/learning/data_spec.cpp": {"statistics": "a key of job.yml"},
     "runtime/server/results/result_folder.cpp": {"file": "a model's key", "statistics": "a key of inference.json"},
     "runtime/site/site_config.cpp": {"python": "a key of site.yml"},
+    "runtime/site/site_policy.cpp": {"masks": "those of secure aggregation"},
     "apps/commands/aggregate_command.cpp": {"files": "an argument"},
+    "apps/commands/cert_commands.cpp": {"file": "a key of its JSON"},
     "apps/commands/job_commands.cpp": {"files": "a key of its JSON"},
     "apps/commands/site_inspect_command.cpp": {"files": "a heading"},
     "apps/data/data_split.cpp": {"train": "a split", "python": "a key of site.yml"},
@@ -93,6 +96,24 @@ def test_no_code_outside_the_component_folders_names_a_built_in(built_in):
     assert found == allowed, (
         "declare a trait instead (muster/traits.hpp), or drop an exception that is no longer needed"
     )
+
+
+# What it takes to write a message with a site's data in it, or to send one.
+WAYS_OUT = r"proto::Result\b|\bAnswer\b|\bCleared\b|route::(result|report)\b|\.deliver\(|\badd_(points|lines|answers)\("
+
+
+def ways_out_in(source):
+    return re.search(WAYS_OUT, re.sub(r"//.*", "", source)) is not None
+
+
+def test_only_the_release_folder_writes_or_sends_what_leaves_a_site():
+    for source in ["proto::Result message;", "client_->call(route::report, {bytes});", "*report.add_lines() = line;"]:
+        assert ways_out_in(source)
+    paths = list((ROOT / "runtime/site").rglob("*.[ch]pp"))
+    assert {path.parent.name for path in paths if ways_out_in(path.read_text())} == {"release"}
+    # A component can reach neither the wire's messages nor a channel, since it sees only the public headers.
+    for path in (ROOT / "runtime/include").rglob("*.hpp"):
+        assert not re.search(r'#include "', path.read_text()), path
 
 
 def test_no_source_folder_has_more_than_30_files():

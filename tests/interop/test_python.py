@@ -141,12 +141,12 @@ def test_filters_compression_and_secure_aggregation_apply_to_a_script(run):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (script("flare.receive()\n{}['key']"), "KeyError: '...' (scripts/train.py, line 4)"),
-        ("raise OSError('the disk is full')", "OSError: the disk is full (scripts/train.py, line 1)"),
+        (script("flare.receive()\n{}['key']"), "KeyError (scripts/train.py, line 4)"),
+        ("raise OSError('the disk is full')", "OSError (scripts/train.py, line 1)"),
         (script("import time; flare.shutdown(); time.sleep(60)"), "called shutdown() before the job's end"),
         (script("import multiprocessing as m; m.get_context('fork').Pool(1).apply(flare.dataset, 'a')"), "forked"),
         ("def f(:", "(scripts/train.py, line 1)"),
-        ("import absent", "ModuleNotFoundError: No module named 'absent'"),
+        ("import absent", "ModuleNotFoundError (scripts/train.py, line 1)"),
         ("print()", "train.py exited without calling init()"),
         ("import time; time.sleep(60)", "has not called init() within its init_timeout"),
         ("import muster.client as flare; flare.receive()", "must call init() first"),
@@ -170,7 +170,7 @@ def test_a_faulty_script_fails_the_job_with_its_cause(run, text, cause):
 def test_a_site_decides_how_much_of_an_exception_leaves_it(run, level):
     summary, _ = run("""float("Jane O'Doe")""", sites=1, site={"policy": {"share_errors": level}})
     assert summary["state"] == "failed"
-    assert ("could not convert" in summary["reason"]) == (level != "none")
+    assert ("ValueError" in summary["reason"]) == (level != "none")
     assert ("Doe" in summary["reason"]) == (level == "full")
 
 

@@ -42,7 +42,7 @@ while task := flare.receive():
 
 @pytest.fixture
 def federation(program, tmp_path):
-    site = {"python": sys.executable, "policy": {"job_code": "allow"}, "log_format": "json"}
+    site = {"python": sys.executable, "policy": {"job_code": "allow", "share_errors": "full"}, "log_format": "json"}
     server = {"site_timeout": "2s", "metrics_listen": 0, "log_format": "json"}
     with Federation(program, tmp_path, {"site-1": site, "site-2": site}, server) as started:
         yield started

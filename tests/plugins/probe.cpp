@@ -95,6 +95,7 @@ class Reader final : public Executor {
       tensor = combine(tensor, tensor, [size](std::span<double> values, std::span<const double>) {
         for (double& value : values) value += static_cast<double>(size);
       });
+    data.samples = static_cast<std::int64_t>(size);
     if (kind_ != "weights") data.kind = kind_ == "metrics" ? PayloadKind::metrics : PayloadKind::custom;
     return data;
   }

@@ -201,4 +201,24 @@ TEST_CASE("a relay that needs every site waits for a lost one, and ends at the f
   CHECK(scene.open.empty());
 }
 
+TEST_CASE("a site that sits a task out leaves its quorum, and a task that all sit out cannot be tried again") {
+  const Names sites{"a", "b", "c"};
+  const auto play = [&](Scene scene, const Names& sitting_out) {
+    while (scene.ending() == "open") {
+      const std::string site = scene.offered().at(0);
+      scene.answer(site, weights({1}), std::ranges::count(sitting_out, site) > 0 ? Status::sat_out : Status::ok);
+    }
+    if (scene.task->outcome().all_sat_out()) CHECK_THROWS_AS(scene.task->outcome().require_ok(), SitesDeclined);
+    return scene.task->outcome().ok() ? scene.answered() : Names{scene.task->outcome().reason};
+  };
+  for (const auto& [sitting_out, expected] : std::map<Names, Names>{{{"a"}, {"b", "c"}}, {{"a", "c"}, {"b"}}}) {
+    CHECK(play(Scene(Dispatch::broadcast, BroadcastOptions{.sites = sites}), sitting_out) == expected);
+    CHECK(play(Scene(Dispatch::relay, RelayOptions{.sites = sites, .min_responses = 3}), sitting_out) == expected);
+    CHECK(play(Scene(Dispatch::send, SendOptions{.sites = sites, .assignment_timeout = 1s}), sitting_out) ==
+          Names{"b"});
+  }
+  CHECK_HAS(play(Scene(Dispatch::broadcast, BroadcastOptions{.sites = sites}), sites).at(0), "no site can answer");
+  CHECK_HAS(play(Scene(Dispatch::relay, RelayOptions{.sites = sites}), sites).at(0), "no site can answer");
+}
+
 }  // namespace muster::test

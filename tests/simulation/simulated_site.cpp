@@ -13,7 +13,7 @@ void SimulatedSite::start(bool power_lost) {
   witness_.site_started(name, disk.exists(ledger) ? std::string(disk.read(ledger).text()) : "");
   pipeline_.emplace(PipelineSetup{.run = {.job = job_.info("job"), .site = name, .components = job_.site},
                                   .state_folder = workspace / "jobs" / "job" / "state" / name,
-                                  .release = {.terms = job_.terms, .workspace = workspace, .disk = &disk}},
+                                  .release = {.job = &job_, .workspace = workspace, .disk = &disk}},
                     catalog_, static_cast<Channel&>(*this));
   pipeline_->start();
 }
@@ -22,7 +22,8 @@ void SimulatedSite::work() {
   pipeline_->process(*std::exchange(task, std::nullopt), [] { return false; }, {});
 }
 
-bool SimulatedSite::send(const Answer& answer, const std::stop_token& /*stop*/) {
+bool SimulatedSite::send(const Cleared& result, const std::stop_token& /*stop*/) {
+  const Answer& answer = result.answer();
   if (disk.dead()) return false;
   if (const Metadata meta = decode_entries(answer.message.head().meta()); meta.contains("draw"))
     witness_.released(name, get<std::int64_t>(meta, "draw"));

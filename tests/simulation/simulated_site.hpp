@@ -35,7 +35,7 @@ class SimulatedSite final : Channel {
   Instant away_until;
 
  private:
-  bool send(const Answer& answer, const std::stop_token& stop) override;
+  bool send(const Cleared& result, const std::stop_token& stop) override;
   Fetched fetch(const std::stop_token& /*stop*/) override { return {}; }
   void pause(Duration /*time*/, const std::stop_token& /*stop*/) override {}
   void report(const proto::Report& report) override;

@@ -41,45 +41,45 @@ TEST_CASE("every route lets through exactly the roles that the table of rights g
   const Callers admins{"admin", "lead", "other-lead", "org_admin", "north-admin", "member"};
   const Callers of_the_job{"admin", "lead", "org_admin"};
   const Callers of_the_site{"admin", "org_admin"};
-  const std::map<std::string_view, Callers> expected{
-      {route::heartbeat, below},
-      {route::other_protocol, below},
-      {route::report, below},
-      {route::fetch, below},
-      {route::result, below},
-      {route::shared_result, site},
-      {route::hello, below},
-      {route::inspect, site},
-      {route::bundle, {}},  // only for a site that has been given the job
-      {route::assignments, {"edge-1"}},
-      {route::news, {"edge-1"}},
-      {route::sites, admins},
-      {route::certificates, admins},
-      {route::jobs, admins},
-      {route::status, admins},
-      {route::watch, admins},
-      {route::logs, admins},
-      {route::stats, admins},
-      {route::submit, {"admin", "lead", "other-lead"}},
-      {route::abort, of_the_job},
-      {route::abort_task, of_the_job},
-      {route::pause, of_the_job},
-      {route::resume, of_the_job},
-      {route::retune, of_the_job},
-      {route::download, of_the_job},
-      {route::source, of_the_job},
-      {route::remove, of_the_job},
-      {route::disable, of_the_site},
-      {route::enable, of_the_site},
-      {route::revoke, {"admin"}},
-      {route::drain, {"admin"}},
-      {route::servers, admins},
-      {route::rounds, admins},
-      {route::forward, {"server"}},
-      {route::tensors, {"server"}}};
+  std::map<std::string_view, Callers> expected{{route::heartbeat, below},
+                                               {route::other_protocol, below},
+                                               {route::report, below},
+                                               {route::fetch, below},
+                                               {route::result, below},
+                                               {route::shared_result, site},
+                                               {route::hello, below},
+                                               {route::inspect, site},
+                                               {route::bundle, {}},  // only for a site that has been given the job
+                                               {route::assignments, {"edge-1"}},
+                                               {route::news, {"edge-1"}},
+                                               {route::sites, admins},
+                                               {route::certificates, admins},
+                                               {route::jobs, admins},
+                                               {route::status, admins},
+                                               {route::watch, admins},
+                                               {route::logs, admins},
+                                               {route::stats, admins},
+                                               {route::submit, {"admin", "lead", "other-lead"}},
+                                               {route::abort, of_the_job},
+                                               {route::abort_task, of_the_job},
+                                               {route::pause, of_the_job},
+                                               {route::resume, of_the_job},
+                                               {route::retune, of_the_job},
+                                               {route::download, of_the_job},
+                                               {route::source, of_the_job},
+                                               {route::remove, of_the_job},
+                                               {route::disable, of_the_site},
+                                               {route::enable, of_the_site},
+                                               {route::revoke, {"admin"}},
+                                               {route::drain, {"admin"}},
+                                               {route::servers, admins},
+                                               {route::rounds, admins},
+                                               {route::forward, {"server"}},
+                                               {route::tensors, {"server"}}};
 
   Callers everyone = admins;
   everyone.insert({"site-1", "edge-1", "gone", "gone-site", "server"});
+  expected[route::revocations] = everyone;
   const std::filesystem::path job = federation.job(simple_job("type: shift", 5));
   for (const std::string_view path : route_paths()) {
     INFO(path);

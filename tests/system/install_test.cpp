@@ -55,7 +55,7 @@ TEST_CASE_FIXTURE(Installed, "a plugin adds a kind of task, with a dataset optio
   const std::string plugins = fmt::format("plugins: [{:?}]\n", (project / "build" / "census.so").string());
   const std::string site = plugins + "datasets: {people: {format: csv, label: y, train: people.csv}}\n";
   Federation federation({.sites = 3,
-                         .site_yaml = site + "policy: {require_secure_aggregation: true}",
+                         .site_yaml = site + "policy: {require_secure_aggregation: true, min_count: 2}",
                          .server_yaml = plugins,
                          .program = prefix / "bin" / "muster"});
   write_file(federation.kit("site-1") / "people.csv", std::string("age,y\n70,0\n30,1\n81,0\n"));

@@ -14,7 +14,7 @@ constexpr const char* reader = "type: probe.reader, source: d";
 /// One site with the dataset "d", whose budget is that of ten releases at epsilon 1.
 struct Budgeted {
   Budgeted() {
-    write_file(federation.kit("site-1") / "rows", std::string("1 0:1\n0 0:2\n"));
+    write_file(federation.kit("site-1") / "rows", std::string("1 0:1\n0 0:2\n1 0:3\n0 0:4\n1 0:5\n"));
     set_policy("privacy_budget: {d: {epsilon: 3.6186, delta: 1e-5}}");
   }
   void set_policy(const std::string& policy) const {
@@ -106,6 +106,11 @@ TEST_CASE_FIXTURE(Budgeted, "nothing gets round a budget") {
   CHECK_HAS(reason(simple_job(reader, 1), {"site.executors.0.kind=custom"}), "gaussian_dp cannot add noise");
   CHECK_HAS(check(federation, simple_job(reader, 1), {noise, "site.task_result_filters.0.tasks=trian"}).err,
             "did you mean \"train\"");
+  for (const char* filter : {"{type: clip, norm: 1}", "{type: percentile, tasks: [other]}"}) {
+    set_policy(fmt::format("task_result_filters: [{}]", filter));
+    for (const char* kind : {"site.executors.0.kind=custom", "site.executors.0.kind=metrics"})
+      CHECK_HAS(reason(simple_job(reader, 1), {kind}), "which cannot protect the result of the task \"train\"");
+  }
   set_policy("require_secure_aggregation: true");
   CHECK_HAS(reason(simple_job(reader, 1)), "site-1 refused the job: the site requires secure aggregation");
   CHECK(with_tensors() == 0);
@@ -123,14 +128,13 @@ TEST_CASE_FIXTURE(Budgeted, "a site's own noise covers SCAFFOLD's control variat
   const std::string id = federation.submit(job, {"model={file: m}", "server.controllers.0.scaffold=true"});
   REQUIRE(federation.await_end(id)["state"] == "completed");
   const Results results = federation.download(id);
-  // The weight and its control variate each grow by 2, and share a norm of 1.
+  // The weight and its control variate each grow by 5, and share a norm of 1.
   CHECK(first_value(results) == doctest::Approx(std::sqrt(0.5)).epsilon(1e-4));
   CHECK(values_of(results.model().at("count")) == Numbers{7});
 }
 
 TEST_CASE("secure aggregation gives the plain model, and goes on without a site that fails or is lost") {
-  Federation federation(
-      {.sites = 4, .site_yaml = "policy: {require_secure_aggregation: true}", .server_yaml = "site_timeout: 1s"});
+  Federation federation({.sites = 4, .server_yaml = "site_timeout: 1s"});
   const auto job = [](const std::string& more, int rounds = 3) {
     return simple_job(
         "type: shift, sites: site-1, samples: 7, " + more + "}\n    - {tasks: train, type: shift, add: -0.3", 4, rounds,

@@ -172,7 +172,7 @@ TEST_CASE_FIXTURE(Training, "a plugin's own torch::nn model trains on a plugin's
 
 TEST_CASE("a table's statistics reach their own executor, also beside a trainer that takes every task") {
   Federation federation({.sites = 1, .site_yaml = "datasets: {rows: {format: csv, label: y, train: ../rows.csv}}"});
-  write_file(federation.kit("rows.csv"), std::string("x,y\n1,0\n5,1\n"));
+  write_file(federation.kit("rows.csv"), std::string("x,y\n1,0\n5,1\n1,0\n5,1\n1,0\n5,1\n"));
   const Results results = federation.run_job(
       simple_job("type: torch.trainer, dataset: rows", 1),
       {"site.executors.0.tasks='*'", "data={columns: [x]}", "model={type: torch.mlp, layers: [1, 2]}"});

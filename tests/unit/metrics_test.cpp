@@ -7,6 +7,7 @@
 
 #include "core/learning/score_table.hpp"
 #include "support/check.hpp"
+#include "unit/property.hpp"
 
 namespace muster::test {
 namespace {
@@ -63,6 +64,62 @@ TEST_CASE("a malformed tally is refused, and tallies of other classes name their
   CHECK_FAILS(Tally::of(result.payload), "what cannot be a count");
   result.payload.tensors.at(1) = Tensor::zeros("tally/classes", DType::f64, {3});
   CHECK_FAILS(Tally::of(result.payload), "cannot have shape [3]");
+}
+
+TEST_CASE(
+    "merged bins have the floor's rows, keep a site's own AUC, and leave the pooled one within its stated bound") {
+  check_property([] {
+    const int classes = pick(2, 3);
+    const int floor = pick(2, 8);
+    const int levels = pick(0, 1) == 0 ? 6 : 1000;
+    const bool weighted = pick(0, 1) == 0;
+    Tally exact;
+    std::vector<Result> results;
+    for (int site = pick(1, 4); site > 0; --site) {
+      std::vector<double> chances;
+      Labels labels;
+      std::vector<float> weights;
+      for (int row = pick(floor, 60); row > 0; --row) {
+        labels.push_back(row <= classes ? row - 1 : pick(0, classes - 1));
+        const double first = pick(1, levels - 1) / static_cast<double>(levels);
+        chances.push_back(first);
+        chances.insert(chances.end(), classes - 1, (1 - first) / (classes - 1));
+        weights.push_back(weighted ? static_cast<float>(pick(1, 40)) : 1);
+      }
+      Tally own;
+      own.add_probabilities(chances, labels, weights);
+      exact.merge(own);
+      Payload sent = own.result(std::ssize(labels));
+      const std::vector<ScoreRow> fine = decode_scores(sent);
+      merge_small_bins(sent, floor);
+      for (const ScoreRow& bin : decode_scores(sent)) {
+        double rows = 0;
+        for (const ScoreRow& one : fine)
+          if (one.label == bin.label && one.first >= bin.first && one.last <= bin.last) rows += one.rows;
+        RC_ASSERT(rows >= floor);
+      }
+      const Metrics alone = Tally::of(sent)->metrics();
+      for (const char* name : {"auc", "auprc"}) RC_ASSERT(std::abs(alone.at(name) - own.metrics().at(name)) < 1e-9);
+      results.push_back({.payload = std::move(sent)});
+    }
+    Metrics pooled = pool_metrics(results);
+    RC_ASSERT(std::abs(pooled["auc"] - exact.metrics()["auc"]) <= pooled["auc_bound"] + 1e-9);
+  });
+}
+
+TEST_CASE("the edges of a merged bin are round numbers, and not its lowest and highest score") {
+  const auto sent = [](std::vector<ScoreRow> rows) {
+    Payload result{.tensors = {encode_scores(rows)}};
+    merge_small_bins(result, 2);
+    std::vector<int> edges;
+    for (const ScoreRow& bin : decode_scores(result)) edges.insert(edges.end(), {bin.first, bin.last});
+    return edges;
+  };
+  const auto row = [](int bin, double rows = 1) { return ScoreRow{0, bin, bin, rows, 0, rows}; };
+  CHECK(sent({row(3), row(29), row(37), row(301)}) == std::vector{0, 31, 32, 511});
+  // A bin that is large enough by itself stays as it is, and a rest that is too small joins the bin before it.
+  CHECK(sent({row(3, 2), row(900, 2), row(1000)}) == std::vector{3, 3, 768, 1023});
+  CHECK(sent({row(3)}).empty());
 }
 
 }  // namespace muster::test

@@ -49,9 +49,10 @@ class ScriptedSite : public Channel {
         "  task_result_filters: [{type: test.filter, data: false}, " +
             more_result_filters + "]",
         "", {});
-    worker.add_site(
-        {.run = {.job = {"j", "j"}, .site = "site-1", .components = job_.site}, .state_folder = folder.path()},
-        catalog_);
+    worker.add_site({.run = {.job = {"j", "j"}, .site = "site-1", .components = job_.site},
+                     .state_folder = folder.path(),
+                     .release = {.job = &job_, .policy = policy}},
+                    catalog_);
     worker.run();
   }
 
@@ -78,8 +79,8 @@ class ScriptedSite : public Channel {
       next = std::move(replies.front()), replies.pop_front();
     return next;
   }
-  bool send(const Answer& answer, const std::stop_token& /*stop*/) override {
-    sent.push_back(answer);
+  bool send(const Cleared& result, const std::stop_token& /*stop*/) override {
+    sent.push_back(result.answer());
     return true;
   }
   void pause(Duration time, const std::stop_token& /*stop*/) override { pauses.push_back(time.count()); }
@@ -94,6 +95,7 @@ class ScriptedSite : public Channel {
   Step result_filter = data_filter;
   std::function<void(Event, Context&)> listen;
   std::function<void()> before_fetch;
+  SitePolicy policy;
 
   std::deque<Fetched> replies;
   std::vector<Answer> sent;

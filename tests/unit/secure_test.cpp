@@ -3,11 +3,14 @@
 #include <cmath>
 
 #include "core/base/file.hpp"
+#include "provisioning/authority.hpp"
 #include "provisioning/provision.hpp"
 #include "secure/masker.hpp"
 #include "secure/shamir.hpp"
 #include "secure/unmasker.hpp"
+#include "site/release/peer_rules.hpp"
 #include "support/check.hpp"
+#include "wire/keyring.hpp"
 
 namespace muster::test {
 namespace {
@@ -36,7 +39,8 @@ struct Parties {
         maskers
             .try_emplace(site,
                          Masker::Setup{kits.at(signer), site, terms, site == misled ? "other" : "task", state,
-                                       folder.path() / site / "record"},
+                                       folder.path() / site / "record", false, site == "a" ? counts_for_a : nullptr,
+                                       site == "a" ? least_for_a : 0},
                          update)
             .first->second;
     return {.site = site, .payload = {.kind = update.kind, .tensors = masker.advert().tensors, .samples = number}};
@@ -87,6 +91,8 @@ struct Parties {
   SecureAggregation terms{.threshold = 3};
   std::size_t size = 5000;
   double unit = 0.1;
+  std::function<bool(const std::string&, const Identity&)> counts_for_a;
+  std::size_t least_for_a = 0;
   std::string misled;
   std::string state;
   std::map<std::string, std::string_view> drops;
@@ -216,6 +222,44 @@ TEST_CASE_FIXTURE(Parties, "values at the edge of the range add up, and beyond i
   CHECK(values_of(Payload{.tensors = sum(hold_all()).tensors}.at("w"))[0] == doctest::Approx(unit * 55 / 15));
   unit = 100;
   CHECK_FAILS(sum(hold_all()), "has a value beyond 256");
+}
+
+TEST_CASE_FIXTURE(Parties, "a site stays out of a sum in which too few of the peers that it accepts are left") {
+  counts_for_a = [](const std::string& peer, const Identity&) { return peer == "b" || peer == "c"; };
+  least_for_a = 3;
+  const auto a_reaches = [&](std::string_view step) { return seen.contains(std::string(step) + "a"); };
+  SUBCASE("all are there") {
+    // The mean of 0.1 to 0.5, with the weights 1 to 5.
+    CHECK(values_of(Payload{.tensors = sum(hold_all()).tensors}.at("w")).at(0) == doctest::Approx(5.5 / 15));
+  }
+  SUBCASE("one is not in the cohort") {
+    sum(hold_all("abde"));
+    CHECK_FALSE(a_reaches(step::shares));
+  }
+  SUBCASE("one deals no shares") {
+    drops["c"] = step::shares;
+    sum(hold_all());
+    CHECK_FALSE(a_reaches(step::masked));
+  }
+  SUBCASE("one does not survive") {
+    drops["c"] = step::masked;
+    CHECK_FAILS(sum(hold_all()), "a counts only some sites as its peers, and has not agreed to this sum");
+  }
+}
+
+TEST_CASE_FIXTURE(Parties, "a peer counts only if the signed job allows it, and its certificate is not revoked") {
+  Catalog catalog;
+  const JobSpec job =
+      parse_job("name: j\nsites: {only: [a, b, c, d]}\nserver: {controllers: [{type: fedavg}]}", "", {});
+  const SitePolicy policy;
+  const PeerRules rules(policy, job, "a", catalog);
+  counts_for_a = std::bind_front(&PeerRules::counts, &rules, "train");
+  CHECK(sum(hold_all("abde")).survivors == Names{"b", "d", "e"});
+
+  Revocations& known = kits.at("f").keyring->revocations();
+  known.add(Revocations::read(Authority(folder.path() / "ca").revoke("e")));
+
+  CHECK_FAILS(sum(hold_all("cef")), "the certificate of e was revoked");
 }
 
 }  // namespace muster::test

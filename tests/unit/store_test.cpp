@@ -85,7 +85,7 @@ TEST_CASE_TEMPLATE("a final state never changes, and no round follows it", Datab
 TEST_CASE_TEMPLATE("a database of a later schema is refused with both versions", Database, Sqlite, PostgreSql) {
   OpenStore<Database> database;
   database.pretend_to_be_later();
-  CHECK_FAILS(database.open(), "has schema version 9, and this Muster reads up to 1");
+  CHECK_FAILS(database.open(), "has schema version 9, and this Muster reads up to 2");
 }
 
 TEST_CASE_TEMPLATE("old checkpoints go with their blobs, and a snapshot outlives them", Database, Sqlite, PostgreSql) {

@@ -86,6 +86,9 @@ class ManualChecks:
         assert read_json(folder / "private/privacy.json")["sites"]["site-1"]["releases"] == 10
 
     def test_its_jobs_learn_from_images_and_tables_and_predict(self, program, folder):
+        # CHANGELOG.md has this step for a site whose filter is for updates, and that wants to take part in boosting.
+        site = (folder / "site.yml").read_text()
+        (folder / "site.yml").write_text(site.replace("{type: clip, norm: 5}", "{type: clip, norm: 5, tasks: [train]}"))
         run_commands(program, folder, "train")
         summary = read_json(folder / "fashion/summary.json")
         assert {"format", "id", "name", "reason", "warnings", "averaged", "best"} <= summary.keys()

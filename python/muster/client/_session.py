@@ -78,7 +78,7 @@ class Session:
             )
         weight = float(number("the weight", model.meta.get(MetaKey.NUM_STEPS_CURRENT_ROUND, 1)))
         if not 0 <= weight < 2**53:
-            raise MisuseError(f"{MetaKey.NUM_STEPS_CURRENT_ROUND} must be a count, not {weight}")
+            raise MisuseError(f"{MetaKey.NUM_STEPS_CURRENT_ROUND} must be a count, and cannot be negative")
         result: Message = {
             "samples": math.ceil(weight),
             "metrics": {str(name): number(name, value) for name, value in (model.metrics or {}).items()},

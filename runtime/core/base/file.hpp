@@ -37,7 +37,7 @@ class File {
   /// Throws InputError unless it is a regular file that can be read.
   static File open(const std::filesystem::path& path);
   static File create(const std::filesystem::path& path, unsigned mode = 0644);
-  /// Made if need be. Every write goes to its end.
+  /// Made if need be, and then private to this user. Every write goes to its end.
   static File appending(const std::filesystem::path& path);
   /// A file in `folder` that has no name, so that not even a crash leaves it behind.
   static File unnamed(const std::filesystem::path& folder);

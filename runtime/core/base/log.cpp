@@ -9,6 +9,8 @@
 #include <spdlog/sinks/basic_file_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
+#include "core/base/file.hpp"
+
 namespace muster {
 namespace {
 
@@ -60,7 +62,11 @@ std::string format_time(std::int64_t unix_time) { return fmt::format("{:%FT%TZ}"
 Log::Log(const std::string& name, const std::filesystem::path& file, bool quiet)
     : logger_(std::make_shared<spdlog::logger>(name)) {
   if (!quiet) logger_->sinks().push_back(std::make_shared<spdlog::sinks::stderr_sink_mt>());
-  if (!file.empty()) logger_->sinks().push_back(std::make_shared<spdlog::sinks::basic_file_sink_mt>(file.string()));
+  if (!file.empty()) {
+    // A log can quote a site's data, so the file is private before its first line.
+    File::appending(file);
+    logger_->sinks().push_back(std::make_shared<spdlog::sinks::basic_file_sink_mt>(file.string()));
+  }
   logger_->set_pattern("%Y-%m-%d %H:%M:%S.%e %l [%n] %v");
   if (secure_getenv(format_variable) != nullptr) logger_->set_formatter(std::make_unique<JsonLines>());
   logger_->set_level(secure_getenv("MUSTER_DEBUG") != nullptr ? spdlog::level::debug : spdlog::level::info);

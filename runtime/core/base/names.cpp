@@ -29,7 +29,8 @@ std::string_view to_string(Status status) {
                              "execution_result_error",
                              "task_aborted",
                              "task_result_filter_error",
-                             "refused"};
+                             "refused",
+                             "sat_out"};
   return names.at(static_cast<std::size_t>(status));
 }
 

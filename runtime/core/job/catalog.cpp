@@ -120,6 +120,18 @@ bool Catalog::plausibly_elsewhere(ComponentKind kind, const std::string& name) {
   return std::ranges::none_of(entries_, [&](const auto& entry) { return prefix_of(entry.first.second) == prefix; });
 }
 
+std::set<ReleaseKind> Catalog::usual_releases(const std::string& pattern) {
+  // The tasks of a module begin as its name does, or with a part of that name.
+  if (const std::string prefix = pattern.substr(0, pattern.find_first_of(".*?[")); prefix.size() > 3)
+    for (const auto& [name, file] : on_demand_)
+      if (name.starts_with(prefix)) load_library(file);
+  std::set<ReleaseKind> kinds;
+  for (const auto& [key, entry] : entries_)
+    for (const auto& [task, kind] : entry.type.traits.usual_tasks)
+      if (matches_any({pattern}, task)) kinds.insert(kind);
+  return kinds;
+}
+
 std::vector<const ComponentType*> Catalog::all() {
   for (const auto& [prefix, file] : on_demand_) load_library(file);
   std::vector<const ComponentType*> types;

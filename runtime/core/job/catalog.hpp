@@ -39,6 +39,9 @@ class Catalog final : public Registry {
   /// Whether a type that is not here looks like another machine's plugin, rather than a misspelling.
   bool plausibly_elsewhere(ComponentKind kind, const std::string& name);
 
+  /// What the names of tasks stand for, of those that fit `pattern` and that a type declares as usual.
+  std::set<ReleaseKind> usual_releases(const std::string& pattern);
+
   /// These two load every built-in module.
   std::vector<std::string> names(ComponentKind kind);
   std::vector<const ComponentType*> all();

@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <muster/controller.hpp>
 #include <muster/text.hpp>
 
+#include "core/base/digest.hpp"
 #include "core/job/catalog.hpp"
 
 namespace muster {
@@ -11,6 +13,9 @@ namespace {
 
 /// Reads the keys that the runtime takes from an entry before its component does.
 void read_scope(OptionReader& reader, ComponentEntry& entry) {
+  // Any controller can say `secure_aggregation: false`, also one that could not mask.
+  if (entry.kind == ComponentKind::controller && !reader.is_mapping("secure_aggregation"))
+    SecureAggregation::read(reader);
   if (entry.kind != ComponentKind::executor && entry.kind != ComponentKind::filter) return;
   using Names = std::vector<std::string>;
   const char* help = "the tasks that it takes, as names or globs";
@@ -28,6 +33,7 @@ std::string subject_of(const ComponentEntry& entry) {
 
 ComponentEntry ComponentEntry::of(ComponentKind kind, Setting& setting, const OptionSource& source) {
   ComponentEntry entry{.kind = kind, .setting = &setting, .folder = source.folder, .confined = source.confined};
+  if (kind == ComponentKind::filter) entry.digest = sha256(canonical(setting));
   OptionSource scope_source;
   OptionReader reader(setting, subject_of(entry), scope_source);
   read_scope(reader, entry);
@@ -41,7 +47,7 @@ std::string ComponentEntry::type() const {
 
 std::shared_ptr<Component> ComponentEntry::build(Catalog& catalog, std::vector<std::shared_ptr<Component>>& listeners,
                                                  OptionTraits* declared) const {
-  OptionSource source{.folder = folder, .confined = confined, .catalog = &catalog, .types = types};
+  OptionSource source{.folder = folder, .confined = confined, .at_site = at_site, .catalog = &catalog, .types = types};
   OptionReader reader(*setting, subject_of(*this), source);
   ComponentEntry scope{.kind = kind};
   read_scope(reader, scope);
@@ -63,6 +69,18 @@ std::shared_ptr<Component> ComponentEntry::try_build(Catalog& catalog, OptionTra
   } catch (const InputError&) {
     return nullptr;
   }
+}
+
+std::string ComponentEntry::recipe(Catalog& catalog) const {
+  Setting filled = *setting;
+  ComponentEntry entry = *this;
+  entry.setting = &filled;
+  OptionTraits declared;
+  std::vector<std::shared_ptr<Component>> nested;
+  if (try_build(catalog)) entry.build(catalog, nested, &declared);
+  declared.harmless.insert({"sites", "dataset"});
+  if (kind == ComponentKind::executor) declared.harmless.insert("tasks");
+  return canonical(filled, declared.harmless);
 }
 
 bool ComponentEntry::takes(const std::string& task) const {

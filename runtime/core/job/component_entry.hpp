@@ -24,6 +24,12 @@ struct ComponentEntry {
   std::vector<std::string> except;
   /// The types that a site's policy allows for it, and for any nested in it. Null for all.
   const std::vector<std::string>* types = nullptr;
+  /// A filter of the site's own policy, rather than of the job.
+  bool imposed = false;
+  /// See OptionSource::at_site.
+  bool at_site = false;
+  /// For a filter, a digest of the entry as it is written, before any default has been filled in.
+  std::string digest;
 
   static ComponentEntry of(ComponentKind kind, Setting& setting, const OptionSource& source);
 
@@ -40,6 +46,9 @@ struct ComponentEntry {
   /// Builds one only to ask about its traits, and leaves the entry as it is. Null if it cannot be built on this
   /// machine.
   std::shared_ptr<Component> try_build(Catalog& catalog, OptionTraits* declared = nullptr) const;
+  /// A text that two entries share if they treat data in the same way: it has the defaults, and lacks `sites`,
+  /// `dataset`, an executor's `tasks`, and the options that the component calls harmless.
+  std::string recipe(Catalog& catalog) const;
 };
 
 /// The entries under `name`: a mapping by name for datasets and shared components, and otherwise a list.

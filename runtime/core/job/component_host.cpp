@@ -84,8 +84,12 @@ void ComponentHost::end() {
   });
 }
 
-void ComponentHost::fire(Event event, Context& context) {
-  for (const auto& listener : listeners()) listener->on_event(event, context);
+void ComponentHost::fire(Event event, TaskContext& context) {
+  for (const auto& listener : listeners()) {
+    context.scope.caller = listener.get();
+    listener->on_event(event, context);
+  }
+  context.scope.caller = nullptr;
 }
 
 void ComponentHost::announce(Event event, Context& context) {
@@ -115,10 +119,14 @@ Executor* ComponentHost::executor(const std::string& task) const {
 
 std::vector<Filter*> ComponentHost::filters(FilterPoint point, const std::string& task, const std::string& site) const {
   std::vector<Filter*> chain;
-  for (const auto& [entry, filter] : on_data(point) ? data_filters_ : result_filters_)
+  for (const auto& [entry, filter] : filters(point))
     if (matches_any(entry->tasks, task) && matches_any(entry->sites, site))
       chain.push_back(static_cast<Filter*>(filter));
   return chain;
+}
+
+const std::vector<ComponentHost::Built>& ComponentHost::filters(FilterPoint point) const {
+  return on_data(point) ? data_filters_ : result_filters_;
 }
 
 void ComponentHost::filter(FilterPoint point, const std::vector<Filter*>& chain, Payload& payload,

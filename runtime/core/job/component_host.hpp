@@ -27,6 +27,9 @@ struct HostHooks {
   std::function<void(std::string_view line)> log;
   std::function<void(const std::string& cause)> fatal_task_error;
   std::function<void(const std::string& cause)> fatal_system_error;
+  /// A component has asked for a dataset, in order to read it through the runtime.
+  std::function<void(const Component* caller)> opens_dataset;
+  std::function<void(std::size_t count)> rows_used;
 };
 
 struct HostSetup {
@@ -40,11 +43,19 @@ struct HostSetup {
   std::stop_token abort;
   Log log;
   HostHooks hooks;
+  std::size_t min_count = 1;
+  /// At a site, the signed job's terms, which must outlive the run.
+  const JobTerms* terms = nullptr;
 };
 
 /// One job at one participant: its components, and what they share for as long as the run lasts.
 class ComponentHost {
  public:
+  struct Built {
+    const ComponentEntry* entry;
+    Component* component;
+  };
+
   /// Builds the components, but for the model and the datasets, which wait for their first use. Throws InputError.
   /// The catalog, and the settings that the entries point into, must outlive the run.
   ComponentHost(HostSetup setup, Catalog& catalog);
@@ -54,7 +65,7 @@ class ComponentHost {
   /// Fires the two end events, once however many threads call it, if the run was started.
   void end();
   /// Stops at the first listener that throws.
-  void fire(Event event, Context& context);
+  void fire(Event event, TaskContext& context);
   /// Reaches every listener, and logs what they throw.
   void announce(Event event, Context& context);
 
@@ -64,6 +75,8 @@ class ComponentHost {
   Executor* executor(const std::string& task) const;
   /// The filters at `point` for a task and a site, in order.
   std::vector<Filter*> filters(FilterPoint point, const std::string& task, const std::string& site) const;
+  /// All filters at `point`, whichever tasks they take.
+  const std::vector<Built>& filters(FilterPoint point) const;
   /// Passes `payload` through `chain`, between the two events of `point`.
   void filter(FilterPoint point, const std::vector<Filter*>& chain, Payload& payload, TaskContext& context);
 
@@ -75,6 +88,7 @@ class ComponentHost {
   /// The datasets that its executors name or its components declare, and any other that one has asked for so far.
   std::vector<std::string> datasets_used() const;
   const Log& log() const { return setup_.log; }
+  Catalog& catalog() const { return catalog_; }
 
  private:
   friend class TaskContext;
@@ -84,11 +98,6 @@ class ComponentHost {
     bool is_public;
   };
   using Properties = std::map<std::string, Property, std::less<>>;
-  struct Built {
-    const ComponentEntry* entry;
-    Component* component;
-  };
-
   std::vector<Built> build(const std::vector<ComponentEntry>& entries);
   Component& build(const ComponentEntry& entry);
   /// The component of `entries` with this id, built on first use.

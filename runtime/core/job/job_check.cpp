@@ -152,6 +152,31 @@ void check_first_model(const JobSpec& job) {
                         entry.setting->where, entry.type()));
 }
 
+/// Whoever masks one controller's results expects that of the whole job.
+void check_unmasked(const JobSpec& job) {
+  const auto& controllers = job.terms.controllers;
+  const auto masking = std::ranges::find_if(controllers, [](const auto& terms) { return terms.secure.has_value(); });
+  for (std::size_t place = 0; masking != controllers.end() && place < controllers.size(); ++place) {
+    const Setting& entry = *job.server.actors[place].setting;
+    if (entry.find("secure_aggregation") != nullptr) continue;
+    for (const auto& [task, asked] : controllers[place].tasks)
+      if (asked.release != ReleaseKind::evaluation)
+        throw InputError(
+            fmt::format("{}: {} gets {} without masks in the task \"{}\", though {} uses secure aggregation; take it "
+                        "out, or say that "
+                        "you mean this by giving it \"secure_aggregation: false\"",
+                        entry.where, controllers[place].type,
+                        asked.release ? describe(*asked.release) : "each site's result", task, masking->type));
+  }
+}
+
+/// A server that filters what sites see of the model does not mean them to get it as a file.
+std::set<std::string> files_kept_at_server(const JobSpec& job, Catalog& catalog) {
+  OptionTraits declared;
+  if (job.model && !job.server.data_filters.empty()) job.model->try_build(catalog, &declared);
+  return declared.server_files;
+}
+
 /// A filter for a misspelt task would let every result pass.
 void check_filter_tasks(const JobSpec& job, const Names& tasks) {
   for (const auto* filters :
@@ -211,6 +236,8 @@ JobCheck check_job(JobSpec& job, Catalog& catalog, bool at_server) {
     check.rounds += controller.rounds();
     std::ranges::copy(controller.tasks(), std::back_inserter(tasks));
   }
+  check_unmasked(job);
+  check.server_files = files_kept_at_server(job, catalog);
   if (std::ranges::count(controllers, nullptr) == 0) check_filter_tasks(job, tasks);
   return check;
 }

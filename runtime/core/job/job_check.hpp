@@ -2,6 +2,8 @@
 
 // Finds, without any site, what would keep a job from running.
 
+#include <set>
+
 #include "core/job/job_spec.hpp"
 
 namespace muster {
@@ -12,6 +14,8 @@ struct JobCheck {
   /// Of all controllers that are here.
   std::int64_t rounds = 0;
   bool model_runs_job_code = false;
+  /// The files of the job that sites do not get.
+  std::set<std::string> server_files;
 };
 
 /// Adds the job's traits, and builds every component to check its options and fill in its defaults. Throws InputError

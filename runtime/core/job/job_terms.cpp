@@ -5,7 +5,14 @@
 namespace muster {
 
 std::optional<SecureAggregation> SecureAggregation::read(Options& controller) {
-  Options* entry = controller.optional_section("secure_aggregation", "the server learns only the sum of the results");
+  const char* help = "the server learns only the sum of the results";
+  if (std::ranges::count(controller.keys(), "secure_aggregation") > 0 && !controller.is_mapping("secure_aggregation")) {
+    if (controller.optional<bool>("secure_aggregation", help) == true)
+      controller.reject("secure_aggregation",
+                        "secure_aggregation needs a threshold, as in {threshold: 3}, or is false");
+    return std::nullopt;
+  }
+  Options* entry = controller.optional_section("secure_aggregation", help);
   if (entry == nullptr) return std::nullopt;
   SecureAggregation secure;
   secure.threshold = entry->required<std::size_t>(

@@ -16,6 +16,8 @@ struct JobTerms {
     std::optional<SecureAggregation> secure;
     /// By name. Empty if the controller cannot be built on this machine.
     std::map<std::string, TaskTraits> tasks;
+    /// Built only to be asked. Null if it cannot be.
+    std::shared_ptr<const Controller> built;
   };
   std::vector<ControllerTerms> controllers;
 

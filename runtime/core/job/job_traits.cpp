@@ -78,9 +78,10 @@ void add_traits(JobSpec& job, Catalog& catalog) {
     const ComponentEntry& entry = job.server.actors[place];
     if (const ComponentType* type = catalog.find(entry.kind, entry.type()); type != nullptr && type->traits.helpers)
       add_helpers(job, *type, entry, "");
-    if (const auto controller = std::static_pointer_cast<Controller>(entry.try_build(catalog)))
-      for (const std::string& task : controller->tasks())
-        job.terms.controllers[place].tasks[task] = controller->task_traits(task);
+    JobTerms::ControllerTerms& terms = job.terms.controllers[place];
+    terms.built = std::static_pointer_cast<Controller>(entry.try_build(catalog));
+    if (terms.built)
+      for (const std::string& task : terms.built->tasks()) terms.tasks[task] = terms.built->task_traits(task);
   }
 }
 

@@ -148,6 +148,15 @@ void OptionReader::needs_sites(std::string_view name, std::size_t count) {
   source_.declared.sites_needed[path_ + std::string(name)] = count;
 }
 
+void OptionReader::harmless(std::string_view name) { source_.declared.harmless.insert(path_ + std::string(name)); }
+
+bool OptionReader::server_file(std::string_view name) {
+  const Setting* entry = setting_.find(name);
+  if (entry == nullptr || entry->path.empty()) return true;
+  source_.declared.server_files.insert(std::filesystem::path(entry->text).lexically_normal());
+  return !source_.at_site || std::filesystem::exists(entry->path);
+}
+
 Setting* OptionReader::take(std::string_view name) {
   declared_.push_back({.name = std::string(name)});
   Setting* entry = setting_.find(name);

@@ -41,6 +41,9 @@ struct OptionRow {
 struct OptionTraits {
   std::set<std::string> retunable;
   std::map<std::string, std::size_t> sites_needed;
+  std::set<std::string> harmless;
+  /// Not options but files, by their paths in the job's folder.
+  std::set<std::string> server_files;
 };
 
 /// What all the readers of one file share.
@@ -49,6 +52,8 @@ struct OptionSource {
   std::filesystem::path folder;
   /// Whether paths must stay inside that folder, as a job's must.
   bool confined = false;
+  /// Whether the folder is a site's copy of a job, which can lack the files that stay at the server.
+  bool at_site = false;
   Catalog* catalog = nullptr;
   /// The types that may be built, as patterns. Null for any.
   const std::vector<std::string>* types = nullptr;
@@ -76,6 +81,8 @@ class OptionReader final : public Options {
   std::vector<std::string> keys() const override;
   void retunable(std::string_view name) override;
   void needs_sites(std::string_view name, std::size_t count) override;
+  void harmless(std::string_view name) override;
+  bool server_file(std::string_view name) override;
 
   /// Declares a key whose value the caller reads by itself. Null if it is absent or empty.
   Setting* take(std::string_view name);

@@ -97,8 +97,9 @@ Outcome RoundRules::ask(Round& round, Task task, BroadcastOptions options) const
   const bool masked = task.masked;
   const std::size_t least = options.min_responses.value_or(0);
   Outcome outcome = round.broadcast(std::move(task), std::move(options));
+  if (outcome.all_sat_out()) return outcome;
   outcome.require_ok();
-  if (masked) round.unmask(outcome, least, result_window_);
+  if (masked) round.unmask(outcome, std::min(least, outcome.results.size()), result_window_);
   return outcome;
 }
 
@@ -126,19 +127,29 @@ std::size_t RoundRules::least_results(std::size_t sites) const {
 }
 
 Outcome RoundRules::ask_cohort(Round& round, Task task) const {
-  BroadcastOptions options{.sites = able_sites(round), .join_window = join_window_};
-  const std::size_t size = std::min(cohort_.value_or(options.sites.size()), options.sites.size());
-  options.min_responses = quorum_of(size);
-  if (first_come_) {
-    options.first_come = size;
-  } else if (size < options.sites.size()) {
-    // The attempt counts failures alone, so a restart or a pause draws the same cohort.
-    Context& context = round.context();
-    std::ranges::shuffle(options.sites,
-                         std::mt19937_64(context.seed(fmt::format("cohort {}", context.task().attempt))));
-    options.sites.resize(size);
+  std::vector<std::string> able = able_sites(round);
+  for (;;) {
+    BroadcastOptions options{.sites = able, .join_window = join_window_};
+    const std::size_t size = cohort_of(able.size());
+    options.min_responses = quorum_of(size);
+    if (first_come_) {
+      options.first_come = size;
+    } else if (size < able.size()) {
+      // The attempt counts failures alone, so a restart or a pause draws the same cohort.
+      Context& context = round.context();
+      std::ranges::shuffle(options.sites,
+                           std::mt19937_64(context.seed(fmt::format("cohort {}", context.task().attempt))));
+      options.sites.resize(size);
+    }
+    Outcome outcome = size < able.size() ? ask(round, task, std::move(options))
+                                         : ask(round, std::exchange(task, {}), std::move(options));
+    if (outcome.ok() || outcome.sat_out.size() == able.size()) {
+      outcome.require_ok();
+      return outcome;
+    }
+    // The whole cohort sat out, so another is drawn from the rest.
+    for (const Result& declined : outcome.sat_out) std::erase(able, declined.site);
   }
-  return ask(round, std::move(task), std::move(options));
 }
 
 }  // namespace muster

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <yaml-cpp/emitter.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
@@ -234,6 +235,21 @@ std::string to_yaml(const Setting& setting) {
   YAML::Emitter out;
   emit(out, setting);
   return std::string(out.c_str()) + "\n";
+}
+
+std::string canonical(const Setting& setting, const std::set<std::string>& ignored, const std::string& path) {
+  if (setting.form == Setting::Form::scalar) return fmt::format("{:?}", setting.text);
+  const bool is_list = setting.form == Setting::Form::list;
+  std::vector<std::string> items;
+  for (const Setting& item : setting.items) {
+    if (is_list)
+      items.push_back(canonical(item, ignored, path));
+    else if (!ignored.contains(path + item.key))
+      items.push_back(fmt::format("{:?}:{}", item.key, canonical(item, ignored, path + item.key + ".")));
+  }
+  if (is_list && items.size() == 1) return items.front();
+  if (!is_list) std::ranges::sort(items);
+  return fmt::format("[{}]", fmt::join(items, ","));
 }
 
 void apply_override(Setting& root, const std::string& assignment) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <list>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -34,6 +35,10 @@ struct Setting {
 Setting parse_yaml(const std::string& text, const std::string& name);
 Setting load_yaml(const std::filesystem::path& file);
 std::string to_yaml(const Setting& setting);
+
+/// A text that is the same for two settings if only the order of their keys differs, or if one has a list of one item
+/// where the other has that item. It leaves out the keys whose dotted paths are `ignored`.
+std::string canonical(const Setting& setting, const std::set<std::string>& ignored = {}, const std::string& path = {});
 
 /// Applies one `--set`: a dotted path, "=", and a YAML value.
 void apply_override(Setting& root, const std::string& assignment);

@@ -76,12 +76,29 @@ std::string TaskContext::sign(std::string_view message) const {
   return run_.setup_.hooks.sign(fmt::format("muster component\n{}\n{}", job().id, message));
 }
 
+void TaskContext::set_rows_used(std::size_t count) {
+  if (const auto& hook = run_.setup_.hooks.rows_used) hook(count);
+}
+
+const Controller* TaskContext::controller() const {
+  const JobTerms* terms = run_.setup_.terms;
+  if (terms == nullptr || scope.task.controller < 0 || scope.task.controller >= std::ssize(terms->controllers))
+    return nullptr;
+  return terms->controllers[scope.task.controller].built.get();
+}
+
 Dataset& TaskContext::dataset(const std::string& name) {
+  Dataset& found = find_dataset(name);
+  if (const auto& hook = run_.setup_.hooks.opens_dataset) hook(scope.caller);
+  return found;
+}
+
+Dataset& TaskContext::find_dataset(const std::string& name) {
   return static_cast<Dataset&>(run_.named(run_.setup_.components.datasets, name, "dataset in site.yml named"));
 }
 
 Metadata TaskContext::dataset_entry(const std::string& name) {
-  dataset(name);
+  find_dataset(name);
   Metadata entries;
   flatten(*std::ranges::find(run_.setup_.components.datasets, name, &ComponentEntry::id)->setting, "", entries);
   return entries;
@@ -109,6 +126,7 @@ std::optional<Payload> TaskContext::load_state(const std::string& key) {
 
 void TaskContext::save_state(const std::string& key, Payload state) {
   this->state().entries.insert_or_assign(key, std::move(state));
+  this->state().marks.erase(key);
   this->state().changed = true;
 }
 

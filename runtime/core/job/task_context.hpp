@@ -18,6 +18,8 @@ struct CallScope {
   DurableState* state = nullptr;
   /// What components have said of each site in this round.
   std::map<std::string, Metadata>* notes = nullptr;
+  /// The executor or the listener that is being called.
+  const Component* caller = nullptr;
 };
 
 /// The Context of one task, one round or one event of a run.
@@ -65,9 +67,13 @@ class TaskContext final : public Context {
   void subscribe(const std::string& topic, TopicHandler handler) override;
   void fatal_task_error(const std::string& cause) override;
   void fatal_system_error(const std::string& cause) override;
+  std::size_t min_count() const override { return run_.setup_.min_count; }
+  void set_rows_used(std::size_t count) override;
+  const Controller* controller() const override;
 
  private:
   Component& shared_component(const std::string& id) override;
+  Dataset& find_dataset(const std::string& name);
   DurableState& state() const;
   std::uint64_t seed_at(const std::string& site, std::string_view purpose) const;
 

@@ -62,6 +62,15 @@ std::span<const double> rows_of(const Payload& result, const char* name, std::in
   return tensor.values<double>();
 }
 
+template <class Histogram>
+std::vector<ScoreRow> rows_in(const Histogram& scores, std::size_t label) {
+  std::vector<ScoreRow> rows;
+  rows.reserve(scores.size());
+  for (const auto& [range, counts] : scores)
+    rows.push_back({label, range.first, range.second, counts[0], counts[1], counts[2]});
+  return rows;
+}
+
 double count_at(std::span<const double> values, std::size_t index) {
   if (!std::isfinite(values[index]) || values[index] < 0) throw Error("its tally holds what cannot be a count");
   return values[index];
@@ -112,8 +121,13 @@ void Tally::add_probabilities(std::span<const double> probabilities, std::span<c
   for (std::size_t i = 0; i < labels.size(); ++i) {
     const auto row = probabilities.subspan(i * classes, classes);
     predicted[i] = std::ranges::max_element(row) - row.begin();
-    for (std::size_t one = 0; one < classes && classes <= max_ranked_classes && labels[i] >= 0; ++one)
-      classes_[one].scores[bin_of(row[one])][std::cmp_equal(labels[i], one) ? 1 : 0] += weight_of(weights, i);
+    const double weight = weight_of(weights, i);
+    for (std::size_t one = 0; one < classes && classes <= max_ranked_classes && labels[i] >= 0; ++one) {
+      const std::int32_t bin = bin_of(row[one]);
+      auto& counts = classes_[one].scores[{bin, bin}];
+      counts[std::cmp_equal(labels[i], one) ? 1 : 0] += weight;
+      counts[2] += weight > 0 ? 1 : 0;
+    }
   }
   add_classes(classes, predicted, labels, weights);
 }
@@ -136,7 +150,9 @@ void Tally::merge(const Tally& other) {
     classes_[i].predicted += other.classes_[i].predicted;
     classes_[i].actual += other.classes_[i].actual;
     for (const auto& [bin, counts] : other.classes_[i].scores)
-      for (const int side : {0, 1}) classes_[i].scores[bin][side] += counts[side];
+      for (const int side : {0, 1, 2}) classes_[i].scores[bin][side] += counts[side];
+    std::ranges::transform(classes_[i].correction, other.classes_[i].correction, classes_[i].correction.begin(),
+                           std::plus());
   }
 }
 
@@ -144,18 +160,17 @@ std::vector<Metrics> Tally::by_class() const {
   std::vector<Metrics> table;
   for (const Class& one : classes_) {
     Metrics& row = table.emplace_back(from_counts(one.hits, one.predicted, one.actual));
-    double negatives = 0;
-    double positives = 0;
-    double ordered = 0;
-    double precisions = 0;
-    for (const auto& [bin, counts] : std::views::reverse(one.scores)) {
-      ordered += counts[0] * (positives + (counts[1] / 2));
-      negatives += counts[0];
-      positives += counts[1];
-      if (counts[1] > 0) precisions += counts[1] * positives / (positives + negatives);
+    const std::vector<ScoreRow> scores = rows_in(one.scores, 0);
+    const Ranking ranking = rank(scores);
+    const auto& [ordered, least, most, precisions] = one.correction;
+    const double pairs = ranking.negatives * ranking.positives;
+    row["auc"] = ratio(ranking.ordered + ordered, pairs);
+    row["auprc"] = std::min(ratio(ranking.precisions + precisions, ranking.positives), 1.0);
+    if (std::ranges::any_of(scores, [](const ScoreRow& range) { return range.first < range.last; })) {
+      const double doubt = std::max(ranking.ordered + ordered - (ranking.least + least),
+                                    ranking.most + most - (ranking.ordered + ordered));
+      row["auc_bound"] = ratio(doubt > 1e-12 * pairs ? doubt : 0, pairs);
     }
-    row["auc"] = ratio(ordered, negatives * positives);
-    row["auprc"] = ratio(precisions, positives);
   }
   return table;
 }
@@ -186,6 +201,11 @@ Metrics Tally::metrics() const {
   if (!classes_.back().scores.empty())
     for (const char* name : {"auc", "auprc"})
       metrics[name] = table.size() == 2 ? table[1].at(name) : mean_of(table, name, false);
+  if (std::ranges::any_of(table, [](const Metrics& row) { return row.contains("auc_bound"); })) {
+    std::vector<Metrics> bounds = table;
+    for (Metrics& row : bounds) row.try_emplace("auc_bound", 0 * row.at("auc"));
+    metrics["auc_bound"] = bounds.size() == 2 ? bounds[1].at("auc_bound") : mean_of(bounds, "auc_bound", false);
+  }
   return metrics;
 }
 
@@ -194,8 +214,7 @@ Payload Tally::result(std::int64_t samples) const {
   std::vector<ScoreRow> scores;
   for (std::size_t index = 0; const Class& one : classes_) {
     counts.insert(counts.end(), {one.hits, one.predicted, one.actual});
-    for (const auto& [bin, pair] : one.scores) scores.push_back({index, bin, pair[0], pair[1]});
-    ++index;
+    std::ranges::copy(rows_in(one.scores, index++), std::back_inserter(scores));
   }
   const auto& [weight, squared, absolute, mean, spread] = errors_;
   return {.kind = PayloadKind::metrics,
@@ -218,7 +237,17 @@ std::optional<Tally> Tally::of(const Payload& result) {
   for (const ScoreRow& row : decode_scores(result)) {
     if (row.label >= tally.classes_.size()) throw Error("its tally has scores of an unknown class");
     Histogram& scores = tally.classes_[row.label].scores;
-    scores.emplace_hint(scores.end(), row.bin, std::array{row.negatives, row.positives});
+    auto& sums_so_far = scores.try_emplace(scores.end(), {row.first, row.last})->second;
+    sums_so_far = {sums_so_far[0] + row.negatives, sums_so_far[1] + row.positives, sums_so_far[2] + row.rows};
+  }
+  if (result.find(exact_name) == nullptr) return tally;
+  const auto exact = rows_of(result, exact_name, 2, static_cast<double>(tally.classes_.size()));
+  for (std::size_t at = 0; at < exact.size(); at += 2) {
+    Class& one = tally.classes_[at / 2];
+    const Ranking merged = rank(rows_in(one.scores, 0));
+    const double ordered = std::min(count_at(exact, at), merged.negatives * merged.positives);
+    one.correction = {ordered - merged.ordered, ordered - merged.least, ordered - merged.most,
+                      std::min(count_at(exact, at + 1), merged.positives) - merged.precisions};
   }
   return tally;
 }

@@ -1,6 +1,11 @@
 #pragma once
 
-// A tally's histograms of scores, as bytes. Most bins hold a sample or two, so a bin takes about three.
+// A tally's histograms of scores: as bytes, merged up to a site's floor, and turned into the sums behind an AUC.
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
 
 #include <muster/payload.hpp>
 
@@ -8,18 +13,50 @@ namespace muster {
 
 inline constexpr std::int32_t max_bin = 8192;
 
+/// Begins the names of a tally's tensors.
+inline constexpr std::string_view tally_prefix = "tally/";
+/// For each class, the `ordered` and `precisions` of its Ranking from before its bins were merged.
+inline constexpr const char* exact_name = "tally/exact";
+
+/// The samples whose score for the class `label` lies in the bins from `first` to `last`.
 struct ScoreRow {
   std::size_t label = 0;
-  std::int32_t bin = 0;
+  std::int32_t first = 0;
+  std::int32_t last = 0;
   double negatives = 0;
   double positives = 0;
+  /// It differs from the sum of those two where samples have weights.
+  double rows = 0;
 };
 
-/// The rows are in order of label and bin.
+/// The rows are in order of label and first bin. Most hold a sample or a few, so a row takes about five bytes.
 Tensor encode_scores(const std::vector<ScoreRow>& rows);
+/// Throws Error if they are malformed.
+std::vector<ScoreRow> decode_scores(const Tensor& scores);
 /// Throws Error if the result has none, or malformed ones.
 std::vector<ScoreRow> decode_scores(const Payload& result);
-/// Merges each 64 bins, if the result has any. That moves an AUC by about 1e-4.
+
+/// Sums over the pairs of a positive and a negative sample, with each range's samples spread evenly over its bins.
+struct Ranking {
+  double negatives = 0;
+  double positives = 0;
+  /// The pairs in which the positive scores higher, with a tie as a half.
+  double ordered = 0;
+  /// The least and the most that `ordered` can be, wherever in its range each sample lies.
+  double least = 0;
+  double most = 0;
+  /// The sum, over the positives, of the precision at their score.
+  double precisions = 0;
+};
+
+/// The rows are of one class, and may overlap.
+Ranking rank(std::span<const ScoreRow> rows);
+
+/// In each tally that the result holds, merges neighbouring bins until each has `floor` rows. The edges of a merged bin
+/// are round numbers, so that they are no sample's score.
+void merge_small_bins(Payload& result, std::size_t floor);
+
+/// Merges each 64 bins, if the result has any, to save bytes.
 void coarsen_scores(Payload& result);
 
 }  // namespace muster

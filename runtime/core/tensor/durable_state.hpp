@@ -6,6 +6,7 @@
 #include <muster/payload.hpp>
 
 #include "core/base/blob.hpp"
+#include "core/tensor/payload.pb.h"
 
 namespace muster {
 
@@ -14,6 +15,8 @@ struct DurableState {
   std::map<std::string, Payload> entries;
   /// Whether anything was saved since it was stored.
   bool changed = false;
+  /// At a site, by key. An entry that has just been saved has none yet.
+  std::map<std::string, proto::StateMark> marks;
 
   /// As one safetensors file.
   Blob encode() const;

@@ -102,6 +102,8 @@ class Executor : public Component {
   virtual bool summarizes(const std::string& /*task*/) const { return false; }
   /// Throws InputError if it cannot do what a controller asks of it in this task. The job then fails its check.
   virtual void check_task(const std::string& /*task*/, const TaskTraits& /*asked*/) const {}
+  /// The most rows that its options let one task use, for `muster site check` to hold against the site's `min_count`.
+  virtual std::optional<std::size_t> most_rows() const { return std::nullopt; }
 };
 
 enum class FilterPoint { data_leaving_server, data_reaching_site, result_leaving_site, result_reaching_server };
@@ -126,6 +128,10 @@ class Filter : public Component {
   virtual bool per_site() const { return false; }
   /// Set if it clips all floating tensors of a model's update and adds fresh noise, which the site's ledger charges.
   virtual std::optional<GaussianNoise> noise() const { return std::nullopt; }
+
+  /// Whether it protects a model's update, and lets any other payload pass unchanged. A site that imposes such a filter
+  /// applies it to every update, whatever the task is called, and refuses a `custom` payload in an update's place.
+  virtual bool protects_updates() const { return noise().has_value(); }
 };
 
 /// One site's answer to a task.

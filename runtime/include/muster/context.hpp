@@ -13,6 +13,8 @@
 
 namespace muster {
 
+class Controller;
+
 struct JobInfo {
   std::string id;
   std::string name;
@@ -136,6 +138,16 @@ class Context {
   virtual void fatal_task_error(const std::string& cause) = 0;
   /// Ends this site's run. At the server, fails the job.
   virtual void fatal_system_error(const std::string& cause) = 0;
+
+  /// The site's floor: no figure may leave that comes from fewer rows. The site holds whole results to it. An executor
+  /// must do the same for the parts of a result, such as one column's mean.
+  virtual std::size_t min_count() const { return 1; }
+  /// Says how many different rows have gone into the task's result so far. Without it, an executor that opens a dataset
+  /// is taken to have used its result's `samples`.
+  virtual void set_rows_used(std::size_t /*count*/) {}
+  /// At a site, the task's controller as the signed job describes it, for options that the server must not be able to
+  /// change. It is built only to be asked. Null if the site lacks its type.
+  virtual const Controller* controller() const { return nullptr; }
 
  protected:
   virtual Component& shared_component(const std::string& id) = 0;

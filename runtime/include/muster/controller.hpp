@@ -56,10 +56,15 @@ struct Outcome {
   Payload relayed;
   /// A sentence on what went wrong, by site name. Empty if nothing did.
   std::string reason;
+  /// The sites whose policy keeps them out of the task, each with its cause. They leave the task's quorum.
+  std::vector<Result> sat_out;
 
+  /// Whether the task has no result only because every site that was asked sat it out.
+  bool all_sat_out() const { return !sat_out.empty() && results.empty() && failures.empty() && silent.empty(); }
   bool ok() const { return ending == Ending::completed || ending == Ending::enough_responses; }
-  /// Throws RoundFailed with the reason unless ok().
+  /// Throws RoundFailed with the reason unless ok(), or SitesDeclined if all sites sat out.
   void require_ok() const {
+    if (all_sat_out()) throw SitesDeclined(reason);
     if (!ok()) throw RoundFailed(reason);
   }
 };
@@ -204,6 +209,8 @@ class Round {
   virtual void save_file(const std::string& path, Bytes contents) = 0;
   /// Makes this the controller's last round.
   virtual void finish_early() = 0;
+  /// Adds a sentence to the warnings in the job's status and summary.json, once however often it is given.
+  virtual void warn(const std::string& /*sentence*/) {}
 };
 
 /// How the runtime treats a controller's rounds.
@@ -229,7 +236,7 @@ struct SecureAggregation {
   int bits = 32;
   double range = 256;
 
-  /// Nothing if the controller has no such option.
+  /// Nothing if the controller has no such option, or if it is `false`.
   static std::optional<SecureAggregation> read(Options& controller);
   /// Throws InputError unless the threshold suits a cohort of this size.
   void check(std::size_t cohort) const;

@@ -36,6 +36,12 @@ class FatalError : public Error {
   using Error::Error;
 };
 
+/// The sites that a job needs will not take part, so that no other attempt could succeed.
+class SitesDeclined : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Thrown by a controller or an aggregator, fails this attempt at the round: the committed model stands, and the
 /// runtime tries again. Any other exception fails the job.
 class RoundFailed : public Error {

@@ -32,7 +32,8 @@ class Tally {
   /// Throws Error if the two have different classes.
   void merge(const Tally& other);
   Metrics metrics() const;
-  /// For each class: precision, recall, f1, iou, auc, auprc and support.
+  /// For each class: precision, recall, f1, iou, auc, auprc and support. Where sites have merged the bins of their
+  /// scores, `auc_bound` is the most by which `auc` can differ from that of the unmerged scores.
   std::vector<Metrics> by_class() const;
 
   /// A result that holds this tally as tensors, and its metrics.
@@ -43,13 +44,16 @@ class Tally {
   static std::optional<Tally> pool(const std::vector<Result>& results);
 
  private:
-  /// Negatives and positives by bin of the score.
-  using Histogram = std::map<std::int32_t, std::array<double, 2>>;
+  /// By the first and the last bin of a range of scores: the weight of its negatives and of its positives, and its
+  /// rows.
+  using Histogram = std::map<std::pair<std::int32_t, std::int32_t>, std::array<double, 3>>;
   struct Class {
     double hits = 0;
     double predicted = 0;
     double actual = 0;
     Histogram scores;
+    /// What the sites' exact figures add to the sums that their merged bins give. See Ranking in score_table.hpp.
+    std::array<double, 4> correction{};
   };
   struct Errors {
     double weight = 0;

@@ -106,6 +106,13 @@ class Options {
   /// Declares that the value of option `name` takes this many sites, so that a retune of a job with fewer is refused.
   virtual void needs_sites(std::string_view /*name*/, std::size_t /*count*/) {}
 
+  /// Declares that option `name` has no effect on a result, as a time-out has none. A site that requires secure
+  /// aggregation wants all other options alike at all sites.
+  virtual void harmless(std::string_view /*name*/) {}
+  /// Declares that only the server needs the file which the model's option `name` names. In a job whose server filters
+  /// what the sites see, they do not get that file. Returns false at such a site, where it must not be opened.
+  virtual bool server_file(std::string_view /*name*/) { return true; }
+
   /// Throws InputError at the line of option `name`, for a fault that no type or range expresses.
   [[noreturn]] void reject(std::string_view name, std::string_view message) const {
     throw InputError(locate(name) + ": " + std::string(message));

@@ -76,6 +76,8 @@ enum class Status {
   task_result_filter_error,
   /// Given by the server: the result's contents are not what the controller accepts.
   refused,
+  /// The site's policy keeps it out of this task, as when it has too few rows. That is no failure.
+  sat_out,
 };
 std::string_view to_string(Status status);
 

@@ -5,6 +5,10 @@
 
 namespace muster {
 
+/// The least delta that can be promised. Noise is drawn from 64 bits, so it never passes 9.5 deviations, and the tail
+/// that it lacks must be far smaller than delta.
+inline constexpr double least_delta = 1e-12;
+
 double gaussian_delta(double mu, double epsilon);
 /// The least epsilon at this delta.
 double gaussian_epsilon(double mu, double delta);

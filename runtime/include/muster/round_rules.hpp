@@ -15,10 +15,10 @@ class RoundRules {
   explicit RoundRules(Options& options, const std::optional<SecureAggregation>& secure = {});
 
   /// Gives the task to this round's cohort. Throws RoundFailed, naming the sites, unless the quorum is met in time.
-  /// A `masked` task is unmasked too.
+  /// A `masked` task is unmasked too. Throws SitesDeclined if every site sits the task out.
   Outcome ask_cohort(Round& round, Task task) const;
   /// The same for all sites that can run, or for those that `choose` picks from them, as for an evaluation. The quorum
-  /// is at most their number.
+  /// is at most their number. If all of them sit the task out, the outcome says so and has no result.
   using Choice = std::function<std::vector<std::string>(std::vector<std::string> sites)>;
   Outcome ask_all(Round& round, Task task, const Choice& choose = {}) const;
   /// For an edge's own rounds, which must not wait for, or need, a site that the job's round can do without.

@@ -10,6 +10,24 @@ namespace muster {
 
 using Rows = std::vector<std::int64_t>;
 
+/// Counts the different rows of a split among those that it is given, for Context::set_rows_used.
+class RowCount {
+ public:
+  explicit RowCount(std::size_t split_size) : seen_(split_size) {}
+
+  void add(std::span<const std::int64_t> rows) {
+    for (const std::int64_t row : rows) {
+      if (!seen_.at(row)) ++count_;
+      seen_[row] = true;
+    }
+  }
+  std::size_t count() const { return count_; }
+
+ private:
+  std::vector<bool> seen_;
+  std::size_t count_ = 0;
+};
+
 /// Opens a split of a site's dataset. Whatever goes wrong is thrown with no file's name and no cell in its message.
 const Split& open_split(Context& context, const std::string& dataset, const std::string& split, const DataSpec& data);
 

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -36,6 +37,9 @@ std::string_view describe(ReleaseKind kind);
 
 /// The task that asks a site for a job's first model. See Model::from_site.
 inline constexpr std::string_view first_model_task = "submit_model";
+
+/// Begins the names of the tensors in a summary that hold metrics, which `share_metrics: false` keeps at the site.
+inline constexpr std::string_view scores_prefix = "scores/";
 
 /// What a controller declares about one of its tasks.
 struct TaskTraits {
@@ -81,11 +85,16 @@ struct TypeTraits {
   /// An executor that reads its dataset through Samples and looks at its abort signal after each batch, so that
   /// `muster site check` can try it on one batch.
   bool works_in_batches = false;
+  /// An executor that reads a dataset's files by itself, as a script does, so that the site cannot count its rows.
+  bool reads_own_files = false;
   /// The aggregator that edges use for AtEdges::average. Edges load no plugins, so only a built-in type can be it.
   bool averages_at_edges = false;
   /// Likewise, makes the controller that edges run for AtEdges::train, from the entry of the job's controller. It must
   /// have the same number of rounds for each of the job's.
   std::function<std::shared_ptr<Controller>(Options& entry, const EdgeShare& share)> edge_rounds;
+  /// What the names of its tasks stand for. Where site.yml names one of them, it means every result of that kind,
+  /// whatever a job calls the task.
+  std::map<std::string, ReleaseKind> usual_tasks;
 };
 
 }  // namespace muster

@@ -1,5 +1,7 @@
 #include <fmt/ranges.h>
 
+#include <muster/text.hpp>
+
 #include "core/base/file.hpp"
 #include "server/api/call.hpp"
 #include "server/api/reports.hpp"
@@ -34,17 +36,22 @@ Outgoing certificates(const Call& call) {
 }
 
 Outgoing revoke(const Call& call) {
-  const std::string name = call.about().name();
-  if (!valid_name(name)) throw InputError(fmt::format("\"{:.100}\" is no participant's name", name));
-  if (std::ranges::count(call.server.kit.servers, name, &ServerAddress::name) > 0)
-    throw InputError("sites do not learn of revocations, so a server whose key is lost needs a new authority");
-  call.admission.revoke(name);
-  call.roster.expel(name, "is revoked");
+  const auto [names, faults] = call.server.kit.keyring->revocations().add(
+      call.about().revocations(), [&](const std::string& id, const proto::Revocation& entry) {
+        call.server.store.add_revocation(id, entry.SerializeAsString());
+      });
+  call.details["name"] = list_names(names, 100);
+  std::vector<proto::Participant> revoked;
+  for (const std::string& name : names) {
+    call.admission.remember(name);
+    // A list that is delivered late can name someone who has another certificate by now.
+    if (revoked.emplace_back(call.admission.find(name)).revoked()) call.roster.expel(name, "is revoked");
+  }
   call.roster.renew_orders();
-  // Certificates carry whole seconds, and one that is signed after this reply must be a later one.
-  std::this_thread::sleep_until(std::chrono::ceil<std::chrono::seconds>(std::chrono::system_clock::now()) +
-                                Duration(20));
-  return {certificates_report({call.admission.find(name)})};
+  call.roster.wake_heartbeats();
+  if (!faults.empty() || names.empty())
+    throw InputError(faults.empty() ? "the request has no revocation" : faults.front());
+  return {certificates_report(revoked)};
 }
 
 Outgoing disable(const Call& call) {
@@ -64,7 +71,7 @@ Outgoing submit(const Call& call) {
   const auto signed_job = call.request.message.parse<proto::Bundle>();
   const OpenedBundle opened = verify_bundle(call.server.kit, signed_job);
   call.details["job"] = opened.id;
-  if (opened.signer.name != call.caller() || !opened.retuners.empty())
+  if (opened.signer.name != call.caller() || !opened.retuners.empty() || !opened.withheld.empty())
     throw Refusal(HttpStatus::forbidden, fmt::format("the job is not signed by {} alone", call.caller()));
   if (!opened.origin.job.empty()) call.require(Right::control, owner_of(call.scheduler.view(opened.origin.job)));
   if (const JobCode code = code_in(opened.files); !code.digest.empty()) call.details["code"] = code.digest;

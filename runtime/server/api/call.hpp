@@ -7,6 +7,8 @@ namespace muster {
 
 /// What a route asks of its caller.
 enum class Right {
+  /// Any certificate of the project has it, even one that is revoked.
+  none_needed,
   take_part,
   /// To act for the sites below an edge.
   relay,
@@ -49,7 +51,8 @@ inline Outgoing submission_of(const JobView& job) {
 namespace answers {
 using Answer = Outgoing(const Call& call);
 // For sites and edges.
-Answer heartbeat, report, bundle, fetch, result, shared_result, hello, inspect, assignments, news, other_protocol;
+Answer heartbeat, report, bundle, fetch, result, shared_result, hello, inspect, assignments, news, other_protocol,
+    revocations;
 // For the other servers of a cluster.
 Answer tensors;
 // For admins.

@@ -18,7 +18,7 @@ Json status_json(const JobView& job) {
     for (const SiteActivity& activity : job.run->broker().activity())
       tasks.emplace(activity.site,
                     Json{{"task", activity.task.name}, {"fetched", activity.fetched}, {"progress", activity.progress}});
-  std::vector<std::string> warnings = sentences_of(last.leaves());
+  std::vector<std::string> warnings = warnings_of(last);
   if (job.stuck)
     warnings.emplace_back(
         "its controller, or another of its components at the server, has not returned since the job was stopped; if it "

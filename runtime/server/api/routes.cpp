@@ -35,6 +35,7 @@ constexpr std::array routes{
     Route{route::shared_result, Right::take_part, answers::shared_result},
     Route{route::hello, Right::take_part, answers::hello},
     Route{route::other_protocol, Right::take_part, answers::other_protocol},
+    Route{route::revocations, Right::none_needed, answers::revocations},
     Route{route::forward, Right::serve, nullptr},
     Route{route::tensors, Right::serve, answers::tensors},
     Route{route::servers, Right::view, answers::servers},
@@ -63,6 +64,7 @@ constexpr std::array routes{
 
 bool allowed(const Identity& caller, Right right, const Identity& owner) {
   switch (right) {
+    case Right::none_needed: return true;
     case Right::take_part: return caller.role == Role::site || caller.role == Role::edge;
     case Right::relay: return caller.role == Role::edge;
     case Right::serve: return caller.role == Role::server;
@@ -118,7 +120,7 @@ std::shared_ptr<JobRun> Call::run() const {
 std::size_t Router::screen(const Identity& peer, const std::string& route) {
   const auto* found = std::ranges::find(routes, route, &Route::path);
   try {
-    admission_.admit(peer);
+    if (found == routes.end() || found->right != Right::none_needed) admission_.admit(peer);
     if (found == routes.end()) throw Refusal(HttpStatus::not_found, fmt::format("there is no route {:.200}", route));
     // Whose job or site it is about lies in the body. Whoever may not even act on its own is refused before that is
     // read.
@@ -156,7 +158,7 @@ Outgoing Router::answer(Request& request) {
     if (route.right == Right::manage_site) call.require(route.right, site_named(admission_, call.about().name()));
     Outgoing reply = route.answer(call);
     // A request that was held must not bring a task to a site that has been barred meanwhile.
-    if (!is_admin(request.peer.role)) admission_.admit(request.peer);
+    if (!is_admin(request.peer.role) && route.right != Right::none_needed) admission_.admit(request.peer);
     if (route.audit == Audit::always) server_.auditor.record(call.caller(), action_of(route.path), "ok", details);
     return reply;
   } catch (const Error& error) {

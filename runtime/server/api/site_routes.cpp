@@ -1,8 +1,21 @@
 #include "server/api/call.hpp"
+#include "server/jobs/loaded_job.hpp"
 #include "server/results/result_folder.hpp"
 
 namespace muster::answers {
 
+namespace {
+
+Outgoing submission_for_sites(const JobView& job) {
+  const auto& kept = job.record.server_files();
+  if (kept.empty()) return submission_of(job);
+  return without_files(bundle_of(job.record), job.archive->submission().open(job.record.contents()),
+                       {kept.begin(), kept.end()});
+}
+
+}  // namespace
+
+Outgoing revocations(const Call& call) { return call.site_service.revocations(call.request); }
 Outgoing heartbeat(const Call& call) { return call.site_service.heartbeat(call.request); }
 Outgoing fetch(const Call& call) { return call.site_service.fetch(call.request); }
 Outgoing result(const Call& call) { return call.site_service.result(call.request); }
@@ -14,7 +27,7 @@ Outgoing hello(const Call& /*call*/) { return {}; }
 
 Outgoing bundle(const Call& call) {
   call.site_service.require_part_in(call.request.peer, call.about().job());
-  return submission_of(call.job());
+  return submission_for_sites(call.job());
 }
 
 Outgoing shared_result(const Call& call) {
@@ -30,7 +43,7 @@ Outgoing inspect(const Call& call) {
   const JobView job = call.job();
   if (!parse_job(job.record.resolved(), job.archive->job_folder(), {}).sites.allows(site))
     throw Refusal(HttpStatus::forbidden, fmt::format("{} is not part of job {}", site, job.record.id()));
-  return submission_of(job);
+  return submission_for_sites(job);
 }
 
 }  // namespace muster::answers

@@ -1,6 +1,21 @@
 #include "server/cluster/leader.hpp"
 
+#include "wire/keyring.hpp"
+
 namespace muster {
+
+namespace {
+
+/// The kit's revocations, with those of the store added.
+Revocations& revocations_with(Store& store, const Kit& kit) {
+  proto::RevocationList list;
+  for (const std::string& record : store.revocations())
+    if (!list.add_entries()->ParseFromString(record)) throw Error("the store holds a damaged revocation");
+  kit.keyring->revocations().restore(list);
+  return kit.keyring->revocations();
+}
+
+}  // namespace
 
 ServerEnvironment::ServerEnvironment(ServerSetup given)
     : setup(std::move(given)),
@@ -13,10 +28,12 @@ Leader::Leader(ServerEnvironment& environment, std::unique_ptr<Store> opened, Cl
       roster("", environment.setup.delegations, environment.setup.config.site_timeout, environment.log,
              [this] { scheduler.wake(); }),
       admission(
-          "", store->participants(), [this](const proto::Participant& changed) { store->put_participant(changed); },
-          environment.auditor, environment.log),
+          "", revocations_with(*store, environment.setup.kit), store->participants(),
+          [this](const proto::Participant& changed) { store->put_participant(changed); }, environment.auditor,
+          environment.log),
       parts{.kit = environment.setup.kit,
             .config = environment.setup.config,
+            .store = *store,
             .roster = roster,
             .auditor = environment.auditor,
             .drain_barrier = drain_barrier,

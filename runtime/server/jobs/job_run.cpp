@@ -28,6 +28,16 @@ void JobRun::start(Ended ended) {
       reason = fmt::format(
           "{}. Mend that and resume the job, or go on with `muster job clone {} --from-round last --set PATH=VALUE`",
           error.what(), id());
+    } catch (const SitesDeclined& declined) {
+      // The sites of an earlier release took this job, so the cause may be a rule that is new.
+      const bool predates = record_.api_version() < static_cast<std::uint32_t>(api_version);
+      state = predates ? proto::JobRecord::PAUSED : proto::JobRecord::FAILED;
+      reason = declined.what();
+      if (predates)
+        reason += fmt::format(
+            ". The job began under an earlier Muster. Resume it once the sites allow it, or go on with `muster job "
+            "clone {} --from-round last --set PATH=VALUE`",
+            id());
     } catch (...) {
       state = proto::JobRecord::FAILED;
       reason = current_error();

@@ -19,6 +19,7 @@ namespace muster {
 struct ServerParts {
   const Kit& kit;
   const ServerConfig& config;
+  Store& store;
   Roster& roster;
   const Auditor& auditor;
   DrainBarrier& drain_barrier;

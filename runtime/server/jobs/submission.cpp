@@ -28,6 +28,7 @@ void describe_job(proto::JobRecord& record, const proto::Bundle& bundle, const L
   record.set_bundle(bundle.SerializeAsString());
   record.set_resolved(to_yaml(*loaded.spec.root));
   record.set_rounds(loaded.check.rounds);
+  record.mutable_server_files()->Assign(loaded.check.server_files.begin(), loaded.check.server_files.end());
 }
 
 }  // namespace
@@ -56,9 +57,9 @@ std::optional<std::vector<std::string>> add_retune(proto::JobRecord& record, con
   const std::size_t known = read_bundle(bundle).overrides.size();
   *bundle.add_retunes() = retune;
   const OpenedBundle opened = verify_bundle(kit, bundle, bundle.retunes_size());
-  if (opened.retuners.back().name != caller)
+  if (opened.retuners.back().signer.name != caller)
     throw Refusal(HttpStatus::forbidden,
-                  fmt::format("the retune is signed by {}, not by {}", opened.retuners.back().name, caller));
+                  fmt::format("the retune is signed by {}, not by {}", opened.retuners.back().signer.name, caller));
   const auto changes = std::span(opened.overrides).subspan(known);
   LoadedJob loaded(opened, archive.job_folder(), policy);
   check_retunable(loaded.spec, loaded.catalog, changes, IfUnknown::refuse);
@@ -97,6 +98,7 @@ proto::Checkpoint carry_over(const JobArchive& from, std::int64_t round, const J
   if (checkpoint.has_state()) copy(*checkpoint.mutable_state());
   for (auto& file : *checkpoint.mutable_files()) copy(*file.mutable_blob());
   checkpoint.clear_leaves();
+  checkpoint.clear_warnings();
   checkpoint.clear_skipped();
   checkpoint.clear_privacy();
   // Sites keep their state of the last round alone.

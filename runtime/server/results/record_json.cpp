@@ -71,6 +71,7 @@ Json attempt_json(const proto::RoundRecord& attempt) {
       entry["spans"].push_back({span.task(), hundredths(span.begin()), hundredths(span.end())});
     if (site.has_privacy()) entry["epsilon"] = site.privacy().epsilon();
     if (!site.cause().empty()) entry["cause"] = site.cause();
+    if (!site.warnings().empty()) entry["warnings"] = site.warnings();
   }
   return {{"controller", attempt.controller()},
           {"round", attempt.round()},

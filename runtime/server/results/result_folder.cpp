@@ -108,7 +108,7 @@ void add_edges(FileSet& files, const std::vector<proto::RoundRecord>& attempts, 
 }
 
 Json summary_of(const JobView& job, const proto::Checkpoint& last, const std::vector<std::string>& damage) {
-  std::vector<std::string> warnings = sentences_of(last.leaves());
+  std::vector<std::string> warnings = warnings_of(last);
   warnings.insert(warnings.end(), damage.begin(), damage.end());
   return {{"format", result_format},
           {"id", job.record.id()},

@@ -5,21 +5,12 @@
 #include "client/heartbeat.hpp"
 #include "site/agent/result_downloader.hpp"
 #include "site/agent/supervisor.hpp"
+#include "site/agent/workspace.hpp"
 #include "wire/bundle.hpp"
+#include "wire/keyring.hpp"
 
 namespace muster {
 namespace {
-
-constexpr int workspace_format = 1;
-
-void check_workspace(const std::filesystem::path& workspace) {
-  const std::filesystem::path file = workspace / "format";
-  const std::string ours = fmt::format("{}\n", workspace_format);
-  if (!std::filesystem::exists(file)) write_file(file, ours);
-  if (const std::string found = read_text(file); found != ours)
-    throw Error(fmt::format("the workspace {} has format {}, and this Muster reads format {}; upgrade Muster",
-                            workspace.string(), found.substr(0, found.find('\n')), workspace_format));
-}
 
 class Agent {
  public:
@@ -73,7 +64,8 @@ void run_agent(const AgentSetup& setup, const std::stop_token& stop) {
   const SiteConfig config = SiteConfig::load(setup.sites.at(0).config_now());
   config.check();
   const File lock = File::lock(setup.workspace, "site");
-  check_workspace(setup.workspace);
+  open_workspace(setup.workspace, config.policy);
+  setup.kit.keyring->revocations().keep_in(setup.workspace);
   Agent(setup, config).run(stop);
 }
 

@@ -30,6 +30,8 @@ struct AgentSetup {
   bool simulated = false;
   /// Loaded beside those of each site.yml.
   std::vector<std::filesystem::path> plugins;
+  /// In a simulation, takes the place of each site's `min_count`, unless it is 0.
+  std::size_t min_count = 0;
 };
 
 /// Holds the heartbeat, and runs a worker for each job that the server gives the site, until `stop` is requested.

@@ -2,9 +2,10 @@
 
 #include <csignal>
 
+#include <fmt/ranges.h>
+
 #include "client/channel.hpp"
 #include "core/base/clock.hpp"
-#include "core/base/deadline.hpp"
 #include "core/base/digest.hpp"
 #include "core/job/option_value.hpp"
 #include "wire/routes.hpp"
@@ -26,6 +27,23 @@ OpenedBundle holding(const std::function<OpenedBundle()>& verify) {
   }
 }
 
+std::string assignments_in(std::span<const std::string> overrides) {
+  return fmt::format("{:.10000}", fmt::to_string(fmt::join(overrides, ", ")));
+}
+
+/// A server may keep a model's first weights to itself, but no other file that the submitter has signed.
+void require_only_model_withheld(const OpenedBundle& bundle, const std::filesystem::path& folder) {
+  if (bundle.withheld.empty()) return;
+  const JobSpec job = load_job(folder, bundle.overrides);
+  for (const std::string& path : bundle.withheld) {
+    const auto names_it = [&](const Setting& option) {
+      return std::filesystem::path(option.text).lexically_normal() == path;
+    };
+    if (!job.model || job.server.data_filters.empty() || std::ranges::none_of(job.model->setting->items, names_it))
+      throw PolicyRefusal(fmt::format("the server has left the file {} out of the job", path));
+  }
+}
+
 }  // namespace
 
 Supervisor::Supervisor(const AgentSetup& agent, std::string job, JobSlots& slots, const AuditLog& audit, Log log)
@@ -33,6 +51,7 @@ Supervisor::Supervisor(const AgentSetup& agent, std::string job, JobSlots& slots
       job_(std::move(job)),
       audit_(audit),
       log_(std::move(log)),
+      reports_(job_, agent.simulated ? nullptr : &audit, log_),
       thread_([this, &slots](const std::stop_token& stop) {
         if (slots.acquire(job_, stop)) {
           supervise(stop);
@@ -72,7 +91,10 @@ OpenedBundle Supervisor::fetch_job(const SiteConfig& config, std::optional<int> 
     if (retunes) keep_retunes(sent, *retunes);
     bundle = holding([&] { return verify_bundle(agent_.kit, sent, known); });
     if (bundle.id != job_) throw PolicyRefusal(fmt::format("the server sent job {} in its place", bundle.id));
-    if (!agent_.simulated) config.check_origin(bundle.signer, code_in(bundle.files));
+    if (!agent_.simulated) {
+      config.check_origin(bundle.signer, code_in(bundle.files));
+      check_retunes(bundle, config.policy, known - 1);
+    }
     contents = receive_files(bundle, reply, folder);
   };
   for (Backoff backoff(log_, fetch_interval_);;) {
@@ -91,22 +113,41 @@ OpenedBundle Supervisor::fetch_job(const SiteConfig& config, std::optional<int> 
   }
   std::filesystem::remove_all(folder / "job");
   try {
-    unpack_files(bundle.files, contents, folder / "job");
+    unpack_files(bundle.sent_files(), contents, folder / "job");
   } catch (const DigestMismatch& mismatch) {
     throw PolicyRefusal(mismatch.what());
   }
+  require_only_model_withheld(bundle, folder / "job");
   if (bundle.retunes >= known && !agent_.simulated) write_file(checked, std::to_string(bundle.retunes + 1));
   audit_.record(
       bundle.signer.name, "job", "received",
-      {{"job", job_}, {"org", bundle.signer.org}, {"retunes", bundle.retunes}, {"code", code_in(bundle.files).digest}});
+      {{"job", job_},
+       {"org", bundle.signer.org},
+       {"retunes", bundle.retunes},
+       {"set", assignments_in(std::span(bundle.overrides).first(bundle.overrides.size() - bundle.retuned.size()))},
+       {"code", code_in(bundle.files).digest}});
   return bundle;
+}
+
+void Supervisor::check_retunes(const OpenedBundle& bundle, const SitePolicy& policy, int known) const {
+  for (int number = 0; const auto& [signer, assignments] : bundle.retuners) {
+    const Metadata details{
+        {"job", job_}, {"org", signer.org}, {"retune", ++number}, {"set", assignments_in(assignments)}};
+    try {
+      policy.check_signer(signer, "a retune's signer");
+    } catch (const PolicyRefusal&) {
+      audit_.record(signer.name, "retune", "refused", details);
+      throw;
+    }
+    if (number > known) audit_.record(signer.name, "retune", "received", details);
+  }
 }
 
 proto::WorkerSetup Supervisor::admit(std::optional<int> retunes, const std::stop_token& stop) {
   const SiteConfig config = SiteConfig::load(agent_.sites.front().config_now());
   grace_ = config.abort_grace;
   fetch_interval_ = config.fetch_interval;
-  policy_ = config.policy;
+  reports_.use(config.policy);
   client_.emplace(agent_.kit, config.stall_timeout);
   const std::filesystem::path folder = std::filesystem::absolute(agent_.workspace) / "jobs" / job_;
   const OpenedBundle bundle = fetch_job(config, retunes, folder, stop);
@@ -130,6 +171,8 @@ proto::WorkerSetup Supervisor::admit(std::optional<int> retunes, const std::stop
   setup.mutable_retuned()->Assign(bundle.retuned.begin(), bundle.retuned.end());
   setup.set_log_file((folder / "job.log").string());
   setup.set_simulated(agent_.simulated);
+  setup.set_min_count(agent_.min_count);
+  for (const std::string& origin : bundle.origin.line()) setup.add_earlier_jobs(origin);
   for (const std::filesystem::path& plugin : agent_.plugins) setup.add_plugins(plugin.string());
   for (const HostedSite& hosted : agent_.sites) {
     auto& site = *setup.add_sites();
@@ -255,44 +298,8 @@ Supervisor::WorkerEnd Supervisor::run_worker(const proto::WorkerSetup& setup, co
   return ended;
 }
 
-bool Supervisor::clear_to_leave(proto::Report& report) const {
-  for (auto& leave : *report.mutable_leaves())
-    if (!leave.by_policy()) leave.set_cause(policy_.shared(leave.cause()));
-  for (auto& answer : *report.mutable_answers())
-    if (!answer.error().empty()) answer.set_error(policy_.shared(answer.error()));
-  if (agent_.simulated ||
-      (report.leaves().empty() && report.answers().empty() && report.points().empty() && report.lines().empty()))
-    return true;
-  const std::string bytes = report.SerializeAsString();
-  Metadata details{{"job", job_}, {"bytes", std::ssize(bytes)}, {"sha256", sha256(bytes)}};
-  for (const auto& [key, count] :
-       {std::pair("points", report.points_size()), {"lines", report.lines_size()}, {"answers", report.answers_size()}})
-    if (count > 0) details[key] = count;
-  const bool refuses = !report.leaves().empty();
-  if (refuses) details["reason"] = report.leaves(0).cause();
-  try {
-    audit_.record(agent_.kit.identity.name, refuses ? "job" : "report", refuses ? "refused" : "ok", details);
-    return true;
-  } catch (const Error& error) {
-    log_.error("{}", error.what());
-    return refuses;
-  }
-}
-
 void Supervisor::report(proto::Report report, bool insist, const std::stop_token& stop) {
-  report.set_job(job_);
-  if (!client_ || !clear_to_leave(report)) return;
-  // A worker's last points come after the stop, and get a moment of their own.
-  const Deadline moment(stop, last_words);
-  for (Backoff backoff(log_, fetch_interval_); !insist || !stop.stop_requested();) {
-    try {
-      client_->call(route::report, {report.SerializeAsString()}, moment.token());
-      return;
-    } catch (const Error& error) {
-      if (!insist) return;
-      backoff.failed(error.what(), stop);
-    }
-  }
+  if (client_) reports_.send(*client_, std::move(report), insist ? std::optional(fetch_interval_) : std::nullopt, stop);
 }
 
 }  // namespace muster

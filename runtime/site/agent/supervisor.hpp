@@ -11,6 +11,7 @@
 #include "site/agent/job_slots.hpp"
 #include "site/link.hpp"
 #include "site/mailbox.hpp"
+#include "site/release/report_release.hpp"
 #include "site/site_config.hpp"
 #include "wire/bundle.hpp"
 #include "wire/messages.pb.h"
@@ -48,6 +49,8 @@ class Supervisor {
   /// Fetches the job into `folder`, if its signatures hold and the policy takes it.
   OpenedBundle fetch_job(const SiteConfig& config, std::optional<int> retunes, const std::filesystem::path& folder,
                          const std::stop_token& stop);
+  /// Holds the signer of each retune against the policy, and audits those after the first `known`.
+  void check_retunes(const OpenedBundle& bundle, const SitePolicy& policy, int known) const;
   /// With the first `retunes` retunes, or all. Throws Error with the reason to refuse the job.
   proto::WorkerSetup admit(std::optional<int> retunes, const std::stop_token& stop);
   /// Returns the report of why the site leaves the job, or nothing if it was stopped.
@@ -59,8 +62,6 @@ class Supervisor {
   std::optional<int> retunes_when_ready() const;
   /// Tells the server that the site waits for a plugin to be built again, and lets some time pass.
   void await_rebuild(const std::string& cause, bool is_news, const std::stop_token& stop);
-  /// Takes out what the policy holds back, and lists the rest in the audit log. Returns whether it may leave.
-  bool clear_to_leave(proto::Report& report) const;
   /// Tries once, or if `insist` until it succeeds or is stopped.
   void report(proto::Report report, bool insist, const std::stop_token& stop);
 
@@ -68,7 +69,7 @@ class Supervisor {
   const std::string job_;
   const AuditLog& audit_;
   const Log log_;
-  SitePolicy policy_{.share_errors = ErrorSharing::none};
+  ReportRelease reports_;
   std::optional<Client> client_;
   Duration grace_{};
   Duration fetch_interval_ = std::chrono::seconds(5);

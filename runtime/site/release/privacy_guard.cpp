@@ -1,67 +1,137 @@
 #include "site/release/privacy_guard.hpp"
 
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include <muster/text.hpp>
+
+#include "core/learning/score_table.hpp"
+
 namespace muster {
 namespace {
 
-/// For the budget of `dataset`, or with none for the demand for secure aggregation.
-[[noreturn]] void refuse(const std::string& what, const std::string& dataset) {
-  throw PolicyRefusal(
-      dataset.empty() ? fmt::format("the site requires secure aggregation, which does not cover {}", what)
-                      : fmt::format("the dataset \"{}\" has a privacy budget, which cannot cover {}", dataset, what));
-}
+constexpr auto leaving = FilterPoint::result_leaving_site;
 
 std::string result_of(const std::string& task) { return fmt::format("the result of the task \"{:.200}\"", task); }
 
+const Filter& filter_of(const ComponentHost::Built& built) { return static_cast<const Filter&>(*built.component); }
+
+bool holds_more_than_a_tally(const Payload& result) {
+  return std::ranges::any_of(result.tensors,
+                             [](const Tensor& tensor) { return !tensor.name().starts_with(tally_prefix); });
+}
+
+constexpr bool is_sum_or_summary(std::optional<ReleaseKind> kind) {
+  return kind == ReleaseKind::sum || kind == ReleaseKind::summary;
+}
+
 }  // namespace
 
-const Filter* PrivacyGuard::noise_for(const std::string& task) const {
-  const Filter* strongest = nullptr;
-  for (const Filter* filter : host_.filters(FilterPoint::result_leaving_site, task, site_))
-    if (const auto noise = filter->noise(); noise && (strongest == nullptr || noise->mu < strongest->noise()->mu))
-      strongest = filter;
-  return strongest;
+void Demand::refuse(const std::string& what) const {
+  if (!budgeted.empty())
+    throw PolicyRefusal(fmt::format("the dataset \"{}\" has a privacy budget, which cannot cover {}", budgeted, what));
+  throw PolicyRefusal(noise ? "the site imposes noise, which cannot cover " + what
+                            : "the site requires secure aggregation, which does not cover " + what);
 }
 
-std::string PrivacyGuard::budgeted() const {
-  if (policy_.privacy_budget.empty()) return "";
-  for (const std::string& dataset : host_.datasets_used())
-    if (policy_.privacy_budget.contains(dataset)) return dataset;
-  return "";
-}
-
-void PrivacyGuard::check_terms(const SitePolicy& policy, const JobTerms& terms, const std::string& site,
-                               const std::string& budgeted) {
-  if (budgeted.empty() && !policy.require_secure_aggregation) return;
-  for (const auto& [type, secure, tasks] : terms.controllers) {
-    for (const auto& [task, asked] : tasks) {
-      const bool cannot_be_noised = asked.release == ReleaseKind::sum || asked.release == ReleaseKind::summary;
-      if (asked.release == ReleaseKind::own_model || (cannot_be_noised && !budgeted.empty()))
-        refuse(fmt::format("{}, which asks for {}", type, describe(*asked.release)), budgeted);
+PrivacyGuard::PrivacyGuard(const SitePolicy& policy, const JobSpec& job, const ComponentHost& host,
+                           const std::string& site)
+    : policy_(policy),
+      terms_(job.terms),
+      host_(host),
+      site_(site),
+      allowed_(policy.tasks, host.catalog()),
+      peers_(policy, job, site, host.catalog()) {
+  for (const FilterPoint point : {FilterPoint::data_reaching_site, leaving}) {
+    for (const ComponentHost::Built& filter : host.filters(point)) {
+      if (!filter.entry->imposed) continue;
+      scopes_.try_emplace(filter.entry, filter.entry->tasks, host.catalog());
+      imposes_noise_ = imposes_noise_ || (point == leaving && filter_of(filter).noise());
     }
-    if (policy.require_secure_aggregation && !secure) refuse(type + " without secure_aggregation", "");
+  }
+}
+
+void PrivacyGuard::count_as_read(const std::set<std::string>& datasets) {
+  for (const std::string& dataset : datasets) {
+    try {
+      policy_.check_dataset(dataset);
+    } catch (const PolicyRefusal& refusal) {
+      throw PolicyRefusal(
+          fmt::format("the job goes on from state that was made from a dataset, and {}", refusal.what()));
+    }
+  }
+  const std::scoped_lock lock(mutex_);
+  behind_state_.insert(datasets.begin(), datasets.end());
+}
+
+std::vector<std::string> PrivacyGuard::datasets() const {
+  const std::vector<std::string> used = host_.datasets_used();
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> all;
+  std::ranges::set_union(used, behind_state_, std::back_inserter(all));
+  return all;
+}
+
+Demand PrivacyGuard::demand() const {
+  Demand demand{.noise = imposes_noise_, .masks = policy_.require_secure_aggregation.has_value()};
+  if (policy_.privacy_budget.empty()) return demand;
+  for (const std::string& dataset : datasets())
+    if (demand.budgeted.empty() && policy_.privacy_budget.contains(dataset)) demand.budgeted = dataset;
+  return demand;
+}
+
+void PrivacyGuard::check_terms(const JobTerms& terms, const std::string& site, const Demand& demand) {
+  if (!demand.any()) return;
+  for (const JobTerms::ControllerTerms& controller : terms.controllers) {
+    bool only_evaluates = !controller.tasks.empty();
+    for (const auto& [task, asked] : controller.tasks) {
+      only_evaluates = only_evaluates && asked.release == ReleaseKind::evaluation;
+      if (!asked.release) continue;
+      const std::string what = fmt::format("{}, which asks for {}", controller.type, describe(*asked.release));
+      if (asked.release == ReleaseKind::own_model && (demand.masks || !demand.budgeted.empty()))
+        Demand{.budgeted = demand.budgeted, .masks = demand.masks}.refuse(what);
+      if (is_sum_or_summary(asked.release) && demand.needs_noise()) demand.refuse(what);
+    }
+    if (demand.masks && !controller.secure && !only_evaluates)
+      Demand{.masks = true}.refuse(controller.type + " without secure_aggregation");
   }
   for (const auto& [helper, asked_of] : terms.helpers)
-    if (asked_of.empty() || asked_of == site) refuse(helper.sends, budgeted);
+    if (asked_of.empty() || asked_of == site) demand.refuse(helper.sends);
 }
 
 void PrivacyGuard::check_job() const {
-  for (const std::string& dataset : host_.datasets_used()) policy_.check_dataset(dataset);
-  const std::string dataset = budgeted();
-  check_terms(policy_, terms_, site_, dataset);
-  if (dataset.empty()) return;
-  for (const JobTerms::ControllerTerms& controller : terms_.controllers)
-    for (const auto& [task, asked] : controller.tasks)
-      if (asked.release == ReleaseKind::update && host_.executor(task) != nullptr && noise_for(task) == nullptr)
-        refuse(
-            "updates without noise; add a filter for differential privacy to the job's site.task_result_filters "
-            "(`muster components filter` lists them)",
-            dataset);
+  for (const std::string& dataset : datasets()) policy_.check_dataset(dataset);
+  check_terms(terms_, site_, demand());
+  peers_.check_job();
+  for (int controller = 0; controller < std::ssize(terms_.controllers); ++controller)
+    for (const auto& [task, asked] : terms_.controllers[controller].tasks) check_task({task, controller});
+}
+
+void PrivacyGuard::check_task(const TaskInfo& task) const {
+  const auto kind = host_.executor(task.name) != nullptr ? expected(task) : std::nullopt;
+  if (!kind) return;
+  check_release(task.name, *kind);
+  if (is_sum_or_summary(kind)) screen_other_tensors(task.name, *kind, true);
+  if (const Demand demand = this->demand();
+      is_model(*kind) && demand.needs_noise() && noise_in(filters(leaving, task.name, kind)) == nullptr)
+    demand.refuse(
+        "updates without noise; add a filter for differential privacy to the job's site.task_result_filters "
+        "(`muster components filter` lists them)");
+}
+
+std::optional<ReleaseKind> PrivacyGuard::expected(const TaskInfo& task) const {
+  const auto declared = host_.executor(task.name)->releases(task.name);
+  const auto asked = terms_.asked_for(task);
+  return !declared || (declared == ReleaseKind::update && asked == ReleaseKind::own_model) ? asked : declared;
 }
 
 ReleaseKind PrivacyGuard::release_of(const Payload& result, const TaskInfo& task) const {
-  if (result.kind == PayloadKind::metrics) return ReleaseKind::evaluation;
   const Executor& executor = *host_.executor(task.name);
   const auto declared = executor.releases(task.name);
+  if (result.kind == PayloadKind::metrics)
+    return declared == ReleaseKind::summary && holds_more_than_a_tally(result) ? ReleaseKind::summary
+                                                                               : ReleaseKind::evaluation;
   if (result.kind == PayloadKind::custom)
     return (declared ? declared == ReleaseKind::summary : executor.summarizes(task.name)) ? ReleaseKind::summary
                                                                                           : ReleaseKind::sum;
@@ -69,39 +139,97 @@ ReleaseKind PrivacyGuard::release_of(const Payload& result, const TaskInfo& task
   return own ? ReleaseKind::own_model : ReleaseKind::update;
 }
 
-void PrivacyGuard::require_masks(ReleaseKind release, const std::string& task, int controller) const {
-  if (release != ReleaseKind::evaluation && policy_.require_secure_aggregation && !terms_.secure_for(controller))
-    refuse(result_of(task) + ", which the job does not mask", "");
+void PrivacyGuard::check_release(const std::string& task, ReleaseKind kind) const {
+  policy_.check_task(task);
+  const auto refuse = [&](const char* key) {
+    throw PolicyRefusal(
+        fmt::format("the task \"{:.200}\" would release {}, which is not what policy.{} of site.yml means by "
+                    "that name; bind the task to its usual executor",
+                    task, describe(kind), key));
+  };
+  if (!allowed_.allows(task, kind)) refuse("tasks");
+  for (const ComponentHost::Built& filter : host_.filters(leaving)) {
+    if (!filter.entry->imposed || !filter_of(filter).protects_updates() || is_model(kind)) continue;
+    if (const TaskScope& scope = scopes_.at(filter.entry); scope.names(task) && !scope.allows(task, kind))
+      refuse("task_result_filters");
+  }
 }
 
-PrivacyGuard::Protection PrivacyGuard::screen(Payload& result, const TaskInfo& task) const {
-  const std::string dataset = budgeted();
-  const ReleaseKind release = release_of(result, task);
-  if (release == ReleaseKind::evaluation) {
-    if (dataset.empty() && !policy_.require_secure_aggregation) return {release};
-    if (!result.tensors.empty() && !Tally::of(result))
-      refuse(result_of(task.name) + ", whose tensors are no update", dataset);
-    // An evaluation's histograms say far more of single samples than its metrics do.
-    result.tensors.clear();
-    return {release};
-  }
-  require_masks(release, task.name, task.controller);
-  const Filter* noise = noise_for(task.name);
-  if (release == ReleaseKind::sum || release == ReleaseKind::summary) {
-    if (!dataset.empty()) refuse(result_of(task.name) + ", which is no update", dataset);
-    if (noise != nullptr)
-      throw PolicyRefusal(
-          fmt::format("{} cannot add noise to {}, which is no update", host_.type_of(*noise), result_of(task.name)));
-    return {release};
-  }
-  if (dataset.empty()) return {release, noise != nullptr ? noise->noise() : std::nullopt};
-  if (release == ReleaseKind::own_model) refuse("a request for the site's own model", dataset);
-  if (noise == nullptr) refuse(result_of(task.name) + ", to which no filter adds noise", dataset);
-  std::erase_if(result.tensors, [&](const Tensor& tensor) {
-    if (!is_floating(tensor.dtype())) result.withheld.push_back(tensor.name());
-    return !is_floating(tensor.dtype());
+PrivacyGuard::Chain PrivacyGuard::filters(FilterPoint point, const std::string& task,
+                                          std::optional<ReleaseKind> kind) const {
+  Chain chain;
+  std::ranges::copy_if(host_.filters(point), std::back_inserter(chain), [&](const ComponentHost::Built& filter) {
+    if (filter.entry->takes(task)) return true;
+    if (!filter.entry->imposed || !kind) return false;
+    return scopes_.at(filter.entry).covers(*kind) ||
+           (is_model(*kind) && point == leaving && filter_of(filter).protects_updates());
   });
-  return {release, noise->noise()};
+  return chain;
+}
+
+const ComponentHost::Built* PrivacyGuard::noise_in(const Chain& chain) {
+  const ComponentHost::Built* strongest = nullptr;
+  for (const ComponentHost::Built& filter : chain)
+    if (const auto noise = filter_of(filter).noise();
+        noise && (strongest == nullptr || noise->mu < filter_of(*strongest).noise()->mu))
+      strongest = &filter;
+  return strongest;
+}
+
+void PrivacyGuard::require_masks(ReleaseKind kind, const std::string& task, int controller) const {
+  if (kind != ReleaseKind::evaluation && policy_.require_secure_aggregation && !terms_.secure_for(controller))
+    Demand{.masks = true}.refuse(result_of(task) + ", which the job does not mask");
+}
+
+void PrivacyGuard::screen_other_tensors(const std::string& task, ReleaseKind kind, bool described) const {
+  const Demand demand = this->demand();
+  if (demand.needs_noise()) demand.refuse(result_of(task) + ", which is no update");
+  if (demand.masks && !described)
+    demand.refuse(result_of(task) + ", of which its executor does not declare what it releases");
+  // A helper's result is one that the job's author did not ask for, and that the site's filters were never about.
+  if (described && std::ranges::any_of(terms_.helpers, [&](const auto& helper) { return helper.task.name == task; }))
+    return;
+  for (const ComponentHost::Built& filter : host_.filters(leaving)) {
+    if (!filter.entry->imposed || !filter_of(filter).protects_updates()) continue;
+    if (const TaskScope& scope = scopes_.at(filter.entry); !described || scope.names(task) || scope.covers(kind))
+      throw PolicyRefusal(fmt::format(
+          "the site imposes {}, which cannot protect {}, since that is no update{}", filter.entry->type(),
+          result_of(task),
+          described ? "; to allow it, the site lists only the tasks that train under that filter's \"tasks\"" : ""));
+  }
+}
+
+std::optional<GaussianNoise> PrivacyGuard::screen(Payload& result, ReleaseKind kind, const TaskInfo& task,
+                                                  const Chain& chain) const {
+  check_release(task.name, kind);
+  const Demand demand = this->demand();
+  const ComponentHost::Built* noise = noise_in(chain);
+  if (result.kind == PayloadKind::metrics) {
+    if (holds_more_than_a_tally(result)) {
+      if (demand.any()) demand.refuse(result_of(task.name) + ", whose tensors are no update");
+      screen_other_tensors(task.name, kind, kind == ReleaseKind::summary);
+    }
+    // An evaluation's histograms say far more of single samples than its metrics do.
+    if (demand.any()) result.tensors.clear();
+    return std::nullopt;
+  }
+  require_masks(kind, task.name, task.controller);
+  if (!is_model(kind)) {
+    if (noise != nullptr && demand.budgeted.empty())
+      throw PolicyRefusal(
+          fmt::format("{} cannot add noise to {}, which is no update", noise->entry->type(), result_of(task.name)));
+    screen_other_tensors(task.name, kind, is_sum_or_summary(expected(task)) || kind == ReleaseKind::summary);
+    return std::nullopt;
+  }
+  if (kind == ReleaseKind::own_model && !demand.budgeted.empty()) demand.refuse("a request for the site's own model");
+  if (demand.needs_noise()) {
+    if (noise == nullptr) demand.refuse(result_of(task.name) + ", to which no filter adds noise");
+    std::erase_if(result.tensors, [&](const Tensor& tensor) {
+      if (!is_floating(tensor.dtype())) result.withheld.push_back(tensor.name());
+      return !is_floating(tensor.dtype());
+    });
+  }
+  return noise != nullptr ? filter_of(*noise).noise() : std::nullopt;
 }
 
 }  // namespace muster

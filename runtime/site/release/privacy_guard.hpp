@@ -1,48 +1,88 @@
 #pragma once
 
+#include <map>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+
 #include "core/job/component_host.hpp"
-#include "site/site_policy.hpp"
+#include "site/release/peer_rules.hpp"
+#include "site/release/task_scope.hpp"
 
 namespace muster {
 
-/// Keeps every tensor at the site that its budgets, or its demand for secure aggregation, find unprotected.
-/// The checks throw PolicyRefusal.
+/// The parts of a site's policy under which a result must be protected, or else refused.
+struct Demand {
+  /// One of the job's datasets that has a budget. Empty if none has.
+  std::string budgeted;
+  /// The site imposes a filter that adds noise.
+  bool noise = false;
+  bool masks = false;
+
+  bool needs_noise() const { return noise || !budgeted.empty(); }
+  bool any() const { return needs_noise() || masks; }
+  /// Throws PolicyRefusal, saying that the strictest of them cannot cover `what`.
+  [[noreturn]] void refuse(const std::string& what) const;
+};
+
+/// Decides what a task releases, which of the site's filters it passes, and whether the policy lets it leave. It goes
+/// by the site's own components and the signed job. The checks throw PolicyRefusal.
 class PrivacyGuard {
  public:
-  PrivacyGuard(const SitePolicy& policy, const JobTerms& terms, const ComponentHost& host, std::string site)
-      : policy_(policy), terms_(terms), host_(host), site_(std::move(site)) {}
+  using Chain = std::vector<ComponentHost::Built>;
 
-  /// Refuses a job that reads a dataset which the policy does not allow. It also refuses, before round 1, a job that
-  /// declares results which screen() would refuse.
+  PrivacyGuard(const SitePolicy& policy, const JobSpec& job, const ComponentHost& host, const std::string& site);
+
+  /// Refuses, before round 1, a job whose declared datasets or results would be refused later.
   void check_job() const;
-  /// The part of that which needs no component of the site built. `budgeted` is one of the job's datasets that has a
-  /// budget, or empty if none has.
-  static void check_terms(const SitePolicy& policy, const JobTerms& terms, const std::string& site,
-                          const std::string& budgeted);
+  /// The part of that which needs no component of the site built.
+  static void check_terms(const JobTerms& terms, const std::string& site, const Demand& demand);
 
-  struct Protection {
-    ReleaseKind release = ReleaseKind::update;
-    /// What the ledger must charge.
-    std::optional<GaussianNoise> noise;
-  };
-  /// Decides what a filtered result releases, and takes out of it what may not leave with the rest.
-  Protection screen(Payload& result, const TaskInfo& task) const;
-  /// Refuses a result that the policy wants masked, if the task's controller does not mask. Which controller a task
-  /// names is the server's word, so this holds for a result from the cache too.
-  void require_masks(ReleaseKind release, const std::string& task, int controller) const;
+  /// Saved state that was made from these datasets is in use, which is as good as reading them.
+  void count_as_read(const std::set<std::string>& datasets);
+  /// These two are safe from any thread.
+  std::vector<std::string> datasets() const;
+  Demand demand() const;
 
- private:
+  /// What the task's executor, or else its controller, says that it releases.
+  std::optional<ReleaseKind> expected(const TaskInfo& task) const;
   /// What the payload is has the last word over what was declared, so that no declaration weakens its protection.
   ReleaseKind release_of(const Payload& result, const TaskInfo& task) const;
-  /// The filter of the task that adds the most noise, or null. What the others do to its output costs nothing more.
-  const Filter* noise_for(const std::string& task) const;
-  /// One of the job's datasets that has a budget. Empty if none has.
-  std::string budgeted() const;
+  /// Refuses a task whose name the policy allows for another kind of result.
+  void check_release(const std::string& task, ReleaseKind kind) const;
+  /// The job's filters by the task's name, and the site's also by what the task releases, if that is known.
+  Chain filters(FilterPoint point, const std::string& task, std::optional<ReleaseKind> kind) const;
+  /// The one of them that adds the most noise, or null. What the others do to its output costs nothing more.
+  static const ComponentHost::Built* noise_in(const Chain& chain);
+
+  /// Takes out of a result that has passed `chain` what may not leave with the rest. Returns the noise to charge.
+  std::optional<GaussianNoise> screen(Payload& result, ReleaseKind kind, const TaskInfo& task,
+                                      const Chain& chain) const;
+  /// Refuses a result that the policy wants masked, if the task's controller does not mask. Which controller a task
+  /// names is the server's word, so this holds for a result from the cache too.
+  void require_masks(ReleaseKind kind, const std::string& task, int controller) const;
+
+  const PeerRules& peers() const { return peers_; }
+
+ private:
+  void check_task(const TaskInfo& task) const;
+  /// For tensors that are no model, which a filter for updates would let pass unchanged. `described` says whether a
+  /// trait declares what they are.
+  void screen_other_tensors(const std::string& task, ReleaseKind kind, bool described) const;
 
   const SitePolicy& policy_;
   const JobTerms& terms_;
   const ComponentHost& host_;
-  std::string site_;
+  const std::string site_;
+  const TaskScope allowed_;
+  /// Of the site's own filters.
+  std::map<const ComponentEntry*, TaskScope> scopes_;
+  bool imposes_noise_ = false;
+  const PeerRules peers_;
+
+  mutable std::mutex mutex_;
+  std::set<std::string> behind_state_;
 };
 
 }  // namespace muster

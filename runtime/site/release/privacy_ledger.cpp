@@ -103,6 +103,7 @@ void PrivacyLedger::charge(const proto::Task& task, const Charge& charge, Answer
   const std::string& file = job.results[key_of(task)] = random_name();
   disk_.replace(results_ / file,
                 encode_tensors({as_tensor("message", Bytes::copy_of(answer.message.SerializeAsString())),
+                                as_tensor("facts", Bytes::copy_of(charge.facts.SerializeAsString())),
                                 as_tensor("tensors", answer.tensors.joined())}));
   // The stored result counts only once the ledger names it.
   disk_.replace(folder_ / "ledger.json", json(book).dump(1) + "\n", 0600);
@@ -111,16 +112,28 @@ void PrivacyLedger::charge(const proto::Task& task, const Charge& charge, Answer
       disk_.remove(results_ / name);
 }
 
-std::optional<Answer> PrivacyLedger::find(const proto::Task& task) const {
+std::optional<std::pair<Answer, proto::ReleaseFacts>> PrivacyLedger::find(const proto::Task& task) const {
   if (!disk_.exists(results_)) return std::nullopt;
   const std::string file = read_book(disk_, folder_).jobs[job_].results[key_of(task)];
   if (file.empty() || !disk_.exists(results_ / file)) return std::nullopt;
   const Payload stored{.tensors = parse_safetensors(disk_.read(results_ / file))};
   Answer answer{.tensors = stored.at("tensors").bytes()};
   if (!answer.message.ParseFromString(stored.at("message").bytes().text())) return std::nullopt;
+  proto::ReleaseFacts facts;
+  if (const Tensor* kept = stored.find("facts"); kept == nullptr || !facts.ParseFromString(kept->bytes().text()))
+    return std::nullopt;
   // The worker that charged it may have been killed before its ledger was on the disk.
   disk_.sync_folder(folder_);
-  return answer;
+  return std::pair(std::move(answer), std::move(facts));
+}
+
+void PrivacyLedger::require_at_least(const std::map<std::string, std::uint64_t>& releases) const {
+  Book book = read_book(disk_, folder_);
+  for (const auto& [job, count] : releases)
+    if (book.jobs[job].releases < count)
+      throw PolicyRefusal(
+          "the site's audit log shows releases that its privacy ledger lacks, so what is spent is not known; restore "
+          "privacy/NAME/ledger.json in the site's workspace from its latest backup");
 }
 
 double PrivacyLedger::epsilon_spent(const std::string& dataset, double delta) const {

@@ -25,12 +25,17 @@ class PrivacyLedger {
     GaussianNoise noise;
     std::vector<std::string> datasets;
     const Budgets& budgets;
+    /// Kept with the answer.
+    proto::ReleaseFacts facts;
   };
   /// Stores the answer, with what has now been spent, and charges it: both or neither. Throws PolicyRefusal if a budget
   /// would be exceeded, and Error if the ledger cannot be read or written.
   void charge(const proto::Task& task, const Charge& charge, Answer& answer) const;
   /// The answer that was charged for this very task. Sending it again is free.
-  std::optional<Answer> find(const proto::Task& task) const;
+  std::optional<std::pair<Answer, proto::ReleaseFacts>> find(const proto::Task& task) const;
+  /// Throws PolicyRefusal if it lacks any of these releases, which are by job: it has been lost, or put back from an
+  /// older copy.
+  void require_at_least(const std::map<std::string, std::uint64_t>& releases) const;
   /// The epsilon that all jobs together have spent of the dataset.
   double epsilon_spent(const std::string& dataset, double delta) const;
 

@@ -1,11 +1,22 @@
 #include "site/release/result_release.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/base/digest.hpp"
+#include "core/learning/score_table.hpp"
 #include "core/tensor/payload_codec.hpp"
+#include "site/release/report_release.hpp"
+#include "site/release/result_audit.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
+namespace {
 
-Answer encode_result(const Payload& result, const TaskContext& context, const PackedList& packed) {
+constexpr const char* no_metrics = "its policy.share_metrics keeps metrics at the site";
+
+Answer encode_result(const Payload& result, const Metadata& properties, const TaskContext& context,
+                     const PackedList& packed) {
   if (result.kind < PayloadKind::weights || result.kind > PayloadKind::custom)
     throw Error("the result is of an unknown kind");
   if (result.samples < 0) throw Error(fmt::format("the result claims {} samples", result.samples));
@@ -15,54 +26,240 @@ Answer encode_result(const Payload& result, const TaskContext& context, const Pa
   Answer answer{.tensors = encode_tensors(result.tensors)};
   *answer.message.mutable_head() = encode_head(result);
   *answer.message.mutable_head()->mutable_packed() = packed;
-  *answer.message.mutable_peer()->mutable_properties() = encode_entries(context.public_properties());
+  *answer.message.mutable_peer()->mutable_properties() = encode_entries(properties);
   if (const std::size_t size = answer.message.ByteSizeLong(); size > max_metadata_bytes)
     throw Error(fmt::format("the result has {} bytes of metadata, and the limit is {}; put large data into tensors",
                             size, max_metadata_bytes));
   return answer;
 }
 
-ResultRelease::ResultRelease(ReleaseSetup setup, const SitePolicy& policy, const ComponentHost& host,
-                             const std::string& job, const std::string& site, bool simulated)
+}  // namespace
+
+void check_sendable(const Payload& result, const TaskContext& context) {
+  encode_result(result, context.public_properties(), context, {});
+}
+
+ResultRelease::ResultRelease(ReleaseSetup setup, const ComponentHost& host, const std::string& job,
+                             const std::string& site, bool simulated, Channel& channel)
     : setup_(std::move(setup)),
-      policy_(policy),
       host_(host),
-      guard_(policy, setup_.terms, host, site),
+      job_(job),
+      site_(site),
+      channel_(channel),
+      guard_(setup_.policy, *setup_.job, host, site),
+      marks_(setup_.policy, *setup_.job, guard_, {job, setup_.overrides, setup_.earlier_jobs}, site),
+      floor_(setup_.policy.min_count),
+      side_reports_(setup_.policy, guard_, floor_, site, channel),
       ledger_(ledger_folder(setup_.workspace, site), job, setup_.workspace / "jobs" / job / "released" / site,
               *setup_.disk),
-      protocols_(site_protocols({.terms = setup_.terms,
+      protocols_(site_protocols({.terms = setup_.job->terms,
                                  .job = job,
                                  .site = site,
                                  .folder = setup_.workspace / "jobs" / job,
                                  .kit = setup_.kit,
-                                 .shared_certificates = simulated})) {
+                                 .shared_certificates = simulated,
+                                 .earlier_jobs = setup_.earlier_jobs,
+                                 .counts = std::bind_front(&PeerRules::counts, &guard_.peers()),
+                                 .least_counted = std::bind_front(&PeerRules::least, &guard_.peers())})) {
   guard_.check_job();
+  if (!guard_.demand().budgeted.empty()) check_ledger();
 }
 
-ResultRelease::Parcel ResultRelease::pack(Payload& result, TaskContext& context) const {
-  const PrivacyGuard::Protection protection = guard_.screen(result, context.task());
-  OutgoingResult outgoing{.payload = result, .release = protection.release};
+void ResultRelease::check_ledger() {
+  if (ledger_checked_ || setup_.audit == nullptr) return;
+  ledger_.require_at_least(audited_releases(setup_.workspace, site_));
+  ledger_checked_ = true;
+}
+
+Parcel ResultRelease::without_contents(Status status, std::string cause) {
+  Parcel parcel;
+  parcel.result_ = {.status = status, .cause = std::move(cause)};
+  return parcel;
+}
+
+Parcel ResultRelease::sit_out(ReleaseKind kind, std::string cause) const {
+  Parcel parcel = without_contents(Status::sat_out, std::move(cause));
+  parcel.facts_.set_kind(static_cast<std::uint32_t>(kind));
+  if (passage_.rows) parcel.facts_.set_rows(*passage_.rows);
+  return parcel;
+}
+
+std::optional<Parcel> ResultRelease::begin(const TaskInfo& task, DurableState& state) {
+  floor_.begin(*host_.executor(task.name));
+  passage_ = {.dropped_state = marks_.open(state)};
+  const auto kind = guard_.expected(task);
+  if (kind) guard_.check_release(task.name, *kind);
+  if (kind == ReleaseKind::evaluation && !setup_.policy.share_metrics) return sit_out(*kind, no_metrics);
+  return std::nullopt;
+}
+
+std::optional<Parcel> ResultRelease::excuse(const Payload& result, const TaskInfo& task) {
+  const ReleaseKind kind = guard_.release_of(result, task);
+  passage_.rows = floor_.rows_behind(result);
+  // How many there are is itself a small count, so only the audit log has it.
+  if (!floor_.suffice(passage_.rows))
+    return sit_out(kind, fmt::format("its result would come from fewer than {} rows, the site's policy.min_count",
+                                     setup_.policy.min_count));
+  if (kind == ReleaseKind::evaluation && !setup_.policy.share_metrics) return sit_out(kind, no_metrics);
+  side_reports_.send_waiting_points();
+  return std::nullopt;
+}
+
+std::vector<Filter*> ResultRelease::filters(FilterPoint point, const Payload& payload, const TaskContext& context) {
+  const TaskInfo& task = context.task();
+  std::optional<ReleaseKind> kind = guard_.expected(task);
+  if (point == FilterPoint::result_leaving_site) kind = passage_.filtered_as = guard_.release_of(payload, task);
+  // A first model is no change to any other, so only filters that name its task get it, unless it comes from rows.
+  if (task.name == first_model_task && context.task_data()->tensors.empty() && !passage_.rows) kind.reset();
+  passage_.chain = guard_.filters(point, task.name, kind);
+  std::vector<Filter*> chain;
+  for (const ComponentHost::Built& filter : passage_.chain) chain.push_back(static_cast<Filter*>(filter.component));
+  return chain;
+}
+
+void ResultRelease::screen_figures(Payload& result, ReleaseKind kind, const TaskContext& context) const {
+  const SitePolicy& policy = setup_.policy;
+  if (!policy.share_metrics) {
+    result.metrics.clear();
+    std::erase_if(result.tensors, [kind](const Tensor& tensor) {
+      return kind == ReleaseKind::evaluation || tensor.name().starts_with(scores_prefix) ||
+             tensor.name().starts_with(tally_prefix);
+    });
+  }
+  merge_small_bins(result, policy.min_count);
+  screen_entries(result.meta, policy, context.task_data()->meta);
+}
+
+std::string ResultRelease::way_out(int controller) const {
+  std::string way = setup_.job->terms.secure_for(controller) ? "masked" : "plain";
+  for (const ComponentHost::Built& filter : passage_.chain) way += filter.entry->digest;
+  return sha256(way);
+}
+
+std::string ResultRelease::policy_digest() const {
+  const SitePolicy& policy = setup_.policy;
+  return sha256(fmt::format("{} {} {} {}", policy.demands(guard_.datasets()), policy.min_count, policy.share_metrics,
+                            policy.share_points));
+}
+
+Parcel ResultRelease::pack(Payload result, TaskContext& context) {
+  const TaskInfo& task = context.task();
+  const ReleaseKind kind = guard_.release_of(result, task);
+  if (kind != passage_.filtered_as &&
+      guard_.filters(FilterPoint::result_leaving_site, task.name, kind).size() > passage_.chain.size())
+    throw PolicyRefusal(fmt::format("a filter has turned the result into {}, after the site's own filters were chosen",
+                                    describe(kind)));
+  Parcel parcel;
+  parcel.noise_ = guard_.screen(result, kind, task, passage_.chain);
+  screen_figures(result, kind, context);
+
+  DurableState& state = *context.scope.state;
+  OutgoingResult outgoing{.payload = result, .release = kind};
+  for (const auto& protocol : protocols_) {
+    if (!protocol->applies_to(task.controller, kind)) continue;
+    if (const std::string key = protocol->state_added_to(outgoing, context); !key.empty())
+      passage_.dropped_state |= marks_.drop_if_made_otherwise(state, key, way_out(task.controller));
+    protocol->pack(outgoing, context);
+  }
+  if (state.changed) marks_.stamp(state, way_out(task.controller));
+
+  Metadata properties = context.public_properties();
+  screen_entries(properties, setup_.policy);
+  parcel.answer_ = encode_result(outgoing.payload, properties, context, outgoing.packed);
+  if (passage_.dropped_state)
+    parcel.answer_.message.set_note(
+        fmt::format("has dropped state that it had saved under other protection, such as local layers or "
+                    "what compression had yet to send, in round {}",
+                    task.round));
+  parcel.result_ = {.payload = std::move(kind == ReleaseKind::evaluation ? outgoing.payload : result),
+                    .properties = std::move(properties)};
+  parcel.facts_.set_kind(static_cast<std::uint32_t>(kind));
+  if (passage_.rows) parcel.facts_.set_rows(*passage_.rows);
+  for (const std::string& dataset : guard_.datasets()) parcel.facts_.add_datasets(dataset);
+  return parcel;
+}
+
+void ResultRelease::charge(Parcel& parcel, const proto::Task& task, const std::string& state) {
+  parcel.answer_.message.set_state(state);
+  if (!parcel.noise_) return;
+  check_ledger();
+  parcel.facts_.set_policy(policy_digest());
+  ledger_.charge(task, {*parcel.noise_, guard_.datasets(), setup_.policy.privacy_budget, parcel.facts_},
+                 parcel.answer_);
+}
+
+std::optional<Parcel> ResultRelease::charged(const proto::Task& task) {
+  auto stored = ledger_.find(task);
+  if (!stored) return std::nullopt;
+  guard_.count_as_read({stored->second.datasets().begin(), stored->second.datasets().end()});
+  if (stored->second.policy() != policy_digest()) return std::nullopt;
+  Parcel parcel;
+  std::tie(parcel.answer_, parcel.facts_) = std::move(*stored);
+  parcel.result_.payload = decode_payload(parcel.answer_.message.head(), parcel.answer_.tensors.lazily_joined());
+  return parcel;
+}
+
+void ResultRelease::seal(Parcel& parcel, const proto::Task& task) {
+  if (!parcel.result_.ok()) return;
+  const auto kind = static_cast<ReleaseKind>(parcel.facts_.kind());
+  guard_.require_masks(kind, task.name(), task.controller());
   for (const auto& protocol : protocols_)
-    if (protocol->applies_to(context.task().controller, protection.release)) protocol->pack(outgoing, context);
-  if (protection.release == ReleaseKind::evaluation) result = outgoing.payload;
-  return {encode_result(outgoing.payload, context, outgoing.packed), protection};
+    if (protocol->applies_to(task.controller(), kind))
+      protocol->seal(task, parcel.answer_.message.head(), parcel.answer_.tensors);
 }
 
-void ResultRelease::charge(Parcel& parcel, const proto::Task& task) const {
-  if (parcel.protection.noise)
-    ledger_.charge(task, {*parcel.protection.noise, host_.datasets_used(), policy_.privacy_budget}, parcel.answer);
+Parcel ResultRelease::failure(Status status) const {
+  const SitePolicy& policy = setup_.policy;
+  const bool in_full = policy.share_errors == ErrorSharing::full;
+  try {
+    throw;
+  } catch (const PolicyRefusal& refusal) {
+    return without_contents(status, refusal.what());
+  } catch (const DataError& error) {
+    return without_contents(
+        status,
+        in_full ? error.detail() : policy.shared(fmt::format("{}; the site's own log says where", error.what())));
+  } catch (...) {
+    return without_contents(status, in_full ? current_error() : policy.shared(cause_without_data()));
+  }
 }
 
-void ResultRelease::seal(Answer& answer, ReleaseKind release, const proto::Task& task) {
-  guard_.require_masks(release, task.name(), task.controller());
-  for (const auto& protocol : protocols_)
-    if (protocol->applies_to(task.controller(), release)) protocol->seal(task, answer.message.head(), answer.tensors);
+Parcel ResultRelease::aborted(const std::string& cause) const {
+  return without_contents(Status::task_aborted, setup_.policy.shared(cause));
 }
 
-std::optional<ResultRelease::Parcel> ResultRelease::charged(const proto::Task& task) const {
-  auto answer = ledger_.find(task);
-  // Only updates are noised.
-  return answer ? std::optional(Parcel{std::move(*answer), {.release = ReleaseKind::update}}) : std::nullopt;
+void ResultRelease::address(Parcel& parcel, const proto::Task& task, const TaskContext& context, bool ends_run) const {
+  const auto label = [&] {
+    Result& result = parcel.result_;
+    proto::Result& message = parcel.answer_.message;
+    result.site = site_;
+    if (context.task_data() != nullptr) result.payload.cookies = context.task_data()->cookies;
+    message.set_assignment(task.assignment());
+    message.set_round(task.round());
+    message.set_site(site_);
+    message.add_contributors(site_);
+    message.set_status(static_cast<std::uint32_t>(result.status));
+    message.set_cause(result.cause.substr(0, 10'000));
+    message.set_ends_run(ends_run);
+    message.mutable_peer()->set_job(job_);
+    *message.mutable_head()->mutable_cookies() = task.head().cookies();
+  };
+  if (Result& result = parcel.result_; !result.ok() && result.status != Status::sat_out) {
+    screen_entries(result.properties = context.public_properties(), setup_.policy);
+    proto::PeerContext& peer = *parcel.answer_.message.mutable_peer();
+    *peer.mutable_properties() = encode_entries(result.properties);
+    if (peer.ByteSizeLong() > 2 * max_metadata_bytes) peer.clear_properties();
+  }
+  label();
+  if (setup_.audit == nullptr) return;
+  try {
+    setup_.audit->record(site_, "result", std::string(to_string(parcel.result_.status)),
+                         audit_details(parcel.answer_, parcel.facts_, task));
+  } catch (const Error& error) {
+    host_.log().error("{}", error.what());
+    parcel = without_contents(Status::task_result_filter_error, "the site cannot write its audit log");
+    label();
+  }
 }
 
 std::string ResultRelease::key_of(const proto::Task& task, const Bytes& tensors) const {
@@ -76,11 +273,19 @@ SiteProtocol* ResultRelease::owner_of(const std::string& step) const {
   return owner != protocols_.end() ? owner->get() : nullptr;
 }
 
-Answer ResultRelease::take_step(const std::string& task, const Payload& data) {
-  const Payload reply = owner_of(task)->take_step(task, data);
-  Answer answer{.tensors = encode_tensors(reply.tensors)};
-  *answer.message.mutable_head() = encode_head(reply);
-  return answer;
+Parcel ResultRelease::take_step(const proto::Task& task, const Payload& data) {
+  try {
+    const Payload reply = owner_of(task.name())->take_step(task.name(), data);
+    Parcel parcel;
+    parcel.answer_.tensors = encode_tensors(reply.tensors);
+    *parcel.answer_.message.mutable_head() = encode_head(reply);
+    parcel.answer_.message.set_state(task.state());
+    return parcel;
+  } catch (const Error& error) {
+    // These causes are about the protocol, and the server needs them whatever `share_errors` says.
+    host_.log().warning("{} refuses {} of round {}: {}", site_, task.name(), task.round(), error.what());
+    return without_contents(Status::execution_exception, error.what());
+  }
 }
 
 }  // namespace muster

@@ -1,65 +1,142 @@
 #pragma once
 
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "client/channel.hpp"
+#include "core/base/audit.hpp"
 #include "core/job/task_context.hpp"
 #include "protocols/site_protocol.hpp"
-#include "site/release/privacy_guard.hpp"
 #include "site/release/privacy_ledger.hpp"
+#include "site/release/side_reports.hpp"
+#include "site/release/state_marks.hpp"
 
 namespace muster {
 
 /// Throws Error if `result` cannot be sent, or cannot be what its executor meant.
-Answer encode_result(const Payload& result, const TaskContext& context, const PackedList& packed = {});
+void check_sendable(const Payload& result, const TaskContext& context);
 
 struct ReleaseSetup {
-  JobTerms terms;
+  /// The signed job, with its traits. It must outlive the release.
+  const JobSpec* job = nullptr;
+  SitePolicy policy;
   /// The agent's workspace.
   std::filesystem::path workspace;
   /// Signs for the result protocols.
   const Kit* kit = nullptr;
+  /// Lists each result before it leaves. A simulated site has none.
+  const AuditLog* audit = nullptr;
   /// Holds the ledger and the site's state.
   Disk* disk = &real_disk();
+  /// See StateMarks::History.
+  std::vector<std::string> overrides;
+  std::vector<std::string> earlier_jobs;
 };
 
-/// The one way from a result's last filter to the wire. Its three stages come in this order:
+/// An answer to a task on its way out. Only ResultRelease can make, change or send one.
+class Parcel {
+ public:
+  /// As the site's components see it.
+  const Result& result() const { return result_; }
+
+ private:
+  friend class ResultRelease;
+  Parcel() = default;
+
+  Result result_;
+  Answer answer_;
+  proto::ReleaseFacts facts_;
+  std::optional<GaussianNoise> noise_;
+};
+
+/// The one way out of a site's worker, for one job. It decides from the site's policy, the traits of the site's own
+/// components and the signed job. A task passes its stages in this order:
 ///
-///   pack     the privacy guard screens the result, and the protocols give it its form, as by compression
+///   begin    the state that the task starts from counts as a reading of the datasets that made it
+///   excuse   a site with too few rows sits the task out
+///   filters  the site's own filters are chosen by what the result is
+///   pack     the result is screened, and the protocols give it its form, as by compression
 ///   charge   the ledger records its noise, and keeps it so that sending it again is free
 ///   seal     the protocols change it for this one sending, as by masking
+///   address  the audit log lists it
+///   send
+///
+/// A stage that the policy does not allow throws PolicyRefusal. One thread calls the stages.
 class ResultRelease {
  public:
   /// Throws PolicyRefusal if the policy cannot protect the job.
-  ResultRelease(ReleaseSetup setup, const SitePolicy& policy, const ComponentHost& host, const std::string& job,
-                const std::string& site, bool simulated);
+  ResultRelease(ReleaseSetup setup, const ComponentHost& host, const std::string& job, const std::string& site,
+                bool simulated, Channel& channel);
 
-  struct Parcel {
-    Answer answer;
-    PrivacyGuard::Protection protection;
-  };
-  /// Takes out of `result` what may not leave. The protocols may save state in the context.
-  Parcel pack(Payload& result, TaskContext& context) const;
-  /// Throws PolicyRefusal if a budget would be exceeded.
-  void charge(Parcel& parcel, const proto::Task& task) const;
-  void seal(Answer& answer, ReleaseKind release, const proto::Task& task);
+  /// Refuses a task that the policy does not name.
+  void check_task(const std::string& task) const { setup_.policy.check_task(task); }
+  /// Returns the site's answer if it sits the task out whatever the result would be.
+  std::optional<Parcel> begin(const TaskInfo& task, DurableState& state);
+  std::optional<Parcel> excuse(const Payload& result, const TaskInfo& task);
+  /// `payload` is what would pass them.
+  std::vector<Filter*> filters(FilterPoint point, const Payload& payload, const TaskContext& context);
+  /// It also marks the state in the context, which the protocols may have changed.
+  Parcel pack(Payload result, TaskContext& context);
+  /// `state` is the version that the task leaves.
+  void charge(Parcel& parcel, const proto::Task& task, const std::string& state);
+  void seal(Parcel& parcel, const proto::Task& task);
+  /// Puts in what the server needs to place the result. If the audit log fails, the result becomes a failure.
+  void address(Parcel& parcel, const proto::Task& task, const TaskContext& context, bool ends_run) const;
+  /// Returns whether the server has given its verdict.
+  bool send(const Parcel& parcel, const std::stop_token& stop) { return channel_.send(Cleared(parcel.answer_), stop); }
 
-  /// What was charged for this very task before the worker started.
-  std::optional<Parcel> charged(const proto::Task& task) const;
+  /// The answer to a task that has ended with the exception being handled.
+  Parcel failure(Status status) const;
+  Parcel aborted(const std::string& cause) const;
+  /// What was charged for this very task before the worker started, unless the policy has changed since.
+  std::optional<Parcel> charged(const proto::Task& task);
   /// The key to keep a task's result under.
   std::string key_of(const proto::Task& task, const Bytes& tensors) const;
 
   /// Whether the task is a step of a result protocol, rather than one for an executor.
   bool is_step(const std::string& task) const { return owner_of(task) != nullptr; }
-  /// Answers such a step. Throws Error.
-  Answer take_step(const std::string& task, const Payload& data);
+  Parcel take_step(const proto::Task& task, const Payload& data);
+
+  /// These two are safe from any thread.
+  RowFloor& floor() { return floor_; }
+  SideReports& side_reports() { return side_reports_; }
 
  private:
+  static Parcel without_contents(Status status, std::string cause);
+  Parcel sit_out(ReleaseKind kind, std::string cause) const;
+  /// Takes out the metrics, the small bins and the free-form entries that the policy holds back.
+  void screen_figures(Payload& result, ReleaseKind kind, const TaskContext& context) const;
+  /// A digest of the filters and the masks that the current result passes.
+  std::string way_out(int controller) const;
+  /// A digest of all in the policy that changes a result.
+  std::string policy_digest() const;
+  void check_ledger();
   SiteProtocol* owner_of(const std::string& step) const;
 
   const ReleaseSetup setup_;
-  const SitePolicy& policy_;
   const ComponentHost& host_;
-  const PrivacyGuard guard_;
+  const std::string job_;
+  const std::string site_;
+  Channel& channel_;
+  PrivacyGuard guard_;
+  StateMarks marks_;
+  RowFloor floor_;
+  SideReports side_reports_;
   const PrivacyLedger ledger_;
+  bool ledger_checked_ = false;
   const std::vector<std::unique_ptr<SiteProtocol>> protocols_;
+
+  /// Of the task that is passing the stages.
+  struct Passage {
+    bool dropped_state = false;
+    std::optional<std::size_t> rows;
+    /// What the result was when its filters were chosen, and those filters.
+    std::optional<ReleaseKind> filtered_as;
+    PrivacyGuard::Chain chain;
+  };
+  Passage passage_;
 };
 
 }  // namespace muster

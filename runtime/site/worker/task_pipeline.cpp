@@ -1,7 +1,7 @@
 #include "site/worker/task_pipeline.hpp"
 
-#include "core/base/digest.hpp"
 #include "core/tensor/payload_codec.hpp"
+#include "site/release/report_release.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
@@ -12,35 +12,21 @@ TaskPipeline::TaskPipeline(PipelineSetup setup, Catalog& catalog, Channel& chann
       channel_(channel),
       state_(std::move(setup.state_folder), *setup.release.disk),
       simulated_(setup.simulated),
-      policy_(std::move(setup.policy)),
-      audit_(setup.audit),
+
       run_(with_hooks(std::move(setup.run)), catalog),
-      release_(std::move(setup.release), policy_, run_, job_, site_, simulated_) {}
+      release_(std::move(setup.release), run_, job_, site_, simulated_, channel) {}
 
 HostSetup TaskPipeline::with_hooks(HostSetup setup) {
   setup.abort = run_abort_.get_token();
   setup.hooks.progress = [this](double fraction) { report_progress(fraction); };
   setup.hooks.fatal_task_error = [this](const std::string& cause) { fatal_task_error(cause); };
   setup.hooks.fatal_system_error = [this](const std::string& cause) { fatal_system_error(cause); };
-  if (policy_.share_logs)
-    setup.hooks.log = [this](std::string_view text) {
-      proto::Report report;
-      auto& line = *report.add_lines();
-      line.set_site(site_);
-      line.set_text(text.substr(0, 1000));
-      channel_.report(report);
-    };
-  if (!policy_.share_points) return setup;
+  setup.hooks.log = [this](std::string_view text) { release_.side_reports().line(text); };
   setup.hooks.metric = [this](const TaskInfo& task, std::string_view name, double value, std::int64_t step) {
-    proto::Report report;
-    auto& point = *report.add_points();
-    point.set_site(site_);
-    point.set_name(name.substr(0, 200));
-    point.set_value(value);
-    point.set_step(step);
-    point.set_round(task.round);
-    channel_.report(report);
+    release_.side_reports().point(task, name, value, step);
   };
+  setup.hooks.opens_dataset = [this](const Component* caller) { release_.floor().opened_dataset(caller); };
+  setup.hooks.rows_used = [this](std::size_t count) { release_.floor().set_rows_used(count); };
   return setup;
 }
 
@@ -48,7 +34,8 @@ void TaskPipeline::start() {
   try {
     run_.start();
   } catch (...) {
-    fatal_system_error(current_error());
+    run_.log().error("{} cannot start: {}", site_, current_error_in_detail());
+    fatal_system_error(cause_without_data());
   }
 }
 
@@ -67,34 +54,33 @@ void TaskPipeline::process(const Fetched& fetched, const std::function<bool()>& 
 
   Payload received;
   TaskContext context(run_, {.task = current_task()});
-  Settled settled;
+  std::optional<Parcel> parcel;
   Status step = Status::bad_task_data;
   try {
-    settled = run_steps(fetched, received, context, step);
+    parcel = run_steps(fetched, received, context, step);
   } catch (...) {
-    settled.result = {.status = step, .cause = cause_of_failure()};
+    leave_if_fatal();
+    parcel = release_.failure(step);
     if (!stop.stop_requested() && !aborted_since())
       run_.log().warning("task \"{}\" of round {} failed at {} ({}): {}", task.name(), task.round(), site_,
                          to_string(step), current_error_in_detail());
   }
   if (const auto cause = seal()) {
     run_.log().info("task \"{}\" of round {} ended at {}: {}", task.name(), task.round(), site_, *cause);
-    settled = {.result = {.status = Status::task_aborted, .cause = policy_.shared(*cause)}};
+    parcel = release_.aborted(*cause);
   }
 
   // A site that is stopping says nothing, so that the round waits for it to come back rather than failing.
   if (!stop.stop_requested()) {
-    audit(settled, task);
-    Result& result = settled.result;
-    result.site = site_;
-    result.payload.cookies = received.cookies;
-    if (!result.ok()) result.properties = context.public_properties();
-    address(settled, task);
+    release_.address(*parcel, task, context, leave_cause().has_value());
+    const Result& result = parcel->result();
     context.scope.state = nullptr;
     context.scope.result = &result;
     const bool visible = !release_.is_step(task.name());
     if (visible) run_.announce(Event::before_send_task_result, context);
-    if (channel_.send(settled.answer, stop) && visible) run_.announce(Event::after_send_task_result, context);
+    if (release_.send(*parcel, stop) && visible) run_.announce(Event::after_send_task_result, context);
+    if (result.status == Status::sat_out)
+      run_.log().info("{} sits out task \"{}\" of round {}: {}", site_, task.name(), task.round(), result.cause);
     // Tasks can come a thousand to the second, which would drown the log.
     if (result.ok() && visible && !simulated_ && Clock::now() >= next_log_line_) {
       next_log_line_ = Clock::now() + Duration(100);
@@ -109,61 +95,16 @@ void TaskPipeline::process(const Fetched& fetched, const std::function<bool()>& 
   report_leave_cause();
 }
 
-std::string TaskPipeline::cause_of_failure() {
+void TaskPipeline::leave_if_fatal() {
   try {
     throw;
-  } catch (const PolicyRefusal& refusal) {
-    leave(refusal.what(), true);
-    return refusal.what();
   } catch (const FatalError& error) {
-    leave(error.what());
-  } catch (const DataError& error) {
-    if (policy_.share_errors == ErrorSharing::full) return error.detail();
-    return policy_.shared(fmt::format("{}; the site's own log says where", error.what()));
-  } catch (...) {
-    return policy_.shared(current_error());
-  }
-  return policy_.shared(current_error());
-}
-
-void TaskPipeline::address(Settled& settled, const proto::Task& task) const {
-  const Result& result = settled.result;
-  proto::Result& message = settled.answer.message;
-  message.set_assignment(task.assignment());
-  message.set_round(task.round());
-  message.set_site(site_);
-  message.add_contributors(site_);
-  message.set_status(static_cast<std::uint32_t>(result.status));
-  message.set_cause(result.cause.substr(0, 10'000));
-  message.set_ends_run(leave_cause().has_value());
-  message.mutable_peer()->set_job(job_);
-  if (!result.ok()) *message.mutable_peer()->mutable_properties() = encode_entries(result.properties);
-  if (message.peer().ByteSizeLong() > 2 * max_metadata_bytes) message.mutable_peer()->clear_properties();
-  *message.mutable_head()->mutable_cookies() = task.head().cookies();
-}
-
-void TaskPipeline::audit(Settled& settled, const proto::Task& task) const {
-  if (audit_ == nullptr) return;
-  const Answer& answer = settled.answer;
-  Metadata details{{"job", job_},
-                   {"task", task.name().substr(0, 200)},
-                   {"round", task.round()},
-                   {"bytes", static_cast<std::int64_t>(answer.tensors.size())},
-                   {"sha256", sha256(answer.tensors)}};
-  if (!settled.result.ok()) details["cause"] = settled.result.cause.substr(0, 10'000);
-  if (answer.message.has_privacy()) details["epsilon"] = answer.message.privacy().epsilon();
-  if (settled.result.ok()) details["samples"] = answer.message.head().samples();
-  for (const auto& metric : answer.message.head().metrics()) details["metrics." + metric.name()] = metric.value();
-  try {
-    audit_->record(site_, "result", std::string(to_string(settled.result.status)), details);
-  } catch (const Error& error) {
-    run_.log().error("{}", error.what());
-    settled = {.result = {.status = Status::task_result_filter_error, .cause = "the site cannot write its audit log"}};
+    leave(error.what(), dynamic_cast<const PolicyRefusal*>(&error) != nullptr);
+  } catch (...) {  // NOLINT(bugprone-empty-catch): any other fails only the task
   }
 }
 
-TaskPipeline::Settled TaskPipeline::run_steps(const Fetched& fetched, Payload& received, TaskContext& context,
-                                              Status& step) {
+Parcel TaskPipeline::run_steps(const Fetched& fetched, Payload& received, TaskContext& context, Status& step) {
   proto::Task task = fetched.reply.task();
   if (fetched.tensors.size() != task.size())
     throw Error(fmt::format("the task announces {} bytes but has {}", task.size(), fetched.tensors.size()));
@@ -181,10 +122,10 @@ TaskPipeline::Settled TaskPipeline::run_steps(const Fetched& fetched, Payload& r
   if (task.peer().job() != job_)
     throw Error(fmt::format("the task belongs to job {}, not to job {}", task.peer().job(), job_));
 
-  if (release_.is_step(task.name())) return take_step(task, received);
+  if (release_.is_step(task.name())) return release_.take_step(task, received);
 
   step = Status::task_unknown;
-  policy_.check_task(task.name());
+  release_.check_task(task.name());
   Executor* executor = run_.executor(task.name());
   if (executor == nullptr) throw Error(fmt::format("no executor takes the task \"{}\" at {}", task.name(), site_));
 
@@ -194,45 +135,29 @@ TaskPipeline::Settled TaskPipeline::run_steps(const Fetched& fetched, Payload& r
     state_.prune(task);
   }
   task.set_key(release_.key_of(task, fetched.tensors));
-  Settled settled = obtain(task, *executor, context, step);
-  if (!simulated_ && !aborted_since()) cache_[{task.key(), task.state()}] = settled;
+  Parcel parcel = obtain(task, *executor, context, step);
+  if (!simulated_ && !aborted_since()) cache_.insert_or_assign({task.key(), task.state()}, parcel);
   // A mask's keys are fresh for each attempt, so sealing comes after the cache.
   step = Status::task_result_filter_error;
-  release_.seal(settled.answer, settled.release, task);
-  return settled;
+  release_.seal(parcel, task);
+  return parcel;
 }
 
-TaskPipeline::Settled TaskPipeline::obtain(const proto::Task& task, Executor& executor, TaskContext& context,
-                                           Status& step) {
+Parcel TaskPipeline::obtain(const proto::Task& task, Executor& executor, TaskContext& context, Status& step) {
   if (task.rerun()) return execute(task, executor, context, step);
   if (const auto cached = cache_.find({task.key(), task.state()}); cached != cache_.end()) return cached->second;
-  const auto stored = release_.charged(task);
-  if (!stored) return execute(task, executor, context, step);
-  const auto& [message, tensors] = stored->answer;
-  return {
-      {.payload = decode_payload(message.head(), tensors.lazily_joined())}, stored->answer, stored->protection.release};
+  auto stored = release_.charged(task);
+  return stored ? std::move(*stored) : execute(task, executor, context, step);
 }
 
-TaskPipeline::Settled TaskPipeline::take_step(const proto::Task& task, const Payload& data) {
-  try {
-    Answer answer = release_.take_step(task.name(), data);
-    answer.message.set_state(task.state());
-    return {.answer = std::move(answer)};
-  } catch (const Error& error) {
-    // These causes are about the protocol, and the server needs them whatever `share_errors` says.
-    run_.log().warning("{} refuses {} of round {}: {}", site_, task.name(), task.round(), error.what());
-    return {.result = {.status = Status::execution_exception, .cause = error.what()}};
-  }
-}
-
-TaskPipeline::Settled TaskPipeline::execute(const proto::Task& task, Executor& executor, TaskContext& context,
-                                            Status& step) {
+Parcel TaskPipeline::execute(const proto::Task& task, Executor& executor, TaskContext& context, Status& step) {
   DurableState state = state_.load(task.state());
+  if (auto excused = release_.begin(context.task(), state)) return std::move(*excused);
   context.scope.state = &state;
   Payload payload = *context.task_data();
   const auto filter = [&](FilterPoint point) {
     throw_if_aborted();
-    run_.filter(point, run_.filters(point, task.name(), site_), payload, context);
+    run_.filter(point, release_.filters(point, payload, context), payload, context);
     throw_if_aborted();
   };
 
@@ -242,24 +167,24 @@ TaskPipeline::Settled TaskPipeline::execute(const proto::Task& task, Executor& e
   step = Status::execution_exception;
   context.fire_with(Event::before_task_execution, payload);
   throw_if_aborted();
+  context.scope.caller = &executor;
   payload = executor.execute(task.name(), std::move(payload), context, AbortSignal(current_->abort.get_token()));
+  context.scope.caller = nullptr;
   throw_if_aborted();
   step = Status::execution_result_error;
-  encode_result(payload, context);
+  check_sendable(payload, context);
+  if (auto excused = release_.excuse(payload, context.task())) return std::move(*excused);
   step = Status::execution_exception;
   context.fire_with(Event::after_task_execution, payload);
 
   step = Status::task_result_filter_error;
   filter(FilterPoint::result_leaving_site);
-  ResultRelease::Parcel parcel = release_.pack(payload, context);
-
+  Parcel parcel = release_.pack(std::move(payload), context);
   step = Status::execution_exception;
-  parcel.answer.message.set_state(state.changed ? state_.save(task, state) : task.state());
+  const std::string version = state.changed ? state_.save(task, state) : task.state();
   step = Status::task_result_filter_error;
-  release_.charge(parcel, task);
-  return {{.payload = std::move(payload), .properties = context.public_properties()},
-          std::move(parcel.answer),
-          parcel.protection.release};
+  release_.charge(parcel, task, version);
+  return parcel;
 }
 
 void TaskPipeline::throw_if_aborted() const {
@@ -357,8 +282,15 @@ std::optional<std::string> TaskPipeline::leave_cause() const {
   return leave_cause_;
 }
 
+void TaskPipeline::answer(const proto::SideMessage& question, proto::Report& report) {
+  const bool for_stats = question.topic() == topic::get_stats;
+  release_.side_reports().answer(report, question, for_stats ? stats() : Metadata(), [&] {
+    return for_stats ? run_.stats() : run_.answer(question.topic(), decode_entries(question.body()));
+  });
+}
+
 Metadata TaskPipeline::stats() const {
-  Metadata stats = run_.stats();
+  Metadata stats;
   const std::scoped_lock lock(mutex_);
   stats["job"] = job_;
   stats["tasks_done"] = tasks_done_;

@@ -22,9 +22,6 @@ struct PipelineSetup {
   std::filesystem::path state_folder;
   /// A simulated site, one of thousands, neither logs each task nor keeps results to answer a repeated one.
   bool simulated = false;
-  SitePolicy policy;
-  /// Lists each result before it leaves.
-  const AuditLog* audit = nullptr;
   ReleaseSetup release;
 };
 
@@ -51,8 +48,8 @@ class TaskPipeline {
   std::optional<Instant> aborted_since() const;
   /// Why this site takes no further task, if it does not.
   std::optional<std::string> leave_cause() const;
-  Metadata stats() const;
-  Metadata answer(const std::string& topic, const Metadata& message) { return run_.answer(topic, message); }
+  /// Adds the site's answer to a question of the server's: for its stats, or on a plugin's topic.
+  void answer(const proto::SideMessage& question, proto::Report& report);
 
  private:
   struct Current {
@@ -65,27 +62,16 @@ class TaskPipeline {
     bool sending = false;
     double progress = 0;
   };
-  /// A result, as components and as the server see it.
-  struct Settled {
-    Result result;
-    Answer answer;
-    ReleaseKind release = ReleaseKind::update;
-  };
-
   HostSetup with_hooks(HostSetup setup);
   void open(const proto::Task& task);
-  /// What the server is told of the exception being handled.
-  std::string cause_of_failure();
-  /// Puts in what the server needs to place the result.
-  void address(Settled& settled, const proto::Task& task) const;
-  /// Writes the result into the site's audit log. If that fails, the result becomes a failure and does not leave.
-  void audit(Settled& settled, const proto::Task& task) const;
+  /// Leaves the job if the exception being handled calls for that.
+  void leave_if_fatal();
   /// Runs the steps of a task, setting `step` to the status that a failure of each one gets.
-  Settled run_steps(const Fetched& fetched, Payload& received, TaskContext& context, Status& step);
+  Parcel run_steps(const Fetched& fetched, Payload& received, TaskContext& context, Status& step);
   /// The task's result: from this worker's cache, from those that the ledger has kept, or else by running the task.
-  Settled obtain(const proto::Task& task, Executor& executor, TaskContext& context, Status& step);
-  Settled take_step(const proto::Task& task, const Payload& data);
-  Settled execute(const proto::Task& task, Executor& executor, TaskContext& context, Status& step);
+  Parcel obtain(const proto::Task& task, Executor& executor, TaskContext& context, Status& step);
+
+  Parcel execute(const proto::Task& task, Executor& executor, TaskContext& context, Status& step);
   /// Ends the time in which the task can be aborted, and returns the cause if it was.
   std::optional<std::string> seal();
   void throw_if_aborted() const;
@@ -96,14 +82,14 @@ class TaskPipeline {
   void report_leave_cause();
   void report_progress(double fraction);
   TaskInfo current_task() const;
+  Metadata stats() const;
 
   const std::string site_;
   const std::string job_;
   Channel& channel_;
   const StateFolder state_;
   const bool simulated_;
-  const SitePolicy policy_;
-  const AuditLog* audit_;
+
   std::stop_source run_abort_;
 
   /// Held while `abort_task` fires, so that the task's result waits for it. A listener may raise a fatal error.
@@ -117,7 +103,7 @@ class TaskPipeline {
   Instant next_log_line_;
   std::pair<int, int> round_{-1, 0};
   /// This round's good results, by task key and the state that they started from.
-  std::map<std::pair<std::string, std::string>, Settled> cache_;
+  std::map<std::pair<std::string, std::string>, Parcel> cache_;
   ComponentHost run_;
   ResultRelease release_;
 };

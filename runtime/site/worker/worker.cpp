@@ -3,6 +3,7 @@
 #include <muster/text.hpp>
 
 #include "core/tensor/payload_codec.hpp"
+#include "site/release/report_release.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
@@ -111,18 +112,7 @@ void Worker::abort_tasks(const proto::SideMessage& message) {
 
 void Worker::answer_question(const proto::SideMessage& message) {
   proto::Report report;
-  for (const auto& [name, site] : sites_) {
-    auto& answer = *report.add_answers();
-    answer.set_message(message.id());
-    answer.set_site(name);
-    try {
-      *answer.mutable_body() = encode_entries(message.topic() == topic::get_stats
-                                                  ? site->stats()
-                                                  : site->answer(message.topic(), decode_entries(message.body())));
-    } catch (...) {
-      answer.set_error(current_error());
-    }
-  }
+  for (const auto& [name, site] : sites_) site->answer(message, report);
   channel_.report(report);
 }
 

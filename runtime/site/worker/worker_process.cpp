@@ -11,9 +11,11 @@
 #include "core/job/retune.hpp"
 #include "site/link.hpp"
 #include "site/mailbox.hpp"
+#include "site/release/report_release.hpp"
 #include "site/site_config.hpp"
 #include "site/worker/reporter.hpp"
 #include "site/worker/worker.hpp"
+#include "wire/keyring.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
@@ -47,7 +49,10 @@ class Materials {
   }
 
   const SiteConfig& config(const proto::WorkerSetup::Site& site) {
-    if (!configs_.contains(site.config())) configs_.emplace(site.config(), SiteConfig::load(site.config()));
+    if (!configs_.contains(site.config())) {
+      SiteConfig& loaded = configs_.emplace(site.config(), SiteConfig::load(site.config())).first->second;
+      if (setup_.min_count() > 0) loaded.policy.min_count = setup_.min_count();
+    }
     return configs_.at(site.config());
   }
 
@@ -89,6 +94,7 @@ void watch(Worker& worker, Reporter& reporter, Duration grace, const std::stop_t
 
 void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
   const Kit kit = Kit::load(setup.kit());
+  kit.keyring->revocations().keep_in(setup.workspace());
   const Log log(fmt::format("{} job {}", kit.identity.name, setup.job()), setup.log_file());
   Materials materials(setup);
   const JobSpec& job = materials.job();
@@ -114,19 +120,19 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
       reporter.report(leave_for_error(site.name()));
       continue;
     }
-    worker.add_site({.run = {.job = job.info(setup.job()),
-                             .seed = job.seed,
-                             .site = site.name(),
-                             .model = job.model,
-                             .components = config.around(job.site),
-                             .resources = config.resources,
-                             .log = log,
-                             .hooks = {.sign = [&kit](std::string_view message) { return kit.sign(message); }}},
+    HostSetup run = config.host_for(job, setup.job(), site.name());
+    run.log = log;
+    run.hooks.sign = [&kit](std::string_view message) { return kit.sign(message); };
+    worker.add_site({.run = std::move(run),
                      .state_folder = site.state_folder(),
                      .simulated = setup.simulated(),
-                     .policy = config.policy,
-                     .audit = setup.simulated() ? nullptr : &audit,
-                     .release = {job.terms, setup.workspace(), &kit}},
+                     .release = {.job = &job,
+                                 .policy = config.policy,
+                                 .workspace = setup.workspace(),
+                                 .kit = &kit,
+                                 .audit = setup.simulated() ? nullptr : &audit,
+                                 .overrides = {setup.overrides().begin(), setup.overrides().end()},
+                                 .earlier_jobs = {setup.earlier_jobs().begin(), setup.earlier_jobs().end()}}},
                     materials.catalog(config));
   }
 

@@ -28,7 +28,9 @@ class Count final : public muster::Executor {
     std::int64_t count = 0;
     for (std::int64_t row = 0; std::cmp_less(row, rows.size()); ++row)
       count += rows.read({&row, 1}).inputs.values<float>()[0] > above_ ? 1 : 0;
-    return {.kind = muster::PayloadKind::custom, .tensors = {muster::Tensor::of<std::int64_t>("count", {count})}};
+    return {.kind = muster::PayloadKind::custom,
+            .tensors = {muster::Tensor::of<std::int64_t>("count", {count})},
+            .samples = static_cast<std::int64_t>(rows.size())};
   }
 
  private:

@@ -105,6 +105,7 @@ class TorchModel : public Model {
   /// Reads `weights`, for a pretrained start.
   explicit TorchModel(Options& options)
       : weights_(options.optional<std::filesystem::path>("weights", "a safetensors file to start from")) {
+    if (!options.server_file("weights")) weights_.reset();
     try {
       if (weights_) load_safetensors(*weights_);
     } catch (const InputError& error) {

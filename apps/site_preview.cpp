@@ -1,0 +1,35 @@
+#include "site_preview.hpp"
+
+#include <ranges>
+
+#include <fmt/format.h>
+
+#include <muster/text.hpp>
+
+#include "site/release/release_plan.hpp"
+
+namespace muster {
+
+std::vector<std::string> preview_releases(const SiteConfig& config, const JobSpec& job, const JobCode& code,
+                                          const std::string& site, Catalog& catalog) {
+  if (!job.sites.allows(site)) throw PolicyRefusal(fmt::format("the job's sites.only leaves out {}", site));
+  config.policy.check_job(job, site);
+  const auto known = std::views::transform(config.own.datasets, &ComponentEntry::id);
+  const ComponentHost host(config.host_for(job, "check", site), catalog);
+  std::vector<std::string> sentences = describe_releases(config.policy, job, host, site);
+  for (const std::string& dataset : host.datasets_used())
+    if (std::ranges::count(known, dataset) == 0)
+      sentences.push_back(fmt::format("The site has no dataset \"{}\", so a task that reads it fails.", dataset));
+  if (!code.files.empty())
+    sentences.push_back(fmt::format(
+        "The job carries code ({}), which can read the site's data and send it anywhere. Nothing above binds it.",
+        list_names(code.files, 3)));
+  return sentences;
+}
+
+void print_releases(const std::string& site, const std::vector<std::string>& sentences) {
+  fmt::print("What would leave {}:\n", printable(site));
+  for (const std::string& sentence : sentences) fmt::print("- {}\n", printable(sentence));
+}
+
+}  // namespace muster

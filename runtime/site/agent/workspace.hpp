@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+
+#include "site/site_policy.hpp"
+
+namespace muster {
+
+/// Brings a site's workspace up to this Muster's format. The caller holds its lock. If it is killed on the way, the
+/// next call goes on. Throws Error for a later format.
+void open_workspace(const std::filesystem::path& workspace, const SitePolicy& policy);
+
+}  // namespace muster

@@ -1,0 +1,150 @@
+#include "site/release/release_plan.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <muster/privacy.hpp>
+#include <muster/text.hpp>
+
+#include "site/release/privacy_guard.hpp"
+
+namespace muster {
+namespace {
+
+class Plan {
+ public:
+  Plan(const SitePolicy& policy, const JobSpec& job, const ComponentHost& host, const std::string& site)
+      : policy_(policy), job_(job), host_(host), site_(site), guard_(policy, job, host, site) {
+    policy.check_job(job, site);
+    guard_.check_job();
+  }
+
+  std::vector<std::string> sentences() const {
+    const std::vector<std::string> datasets = guard_.datasets();
+    std::vector<std::string> all{datasets.empty()
+                                     ? "The job names none of the site's datasets."
+                                     : fmt::format("The job reads the dataset{} {}.", datasets.size() == 1 ? "" : "s",
+                                                   list_names(datasets, 100))};
+    for (const auto& [helper, asked_of] : job_.terms.helpers)
+      if ((asked_of.empty() || asked_of == site_) && host_.executor(helper.name) != nullptr)
+        all.push_back(of_helper(helper));
+    for (int controller = 0; controller < std::ssize(job_.terms.controllers); ++controller)
+      add_controller(all, controller);
+    add_side_channels(all);
+    return all;
+  }
+
+ private:
+  std::string of_helper(const HelperTask& helper) const {
+    guard_.check_release(helper.name, guard_.expected({helper.name}).value_or(ReleaseKind::summary));
+    // What follows a semicolon is advice to the job's author.
+    return fmt::format("Before round 1, the task \"{}\" answers with {}, with neither noise nor masks.", helper.name,
+                       helper.sends.substr(0, helper.sends.find(';')));
+  }
+
+  void add_controller(std::vector<std::string>& all, int controller) const {
+    const JobTerms::ControllerTerms& terms = job_.terms.controllers[controller];
+    if (terms.tasks.empty())
+      all.push_back(fmt::format("It is not known here which tasks {} hands out. Each result is checked as it leaves.",
+                                terms.type));
+    // Tasks that send the same share a sentence.
+    std::map<std::string, std::vector<std::string>> tasks_by_text;
+    for (const auto& [task, asked] : terms.tasks)
+      if (host_.executor(task) != nullptr)
+        tasks_by_text[of_task({task, controller})].push_back(fmt::format("\"{}\"", task));
+    for (const auto& [text, tasks] : tasks_by_text)
+      all.push_back(fmt::format("For the task{} {} of {}, {}", tasks.size() == 1 ? "" : "s", list_names(tasks, 100),
+                                terms.type, text));
+  }
+
+  std::string of_task(const TaskInfo& task) const {
+    const auto kind = guard_.expected(task);
+    if (!kind) return "the site sends a result that no component describes. It is checked as it leaves.";
+    if (kind == ReleaseKind::evaluation) return of_evaluation();
+    std::string text =
+        fmt::format("the site sends {} and its count of rows{}.",
+                    is_model(*kind) && kind != ReleaseKind::own_model ? "an update of the model" : describe(*kind),
+                    policy_.share_metrics && kind != ReleaseKind::sum ? ", with any metrics" : "");
+    const PrivacyGuard::Chain chain = guard_.filters(FilterPoint::result_leaving_site, task.name, kind);
+    std::vector<std::string> filters;
+    for (const auto& [entry, filter] : chain)
+      filters.push_back(entry->type() + (entry->imposed ? " (the site's own)" : " (the job's)"));
+    if (!filters.empty()) text += fmt::format(" It passes {}.", fmt::join(filters, ", then "));
+    return text + of_noise(chain) + of_masks(*kind, task.controller);
+  }
+
+  std::string of_evaluation() const {
+    if (!policy_.share_metrics) return "the site sends nothing: it sits the task out, since it shares no metrics.";
+    const std::string text =
+        "the site sends the model's metrics on its data and its count of rows, with neither noise nor masks.";
+    if (guard_.demand().any()) return text + " The counts by class and the histograms of scores stay at the site.";
+    return text + fmt::format(" For classes, it can add counts by class and histograms of scores{}.",
+                              policy_.min_count > 1
+                                  ? fmt::format(", with at least {} rows in each bin", policy_.min_count)
+                                  : ", which can show single rows");
+  }
+
+  std::string of_noise(const PrivacyGuard::Chain& chain) const {
+    const ComponentHost::Built* filter = PrivacyGuard::noise_in(chain);
+    if (filter == nullptr) return " No noise is added.";
+    const GaussianNoise noise = *static_cast<const Filter*>(filter->component)->noise();
+    std::string text = fmt::format(" Noise makes each such release private at epsilon {:.4g} and delta {:g}",
+                                   gaussian_epsilon(noise.mu, noise.delta), noise.delta);
+    for (const std::string& dataset : guard_.datasets())
+      if (const auto budget = policy_.privacy_budget.find(dataset); budget != policy_.privacy_budget.end())
+        text +=
+            fmt::format(", and is charged to the budget of {}, which is epsilon {:g}", dataset, budget->second.epsilon);
+    return text + (policy_.share_metrics ? ". The count and the metrics get no noise." : ". The count gets no noise.");
+  }
+
+  std::string of_masks(ReleaseKind kind, int controller) const {
+    const auto secure = job_.terms.secure_for(controller);
+    if (!secure || kind == ReleaseKind::summary) return " The server sees it by itself.";
+    std::string text =
+        fmt::format(" Under masks, the server sees only a sum over at least {} sites", secure->threshold);
+    if (const auto& demand = policy_.require_secure_aggregation) {
+      text += " that all do the same work";
+      if (demand->peers != std::vector<std::string>{"*"})
+        text += fmt::format(", of which at least {} are this site or among {}", guard_.peers().least(controller),
+                            list_names(demand->peers, 100));
+    }
+    return text + ".";
+  }
+
+  void add_side_channels(std::vector<std::string>& all) const {
+    all.push_back(policy_.min_count == 1 ? "A result can come from a single row, since min_count is 1."
+                                         : fmt::format("No result comes from fewer than {} rows; the site sits such a "
+                                                       "task out. The rows of a script are not counted.",
+                                                       policy_.min_count));
+    if (!policy_.share_points)
+      all.emplace_back("No points of training curves leave, and no notes that components attach to results.");
+    else
+      all.emplace_back(policy_.share_metrics
+                           ? "Points of training curves leave, and so do notes that components attach to results. "
+                             "Neither gets noise or masks."
+                           : "No points of training curves leave. Notes that components attach to results do.");
+    all.emplace_back(policy_.share_logs ? "What components and scripts write to the job's log leaves."
+                                        : "The job's log stays at the site.");
+    constexpr std::array errors{"If a task fails, its cause leaves, without any cell or file name of a dataset.",
+                                "If a task fails, the server learns only that it has.",
+                                "If a task fails, its whole message leaves, which can quote a cell or a file's name."};
+    all.emplace_back(errors.at(static_cast<std::size_t>(policy_.share_errors)));
+    all.emplace_back(
+        "The server always learns the site's load, free memory and devices, and how far and how long its tasks run.");
+  }
+
+  const SitePolicy& policy_;
+  const JobSpec& job_;
+  const ComponentHost& host_;
+  const std::string& site_;
+  const PrivacyGuard guard_;
+};
+
+}  // namespace
+
+std::vector<std::string> describe_releases(const SitePolicy& policy, const JobSpec& job, const ComponentHost& host,
+                                           const std::string& site) {
+  return Plan(policy, job, host, site).sentences();
+}
+
+}  // namespace muster
