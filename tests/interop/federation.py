@@ -36,7 +36,7 @@ class Federation:
         )
         for name, config in {"server": server or {}, **sites}.items():
             kind = "server" if name == "server" else "site"
-            (folder / f"kits/{name}/{kind}.yml").write_text(json.dumps(config, default=str))
+            self.configure(name, config)
             self.start(name, kind, "start", "--kit", folder / "kits" / name)
         wait_until(lambda: "serving the project" in self.log("server"))
 
@@ -47,11 +47,25 @@ class Federation:
     def log(self, name):
         return (self.folder / f"{name}.log").read_text()
 
-    def admin(self, *arguments):
-        command = [self.program, *arguments, "--kit", self.folder / "kits/project_admin"]
-        ran = subprocess.run(command, capture_output=True, text=True, timeout=400)
+    def configure(self, name, config):
+        """A site reads its settings again for each job."""
+        kind = "server" if name == "server" else "site"
+        (self.folder / f"kits/{name}/{kind}.yml").write_text(json.dumps(config, default=str))
+
+    def run(self, who, *arguments):
+        command = [self.program, *map(str, arguments), "--kit", self.folder / "kits" / who]
+        return subprocess.run(command, capture_output=True, text=True, timeout=400)
+
+    def admin(self, *arguments, who="project_admin"):
+        ran = self.run(who, *arguments)
         assert ran.returncode == 0, ran.stderr
         return ran.stdout.strip()
+
+    def workspace(self, name):
+        return self.folder / "kits" / name / "workspace"
+
+    def audit(self, name):
+        return [json.loads(line) for line in (self.workspace(name) / "audit.jsonl").read_text().split("\n")[:-1]]
 
     def status(self, job):
         return json.loads(self.admin("job", "status", job, "--json"))
