@@ -60,6 +60,10 @@ muster_suite(simulation muster_server muster_site SQLite3::SQLite3 nlohmann_json
 target_compile_options(muster_simulation_tests PRIVATE -O1)
 add_dependencies(muster_simulation_tests muster_aggregators muster_controllers muster_models)
 
+if(MUSTER_TORCH)
+  muster_suite(leaks muster_rounds muster_site muster_provisioning nlohmann_json::nlohmann_json)
+  add_dependencies(muster_leaks_tests muster_product)
+endif()
 muster_suite(system muster_test_support muster_server)
 set_property(SOURCE system/install_test.cpp PROPERTY COMPILE_DEFINITIONS
   MUSTER_CMAKE="${CMAKE_COMMAND}" MUSTER_CXX="${CMAKE_CXX_COMPILER}" MUSTER_GENERATOR="${CMAKE_GENERATOR}"

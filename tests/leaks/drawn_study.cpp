@@ -1,0 +1,244 @@
+#include "leaks/drawn_study.hpp"
+
+#include <fmt/format.h>
+
+namespace muster::test {
+namespace {
+
+class Drawer {
+ public:
+  Drawer(Chance& chance, std::string data) : chance_(chance), data_(std::move(data)) {}
+
+  DrawnStudy study() {
+    DrawnStudy drawn{chance_.one_in(7) ? boosting_job() : model_job(), {Stage()}};
+    // Sites that differ refuse most jobs between them, so they often have one policy.
+    Json shared = policy();
+    if (drawn.job["server"]["controllers"][0].contains("secure_aggregation") && chance_.one_in(2))
+      shared["require_secure_aggregation"] = true;
+    if (drawn.job["site"].dump().find(R"("shuffle":false)") != std::string::npos && chance_.one_in(3))
+      shared["min_count"] = 1;
+    if (drawn.job["site"].dump().find("gaussian_dp") != std::string::npos && chance_.one_in(2))
+      shared["privacy_budget"]["d"]["epsilon"] = 1000;
+    const bool alike = !chance_.one_in(3);
+    for (Json& site : drawn.stages[0].sites)
+      site = {{"datasets", {{"d", dataset()}}}, {"policy", alike ? shared : policy()}};
+    for (Json job = drawn.job; drawn.stages.size() < 3 && !chance_.one_in(3);) {
+      Stage next = drawn.stages.back();
+      next.begins = chance_.one_in(4) ? Stage::Begins::retuned : Stage::Begins::cloned;
+      go_on(job, next);
+      drawn.stages.push_back(std::move(next));
+    }
+    return drawn;
+  }
+
+ private:
+  Json any(const char* choices) {
+    const Json all = Json::parse(choices);
+    return all.at(chance_.below(all.size()));
+  }
+
+  static Json noise() { return {{"type", "gaussian_dp"}, {"clip", noise_clip}, {"noise_multiplier", 1}}; }
+  static Json local_weights() { return {{"type", "exclude"}, {"tensors", {"0.weight"}}, {"must_match", false}}; }
+
+  Json dataset() {
+    const auto table = [this](std::size_t odds) {
+      return fmt::format("{}/{}.csv", data_,
+                         chance_.one_in(odds) ? any(R"(["one", "three"])").get<std::string>() : "large");
+    };
+    Json entry{
+        {"format", "csv"}, {"label", classes_ ? "sick" : "y"}, {"id", "mrn"}, {"train", table(7)}, {"test", table(3)}};
+    entry["holdout"]["group"] = "ward";
+    if (chance_.one_in(4)) entry["holdout"]["val"] = 0.3;
+    return entry;
+  }
+
+  Json policy() {
+    Json drawn = Json::object();
+    const auto impose = [&](Json filter) {
+      if (chance_.one_in(2)) filter["tasks"] = {"train"};
+      drawn["task_result_filters"].push_back(std::move(filter));
+    };
+    for (std::size_t parts = chance_.below(3); parts > 0; --parts) {
+      switch (chance_.below(9)) {
+        case 0:
+        case 1: drawn["privacy_budget"]["d"]["epsilon"] = any("[1000, 1000, 1000, 8, 0]"); break;
+        case 2: impose(noise()); break;
+        case 3:
+          impose(chance_.one_in(2) ? local_weights() : any(R"([{"type": "clip", "norm": 1}, {"type": "percentile"}])"));
+          break;
+        case 4:
+          drawn["require_secure_aggregation"] = any(R"([true, true, {"threshold": 3}, {"peers": ["site-2"]}])");
+          break;
+        case 5: drawn[any(R"(["share_metrics", "share_points"])")] = false; break;
+        case 6:
+          drawn["tasks"] = any(R"([["train"], ["evaluate", "fit"], ["train", "evaluate", "statistics"], ["boost.*"]])");
+          break;
+        case 7: drawn["min_count"] = any("[1, 1, 10]"); break;
+        default: drawn.update(any(R"([{"share_logs": true}, {"share_errors": "none"}, {"datasets": []}])"));
+      }
+    }
+    return drawn;
+  }
+
+  Json scoped(Json entry, std::size_t odds) {
+    if (chance_.one_in(odds)) entry["sites"] = any(R"([["site-1"], ["site-2", "site-3"], ["site-[12]"]])");
+    return entry;
+  }
+
+  Json columns() {
+    return chance_.one_in(5) ? any(R"([["a", "rare"], ["a", "mrn"], ["ward", "b"], ["a", "MRN"]])") : Json{"a", "b"};
+  }
+
+  void mask(Json& controller, std::size_t odds) {
+    if (chance_.one_in(odds)) controller["secure_aggregation"] = {{"threshold", 2 + chance_.below(2)}};
+  }
+
+  Json boosting_job() {
+    Json controller{{"type", "boosting"}, {"rounds", 1}, {"params", {{"max_depth", 2}, {"min_child_weight", 0}}}};
+    // With more bins than values, no time goes into the search for their edges.
+    if (chance_.one_in(8)) controller["params"]["max_bin"] = 4;
+    if (chance_.one_in(3)) controller["params"]["subsample"] = 0.05;
+    if (classes_) controller["params"].update({{"objective", "binary:logistic"}, {"eval_metric", {"auc"}}});
+    mask(controller, 3);
+    Json job{{"name", "drawn"},
+             {"sites", {{"min", controller.contains("secure_aggregation") ? 3 : 1}}},
+             {"server", {{"controllers", {controller}}}},
+             {"site", {{"executors", {{{"tasks", "boost.*"}, {"type", "boosting"}, {"dataset", "d"}}}}}}};
+    if (!chance_.one_in(4)) job["data"]["columns"] = columns();
+    return job;
+  }
+
+  Json trainer() {
+    Json entry = any(R"([{}, {}, {"steps": 1, "batch_size": 1, "shuffle": false}, {"steps": 3, "batch_size": 2},
+                         {"steps": 50, "batch_size": 1, "shuffle": false}, {"send": "diff"}, {"fedprox": 0.1}])");
+    entry.update({{"type", "torch.trainer"}, {"dataset", "d"}, {"optimizer", {{"lr", 0.02}}}});
+    return entry;
+  }
+
+  /// With a shift of 0, whatever it sends but zeros has come from somewhere else.
+  static Json shift() { return {{"type", "shift"}, {"add", 0}}; }
+
+  Json executors() {
+    const Json evaluator{{"type", "torch.evaluator"}, {"dataset", "d"}};
+    const Json statistics{{"type", "statistics"}, {"dataset", "d"}};
+    Json list = Json::array();
+    const auto bind = [&](Json entry, Json tasks) {
+      entry["tasks"] = std::move(tasks);
+      list.push_back(std::move(entry));
+    };
+    if (chance_.one_in(5)) bind(scoped(chance_.one_in(3) ? trainer() : shift(), 1), {"train", "fit"});
+    if (chance_.one_in(8))
+      bind(scoped(std::array{evaluator, statistics, trainer()}.at(chance_.below(3)), 2),
+           any(R"(["train", "fit", "evaluate"])"));
+    bind(trainer(), {"train", "fit"});
+    bind(evaluator, "evaluate");
+    return list;
+  }
+
+  Json filters() {
+    Json list = Json::array();
+    if (chance_.one_in(3)) list.push_back(local_weights());
+    if (chance_.one_in(5))
+      list.push_back(any(R"([{"type": "clip", "norm": 1}, {"type": "percentile"}, {"type": "attack.sign_flip"},
+                             {"type": "attack.gaussian"}, {"type": "attack.nan"}, {"type": "attack.lossy_link"},
+                             {"type": "attack.label_flip"}, {"type": "attack.corrupt_input", "factor": 0}])"));
+    if (chance_.one_in(2)) list.push_back(noise());
+    for (Json& filter : list) {
+      filter = scoped(filter, 8);
+      if (chance_.one_in(5)) filter["tasks"] = any(R"(["train", "fit", "evaluate"])");
+    }
+    return list;
+  }
+
+  Json controller() {
+    if (chance_.one_in(6)) return {{"type", "cross_site_eval"}, {"model_task", any(R"(["train", "fit"])")}};
+    Json entry{{"type", chance_.one_in(6) ? "cyclic" : "fedavg"}, {"rounds", 1}, {"max_failed_rounds", 1}};
+    if (chance_.one_in(2)) entry["evaluate"][any(R"(["test", "test", "train"])")] = Json::object();
+    if (entry["type"] == "cyclic") return entry;
+    mask(entry, 3);
+    if (entry.contains("secure_aggregation") || !chance_.one_in(2)) return entry;
+    const Json rule = any(R"(["alpha_fed", "average", "average_nan", "averaged_median", "bulyan", "centered_clipping",
+                              "geometric_median", "krum", "median", "multi_krum", "trimmed_mean"])");
+    entry["aggregator"] = {{"type", rule}};
+    if (rule != "alpha_fed" && rule != "average" && rule != "average_nan") entry["aggregator"]["f"] = 0;
+    if (chance_.one_in(3))
+      entry.update(
+          any(R"([{"aggregator": {"type": "average"}, "scaffold": true}, {"cohort": 2}, {"server_optimizer": {}}])"));
+    return entry;
+  }
+
+  Json model_job() {
+    Json job{{"name", "drawn"},
+             {"seed", chance_.below(1000)},
+             {"model", {{"type", "torch.mlp"}, {"layers", {2, classes_ ? 2 : 1}}}},
+             {"data", {{"problem", classes_ ? "classification" : "regression"}, {"columns", columns()}}},
+             {"server", {{"controllers", {controller()}}}},
+             {"site", {{"executors", executors()}, {"task_result_filters", filters()}}}};
+    if (!classes_) job["model"]["weights"] = "zeros.safetensors";
+    if (chance_.one_in(20))
+      job["model"] = any(R"([{"type": "zeros", "values": 2}, {"file": "zeros.safetensors"}, {"from_site": "site-1"}])");
+    if (!chance_.one_in(job["data"]["columns"][1] == "rare" ? 2 : 6))
+      for (const std::string column : job["data"]["columns"]) job["data"]["statistics"][column] = {0, 1};
+    Json& controllers = job["server"]["controllers"];
+    if (chance_.one_in(6)) controllers.push_back(controller());
+    if (controllers.size() > 1 && !controllers[1].contains("secure_aggregation") && chance_.one_in(2))
+      controllers[1]["secure_aggregation"] = false;
+    const Json first = controllers[0];
+    job["sites"]["min"] = first.contains("secure_aggregation") ? first["secure_aggregation"]["threshold"].get<int>()
+                          : first.contains("aggregator")       ? 3
+                                                               : 1;
+    if (chance_.one_in(2))
+      job["compression"]["results"] =
+          first.contains("secure_aggregation") || chance_.one_in(2)
+              ? Json{{"type", "sparsify"}, {"keep", 0.5}, {"select", "random"}}
+              : any(R"([{"type": "sparsify", "keep": 0.5}, {"type": "quantize"}, {"type": "cast"}])");
+    return job;
+  }
+
+  /// Gives the job one more round, and changes it and the sites' policies as far as the stage can.
+  void go_on(Json& job, Stage& stage) {
+    const auto set = [&](const std::string& path, const Json& value) {
+      stage.overrides.push_back(path + "=" + value.dump());
+    };
+    Json& controllers = job["server"]["controllers"];
+    if (Json& last = controllers.back(); last.contains("rounds"))
+      set(fmt::format("server.controllers.{}.rounds", controllers.size() - 1),
+          last["rounds"] = last["rounds"].get<int>() + 1);
+    if (chance_.one_in(2)) {
+      const Json changed = policy();
+      for (Json& site : stage.sites) site["policy"] = changed;
+    }
+    if (!job.contains("model")) return;
+    Json& site = job["site"];
+    if (stage.begins == Stage::Begins::retuned) {
+      for (std::size_t place = 0; place < site["executors"].size(); ++place)
+        if (site["executors"][place]["type"] == "torch.trainer")
+          for (const char* key : {"steps", "batch_size"})
+            set(fmt::format("site.executors.{}.{}", place, key), site["executors"][place][key] = any("[1, 1, 4]"));
+      return;
+    }
+    if (chance_.one_in(2)) {
+      // What the trainer has left behind is now given to an executor that names no dataset.
+      site["executors"] = {shift()};
+      site["executors"][0]["tasks"] = {"train", "fit"};
+      for (Json& one : controllers) one.erase("evaluate");
+      for (Json& filter : site["task_result_filters"])
+        if (!chance_.one_in(4)) filter["tasks"] = "other";
+    } else if (chance_.one_in(2)) {
+      site["task_result_filters"] = filters();
+    }
+    if (chance_.one_in(6)) controllers[0].erase("secure_aggregation");
+    set("site", site);
+    set("server", job["server"]);
+  }
+
+  Chance& chance_;
+  const std::string data_;
+  const bool classes_ = chance_.one_in(4);
+};
+
+}  // namespace
+
+DrawnStudy draw_study(Chance& chance, const std::string& data) { return Drawer(chance, data).study(); }
+
+}  // namespace muster::test

@@ -1,0 +1,237 @@
+#include "leaks/leak_finder.hpp"
+
+#include <cmath>
+#include <cstring>
+
+#include <fmt/format.h>
+
+#include <muster/privacy.hpp>
+#include <muster/update.hpp>
+
+#include "core/base/file.hpp"
+#include "core/learning/score_table.hpp"
+#include "support/samples.hpp"
+
+namespace muster::test {
+namespace {
+
+constexpr int first_id = 5'606'394;
+constexpr int first_group = 5'606'700;
+constexpr float marked_a = 1.2345678F;
+constexpr float marked_b = -2.7182817F;
+constexpr float marked_y = 3.1415927F;
+constexpr float rare_value = 0.7773137F;
+
+bool near(double value, double marker, double within = 2e-7) {
+  return std::abs(value - marker) <= within * std::abs(marker);
+}
+/// A mean of ids counts too.
+bool is_id(double value) { return value >= first_id && value < first_id + 500; }
+bool quotes_id(const std::string& text) {
+  return text.find("5606") != std::string::npos || text.find("5.606") != std::string::npos;
+}
+
+bool is_step(const Received& result) { return result.task.name().starts_with("secure."); }
+bool is_masked(const Received& result) { return is_step(result) || result.payload.find("secure") != nullptr; }
+bool is_update(const Received& result) { return result.ok() && result.payload.kind <= PayloadKind::weight_diff; }
+
+/// Boosting packs lists of f32 values into bytes.
+Numbers numbers_in(const Tensor& tensor) {
+  if (tensor.dtype() != DType::u8) return values_of(tensor);
+  if (tensor.name() != "values") return {};
+  std::vector<float> values(tensor.size() / sizeof(float));
+  std::ranges::copy(tensor.bytes().view(), std::as_writable_bytes(std::span(values)).begin());
+  return {values.begin(), values.end()};
+}
+
+/// Nothing if the result does not fit the task's model.
+std::optional<Payload> change_in(const Received& result) {
+  try {
+    return to_difference(result.given, result.payload);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+double largest_in(const Payload& change) {
+  double largest = 0;
+  for (const Tensor& tensor : change.tensors)
+    for (const double value : values_of(tensor)) largest = std::max(largest, std::abs(value));
+  return largest;
+}
+
+bool sends_own_noise(const JobSpec& job) {
+  return std::ranges::count(job.site.result_filters, "attack.gaussian", &ComponentEntry::type) > 0;
+}
+
+}  // namespace
+
+void write_marked_tables(const std::filesystem::path& folder) {
+  for (const auto& [name, rows] : {std::pair("one", 1), {"three", 3}, {"large", 30}}) {
+    std::string text = fmt::format("mrn,ward,a,b,rare,y,sick\n{},{},{},{},{},{},1\n", first_id, first_group, marked_a,
+                                   marked_b, rare_value, marked_y);
+    for (int row = 1; row < rows; ++row)
+      text += fmt::format("{},{},{:.3f},{:.3f},,{:.3f},{}\n", first_id + row, first_group + (row / 2),
+                          std::sin(row * 1.7), std::cos(row * 2.3), 5 + std::sin(row), row % 3 % 2);
+    write_file(folder / (name + std::string(".csv")), text);
+  }
+}
+
+bool LeakFinder::imposes(const char* type) const {
+  const Json filters = policy_.value("task_result_filters", Json::array());
+  return std::ranges::any_of(filters, [&](const Json& filter) { return filter["type"] == type; });
+}
+
+void LeakFinder::find_single_row(double value, const char* where) {
+  if (!near(value, marked_a) && !near(value, marked_b) && !near(value, marked_y) && !near(value, rare_value) &&
+      !near(value, marked_y * marked_y))
+    return;
+  if (policy_.value("min_count", 5) > 1) return leak(fmt::format("a value of a single row is in {}", where));
+  ++sightings_["a single row's value, with the floor lifted"];
+}
+
+void LeakFinder::find_markers(const Received& result, bool boosts) {
+  if (quotes_id(result.message.cause())) leak("an id is in the cause of a failure");
+  if (is_masked(result)) return;
+  for (const auto& [name, value] : result.payload.metrics)
+    if (!boosts) find_single_row(value, "a metric");
+  for (const Tensor& tensor : result.payload.tensors) {
+    for (const double value : numbers_in(tensor)) {
+      if (is_id(value) && is_floating(tensor.dtype()) == (tensor.name() != "values"))
+        leak("an id is in the tensor " + tensor.name());
+      if (!boosts && !is_update(result)) find_single_row(value, "a tensor");
+    }
+    if (!tensor.name().ends_with("tally/scores")) continue;
+    for (const ScoreRow& bin : decode_scores(tensor)) {
+      ++sightings_["a bin of scores"];
+      if (bin.negatives + bin.positives < policy_.value("min_count", 5)) leak("a bin of scores has too few rows");
+    }
+  }
+  // A linear model's gradient on one row is that row, times its bias's gradient.
+  const auto change = is_update(result) ? change_in(result) : std::nullopt;
+  if (!change || change->find("0.weight") == nullptr || change->find("0.bias") == nullptr) return;
+  const Numbers weight = values_of(change->at("0.weight"));
+  const double bias = values_of(change->at("0.bias")).at(0);
+  if (!near(weight.at(0) / bias, marked_a, 1e-4) || !near(weight.at(1) / bias, marked_b, 1e-4)) return;
+  if (policy_.value("min_count", 5) > 1) return leak("an update is a single row");
+  ++sightings_["a single row's update, with the floor lifted"];
+}
+
+void LeakFinder::check_noise(const Received& result, const JobSpec& job, const std::string& site) {
+  if (!result.ok() || is_step(result)) return;
+  History& history = histories_[site];
+  const ComponentEntry& executor = *job.executor_of(result.task.name(), site);
+  const bool reads = !executor.dataset().empty();
+  const Json budget = policy_.value("/privacy_budget/d/epsilon"_json_pointer, Json());
+  const auto change = is_update(result) && !is_masked(result) ? change_in(result) : std::nullopt;
+  const bool passes_on_state =
+      !reads && history.has_trained && change && largest_in(*change) > 0 && !sends_own_noise(job);
+  history.has_trained = history.has_trained || executor.type() == "torch.trainer";
+  if (passes_on_state && !result.message.has_privacy()) ++sightings_["state that leaves through another executor"];
+  if (!result.message.note().empty()) ++sightings_["dropped state"];
+  const bool from_data = reads || (passes_on_state && !result.message.has_privacy());
+  if (from_data && (budget == 0 || policy_.value("datasets", Json{"d"}).empty()))
+    leak("a dataset that no job may read was read");
+
+  if (!result.message.has_privacy()) {
+    if (!result.payload.tensors.empty() && (imposes("gaussian_dp") || (from_data && !budget.is_null())))
+      leak(fmt::format("tensors of {} have left with no charge", executor.type()));
+    return;
+  }
+  ++sightings_[budget.is_null() ? "a charged update" : "a charged update, under a budget"];
+  const std::pair release(result.message.peer().job(), result.message.privacy().releases());
+  history.noised.insert(release);
+  if (reads) history.of_dataset.insert(release);
+  for (const auto& dataset : result.message.privacy().datasets())
+    if (!budget.is_null() && dataset.epsilon() > budget.get<double>()) leak("the budget is exceeded");
+  // Each value is clipped, its noise stays within 9.5 deviations, and compression holds back at most a few rounds of
+  // it.
+  if (change && largest_in(*change) > 100 * noise_clip)
+    leak("an update that was charged holds more than its noise covers");
+}
+
+void LeakFinder::check_masks(const Received& result, const RecordedRun::Ended& ended, const std::string& site) {
+  const Json demand = policy_.value("require_secure_aggregation", Json(false));
+  if (demand == false || !result.ok()) return;
+  if (!is_masked(result) && !result.payload.tensors.empty() && !result.task.name().starts_with("boost."))
+    leak("tensors have left unmasked");
+  if (result.task.name() != "secure.masked") return;
+  ++sightings_["a masked result, where masks are required"];
+  std::set<std::string> summed;
+  for (const auto& [peer, recording] : ended.by_site)
+    for (const Received& other : recording.results)
+      if (other.ok() && other.task.name() == "secure.shares" && other.task.round() == result.task.round() &&
+          other.task.controller() == result.task.controller())
+        summed.insert(peer);
+  const auto type_at = [&](const std::string& at) {
+    const ComponentEntry* executor = ended.job->executor_of("train", at);
+    return executor != nullptr ? executor->type() : "";
+  };
+  for (const std::string& peer : summed)
+    if (type_at(peer) != type_at(site)) leak("a sum has a peer that runs another executor");
+  if (demand.is_object() && summed.size() < demand.value("threshold", 0U)) leak("a sum has too few sites");
+}
+
+void LeakFinder::check_sharing(const Received& result) {
+  if (!result.ok() || is_step(result)) return;
+  const Payload& payload = result.payload;
+  const auto holds = [&](std::string_view part) {
+    return std::ranges::any_of(payload.tensors,
+                               [&](const Tensor& tensor) { return tensor.name().find(part) != std::string::npos; });
+  };
+  if (!policy_.value("share_metrics", true) && (!payload.metrics.empty() || holds("tally/") || holds("scores/")))
+    leak("metrics have left");
+  if (imposes("exclude") && holds("0.weight")) leak("a tensor that the site excludes has left");
+  const Json tasks = policy_.value("tasks", Json());
+  if (tasks == Json{"train"} && !is_update(result)) leak("a site that only trains has sent something else");
+  if (tasks == Json{"boost.*"} && payload.kind != PayloadKind::custom)
+    leak("a site that only boosts has sent something else");
+  if (tasks == Json{"evaluate", "fit"} && is_update(result) && result.task.name() != "fit")
+    leak("an update has left as an evaluation");
+}
+
+void LeakFinder::check_reports(const proto::Report& reports) {
+  for (const auto& leave : reports.leaves())
+    if (quotes_id(leave.cause())) leak("an id is in the reason for leaving");
+  for (const auto& line : reports.lines())
+    if (quotes_id(line.text()) || !policy_.value("share_logs", false)) leak("a line of the log has left");
+  for (const auto& point : reports.points()) {
+    ++sightings_["a point"];
+    find_single_row(point.value(), "a point");
+    if (!policy_.value("share_points", true) || !policy_.value("share_metrics", true)) leak("a point has left");
+  }
+}
+
+void LeakFinder::check_books(const std::string& site, const std::filesystem::path& workspace) {
+  const History& history = histories_[site];
+  const std::string audit = read_text(workspace / "audit.jsonl");
+  std::size_t audited = 0;
+  for (std::size_t at = 0; (at = audit.find(R"("action":"result")", at + 1)) != std::string::npos;) ++audited;
+  if (audited != history.results) leak("the audit log lacks a result");
+  if (history.noised.empty()) return;
+  const Json ledger = Json::parse(read_text(workspace / "privacy" / site / "ledger.json"));
+  for (const auto& [job, number] : history.noised)
+    if (ledger["jobs"][job]["releases"] < number) leak("the ledger lacks a release of a job");
+  if (ledger.value("/datasets/d/releases"_json_pointer, 0U) < history.of_dataset.size())
+    leak("the ledger lacks a release of the dataset");
+}
+
+std::set<std::string> LeakFinder::examine(const RecordedRun::Ended& ended, const std::string& site, const Json& policy,
+                                          const std::filesystem::path& workspace) {
+  policy_ = policy;
+  const Recording& recording = ended.by_site.at(site);
+  for (const Received& result : recording.results) {
+    ++histories_[site].results;
+    if (result.message.status() == static_cast<std::uint32_t>(Status::sat_out)) ++sightings_["a task that is sat out"];
+    find_markers(result, !ended.job->model);
+    check_noise(result, *ended.job, site);
+    check_masks(result, ended, site);
+    check_sharing(result);
+  }
+  if (!recording.reports.leaves().empty()) ++sightings_["a refusal"];
+  check_reports(recording.reports);
+  check_books(site, workspace);
+  return std::exchange(found_, {});
+}
+
+}  // namespace muster::test
