@@ -83,7 +83,8 @@ int main(int count, char** words) {
     muster::cli::program_path();
     return muster::cli::run(count, words);
   } catch (const std::exception& error) {
-    fmt::print(stderr, "error: {}\n", muster::printable(muster::current_error_in_detail()));
+    // Unlike fmt::print, this does not throw if stderr is a closed pipe.
+    std::fputs(fmt::format("error: {}\n", muster::printable(muster::current_error_in_detail())).c_str(), stderr);
     return dynamic_cast<const muster::InputError*>(&error) != nullptr ? 2 : 1;
   }
 }

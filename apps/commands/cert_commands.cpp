@@ -90,6 +90,17 @@ void revoke_as_authority(const CertArguments& arguments) {
              file.string());
 }
 
+/// A revocation cannot be undone, and one of a misspelt name would leave the real one in.
+void refuse_misspelling(Admin& admin, const std::string& name) {
+  std::vector<std::string> known;
+  for (const Json& holder : admin.call(route::certificates)) known.push_back(holder["name"]);
+  for (const ServerAddress& server : admin.client().kit().servers) known.push_back(server.name);
+  if (std::ranges::count(known, name) == 0 && !nearest_spelling(name, known).empty())
+    throw InputError(
+        fmt::format("nobody named \"{}\" has ever connected{} Give --force to revoke that name all the same", name,
+                    suggest(name, known)));
+}
+
 void revoke(const CertArguments& arguments) {
   if (!arguments.authority.empty()) return revoke_as_authority(arguments);
   if (arguments.kit.empty())
@@ -99,6 +110,7 @@ void revoke(const CertArguments& arguments) {
   if (arguments.name == kit.identity.name && !arguments.force)
     throw InputError(
         "that is your own certificate; give --force to lock yourself out until the authority signs another");
+  if (!arguments.force) refuse_misspelling(admin, arguments.name);
   const auto own = kit.keyring->own();
   const proto::RevocationList list = Revocations::sign(arguments.name, *own->key, own->pem);
   const Json revoked = send_revocations(admin, list).at(0);
@@ -233,7 +245,7 @@ void add_cert(CLI::App& app) {
   revoking.get_option("--kit")->required(false);
   add_authority(revoking, revoked);
   add_json_option(revoking, revoked.json);
-  revoking.add_flag("--force", revoked.force, "Even your own");
+  revoking.add_flag("--force", revoked.force, "Even your own, or a name that looks misspelt");
 
   const auto [delivering, delivered] = add_command(
       cert, "deliver", "Add a list of revocations to a kit, and with a project admin's to the server", deliver);

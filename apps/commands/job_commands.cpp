@@ -56,8 +56,8 @@ void print_status(const Json& status, bool json) {
                                    number(spent["delta"]));
     for (const auto& [dataset, total] : spent["datasets"].items())
       if (!total["budget"].is_null())
-        line += fmt::format("; with other jobs {:.4g} of {:g} on {}", number(total["epsilon"]), number(total["budget"]),
-                            dataset);
+        line += fmt::format("; all jobs together {:.4g} of {:g} on {}", number(total["epsilon"]),
+                            number(total["budget"]), dataset);
     rows.push_back({"privacy", line});
   }
   for (const Json& warning : status["warnings"]) rows.push_back({"warning", warning});

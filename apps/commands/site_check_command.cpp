@@ -151,6 +151,11 @@ class Rehearsal {
                         task, rows, floor));
       unscored.push_back(split);
     }
+    // A controller with no task for evaluating scores whichever splits the site has.
+    if (!job_->model)
+      for (const auto& [place, rows] : sizes_)
+        if (rows < floor && floor > 1 && std::ranges::count(unscored, place.second) == 0)
+          unscored.push_back(place.second);
     if (unscored.empty()) return fmt::format("no task has fewer than {} rows", floor);
     return fmt::format("the site would not score the split {}, which has fewer than {} rows", list_names(unscored),
                        floor);

@@ -99,6 +99,10 @@ class Boosting final : public ControllerWithParams {
           round.warn(fmt::format("{} sends no metrics of the split \"{}\": it has fewer rows than policy.min_count",
                                  result.site, split));
     }
+    const std::vector<Result> trained = scores_of(results, "train", params_.metrics);
+    for (const Result& result : results)
+      if (std::ranges::count(trained, result.site, &Result::site) == 0)
+        round.warn(result.site + " sends no metrics: its policy.share_metrics keeps them at the site");
     if (val.empty() && patience_)
       throw Error(
           "early_stopping_rounds watches the split \"val\", of which no site sends metrics; give its dataset that "

@@ -54,6 +54,15 @@ class Booster final : public Executor {
     return task == "boost.histograms" ? ReleaseKind::sum : ReleaseKind::summary;
   }
 
+  std::string discloses(const std::string& task) const override {
+    if (task == "boost.describe") return "That is the names of its columns, and sums of its labels.";
+    if (task == "boost.evaluate") return "That is sums for the metrics of each split.";
+    if (task == "boost.histograms")
+      return "A sum can be of a single row, whatever min_count is, and then shows that row's label and its bin of "
+             "each column.";
+    return "That shows single values of each column, whatever min_count is, and every site learns some of them.";
+  }
+
   Payload execute(const std::string& task, Payload data, Context& context, const AbortSignal& abort) override {
     const auto* controller = dynamic_cast<const ControllerWithParams*>(context.controller());
     if (controller == nullptr) throw Error("the executor boosting answers only the controller boosting");

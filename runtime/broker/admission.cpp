@@ -26,7 +26,9 @@ Admission::Admission(std::string edge, Revocations& revocations, const std::vect
 
 std::string Admission::objection(const Identity& holder) const {
   if (const std::string revoked = revocations_.objection(holder); !revoked.empty())
-    return revoked + "; get another with `muster cert request --new-key`, `sign` and `install`";
+    return revoked +
+           "; get another with `muster cert request --new-key`, `sign` and `install`. A request from before the "
+           "revocation does not count";
   const std::scoped_lock lock(mutex_);
   if (const auto found = known_.find(holder.name); found != known_.end()) {
     if (holder.issued <= found->second.revoked_through())

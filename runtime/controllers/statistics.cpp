@@ -63,7 +63,8 @@ std::vector<HelperTask> statistics_helper(const JobInfo& job) {
   return {{.name = "statistics",
            .beside = "train",
            .type = "statistics",
-           .sends = "a table's statistics; give each numeric column's under data.statistics"}};
+           .sends = "a table's statistics (each numeric column's count, mean and spread); give each numeric column's "
+                    "under data.statistics"}};
 }
 
 void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask) {

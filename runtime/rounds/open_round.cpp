@@ -63,6 +63,14 @@ OpenTask& OpenRound::start_relay(Task task, RelayOptions options) {
 }
 
 void OpenRound::unmask(Outcome& outcome, std::size_t least, std::optional<Duration> step_timeout) {
+  const auto terms = host_.spec.terms.secure_for(context_.task().controller);
+  if (terms && outcome.results.size() < terms->threshold && !outcome.sat_out.empty()) {
+    const std::string reason =
+        fmt::format("the threshold of secure aggregation is {}, but {} sits the task out: {}", terms->threshold,
+                    outcome.sat_out.front().site, outcome.sat_out.front().cause);
+    if (sites_.size() - outcome.sat_out.size() < terms->threshold) throw SitesDeclined(reason);
+    throw RoundFailed(reason);
+  }
   intake_.complete(outcome.results, [&](Task step, const std::vector<std::string>& sites, std::size_t threshold) {
     // The masks are no reason to go on without a site, so each is waited for until it is lost.
     return broadcast(std::move(step), {.sites = sites,

@@ -6,6 +6,7 @@
 
 #include "core/base/digest.hpp"
 #include "core/base/file.hpp"
+#include "muster/text.hpp"
 #include "secure/fixed_point.hpp"
 #include "secure/shamir.hpp"
 #include "wire/keyring.hpp"
@@ -57,8 +58,9 @@ template <class Sites>
 void Masker::require_counted(const Sites& sites, const char* what) const {
   const auto count = std::ranges::count_if(sites, [this](const std::string& site) { return counted_.contains(site); });
   if (std::cmp_less(count, setup_.least_counted))
-    throw Error(fmt::format("only {} of the {} count for it, and its policy.require_secure_aggregation asks for {}",
-                            count, what, setup_.least_counted));
+    throw Error(fmt::format(
+        "only {} of the {} count for it ({}), and its policy.require_secure_aggregation asks for {} among its peers",
+        count, what, list_names({counted_.begin(), counted_.end()}), setup_.least_counted));
 }
 
 Payload Masker::answer(std::string_view task, const Payload& data) {

@@ -17,11 +17,36 @@ void require(const SitePolicy::Names& allowed, const std::string& name, const ch
 std::optional<MaskDemand> read_mask_demand(Options& policy) {
   const char* key = "require_secure_aggregation";
   const char* help = "no update leaves unmasked";
-  if (!policy.is_mapping(key)) return policy.get(key, false, help) ? std::optional(MaskDemand()) : std::nullopt;
+  if (!policy.is_mapping(key)) {
+    try {
+      return policy.get(key, false, help) ? std::optional(MaskDemand()) : std::nullopt;
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}; it can also be a mapping, as in {{threshold: 3}}", error.what()));
+    }
+  }
   Options& entry = policy.section(key, help);
-  return MaskDemand{entry.optional<std::size_t>("threshold", "the fewest sites in a sum",
+  MaskDemand demand{entry.optional<std::size_t>("threshold", "the fewest sites in a sum",
                                                 {.min = 2, .max = SecureAggregation::max_sites}),
                     entry.get<SitePolicy::Names>("peers", {"*"}, "the sites or organisations that count toward it")};
+  if (demand.peers.empty())
+    entry.reject("peers", "with no \"peers\", no sum could ever satisfy the site; leave the key out to count all");
+  return demand;
+}
+
+Budgets read_budgets(Options& policy) {
+  Budgets budgets;
+  Options* by_dataset = policy.optional_section("privacy_budget", "what all jobs together may spend, by dataset");
+  for (const std::string& dataset : by_dataset != nullptr ? by_dataset->keys() : SitePolicy::Names()) {
+    if (!by_dataset->is_mapping(dataset))
+      by_dataset->reject(
+          dataset,
+          "a budget has a dataset's name and then its epsilon, as in \"privacy_budget: {retina: {epsilon: 8}}\"");
+    Options& entry = by_dataset->section(dataset, "its budget");
+    budgets[dataset] = {
+        entry.required<double>("epsilon", "the most that may be spent", at_least(0)),
+        entry.get("delta", 1e-5, "the chance that epsilon does not hold", {.min = least_delta, .max = 0.5})};
+  }
+  return budgets;
 }
 
 }  // namespace
@@ -43,11 +68,7 @@ SitePolicy SitePolicy::read(Options& policy) {
   read.min_count =
       policy.get("min_count", read.min_count, "the fewest rows that a figure may come from", {.min = 1, .max = 1e9});
   read.require_secure_aggregation = read_mask_demand(policy);
-  for (const auto& [dataset, entry] :
-       policy.named_sections("privacy_budget", "what all jobs together may spend, by dataset"))
-    read.privacy_budget[dataset] = {
-        entry->required<double>("epsilon", "the most that may be spent", at_least(0)),
-        entry->get("delta", 1e-5, "the chance that epsilon does not hold", {.min = least_delta, .max = 0.5})};
+  read.privacy_budget = read_budgets(policy);
   return read;
 }
 

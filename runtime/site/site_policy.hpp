@@ -19,6 +19,9 @@ struct Budget {
   double epsilon;
   double delta;
 };
+/// Lets one release spend a budget of just its own epsilon, whatever the rounding.
+inline constexpr double budget_margin = 1 + 1e-12;
+
 /// By dataset.
 using Budgets = std::map<std::string, Budget>;
 

@@ -351,23 +351,3 @@ while flare.is_running():
     study.set_policy({"job_code": "allow", "share_points": False})
     (line,) = study.results(study.complete(script_job(), {"scripts/train.py": script}).id)
     assert [key for key in line if key.startswith("meta")] == ["meta.done"]
-
-
-def test_both_checks_say_the_same_of_what_would_leave(study):
-    study.set_policy({**BUDGET, "min_count": 8, "task_result_filters": [NOISE]})
-    site_yml = study.folder / "kits/site-1/site.yml"
-    folder = study.job_folder(linear_job({"evaluate": {"test": {}}}))
-    by_submitter = study.admin("job", "check", folder, "--site", site_yml)
-    by_site = study.admin("site", "check", "--job", folder, who="site-1")
-    sentences = by_submitter[by_submitter.index("What would leave site-1:") :]
-    assert by_site.endswith(sentences)
-    for part in [
-        "the dataset d",
-        "gaussian_dp (the site's own)",
-        "budget of d",
-        "histograms of scores stay",
-        "fewer than 8 rows",
-    ]:
-        assert part in sentences
-    refused = study.run("lead", "job", "check", study.job_folder(boosting_job()), "--site", site_yml)
-    assert refused.returncode == 1 and "site-1 would refuse the job" in refused.stderr

@@ -108,7 +108,8 @@ TEST_CASE("revoking and disabling cut a connection that is open, outlast a resta
   site.call(route::hello, {});
   CHECK_HAS(federation.admin({"site", "disable", "site-1"}, "org_admin").err, "may not use");
   CHECK_HAS(federation.admin({"site", "disable", "stie-1"}).err, "did you mean \"site-1\"");
-  CHECK_HAS(federation.admin({"cert", "revoke", "laed"}).err, "has ever connected");
+  CHECK_HAS(federation.admin({"cert", "revoke", "laed"}).err, "did you mean \"lead\"? Give --force");
+  CHECK_HAS(federation.admin({"cert", "revoke", "laed", "--force"}).out, "revoked every certificate");
   CHECK(federation.admin({"cert", "revoke", "lead"}).code == 0);
   CHECK(federation.admin({"site", "disable", "site-1"}).out == "site-1 is disabled\n");
   for (const bool restarted : {false, true}) {

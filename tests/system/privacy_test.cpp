@@ -58,7 +58,7 @@ TEST_CASE_FIXTURE(Budgeted, "a budget spans jobs and restarts, and the site decl
   const Json spent = Json::parse(read_text(third.folder / "privacy.json"))["sites"]["site-1"];
   CHECK(spent["releases"] == 2);
   CHECK(spent["datasets"]["d"]["epsilon"].get<double>() == doctest::Approx(3.618592));
-  CHECK_HAS(federation.admin({"job", "status", third.summary["id"]}).out, "with other jobs 3.619 of 3.6186 on d");
+  CHECK_HAS(federation.admin({"job", "status", third.summary["id"]}).out, "all jobs together 3.619 of 3.6186 on d");
 }
 
 TEST_CASE("a result that is asked for again is sent as it was and costs nothing, even after its site was killed") {

@@ -129,6 +129,14 @@ const std::vector<ComponentHost::Built>& ComponentHost::filters(FilterPoint poin
   return on_data(point) ? data_filters_ : result_filters_;
 }
 
+std::vector<const ComponentEntry*> ComponentHost::filters_for_other_sites() const {
+  std::vector<const ComponentEntry*> others;
+  for (const auto* entries : {&setup_.components.data_filters, &setup_.components.result_filters})
+    for (const ComponentEntry& entry : *entries)
+      if (!matches_any(entry.sites, setup_.site)) others.push_back(&entry);
+  return others;
+}
+
 void ComponentHost::filter(FilterPoint point, const std::vector<Filter*>& chain, Payload& payload,
                            TaskContext& context) {
   context.fire_with(on_data(point) ? Event::before_task_data_filter : Event::before_task_result_filter, payload);

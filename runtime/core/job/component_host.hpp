@@ -77,6 +77,8 @@ class ComponentHost {
   std::vector<Filter*> filters(FilterPoint point, const std::string& task, const std::string& site) const;
   /// All filters at `point`, whichever tasks they take.
   const std::vector<Built>& filters(FilterPoint point) const;
+  /// The entries of filters that are not built here, since their `sites` leaves this site out.
+  std::vector<const ComponentEntry*> filters_for_other_sites() const;
   /// Passes `payload` through `chain`, between the two events of `point`.
   void filter(FilterPoint point, const std::vector<Filter*>& chain, Payload& payload, TaskContext& context);
 

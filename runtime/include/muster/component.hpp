@@ -100,6 +100,10 @@ class Executor : public Component {
   virtual std::optional<ReleaseKind> releases(const std::string& /*task*/) const { return std::nullopt; }
   /// Whether the task's result is a summary that cannot be summed, and so leaves unmasked under secure aggregation.
   virtual bool summarizes(const std::string& /*task*/) const { return false; }
+  /// What the task's result shows of the data, as a sentence for the site's officer, where its ReleaseKind says too
+  /// little. `muster site check --job` prints it.
+  virtual std::string discloses(const std::string& /*task*/) const { return {}; }
+
   /// Throws InputError if it cannot do what a controller asks of it in this task. The job then fails its check.
   virtual void check_task(const std::string& /*task*/, const TaskTraits& /*asked*/) const {}
   /// The most rows that its options let one task use, for `muster site check` to hold against the site's `min_count`.

@@ -7,6 +7,7 @@
 #include <muster/text.hpp>
 
 #include "core/learning/score_table.hpp"
+#include "muster/privacy.hpp"
 
 namespace muster {
 namespace {
@@ -94,7 +95,9 @@ void PrivacyGuard::check_terms(const JobTerms& terms, const std::string& site, c
       if (is_sum_or_summary(asked.release) && demand.needs_noise()) demand.refuse(what);
     }
     if (demand.masks && !controller.secure && !only_evaluates)
-      Demand{.masks = true}.refuse(controller.type + " without secure_aggregation");
+      Demand{.masks = true}.refuse(
+          controller.type +
+          " without secure_aggregation; give that controller the option, as in \"secure_aggregation: {threshold: 3}\"");
   }
   for (const auto& [helper, asked_of] : terms.helpers)
     if (asked_of.empty() || asked_of == site) demand.refuse(helper.sends);
@@ -113,11 +116,21 @@ void PrivacyGuard::check_task(const TaskInfo& task) const {
   if (!kind) return;
   check_release(task.name, *kind);
   if (is_sum_or_summary(kind)) screen_other_tensors(task.name, *kind, true);
-  if (const Demand demand = this->demand();
-      is_model(*kind) && demand.needs_noise() && noise_in(filters(leaving, task.name, kind)) == nullptr)
+  const Demand demand = this->demand();
+  if (!is_model(*kind) || !demand.needs_noise()) return;
+  const Chain chain = filters(leaving, task.name, kind);
+  if (noise_in(chain) == nullptr)
     demand.refuse(
         "updates without noise; add a filter for differential privacy to the job's site.task_result_filters "
         "(`muster components filter` lists them)");
+  const double mu = filter_of(*noise_in(chain)).noise()->mu;
+  for (const std::string& dataset : datasets())
+    if (const auto budget = policy_.privacy_budget.find(dataset); budget != policy_.privacy_budget.end())
+      if (const double cost = gaussian_epsilon(mu, budget->second.delta); cost > budget->second.epsilon * budget_margin)
+        throw PolicyRefusal(
+            fmt::format("the privacy budget of the dataset \"{}\" would be exceeded by a single update: it is "
+                        "epsilon {:g}, and one costs {:.4g}; add more noise",
+                        dataset, budget->second.epsilon, cost));
 }
 
 std::optional<ReleaseKind> PrivacyGuard::expected(const TaskInfo& task) const {

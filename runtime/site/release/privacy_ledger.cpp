@@ -75,8 +75,7 @@ void spend(Book& book, const std::string& dataset, const PrivacyLedger::Charge& 
   report.set_epsilon(account.epsilon(delta));
   if (budget == charge.budgets.end()) return;
   report.set_budget(budget->second.epsilon);
-  // The margin lets one release spend a budget of just its own epsilon.
-  if (report.epsilon() > budget->second.epsilon * (1 + 1e-12))
+  if (report.epsilon() > budget->second.epsilon * budget_margin)
     throw PolicyRefusal(
         fmt::format("the privacy budget of the dataset \"{}\" would be exceeded: epsilon {:.4g} of {:g} is spent, and "
                     "one more release would make it {:.4g}",

@@ -1,5 +1,7 @@
 #include "site/release/release_plan.hpp"
 
+#include <cmath>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -30,6 +32,10 @@ class Plan {
         all.push_back(of_helper(helper));
     for (int controller = 0; controller < std::ssize(job_.terms.controllers); ++controller)
       add_controller(all, controller);
+    for (const ComponentEntry* filter : host_.filters_for_other_sites())
+      if (filter->imposed)
+        all.push_back(fmt::format("The site's own filter {} does nothing here, since its \"sites\" does not name {}.",
+                                  filter->type(), site_));
     add_side_channels(all);
     return all;
   }
@@ -65,12 +71,13 @@ class Plan {
         fmt::format("the site sends {} and its count of rows{}.",
                     is_model(*kind) && kind != ReleaseKind::own_model ? "an update of the model" : describe(*kind),
                     policy_.share_metrics && kind != ReleaseKind::sum ? ", with any metrics" : "");
+    if (const std::string shown = host_.executor(task.name)->discloses(task.name); !shown.empty()) text += " " + shown;
     const PrivacyGuard::Chain chain = guard_.filters(FilterPoint::result_leaving_site, task.name, kind);
     std::vector<std::string> filters;
     for (const auto& [entry, filter] : chain)
       filters.push_back(entry->type() + (entry->imposed ? " (the site's own)" : " (the job's)"));
-    if (!filters.empty()) text += fmt::format(" It passes {}.", fmt::join(filters, ", then "));
-    return text + of_noise(chain) + of_masks(*kind, task.controller);
+    if (!filters.empty()) text += fmt::format(" It goes through {}.", fmt::join(filters, ", then "));
+    return text + of_noise(chain, task.controller) + of_masks(*kind, task.controller);
   }
 
   std::string of_evaluation() const {
@@ -84,22 +91,32 @@ class Plan {
                                   : ", which can show single rows");
   }
 
-  std::string of_noise(const PrivacyGuard::Chain& chain) const {
+  std::string of_noise(const PrivacyGuard::Chain& chain, int controller) const {
     const ComponentHost::Built* filter = PrivacyGuard::noise_in(chain);
     if (filter == nullptr) return " No noise is added.";
     const GaussianNoise noise = *static_cast<const Filter*>(filter->component)->noise();
     std::string text = fmt::format(" Noise makes each such release private at epsilon {:.4g} and delta {:g}",
                                    gaussian_epsilon(noise.mu, noise.delta), noise.delta);
+    const auto& built = job_.terms.controllers[controller].built;
+    const auto total = [&, rounds = built ? built->rounds() : 1](double delta) {
+      return gaussian_epsilon(noise.mu * std::sqrt(rounds), delta);
+    };
+    if (built && built->rounds() > 1)
+      text += fmt::format(", and one in each of the {} rounds at epsilon {:.4g} in all", built->rounds(),
+                          total(noise.delta));
     for (const std::string& dataset : guard_.datasets())
       if (const auto budget = policy_.privacy_budget.find(dataset); budget != policy_.privacy_budget.end())
-        text +=
-            fmt::format(", and is charged to the budget of {}, which is epsilon {:g}", dataset, budget->second.epsilon);
+        text += fmt::format(". It is charged to the budget of {}, which is epsilon {:g} for all jobs together{}",
+                            dataset, budget->second.epsilon,
+                            total(budget->second.delta) > budget->second.epsilon * budget_margin
+                                ? ", so the site would leave the job before its end"
+                                : "");
     return text + (policy_.share_metrics ? ". The count and the metrics get no noise." : ". The count gets no noise.");
   }
 
   std::string of_masks(ReleaseKind kind, int controller) const {
     const auto secure = job_.terms.secure_for(controller);
-    if (!secure || kind == ReleaseKind::summary) return " The server sees it by itself.";
+    if (!secure || kind == ReleaseKind::summary) return " It is not masked, so the server sees it as it is.";
     std::string text =
         fmt::format(" Under masks, the server sees only a sum over at least {} sites", secure->threshold);
     if (const auto& demand = policy_.require_secure_aggregation) {
@@ -112,10 +129,11 @@ class Plan {
   }
 
   void add_side_channels(std::vector<std::string>& all) const {
-    all.push_back(policy_.min_count == 1 ? "A result can come from a single row, since min_count is 1."
-                                         : fmt::format("No result comes from fewer than {} rows; the site sits such a "
-                                                       "task out. The rows of a script are not counted.",
-                                                       policy_.min_count));
+    all.push_back(
+        policy_.min_count == 1
+            ? "A result can come from a single row, since min_count is 1."
+            : fmt::format("The site sits out any task whose result would come from fewer than {} rows in all.",
+                          policy_.min_count));
     if (!policy_.share_points)
       all.emplace_back("No points of training curves leave, and no notes that components attach to results.");
     else

@@ -32,10 +32,13 @@ proto::Report leave_for_error(const std::string& site) {
 
 bool ReportRelease::clear(proto::Report& report, const std::string& sender) const {
   report.set_job(job_);
+  const auto shared = [this](const std::string& cause) {
+    return policy_ ? policy_->shared(cause) : "its site.yml cannot be read; the site's own log says why";
+  };
   for (auto& leave : *report.mutable_leaves())
-    if (!leave.by_policy()) leave.set_cause(policy_.shared(leave.cause()));
+    if (!leave.by_policy()) leave.set_cause(shared(leave.cause()));
   for (auto& answer : *report.mutable_answers())
-    if (!answer.error().empty()) answer.set_error(policy_.shared(answer.error()));
+    if (!answer.error().empty()) answer.set_error(shared(answer.error()));
   if (audit_ == nullptr ||
       (report.leaves().empty() && report.answers().empty() && report.points().empty() && report.lines().empty()))
     return true;

@@ -34,7 +34,8 @@ class ReportRelease {
   const std::string job_;
   const AuditLog* audit_;
   const Log log_;
-  SitePolicy policy_{.share_errors = ErrorSharing::none};
+  /// Nothing while site.yml cannot be read.
+  std::optional<SitePolicy> policy_;
 };
 
 }  // namespace muster

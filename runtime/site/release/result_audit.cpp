@@ -40,7 +40,10 @@ Metadata audit_details(const Answer& answer, const proto::ReleaseFacts& facts, c
                    {"round", task.round()},
                    {"bytes", static_cast<std::int64_t>(answer.tensors.size())},
                    {"sha256", sha256(answer.tensors)}};
-  if (message.status() == static_cast<std::uint32_t>(Status::ok))
+  if (facts.masked()) details["masked"] = true;
+  if (facts.step())
+    details["release"] = std::string("a step of secure aggregation");
+  else if (message.status() == static_cast<std::uint32_t>(Status::ok))
     details["samples"] = message.head().samples();
   else
     details["cause"] = message.cause();

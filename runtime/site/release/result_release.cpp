@@ -203,6 +203,8 @@ void ResultRelease::seal(Parcel& parcel, const proto::Task& task) {
   if (!parcel.result_.ok()) return;
   const auto kind = static_cast<ReleaseKind>(parcel.facts_.kind());
   guard_.require_masks(kind, task.name(), task.controller());
+  parcel.facts_.set_masked(kind != ReleaseKind::summary && kind != ReleaseKind::evaluation &&
+                           setup_.job->terms.secure_for(task.controller()));
   for (const auto& protocol : protocols_)
     if (protocol->applies_to(task.controller(), kind))
       protocol->seal(task, parcel.answer_.message.head(), parcel.answer_.tensors);
@@ -280,6 +282,7 @@ Parcel ResultRelease::take_step(const proto::Task& task, const Payload& data) {
     parcel.answer_.tensors = encode_tensors(reply.tensors);
     *parcel.answer_.message.mutable_head() = encode_head(reply);
     parcel.answer_.message.set_state(task.state());
+    parcel.facts_.set_step(true);
     return parcel;
   } catch (const Error& error) {
     // These causes are about the protocol, and the server needs them whatever `share_errors` says.
