@@ -6,7 +6,7 @@ muster_copy(../python share/muster/python)
 
 find_package(PNG REQUIRED)
 find_package(libjpeg-turbo REQUIRED)
-muster_layer(images STATIC image_file.cpp)
+muster_layer(images STATIC image_file.cpp orientation.cpp)
 set_target_properties(muster_images PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(muster_images PUBLIC muster::muster PRIVATE fmt::fmt PNG::PNG libjpeg-turbo::turbojpeg)
 

@@ -1,5 +1,6 @@
 #include "images/image_file.hpp"
 
+#include <cmath>
 #include <cstring>
 #include <memory>
 
@@ -9,6 +10,8 @@
 
 #include <muster/error.hpp>
 #include <muster/files.hpp>
+
+#include "images/orientation.hpp"
 
 namespace muster {
 namespace {
@@ -25,6 +28,7 @@ struct Pixels {
   int channels = 0;
   bool wide = false;
   std::vector<unsigned char> bytes;
+  Orientation orientation;
 
   void allocate() {
     if (height * width > max_pixels)
@@ -32,8 +36,9 @@ struct Pixels {
     bytes.resize(height * row_bytes());
   }
   std::int64_t row_bytes() const { return width * channels * (wide ? 2 : 1); }
+  /// `pixel` counts through the picture as a viewer shows it.
   int at(std::int64_t pixel, int channel) const {
-    const std::int64_t index = (pixel * channels) + channel;
+    const std::int64_t index = (orientation.source(pixel, height, width) * channels) + channel;
     return wide ? (bytes[2 * index] * 256) + bytes[(2 * index) + 1] : bytes[index];
   }
 };
@@ -73,13 +78,16 @@ Pixels decode_png(std::string_view contents, bool as_labels) {
   });
   png_read_info(png, info);
   as_labels ? png_set_packing(png) : png_set_expand(png);
-  png_set_strip_alpha(png);
+  if (as_labels) png_set_strip_alpha(png);
   png_set_interlace_handling(png);
   png_read_update_info(png, info);
   Pixels pixels{png_get_image_height(png, info), png_get_image_width(png, info), png_get_channels(png, info),
                 png_get_bit_depth(png, info) == 16};
   pixels.allocate();
   png_read_image(png, rows_of(pixels).data());
+  png_bytep exif = nullptr;
+  if (png_uint_32 size = 0; png_get_eXIf_1(png, info, &size, &exif) != 0)
+    pixels.orientation = Orientation::of_exif({reinterpret_cast<const char*>(exif), size});
   return pixels;
 }
 
@@ -94,6 +102,7 @@ Pixels decode_jpeg(std::string_view contents) {
   check(tj3DecompressHeader(handle.get(), data, contents.size()));
   const bool grey = tj3Get(handle.get(), TJPARAM_COLORSPACE) == TJCS_GRAY;
   Pixels pixels{tj3Get(handle.get(), TJPARAM_JPEGHEIGHT), tj3Get(handle.get(), TJPARAM_JPEGWIDTH), grey ? 1 : 3};
+  pixels.orientation = Orientation::of_jpeg(contents);
   if (pixels.height < 1 || pixels.width < 1) throw Error("it holds no image");
   pixels.allocate();
   check(tj3Decompress8(handle.get(), data, contents.size(), pixels.bytes.data(), 0, grey ? TJPF_GRAY : TJPF_RGB));
@@ -118,18 +127,25 @@ Pixels decode(const fs::path& file, bool as_labels) {
 
 Tensor read_image(const fs::path& file) {
   const Pixels pixels = decode(file, false);
-  Tensor image = Tensor::allocate("inputs", DType::f32, {1, pixels.channels, pixels.height, pixels.width});
+  const bool has_alpha = pixels.channels % 2 == 0;
+  const int colours = pixels.channels - (has_alpha ? 1 : 0);
+  const auto [height, width] = pixels.orientation.shown(pixels.height, pixels.width);
+  Tensor image = Tensor::allocate("inputs", DType::f32, {1, colours, height, width});
   const float white = pixels.wide ? 65535 : 255;
   auto next = image.mutable_values<float>().begin();
-  for (int channel = 0; channel < pixels.channels; ++channel)
-    for (std::int64_t pixel = 0; pixel < pixels.height * pixels.width; ++pixel)
-      *next++ = static_cast<float>(pixels.at(pixel, channel)) / white;
+  for (int channel = 0; channel < colours; ++channel) {
+    for (std::int64_t pixel = 0; pixel < height * width; ++pixel) {
+      const float value = static_cast<float>(pixels.at(pixel, channel)) / white;
+      *next++ = has_alpha ? std::lerp(1.0F, value, static_cast<float>(pixels.at(pixel, colours)) / white) : value;
+    }
+  }
   return image;
 }
 
 Tensor read_mask(const fs::path& file) {
   const Pixels pixels = decode(file, true);
-  Tensor mask = Tensor::allocate("labels", DType::i32, {1, pixels.height, pixels.width});
+  const auto [height, width] = pixels.orientation.shown(pixels.height, pixels.width);
+  Tensor mask = Tensor::allocate("labels", DType::i32, {1, height, width});
   for (std::int64_t pixel = 0; std::int32_t& label : mask.mutable_values<std::int32_t>()) {
     label = pixels.at(pixel, 0);
     if (pixels.channels == 3 && (pixels.at(pixel, 1) != label || pixels.at(pixel, 2) != label))

@@ -9,7 +9,8 @@
 
 namespace muster {
 
-/// f32 [1, channels, height, width] from 0 to 1, with one channel or three. Alpha is dropped.
+/// f32 [1, channels, height, width] from 0 to 1, with one channel or three. It is as a viewer shows it: upright,
+/// and over white where it is transparent.
 Tensor read_image(const std::filesystem::path& file);
 /// i32 [1, height, width]: a PNG's grey values, or its indices into a palette.
 Tensor read_mask(const std::filesystem::path& file);
