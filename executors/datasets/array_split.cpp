@@ -134,6 +134,14 @@ std::vector<std::int64_t> ArraySplit::classes() const {
   return classes;
 }
 
+std::uint64_t ArraySplit::lot(std::int64_t row) const {
+  return hash_of(gather(inputs_.values, {&row, 1}).bytes().text());
+}
+
+std::uint64_t ArraySplit::fingerprint(std::int64_t row) const {
+  return lot(row) + (labels_ ? hash_of(gather(labels_->values, {&row, 1}).bytes().text()) : 0);
+}
+
 Split::Files ArraySplit::write(RowSpan rows, const fs::path& stem) const {
   return writer_(gather(inputs_.values, rows), gather(labels_.value().values, rows), stem);
 }

@@ -24,6 +24,8 @@ class ArraySplit final : public StoredSplit {
   Batch read(RowSpan rows) const override;
   std::vector<std::int64_t> classes() const override;
   std::vector<std::string> class_names() const override { return names_; }
+  std::uint64_t lot(std::int64_t row) const override;
+  std::uint64_t fingerprint(std::int64_t row) const override;
   Files write(RowSpan rows, const fs::path& stem) const override;
 
  private:

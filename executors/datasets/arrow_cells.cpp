@@ -55,6 +55,9 @@ class CsvCells final : public Cells {
 
   std::vector<std::string> names() const override { return table_->ColumnNames(); }
   std::int64_t size() const override { return std::ssize(records_); }
+  std::int64_t place_of(std::int64_t row) const override {
+    return records_.at(row) + (std::ranges::upper_bound(skipped_, records_.at(row)) - skipped_.begin());
+  }
   std::string where(std::int64_t row) const override { return place(records_.at(row)); }
 
   std::vector<Cell> column(int index) override {

@@ -24,6 +24,8 @@ class Cells {
   virtual std::int64_t size() const = 0;
   /// The text lasts as long as this object.
   virtual std::vector<Cell> column(int index) = 0;
+  /// The row's place below the header, from 0, with the blank rows counted.
+  virtual std::int64_t place_of(std::int64_t row) const { return row; }
   /// As in "train.csv:12".
   virtual std::string where(std::int64_t row) const = 0;
   /// In the file's own format. Safe from several threads at once.

@@ -9,9 +9,9 @@
 namespace muster::datasets {
 namespace {
 
-class Subset final : public Split {
+class Subset final : public StoredSplit {
  public:
-  Subset(std::shared_ptr<const Split> whole, Rows rows) : whole_(std::move(whole)), rows_(std::move(rows)) {}
+  Subset(std::shared_ptr<const StoredSplit> whole, Rows rows) : whole_(std::move(whole)), rows_(std::move(rows)) {}
 
   std::size_t size() const override { return rows_.size(); }
   Batch read(RowSpan rows) const override { return whole_->read(pick(rows_, rows)); }
@@ -22,6 +22,8 @@ class Subset final : public Split {
   std::vector<std::string> class_names() const override { return whole_->class_names(); }
   std::vector<std::string> columns() const override { return whole_->columns(); }
   std::string id(std::int64_t row) const override { return whole_->id(rows_.at(row)); }
+  std::uint64_t lot(std::int64_t row) const override { return whole_->lot(rows_.at(row)); }
+  std::uint64_t fingerprint(std::int64_t row) const override { return whole_->fingerprint(rows_.at(row)); }
   bool decodes() const override { return whole_->decodes(); }
   Files write(RowSpan rows, const fs::path& stem) const override { return whole_->write(pick(rows_, rows), stem); }
 
@@ -32,19 +34,9 @@ class Subset final : public Split {
     return picked;
   }
 
-  std::shared_ptr<const Split> whole_;
+  std::shared_ptr<const StoredSplit> whole_;
   Rows rows_;
 };
-
-/// The order in which groups are held out. It depends on no seed and no build, so that every job at a site holds out
-/// the same samples: FNV-1a, with SplitMix64's finish to scatter names that differ only at their end.
-std::uint64_t lot_of(const std::string& group) {
-  std::uint64_t lot = 0xcbf29ce484222325;
-  for (const unsigned char letter : group) lot = (lot ^ letter) * 0x100000001b3;
-  lot = (lot ^ (lot >> 30U)) * 0xbf58476d1ce4e5b9;
-  lot = (lot ^ (lot >> 27U)) * 0x94d049bb133111eb;
-  return lot ^ (lot >> 31U);
-}
 
 }  // namespace
 
@@ -91,23 +83,28 @@ const Split& FileDataset::open(const std::string& split, const DataSpec& data) {
 
 void FileDataset::hold_out(const DataSpec& data) {
   const std::shared_ptr<const StoredSplit> whole = openers_.at("train")(data);
-  std::vector<std::pair<std::uint64_t, std::int64_t>> lots;
-  for (std::int64_t row = 0; std::cmp_less(row, whole->size()); ++row)
-    lots.emplace_back(lot_of(whole->group(row)), row);
-  std::ranges::sort(lots);
-  std::map<std::string, Rows> parts;
-  auto next = lots.begin();
-  for (const auto& [split, share] : shares_) {
-    const auto wanted = std::max<std::int64_t>(std::llround(share * static_cast<double>(lots.size())), 1);
-    for (Rows& rows = parts[split]; next != lots.end() && (std::ssize(rows) < wanted || next->first == next[-1].first);)
-      rows.push_back(next++->second);
+  std::map<std::string, Rows> parts{{"train", {}}};
+  for (const auto& [split, share] : shares_) parts.try_emplace(split);
+  for (std::int64_t row = 0; std::cmp_less(row, whole->size()); ++row) {
+    // Each split has a fixed range of lots, so no row moves another.
+    double place = static_cast<double>(whole->lot(row)) * 0x1p-64;
+    auto taker = shares_.begin();
+    for (; taker != shares_.end() && place >= taker->second; ++taker) place -= taker->second;
+    parts[taker != shares_.end() ? taker->first : "train"].push_back(row);
   }
-  if (next == lots.end()) throw DataError("holdout", "the dataset has too few samples or groups to hold some out");
-  while (next != lots.end()) parts["train"].push_back(next++->second);
-  for (auto& [split, rows] : parts) {
-    std::ranges::sort(rows);
-    opened_[split] = std::make_shared<Subset>(whole, std::move(rows));
+  if (parts["train"].empty()) throw DataError("holdout", "the dataset has too few samples or groups to hold some out");
+  for (auto& [split, rows] : parts) opened_[split] = std::make_shared<Subset>(whole, std::move(rows));
+}
+
+std::map<std::string, std::string> FileDataset::digests() {
+  for (const auto& [name, split] : opened_) {
+    if (digests_.contains(name)) continue;
+    // A sum, so that the rows' order makes no difference.
+    std::uint64_t sum = 0;
+    for (std::int64_t row = 0; std::cmp_less(row, split->size()); ++row) sum += scattered(split->fingerprint(row));
+    digests_[name] = fmt::format("{} {:016x}", split->size(), sum);
   }
+  return digests_;
 }
 
 }  // namespace muster::datasets

@@ -5,6 +5,8 @@
 
 #include <muster/plugin.hpp>
 
+#include "row_hash.hpp"
+
 namespace muster::datasets {
 
 namespace fs = std::filesystem;
@@ -13,8 +15,11 @@ using RowSpan = std::span<const std::int64_t>;
 /// A split that lies in files of its own.
 class StoredSplit : public Split {
  public:
-  /// What a holdout keeps together.
-  virtual std::string group(std::int64_t row) const { return id(row); }
+  /// Decides a row's place in a holdout: a hash of its group, or else of its id, or else of its inputs. It depends on
+  /// no other row, and not on the job.
+  virtual std::uint64_t lot(std::int64_t row) const = 0;
+  /// A hash of the row's inputs, label and weight.
+  virtual std::uint64_t fingerprint(std::int64_t row) const = 0;
 };
 
 /// What all built-in formats share: the three splits, and `holdout`, which derives splits from `train`.
@@ -22,6 +27,7 @@ class FileDataset : public Dataset {
  public:
   std::vector<std::string> splits() const final;
   const Split& open(const std::string& split, const DataSpec& data) final;
+  std::map<std::string, std::string> digests() final;
 
  protected:
   using Opener = std::function<std::unique_ptr<StoredSplit>(const DataSpec& data)>;
@@ -35,6 +41,9 @@ class FileDataset : public Dataset {
     return group_;
   }
 
+  /// Whether anything asks for the lots of the rows in `train`.
+  bool holds_out() const { return !shares_.empty(); }
+
  private:
   void hold_out(const DataSpec& data);
 
@@ -42,7 +51,8 @@ class FileDataset : public Dataset {
   std::string group_;
   bool has_groups_ = false;
   std::map<std::string, Opener> openers_;
-  std::map<std::string, std::shared_ptr<const Split>> opened_;
+  std::map<std::string, std::shared_ptr<const StoredSplit>> opened_;
+  std::map<std::string, std::string> digests_;
 };
 
 void add_arrays(Registry& registry);

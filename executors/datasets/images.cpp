@@ -71,6 +71,7 @@ class ImageSplit : public LabelledRows {
 
  protected:
   explicit ImageSplit(fs::path folder) : folder_(std::move(folder)) {}
+  std::uint64_t hash_of_inputs(std::int64_t row) const override { return hash_of(file_bytes(path_of(row)).text()); }
   fs::path path_of(std::int64_t row) const { return folder_ / ids_.at(row); }
 
   fs::path folder_;
@@ -167,6 +168,10 @@ class MaskedImages final : public ImageSplit {
   }
 
  private:
+  std::uint64_t hash_of_inputs(std::int64_t row) const override {
+    return ImageSplit::hash_of_inputs(row) + scattered(hash_of(file_bytes(mask_folder_ / masks_.at(row)).text()));
+  }
+
   static std::map<std::string, std::string> by_stem(const fs::path& folder, const Names& files) {
     std::map<std::string, std::string> found;
     for (const std::string& file : files)

@@ -1,5 +1,8 @@
 #include "labelled_rows.hpp"
 
+#include <cmath>
+#include <unordered_set>
+
 #include <fmt/format.h>
 
 namespace muster::datasets {
@@ -11,7 +14,45 @@ void Roles::refuse_identifier(const Table& table, const std::string& column, std
                       fmt::format("the column \"{}\" is the dataset's {}, so it cannot be {}", column, key, use));
 }
 
+bool looks_like_record_numbers(std::span<const double> values) {
+  const auto count =
+      static_cast<std::size_t>(std::ranges::count_if(values, [](double value) { return !std::isnan(value); }));
+  std::unordered_set<double> seen;
+  std::size_t repeats = 0;
+  for (const double value : values) {
+    if (std::isnan(value)) continue;
+    if (!seen.insert(value).second) ++repeats;
+    if (value != std::trunc(value) || 50 * repeats > count) return false;
+  }
+  return count >= 50;
+}
+
+DataError record_numbers_error(const std::filesystem::path& file, const std::string& column) {
+  return {file,
+          fmt::format(
+              "the column \"{}\" looks like record numbers, which a model would give away. If it is, declare it as the "
+              "dataset's \"id\" in site.yml, or leave it out of data.columns in the job. If not, list it there",
+              column)};
+}
+
+std::uint64_t LabelledRows::lot(std::int64_t row) const {
+  if (groups_.empty() && ids_.empty()) return hash_of_content(row);
+  const std::string& name = (groups_.empty() ? ids_ : groups_).at(row);
+  // A spreadsheet may write 7 as 7.0 or 007.
+  const auto number = name.find_first_not_of("0123456789.") == std::string::npos ? parse_number(name) : std::nullopt;
+  return hash_of(number && *number < 1e15 ? fmt::format("{}", *number) : name);
+}
+
+std::uint64_t LabelledRows::fingerprint(std::int64_t row) const {
+  std::uint64_t hash = hash_of_inputs(row);
+  if (!targets_.empty()) hash += hash_of(1, targets_.at(row));
+  if (!classes_.of_row.empty()) hash += hash_of(2, static_cast<float>(classes_.of_row.at(row)));
+  return hash + (weights_.empty() ? 0 : hash_of(3, weights_.at(row)));
+}
+
 void LabelledRows::take_labels(const Table& table, const Roles& roles, const DataSpec& data) {
+  if (table.size() > 0 && table.cells().place_of(table.size() - 1) >= table.size())
+    for (std::int64_t row = 0; row < table.size(); ++row) places_.push_back(table.cells().place_of(row));
   if (!roles.id.empty()) ids_ = table.texts(roles.id);
   if (!roles.group.empty()) groups_ = table.texts(roles.group);
   if (data.use == DataSpec::Use::prediction) return;

@@ -47,27 +47,29 @@ class LibsvmSplit final : public LabelledRows {
     if (data.use != DataSpec::Use::prediction) add_labels(labels, data);
     for (std::uint32_t index = 0; index <= largest_ && data.columns.empty(); ++index)
       columns_.push_back(fmt::format("#{}", index));
-    places_.assign(largest_ + 1, -1);
+    slots_.assign(largest_ + 1, -1);
     for (int place = 0; const std::string& column : columns_) {
       const auto index = column.starts_with('#') ? parse_index(std::string_view(column).substr(1)) : std::nullopt;
       if (!index)
         throw DataError(file,
                         fmt::format("a LIBSVM file has no column \"{}\": its columns are #0, #1 and so on", column));
-      if (*index <= largest_) places_[*index] = place;
+      if (*index <= largest_) slots_[*index] = place;
       ++place;
     }
+    if (data.columns.empty() && data.use == DataSpec::Use::job) find_record_numbers();
   }
 
   std::size_t size() const override { return line_numbers_.size(); }
   std::vector<std::string> columns() const override { return columns_; }
 
   Batch read(RowSpan rows) const override {
+    if (!record_numbers_.empty()) throw record_numbers_error(file_, record_numbers_);
     Tensor inputs = Tensor::allocate("inputs", DType::f32, {std::ssize(rows), std::ssize(columns_)});
     auto values = inputs.mutable_values<float>();
     std::ranges::fill(values, NAN);
     for (const std::int64_t row : rows) {
       for (std::size_t at = starts_.at(row); at < starts_.at(row + 1); ++at)
-        if (const int place = places_[entries_[at].first]; place >= 0) values[place] = entries_[at].second;
+        if (const int place = slots_[entries_[at].first]; place >= 0) values[place] = entries_[at].second;
       values = values.subspan(columns_.size());
     }
     return labelled(std::move(inputs), rows);
@@ -81,6 +83,24 @@ class LibsvmSplit final : public LabelledRows {
   }
 
  private:
+  std::uint64_t hash_of_inputs(std::int64_t row) const override {
+    std::uint64_t hash = 0;
+    for (std::size_t at = starts_.at(row); at < starts_.at(row + 1); ++at)
+      hash += hash_of(scattered(entries_[at].first + 4), entries_[at].second);
+    return scattered(hash);
+  }
+
+  void find_record_numbers() {
+    std::vector<std::vector<double>> wholes(largest_ + 1);
+    std::vector<bool> has_fraction(wholes.size());
+    for (const auto& [index, value] : entries_) {
+      if (!std::isnan(value) && value != std::trunc(value)) has_fraction[index] = true;
+      if (!has_fraction[index]) wholes[index].push_back(value);
+    }
+    for (std::size_t index = 0; index < wholes.size(); ++index)
+      if (!has_fraction[index] && looks_like_record_numbers(wholes[index])) record_numbers_ = columns_[index];
+  }
+
   std::string where(std::int64_t row) const { return fmt::format("{}:{}", file_.string(), line_numbers_[row]); }
 
   void add_entries(std::string_view line) {
@@ -134,12 +154,14 @@ class LibsvmSplit final : public LabelledRows {
 
   using Entry = std::pair<std::uint32_t, float>;
   fs::path file_;
+  /// A column that the job has not named, and must not read.
+  std::string record_numbers_;
   std::vector<std::string> columns_;
   std::vector<Entry> entries_;
   std::vector<std::size_t> starts_{0};
   std::uint32_t largest_ = 0;
   /// Each index's place among the columns, or -1.
-  std::vector<int> places_;
+  std::vector<int> slots_;
   std::vector<std::int64_t> line_numbers_;
   /// Only a survey keeps them.
   std::vector<std::string> lines_;

@@ -9,6 +9,7 @@
 #include <muster/text.hpp>
 
 #include "csv_header.hpp"
+#include "row_hash.hpp"
 
 namespace muster::datasets {
 namespace {
@@ -48,6 +49,51 @@ Table::Table(const fs::path& file, Dialect dialect, const std::string& expected)
   if (!dialect_.parquet) header_ += fmt::format(":{}", source.header_line);
   load_arrow()(source, cells_);
   for (const std::string& name : cells_->names()) names_.push_back(heading(name));
+  for (const std::string& mark : dialect_.na)
+    if (const auto number = parse_number(mark, mark.find(',') == std::string::npos ? '.' : ',');
+        number && std::isalpha(static_cast<unsigned char>(mark.front())) == 0)
+      na_numbers_.push_back(*number);
+}
+
+bool Table::is_na(double number) const {
+  // A Parquet file's column can hold f32 values.
+  return std::isnan(number) || std::ranges::any_of(na_numbers_, [&](double mark) {
+           return number == mark || number == static_cast<float>(mark);
+         });
+}
+
+std::optional<double> Table::number_of(const Cell& cell) const {
+  std::optional<double> number = missing;
+  if (const auto* real = std::get_if<double>(&cell)) number = *real;
+  if (const auto* whole = std::get_if<std::int64_t>(&cell)) number = static_cast<double>(*whole);
+  if (const auto* text = std::get_if<std::string_view>(&cell); text != nullptr && !is_na(trimmed(*text)))
+    number = parse_number(trimmed(*text), dialect_.decimal);
+  return number && is_na(*number) ? missing : number;
+}
+
+std::optional<std::vector<double>> Table::exact_numbers(const std::string& column) const {
+  std::vector<double> values;
+  for (const Cell& cell : cells_of(column)) {
+    const auto number = number_of(cell);
+    if (!number) return std::nullopt;
+    values.push_back(*number);
+  }
+  return values;
+}
+
+std::vector<std::uint64_t> Table::row_hashes(const std::set<std::string>& without) const {
+  std::vector<std::uint64_t> hashes(size());
+  for (int index = 0; index < std::ssize(names_); ++index) {
+    const std::string& name = names_[index];
+    if (without.contains(name) || matches_any({"", "Unnamed: *", "__index_level_*"}, name)) continue;
+    const std::uint64_t column = hash_of(lower(name));
+    for (auto hash = hashes.begin(); const Cell& cell : cells_->column(index)) {
+      const auto number = number_of(cell);
+      *hash++ += number ? hash_of(column, static_cast<float>(*number))
+                        : scattered(column + hash_of(trimmed(std::get<std::string_view>(cell))));
+    }
+  }
+  return hashes;
 }
 
 std::string Table::heading_of(const std::string& column) const {
@@ -85,13 +131,7 @@ std::vector<float> Table::numbers(const std::string& column) const {
   std::vector<float> values;
   values.reserve(size());
   for (const Cell& cell : cells_of(column)) {
-    std::optional<double> number = missing;
-    if (const auto* real = std::get_if<double>(&cell)) number = *real;
-    if (const auto* whole = std::get_if<std::int64_t>(&cell)) number = static_cast<double>(*whole);
-    if (const auto* text = std::get_if<std::string_view>(&cell)) {
-      const std::string_view bare = trimmed(*text);
-      if (!is_na(bare)) number = parse_number(bare, dialect_.decimal);
-    }
+    const auto number = number_of(cell);
     if (!number || std::abs(*number) > std::numeric_limits<float>::max())
       reject_number(column, std::ssize(values), text_of(cell, Vocabulary({})).value_or(""));
     values.push_back(static_cast<float>(*number));
@@ -108,6 +148,17 @@ std::vector<float> Table::required_numbers(const std::string& column) const {
 }
 
 std::optional<std::string> Table::text_of(const Cell& cell, const Vocabulary& not_missing) const {
+  if (const auto number = na_numbers_.empty() ? std::nullopt : number_of(cell); number && std::isnan(*number)) {
+    const auto listed = [&](const auto& held) {
+      if constexpr (std::is_same_v<decltype(held), const std::string_view&>)
+        return not_missing.find(trimmed(held), dialect_.decimal).has_value();
+      else if constexpr (std::is_arithmetic_v<std::decay_t<decltype(held)>>)
+        return not_missing.find(static_cast<double>(held)).has_value();
+      else
+        return false;
+    };
+    if (!std::visit(listed, cell)) return std::nullopt;
+  }
   if (const auto* whole = std::get_if<std::int64_t>(&cell)) return std::to_string(*whole);
   if (const auto* real = std::get_if<double>(&cell); real != nullptr && !std::isnan(*real))
     return fmt::to_string(*real);

@@ -1,9 +1,13 @@
 // The formats csv and parquet.
 
+#include <cmath>
 #include <set>
 
 #include <fmt/format.h>
 
+#include <muster/text.hpp>
+
+#include "csv_header.hpp"
 #include "labelled_rows.hpp"
 
 namespace muster::datasets {
@@ -11,8 +15,8 @@ namespace {
 
 class TableSplit final : public LabelledRows {
  public:
-  TableSplit(const fs::path& file, const Dialect& dialect, const Roles& roles, const DataSpec& data)
-      : extension_(file.extension()), columns_(data.columns) {
+  TableSplit(const fs::path& file, const Dialect& dialect, const Roles& roles, bool holds_out, const DataSpec& data)
+      : file_(file), extension_(file.extension()), columns_(data.columns) {
     const bool has_labels = data.use != DataSpec::Use::prediction;
     Table table(file, dialect, has_labels ? roles.label : (columns_.empty() ? "" : columns_.front()));
     size_ = table.size();
@@ -23,6 +27,8 @@ class TableSplit final : public LabelledRows {
     for (const std::string& name : columns_)
       roles.refuse_identifier(table, name, "an input; take it out of data.columns");
     take_labels(table, roles, data);
+    if (holds_out && ids_.empty() && groups_.empty())
+      contents_ = table.row_hashes({heading(roles.label), heading(roles.weight)});
     if (data.use == DataSpec::Use::survey) {
       table_.emplace(std::move(table));
       return;
@@ -31,15 +37,27 @@ class TableSplit final : public LabelledRows {
                                        heading(roles.holdout_group)};
     for (const std::string& name : data.columns.empty() ? table.names() : std::vector<std::string>())
       if (!others.contains(name)) columns_.push_back(name);
-    for (const std::string& name : columns_)
+    for (const auto& [name, categories] : data.categorical)
+      if (std::ranges::count(columns_, name) == 0)
+        throw DataError(file, fmt::format("data.categorical names \"{}\", which is no input column", name),
+                        suggest(name, columns_).substr(2));
+    for (const std::string& name : columns_) {
       values_.push_back(data.categorical.contains(name) ? table.categories(name, data.categorical.at(name))
                                                         : table.numbers(name));
+      keys_.push_back(hash_of(lower(name)));
+      const auto is_fraction = [](float value) { return !std::isnan(value) && value != std::trunc(value); };
+      if (data.columns.empty() && !data.categorical.contains(name) &&
+          std::ranges::none_of(values_.back(), is_fraction) &&
+          looks_like_record_numbers(table.exact_numbers(name).value_or(std::vector<double>())))
+        record_numbers_ = name;
+    }
   }
 
   std::size_t size() const override { return size_; }
   std::vector<std::string> columns() const override { return columns_; }
 
   Batch read(RowSpan rows) const override {
+    if (!record_numbers_.empty()) throw record_numbers_error(file_, record_numbers_);
     Tensor inputs = Tensor::allocate("inputs", DType::f32, {std::ssize(rows), std::ssize(values_)});
     auto next = inputs.mutable_values<float>().begin();
     for (const std::int64_t row : rows)
@@ -53,6 +71,20 @@ class TableSplit final : public LabelledRows {
   }
 
  private:
+  std::uint64_t hash_of_inputs(std::int64_t row) const override {
+    std::uint64_t hash = 0;
+    for (std::size_t column = 0; column < values_.size(); ++column)
+      hash += hash_of(keys_[column], values_[column].at(row));
+    return hash;
+  }
+  std::uint64_t hash_of_content(std::int64_t row) const override { return scattered(contents_.at(row)); }
+
+  fs::path file_;
+  /// A column that the job has not named, and must not read.
+  std::string record_numbers_;
+  /// A hash of each column's name, and for a holdout by content of each row.
+  std::vector<std::uint64_t> keys_;
+  std::vector<std::uint64_t> contents_;
   std::string extension_;
   std::vector<std::string> columns_;
   std::size_t size_;
@@ -76,7 +108,9 @@ class Tables final : public FileDataset {
       if (!file) return {};
       Roles own = roles;
       if (split != "train") own.group.clear();
-      return [=](const DataSpec& data) { return std::make_unique<TableSplit>(*file, dialect, own, data); };
+      return [=, lots = split == "train" && holds_out()](const DataSpec& data) {
+        return std::make_unique<TableSplit>(*file, dialect, own, lots, data);
+      };
     });
   }
 };

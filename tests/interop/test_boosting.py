@@ -122,7 +122,7 @@ def test_stock_xgboost_loads_the_model_and_finds_the_reported_metrics(muster, bo
     watched = history(out, "val", params["eval_metric"][-1])
     assert booster.best_iteration == np.argmin(watched) == len(watched) - 4 == summary(out)["best"]["val"]["round"] - 1
     new = write_csv(tmp_path / "new.csv", dict(zip(names_of(x), x[VAL].T, strict=True)))
-    for flags, end in [([], 0), (["--best", "val"], booster.best_iteration + 1)]:
+    for flags, end in [(["--last"], 0), ([], booster.best_iteration + 1)]:
         muster("predict", out, "--input", new, "--out", tmp_path / "p.csv", *flags)
         expected = booster.predict(matrix(x[VAL], None), iteration_range=(0, end)).reshape(len(VAL), -1)
         predicted = np.loadtxt(tmp_path / "p.csv", delimiter=",", skiprows=1)[:, -expected.shape[1] :]

@@ -69,9 +69,11 @@ def test_images_of_every_kind_and_size_are_what_pillow_and_pytorch_make_of_them(
     assert set(got) == {*images, "really a jpeg.png"}
     for name, values in got.items():
         image = Image.open(folder / name)
+        alpha = np.array(image)[..., -1:] / 255 if "alpha" in name else 1
         pixels = (
             np.array(image)[..., None].repeat(3, 2) / 65535 if "deep" in name else np.array(image.convert("RGB")) / 255
         )
+        pixels = pixels * alpha + 1 - alpha
         planes = torch.tensor(pixels @ [[0.299], [0.587], [0.114]] if channels == 1 else pixels).permute(2, 0, 1)
         planes = functional.interpolate(planes[None], (12, 9), mode="bilinear", antialias=True)
         expected = (planes - torch.tensor([0.5, 0.4, 0.3][:channels])[:, None, None]) / 0.25
@@ -161,7 +163,9 @@ def test_each_format_is_split_whole_and_its_parts_can_be_read(muster, tmp_path, 
     dataset = make_dataset(kind, tmp_path) | {"holdout": {"val": 0.2}}
     (tmp_path / "site.yml").write_text(json.dumps({"datasets": {"d": dataset}}))
     counts = split(tmp_path / "site.yml", 2, "out")
-    assert [(row["SPLIT"], row["SAMPLES"]) for row in counts] == [("train", "8"), ("val", "2")] * 2
+    assert [row["SPLIT"] for row in counts] == ["train", "val"] * 2
+    train, val, other_train, other_val = (int(row["SAMPLES"]) for row in counts)
+    assert abs(train - other_train) <= 1 and abs(val - other_val) <= 1 and 0 < val + other_val < 10
     classes = ["cat", "dog"] if kind == "folders" else ["0", "1"]
     assert [sum(int(row.get(name, 0)) for row in counts) for name in classes] == [12, 8]
     assert split(tmp_path / "out/site-1/site.yml", 1, "again") == counts[:2]

@@ -1,5 +1,6 @@
 // Tables and IDX files as people save them. tests/interop has the formats that other tools write.
 
+#include <cmath>
 #include <numeric>
 #include <set>
 
@@ -162,12 +163,16 @@ TEST_CASE("a holdout keeps each group together, whatever the order of the rows")
     Site site = table(text, "id: patient, holdout: {val: 0.2, test: 0.1, group: patient}",
                       "{classes: [no, yes], columns: [age]}");
     std::map<std::string, std::set<std::string>> groups;
-    for (const auto& [split, size] : std::map<std::string, std::int64_t>{{"train", 210}, {"val", 60}, {"test", 30}}) {
+    std::set<std::string> all;
+    for (const auto& [split, share] : std::map<std::string, double>{{"train", 0.7}, {"val", 0.2}, {"test", 0.1}}) {
       const Samples samples = site.samples(split);
-      REQUIRE(samples.size() == size);
-      for (std::int64_t row = 0; row < size; ++row) groups[split].insert(samples.split().id(row));
-      CHECK(groups[split].size() == size / 3);
+      // Three deviations of a count among 100 draws.
+      CHECK(std::abs((static_cast<double>(samples.size()) / 300) - share) < 0.3 * std::sqrt(share * (1 - share)));
+      for (std::int64_t row = 0; std::cmp_less(row, samples.size()); ++row)
+        all.insert(*groups[split].insert(samples.split().id(row)).first);
+      CHECK(groups[split].size() == samples.size() / 3);
     }
+    CHECK(all.size() == 100);
     return groups;
   };
   CHECK((held_out(false) == held_out(true)));

@@ -99,6 +99,9 @@ class Dataset : public Component {
   /// Opens one of `splits()` on first use. `data` is the same in every call. Of what this and the split throw, only
   /// the cause of a DataError leaves the site.
   virtual const Split& open(const std::string& split, const DataSpec& data) = 0;
+  /// For each split that has been opened, a text that changes when its rows do. It never leaves the site: the server
+  /// learns only that the split has changed, and then scores its best model again.
+  virtual std::map<std::string, std::string> digests() { return {}; }
 };
 
 }  // namespace muster
