@@ -172,6 +172,7 @@ std::string Authority::objection(const Identity& holder) const {
 
 std::vector<Identity> Authority::issued() const {
   std::vector<Identity> holders;
+  if (!exists(members_)) return holders;
   for (const auto& entry : fs::directory_iterator(members_))
     if (entry.path().extension() == ".pem")
       holders.push_back(openssl::identity_of(*openssl::load_certificate(entry.path())));

@@ -36,6 +36,7 @@ class Authority {
   void enrol(const Member& member) const;
   /// Forgets every other member, which can then get no new certificate.
   void keep_only(const std::set<std::string>& names) const;
+  bool has_member(const std::string& name) const { return exists(members_ / (name + ".yml")); }
   /// Throws InputError if there is none of that name.
   Member member(const std::string& name) const;
   /// Returns the certificate as PEM, and keeps a copy as members/NAME.pem. It outlives the authority's own revocations,

@@ -60,10 +60,16 @@ void check_via(Options& entry, const Identity& client, const Project& project) {
   }
 }
 
-Identity read_client(Options& entry, Role role) {
+Identity read_client(Options& entry, Role role, std::size_t of_its_kind) {
   Identity client{.name = entry.required<std::string>("name", "the participant's name"),
                   .org = entry.get<std::string>("org", "", "its organisation"),
                   .role = role};
+  if (is_admin(role) && of_its_kind > 1 && std::ranges::count(entry.keys(), "role") == 0 &&
+      nearest_spelling("role", entry.keys()).empty())
+    entry.reject(
+        "name", fmt::format("with more than one admin, each needs a \"role\": project_admin, who may do everything, or "
+                            "org_admin, lead or member; {} has none",
+                            client.name));
   if (is_admin(role))
     client.role =
         *parse_role(entry.choice("role", {"project_admin", "org_admin", "lead", "member"}, "what the admin may do"));
@@ -87,8 +93,10 @@ Project Project::load(const std::filesystem::path& file) {
   for (Options* entry : servers) note_key(*entry, project.servers.emplace_back(ServerAddress::read(*entry)).name);
   std::vector<Options*> clients;
   for (const auto& [key, role] : {std::pair("edges", Role::edge), {"sites", Role::site}, {"admins", Role::member}}) {
-    for (Options* entry : reader.sections(key, "the participants of this kind")) {
-      note_key(*clients.emplace_back(entry), project.clients.emplace_back(read_client(*entry, role)).name);
+    const auto entries = reader.sections(key, "the participants of this kind");
+    for (Options* entry : entries) {
+      note_key(*clients.emplace_back(entry),
+               project.clients.emplace_back(read_client(*entry, role, entries.size())).name);
       if (role == Role::edge) project.edges.push_back(ServerAddress::read(*entry));
     }
   }

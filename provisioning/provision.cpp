@@ -63,6 +63,12 @@ void require_unchanged(const fs::path& folder, const Plan& plan, const Authority
   std::erase_if(wanted.servers, [&](const ServerAddress& server) {
     return std::ranges::count(kit.servers, server.name, &ServerAddress::name) == 0;
   });
+  if (!authority.has_member(kit.identity.name) && kit.identity.expires != 0 &&
+      !authority.objection(kit.identity).empty())
+    throw InputError(
+        fmt::format("the certificate in {} was revoked when {} was taken out of the project; move that folder away "
+                    "to have a kit made again, and keep its settings and workspace",
+                    folder.string(), kit.identity.name));
   const char* change = nullptr;
   if (openssl::pem_of(*openssl::load_certificate(kit.authority_file())) != authority.certificate_pem())
     change = "authority";
@@ -91,7 +97,7 @@ void write_kit(const fs::path& folder, const Plan& plan, const Authority& author
 
 }  // namespace
 
-std::vector<std::string> provision(const Project& project, const fs::path& out) {
+Provision provision(const Project& project, const fs::path& out) {
   const fs::path kits = fs::absolute(out);
   if (!fs::exists(kits / "ca")) {
     if (fs::is_directory(kits))
@@ -107,7 +113,16 @@ std::vector<std::string> provision(const Project& project, const fs::path& out) 
     if (const fs::path folder = kits / plan.member.identity.name; fs::exists(folder))
       require_unchanged(folder, plan, authority);
 
-  std::vector<std::string> added;
+  Provision done;
+  for (const Identity& holder : authority.issued()) {
+    const auto keeps_rights = [&](const Plan& plan) {
+      const Identity& now = plan.member.identity;
+      return now.name == holder.name && now.role == holder.role && now.org == holder.org;
+    };
+    if (std::ranges::any_of(plans, keeps_rights) || !authority.objection(holder).empty()) continue;
+    done.revocations = out / "ca" / authority.revoke(holder.name).filename();
+    done.revoked.push_back(holder.name);
+  }
   std::set<std::string> names;
   for (const Plan& plan : plans) {
     const std::string& name = plan.member.identity.name;
@@ -115,10 +130,10 @@ std::vector<std::string> provision(const Project& project, const fs::path& out) 
     names.insert(name);
     if (fs::exists(kits / name)) continue;
     make_folder(kits / name, [&](const fs::path& draft) { write_kit(draft, plan, authority); });
-    added.push_back(name);
+    done.added.push_back(name);
   }
   authority.keep_only(names);
-  return added;
+  return done;
 }
 
 }  // namespace muster

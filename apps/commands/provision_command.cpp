@@ -1,7 +1,10 @@
 #include <fmt/format.h>
 
+#include <muster/text.hpp>
+
 #include "commands/commands.hpp"
 #include "provisioning/provision.hpp"
+#include "terminal/table.hpp"
 
 namespace muster::cli {
 namespace {
@@ -12,7 +15,17 @@ struct ProvisionArguments {
 };
 
 void run_provision(const ProvisionArguments& arguments) {
-  const std::vector<std::string> added = provision(Project::load(arguments.project), arguments.out);
+  const Project project = Project::load(arguments.project);
+  const auto [added, revoked, revocations] = provision(project, arguments.out);
+  if (!revoked.empty()) {
+    const auto admin = std::ranges::find(project.clients, Role::project_admin, &Identity::role);
+    const std::string& courier = admin != project.clients.end() ? admin->name : project.servers.front().name;
+    fmt::print(stderr,
+               "Revoked, since the project no longer has them as they were: {}.\nThey keep their access until the "
+               "server hears of "
+               "it, so run:\n  muster cert deliver {} --kit {}\n",
+               list_names(revoked, 100), shell_word(revocations), shell_word(arguments.out / courier));
+  }
   for (const std::string& name : added) fmt::print("{}\n", (arguments.out / name).string());
   if (added.empty())
     fmt::print(stderr, "every participant has its kit already\n");

@@ -15,7 +15,7 @@ struct Provisioned {
               const std::string& out = "kits") const {
     write_file(folder.path() / "project.yml", "name: study\nservers: [{name: server, hosts: " + hosts +
                                                   "}]\nadmins: [{name: ada, org: Zürich}]\nsites: " + sites);
-    return provision(Project::load(folder.path() / "project.yml"), folder.path() / out);
+    return provision(Project::load(folder.path() / "project.yml"), folder.path() / out).added;
   }
   Kit kit(const std::string& name, const std::string& out = "kits") const {
     return Kit::load(folder.path() / out / name);
