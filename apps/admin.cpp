@@ -1,5 +1,7 @@
 #include "admin.hpp"
 
+#include <ranges>
+
 #include <muster/text.hpp>
 
 #include "core/base/digest.hpp"
@@ -18,39 +20,62 @@ Kit admin_kit(const fs::path& folder) {
   return kit;
 }
 
-bool is_download_of(const std::string& job, const fs::path& folder) {
-  if (!fs::exists(folder / "summary.json")) return false;
-  const Json summary = Json::parse(read_text(folder / "summary.json"), nullptr, false);
-  return summary.contains("id") && summary["id"] == job;
+/// Null unless the folder is a download of this job.
+Json summary_of_download(const std::string& job, const fs::path& folder) {
+  if (!fs::exists(folder / "summary.json")) return {};
+  Json summary = Json::parse(read_text(folder / "summary.json", -1), nullptr, false);
+  return summary.contains("id") && summary["id"] == job ? summary : Json();
 }
 
-FileSet with_replacements(const proto::FileList& list, const Bytes& contents, Admin::Replacements replacements) {
-  FileSet files;
-  std::vector<std::string> paths;
-  for (std::size_t offset = 0; const proto::FileEntry& file : list.files()) {
-    if (const auto replacement = replacements.extract(paths.emplace_back(file.path()))) {
-      const Bytes bytes = file_bytes(replacement.mapped());
-      files.add(file.path(), bytes, sha256(bytes));
-    } else {
-      files.add(file.path(), contents.slice(offset, file.size()), file.sha256());
-    }
-    offset += file.size();
-  }
-  for (const auto& [path, file] : replacements)
-    throw InputError(fmt::format("--replace: the job has no file \"{}\"{}", path, suggest(path, paths)));
-  return files;
+/// A download brings an earlier one up to date, but one of a chosen round is another model.
+void require_same_download(const Json& earlier, const fs::path& folder, std::optional<std::int64_t> round) {
+  if (round ? earlier.value("rounds", std::int64_t{0}) == *round : !earlier.contains("chosen_round")) return;
+  throw InputError(
+      fmt::format("{} holds the model of round {}, which would be lost; choose another folder, or give --overwrite",
+                  folder.string(), earlier.value("rounds", std::int64_t{0})));
+}
+
+/// Those that an earlier download had as its best, and the new one has not.
+void remove_stale_best(const Json& earlier, const proto::FileList& files, const fs::path& folder) {
+  const Json bests = earlier.value("best", Json::object());
+  for (const auto& [split, best] : bests.items())
+    for (const std::string& path : {"best/" + split + ".safetensors", "best/" + split + ".csv"})
+      if (std::ranges::count(files.files(), path, &proto::FileEntry::path) == 0) fs::remove(path_inside(folder, path));
 }
 
 }  // namespace
 
-LocalJob::LocalJob(const fs::path& folder, std::vector<std::string> changes, const std::vector<fs::path>& plugins)
-    : files(read_job_folder(folder)),
+LocalJob::LocalJob(const fs::path& folder, std::vector<std::string> changes, const std::vector<fs::path>& plugins,
+                   Purpose purpose)
+    : files(read_job_folder(folder, changes)),
       overrides(std::move(changes)),
-      spec(load_job(folder, overrides, folder / "job.yml")) {
+      spec(load_job(folder, overrides, folder / "job.yml")),
+      holds_back_code(fs::exists(folder / inspected_mark) && !code_in(files.carried.list).files.empty()) {
+  if (holds_back_code && purpose == Purpose::run)
+    throw InputError(fmt::format(
+        "`muster site inspect` wrote this folder, and its code is there to be read; to run it all the same, delete {}",
+        (folder / inspected_mark).string()));
   Catalog catalog;
   CodePolicy{.plugins = plugins}.load_plugins(catalog);
-  load_job_plugins(catalog, folder);
+  if (!holds_back_code) load_job_plugins(catalog, folder);
   check = check_job(spec, catalog, false);
+  require_carried(*spec.root);
+}
+
+void LocalJob::require_carried(const Setting& setting) const {
+  for (const Setting& item : setting.items) require_carried(item);
+  if (setting.path.empty() || !fs::is_directory(setting.path)) return;
+  const std::string prefix = (fs::path(setting.text) / "").lexically_normal();
+  if (prefix != "." && std::ranges::none_of(files.carried.list.files(), [&](const proto::FileEntry& file) {
+        return file.path().starts_with(prefix);
+      }))
+    throw InputError(fmt::format("{}: a job carries a whole folder only if told to, so add \"include: [{}]\"",
+                                 setting.where, setting.text));
+}
+
+std::string describe_left_behind(const std::vector<std::string>& paths) {
+  return fmt::format("the job does not name these, so they stay behind: {} (\"include\" in job.yml adds files)",
+                     printable(list_names(paths, 20)));
 }
 
 Admin::Admin(const fs::path& kit) : client_(admin_kit(kit)) {}
@@ -93,8 +118,8 @@ void Admin::call(std::string_view route, const Outgoing& request, const std::fun
 }
 
 Json Admin::submit(const LocalJob& job) {
-  return call(route::submit,
-              {sign_bundle(client_.kit(), job.files.list, job.overrides).SerializeAsString(), job.files.contents});
+  return call(route::submit, {sign_bundle(client_.kit(), job.files.carried.list, job.overrides).SerializeAsString(),
+                              job.files.carried.contents});
 }
 
 Json Admin::retune(const std::string& job, const std::vector<std::string>& overrides) {
@@ -115,19 +140,36 @@ Json Admin::clone(const std::string& job, const std::vector<std::string>& overri
     contents = receive_files(bundle, reply, fs::temp_directory_path());
   });
   bundle.overrides.insert(bundle.overrides.end(), overrides.begin(), overrides.end());
-  const FileSet files = with_replacements(bundle.files, contents, replacements);
+  // The clone carries what it names itself, which can be less than its origin did.
+  const TemporaryFolder folder;
+  unpack_files(bundle.files, contents, folder.path());
+  const auto paths = std::views::transform(bundle.files.files(), &proto::FileEntry::path);
+  for (const auto& [path, file] : replacements) {
+    if (std::ranges::count(paths, path) == 0)
+      throw InputError(
+          fmt::format("--replace: the job has no file \"{}\"{}", path, suggest(path, {paths.begin(), paths.end()})));
+    write_file(folder.path() / path, file_bytes(file));
+  }
+  const auto [files, left_behind] = read_job_folder(folder.path(), bundle.overrides);
+  if (!left_behind.empty()) fmt::print(stderr, "{}\n", describe_left_behind(left_behind));
   return call(route::submit, {sign_bundle(client_.kit(), files.list, bundle.overrides,
                                           from_round ? Origin{job, *from_round, bundle.origin.line()} : Origin())
                                   .SerializeAsString(),
                               files.contents});
 }
 
-void Admin::download(const std::string& job, const fs::path& folder, std::optional<std::int64_t> round) {
-  if (!is_download_of(job, folder)) require_empty_folder(folder);
+void Admin::download(const std::string& job, const fs::path& folder, std::optional<std::int64_t> round,
+                     bool overwrite) {
+  const Json earlier = summary_of_download(job, folder);
+  if (!overwrite && earlier.is_null()) require_empty_folder(folder);
+  if (!overwrite && !earlier.is_null()) require_same_download(earlier, folder, round);
   proto::JobRequest message = request(job);
   if (round) message.set_round(*round);
-  call(route::download, {message.SerializeAsString()},
-       [&](Incoming& reply) { unpack_files(reply.parse<proto::FileList>(), reply.to_file(folder), folder); });
+  call(route::download, {message.SerializeAsString()}, [&](Incoming& reply) {
+    const auto files = reply.parse<proto::FileList>();
+    unpack_files(files, reply.to_file(folder), folder);
+    if (!earlier.is_null()) remove_stale_best(earlier, files, folder);
+  });
 }
 
 }  // namespace muster::cli

@@ -9,6 +9,7 @@
 #include "client/client.hpp"
 #include "core/job/job_check.hpp"
 #include "wire/bundle.hpp"
+#include "wire/job_files.hpp"
 
 namespace muster::cli {
 
@@ -18,17 +19,29 @@ inline void print_json(const Json& json) {
   fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
+/// `muster site inspect` leaves a file of this name in the folder that it writes.
+inline constexpr const char* inspected_mark = ".inspected";
+
 /// A job folder on this machine that has passed its check.
 struct LocalJob {
-  /// Loads the job's own plugins, and `plugins`. Throws InputError.
-  LocalJob(const std::filesystem::path& folder, std::vector<std::string> changes,
-           const std::vector<std::filesystem::path>& plugins = {});
+  enum class Purpose { run, check };
 
-  FileSet files;
+  /// Loads `plugins`, and the job's own unless it `holds_back_code`. Throws InputError.
+  LocalJob(const std::filesystem::path& folder, std::vector<std::string> changes,
+           const std::vector<std::filesystem::path>& plugins = {}, Purpose purpose = Purpose::run);
+
+  JobFiles files;
   std::vector<std::string> overrides;
   JobSpec spec;
+  /// It carries code that a site's officer has fetched to read. It can then only be checked, without that code.
+  bool holds_back_code;
   JobCheck check;
+
+ private:
+  void require_carried(const Setting& setting) const;
 };
+
+std::string describe_left_behind(const std::vector<std::string>& paths);
 
 /// An admin's connection to the server.
 class Admin {
@@ -54,8 +67,9 @@ class Admin {
   Json clone(const std::string& job, const std::vector<std::string>& overrides,
              std::optional<std::int64_t> from_round = {}, const Replacements& replacements = {});
   Json retune(const std::string& job, const std::vector<std::string>& overrides);
-  /// `folder` must be empty, or an earlier download of the same job.
-  void download(const std::string& job, const std::filesystem::path& folder, std::optional<std::int64_t> round = {});
+  /// Without `overwrite`, `folder` must be empty, or an earlier download of the same job and of no other round.
+  void download(const std::string& job, const std::filesystem::path& folder, std::optional<std::int64_t> round = {},
+                bool overwrite = false);
 
  private:
   Client client_;

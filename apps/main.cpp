@@ -1,6 +1,8 @@
 #include <csignal>
 #include <cstdio>
 
+#include <sys/stat.h>
+
 #include <muster/text.hpp>
 
 #include "commands/commands.hpp"
@@ -78,6 +80,9 @@ int main(int count, char** words) {
   muster::raise_descriptor_limit();
   // A write past a limit on file size then fails like any other, rather than killing the process.
   std::signal(SIGXFSZ, SIG_IGN);
+  // Whatever Muster writes is a key, a log, a site's data or made from them, but for the starts of new jobs and
+  // plugins.
+  if (count < 3 || std::string_view(words[2]) != "new") umask(S_IRWXG | S_IRWXO);
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   try {
     muster::cli::program_path();

@@ -69,7 +69,8 @@ class Exclude final : public Filter {
 
 void add_exclude(Registry& registry) {
   registry.add<Exclude>(
-      "exclude", "Holds tensors back. On a site's results, the site keeps its own values of them from round to round.");
+      "exclude", "Holds tensors back. On a site's results, the site keeps its own values of them from round to round.",
+      {.keeps_local_layers = true});
 }
 
 }  // namespace muster::filters

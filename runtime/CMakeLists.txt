@@ -56,7 +56,8 @@ endforeach()
 muster_module(controllers
   controllers/collusion.cpp controllers/criterion.cpp controllers/cross_site_eval.cpp controllers/cyclic.cpp
   controllers/evaluation.cpp controllers/fedavg.cpp controllers/personal.cpp controllers/plugin.cpp
-  controllers/scaffold.cpp controllers/server_optimizer.cpp controllers/statistics.cpp)
+  controllers/scaffold.cpp controllers/scorers.cpp controllers/server_optimizer.cpp controllers/standing.cpp
+  controllers/statistics.cpp)
 
 muster_module(aggregators
   aggregators/average.cpp aggregators/kernels.cpp aggregators/plugin.cpp aggregators/robust_rule.cpp

@@ -4,6 +4,7 @@
 #include "core/job/code_policy.hpp"
 #include "core/job/task_context.hpp"
 #include "core/tensor/acceptance.hpp"
+#include "output_file.hpp"
 
 namespace muster::cli {
 namespace {
@@ -16,6 +17,7 @@ struct AggregateArguments {
   std::filesystem::path out;
   std::vector<std::filesystem::path> files;
   std::vector<std::filesystem::path> plugins;
+  bool overwrite = false;
 };
 
 std::vector<Result> load_results(const AggregateArguments& arguments, const Aggregator& aggregator) {
@@ -39,6 +41,8 @@ std::vector<Result> load_results(const AggregateArguments& arguments, const Aggr
 }
 
 void run_aggregate(const AggregateArguments& arguments) {
+  const OutputGuard guard("aggregate", arguments.files, arguments.overwrite);
+  guard.check(arguments.out);
   Catalog catalog;
   CodePolicy{.plugins = arguments.plugins}.load_plugins(catalog);
   Setting entry{.where = "--rule"};
@@ -67,6 +71,7 @@ void run_aggregate(const AggregateArguments& arguments) {
   DurableState state;
   TaskContext context(lone, {.task = {.round = 1, .rounds = 1, .attempt = 1}, .state = &state});
   save_safetensors(arguments.out, aggregator->aggregate(zeros, results, context).tensors);
+  guard.mark(arguments.out);
 }
 
 }  // namespace
@@ -88,6 +93,7 @@ void add_aggregate(CLI::App& app) {
   command.add_option("files", arguments.files, "Safetensors files with the same names, shapes and dtypes")
       ->required()
       ->type_name("FILE");
+  add_overwrite_option(command, arguments.overwrite);
   add_plugins_option(command, arguments.plugins);
 }
 

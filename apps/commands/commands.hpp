@@ -50,6 +50,10 @@ inline void add_kit_option(CLI::App& command, std::filesystem::path& kit) {
 
 inline void add_json_option(CLI::App& command, bool& json) { command.add_flag("--json", json, "Print JSON"); }
 
+inline void add_overwrite_option(CLI::App& command, bool& overwrite) {
+  command.add_flag("--overwrite", overwrite, "Replace what is there, even if this command did not write it");
+}
+
 inline void add_set_option(CLI::App& command, std::vector<std::string>& overrides) {
   command
       .add_option_function<std::string>(

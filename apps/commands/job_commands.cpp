@@ -23,6 +23,7 @@ struct JobArguments {
   std::vector<std::string> tasks;
   bool wait = false;
   bool restart = false;
+  bool overwrite = false;
   std::optional<std::int64_t> round;
   std::string from_round;
   std::vector<std::string> replacements;
@@ -60,6 +61,7 @@ void print_status(const Json& status, bool json) {
                             number(total["budget"]), dataset);
     rows.push_back({"privacy", line});
   }
+  for (const std::string& sentence : describe_absent(status)) rows.push_back({"without", sentence});
   for (const Json& warning : status["warnings"]) rows.push_back({"warning", warning});
   std::erase_if(rows, [](const Row& row) { return row[1].empty(); });
   print_table(rows);
@@ -74,13 +76,14 @@ std::string site_name_of(const JobArguments& arguments) {
 }
 
 /// Throws Error if the site would refuse the job.
-std::vector<std::string> releases_at(const std::string& site, const JobArguments& arguments, const JobCode& code) {
+std::vector<std::string> releases_at(const std::string& site, const JobArguments& arguments, const JobCode& code,
+                                     bool loads_code) {
   const SiteConfig config = SiteConfig::load(arguments.site);
   JobSpec job = load_job(arguments.folder, arguments.overrides, arguments.folder / "job.yml");
   Catalog catalog;
   config.code.load_plugins(catalog);
   CodePolicy{.plugins = arguments.plugins}.load_plugins(catalog);
-  load_job_plugins(catalog, arguments.folder);
+  if (loads_code) load_job_plugins(catalog, arguments.folder);
   add_traits(job, catalog);
   try {
     if (const std::string objection = config.code.objection(code, "site.yml"); !objection.empty())
@@ -92,20 +95,24 @@ std::vector<std::string> releases_at(const std::string& site, const JobArguments
 }
 
 void check(const JobArguments& arguments) {
-  const LocalJob job(arguments.folder, arguments.overrides, arguments.plugins);
-  const JobCode code = code_in(job.files.list);
+  const LocalJob job(arguments.folder, arguments.overrides, arguments.plugins, LocalJob::Purpose::check);
+  const JobCode code = code_in(job.files.carried.list);
   const std::string site = arguments.site.empty() ? "" : site_name_of(arguments);
-  const auto releases = site.empty() ? std::vector<std::string>() : releases_at(site, arguments, code);
+  const auto releases =
+      site.empty() ? std::vector<std::string>() : releases_at(site, arguments, code, !job.holds_back_code);
   Json json{{"name", job.spec.name},
             {"rounds", job.check.rounds},
-            {"files", job.files.list.files_size()},
+            {"files", job.files.carried.list.files_size()},
             {"code", {{"files", code.files}, {"digest", code.digest}}},
+            {"left_behind", job.files.left_behind},
             {"unchecked", job.check.deferred}};
   if (!site.empty()) json["leaves"] = {{site, releases}};
   if (arguments.json) return print_json(json);
   fmt::print("{} is valid\n", printable(job.spec.name));
   if (!code.files.empty())
     fmt::print("it carries code ({}), with digest {}\n", printable(list_names(code.files)), code.digest);
+  if (job.holds_back_code) fmt::print("none of that code was loaded, since `muster site inspect` wrote this folder\n");
+  if (!job.files.left_behind.empty()) fmt::print("{}\n", describe_left_behind(job.files.left_behind));
   if (!job.check.deferred.empty())
     fmt::print("not known here, so left to the machines that have the plugins: {}\n",
                printable(list_names(job.check.deferred)));
@@ -125,7 +132,9 @@ void announce(Admin& admin, Json status, const JobArguments& arguments) {
 
 void submit(const JobArguments& arguments) {
   Admin admin(arguments.kit);
-  announce(admin, admin.submit(LocalJob(arguments.folder, arguments.overrides, arguments.plugins)), arguments);
+  const LocalJob job(arguments.folder, arguments.overrides, arguments.plugins);
+  if (!job.files.left_behind.empty()) fmt::print(stderr, "{}\n", describe_left_behind(job.files.left_behind));
+  announce(admin, admin.submit(job), arguments);
 }
 
 Admin::Replacements replacements_of(const JobArguments& arguments) {
@@ -255,11 +264,12 @@ void abort_task(const JobArguments& arguments) {
 }
 
 void download(const JobArguments& arguments) {
-  Admin(arguments.kit).download(arguments.id, arguments.folder, arguments.round);
-  for (const Json& warning : Json::parse(read_text(arguments.folder / "summary.json")).value("warnings", Json::array()))
+  Admin(arguments.kit).download(arguments.id, arguments.folder, arguments.round, arguments.overwrite);
+  for (const Json& warning :
+       Json::parse(read_text(arguments.folder / "summary.json", -1)).value("warnings", Json::array()))
     fmt::print(stderr, "warning: {}\n", printable(text(warning)));
   if (arguments.json)
-    fmt::print("{}", read_text(arguments.folder / "summary.json"));
+    fmt::print("{}", read_text(arguments.folder / "summary.json", -1));
   else
     fmt::print("{}\n", arguments.folder.string());
 }
@@ -310,6 +320,7 @@ void add_job_commands(CLI::App& job) {
   downloading.add_option("--out", downloaded.folder, "An empty folder, or an earlier download of this job")
       ->required()
       ->type_name("DIR");
+  add_overwrite_option(downloading, downloaded.overwrite);
   downloading.add_option("--round", downloaded.round, "The model of this round, if it is kept, rather than the last")
       ->type_name("R");
   on_job("pause", "Drop the open round, and hold the job", pause_job);

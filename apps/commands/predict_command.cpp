@@ -2,18 +2,18 @@
 #include <numeric>
 #include <set>
 
-#include <nlohmann/json.hpp>
-
 #include <muster/parallel.hpp>
-#include <muster/safetensors.hpp>
 #include <muster/text.hpp>
 
 #include "commands/commands.hpp"
 #include "core/base/file.hpp"
-#include "core/base/formats.hpp"
 #include "core/job/code_policy.hpp"
 #include "core/job/task_context.hpp"
 #include "images/image_file.hpp"
+#include "output_file.hpp"
+#include "predict/input_entry.hpp"
+#include "predict/trained_model.hpp"
+#include "site/site_config.hpp"
 
 namespace muster::cli {
 namespace {
@@ -26,107 +26,35 @@ struct PredictArguments {
   fs::path result;
   fs::path input;
   fs::path out;
-  std::string best;
+  ModelChoice model;
+  fs::path config;
+  std::string dataset;
+  bool overwrite = false;
   std::string id;
   std::string device = "auto";
   std::vector<std::string> overrides;
   std::vector<fs::path> plugins;
 };
 
-/// The entry that site.yml would have for the input, as its `test` split.
-Setting dataset_entry(const PredictArguments& arguments, const DataSpec& data) {
-  if (!fs::exists(arguments.input)) throw InputError("there is no " + arguments.input.string());
-  std::string name = arguments.input.filename();
-  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  const std::vector<std::tuple<std::vector<std::string>, const char*, const char*>> formats{
-      {{"*.csv", "*.tsv", "*.txt"}, "csv", ""},
-      {{"*.parquet", "*.pq"}, "parquet", ""},
-      {{"*.npy", "*.npz"}, "npy", "x"},
-      {{"*.safetensors"}, "safetensors", "x"},
-      {{"*.bin"}, "cifar10", ""},
-      {{"*ubyte*", "*images.gz", "*.idx*"}, "idx", "images"},
-      {{"*"}, "images", ""}};
-  // LIBSVM files have no usual ending, but a model that was trained on them has their columns.
-  const bool libsvm = !data.columns.empty() && data.columns.front().starts_with('#') &&
-                      !matches_any({"*.csv", "*.tsv", "*.parquet"}, name);
-  const auto& [patterns, format, key] =
-      fs::is_directory(arguments.input)
-          ? formats.back()
-          : *std::ranges::find_if(formats, [&](const auto& one) { return matches_any(std::get<0>(one), name); });
-  Setting entry{.key = "input", .where = "--input"};
-  entry.put("format", Setting::scalar(libsvm ? "libsvm" : format));
-  Setting& split = entry.put("test", *key == 0 || libsvm ? Setting::scalar(arguments.input) : Setting());
-  if (*key != 0 && !libsvm) split.put(key, Setting::scalar(arguments.input));
-  if (!arguments.id.empty()) entry.put("id", Setting::scalar(arguments.id)).where = "--id";
-  for (const std::string& assignment : arguments.overrides) apply_override(entry, assignment);
-  return entry;
-}
-
-/// A result folder's inference.json.
-struct Inference {
-  explicit Inference(const fs::path& folder) : source{.folder = folder, .confined = true} {
-    const fs::path file = folder / "inference.json";
-    if (!fs::exists(file))
-      throw InputError(
-          fmt::format("{} has no inference.json; predicting takes the result folder of a job whose model has a type, "
-                      "such as torch.mlp",
-                      folder.string()));
-    root = load_yaml(file);
-    OptionReader reader(root, "inference.json", source);
-    require_known_format(file, reader.required<int>("format", "its version"), inference_format);
-    data = DataSpec::read(reader.section("data", ""));
-    data.use = DataSpec::Use::prediction;
-    // With no statistics at all, as for trees, a missing number stays missing.
-    Options* pooled = reader.optional_section("statistics", "");
-    for (const std::string& column : data.numeric_columns())
-      for (const std::string& key : {mean_key(column), deviation_key(column)})
-        if (const auto value = pooled != nullptr ? pooled->optional<double>(key, "") : NAN) statistics[key] = *value;
-    Options* best = reader.optional_section("best_iterations", "");
-    grows_in_iterations = best != nullptr;
-    for (const std::string& split : best != nullptr ? best->keys() : std::vector<std::string>())
-      best_iterations[split] = best->required<int>(split, "", at_least(0));
-    if (reader.take("model") == nullptr) reader.reject("model", "it names no model");
-    model = ComponentEntry::of(ComponentKind::model, *root.find("model"), source);
-  }
-
-  OptionSource source;
-  Setting root;
-  DataSpec data;
-  Metadata statistics;
-  /// As trees do. Such a model lies in a file that its entry names, and its best versions are its first iterations.
-  bool grows_in_iterations = false;
-  /// By split.
-  std::map<std::string, std::int64_t> best_iterations;
-  std::optional<ComponentEntry> model;
-};
-
-Payload load_weights(const PredictArguments& arguments, const Inference& inference) {
-  if (inference.best_iterations.contains(arguments.best))
-    return {.meta = {{"iterations", inference.best_iterations.at(arguments.best) + 1}}};
-  if (arguments.best.empty() && inference.grows_in_iterations) return {};
-  if (arguments.best.empty()) return {.tensors = load_safetensors(arguments.result / "model.safetensors")};
-  std::vector<std::string> splits;
-  splits.reserve(inference.best_iterations.size());
-  for (const auto& [split, iteration] : inference.best_iterations) splits.push_back(split);
-  std::error_code absent;
-  for (const auto& entry : fs::directory_iterator(arguments.result / "best", absent))
-    if (entry.path().extension() == ".safetensors") splits.push_back(entry.path().stem());
-  if (std::ranges::count(splits, arguments.best) == 0)
-    throw InputError(fmt::format("{} has no best model for \"{}\"{}", arguments.result.string(), arguments.best,
-                                 suggest(arguments.best, splits)));
-  return {.tensors = load_safetensors(arguments.result / "best" / (arguments.best + ".safetensors"))};
-}
-
 /// Collects a table, or writes a mask for each sample.
 class Predictions {
  public:
-  Predictions(const DataSpec& data, const Split& split, fs::path out)
-      : data_(data), split_(split), out_(std::move(out)) {}
+  Predictions(const DataSpec& data, const Split& split, fs::path out, const OutputGuard& guard)
+      : data_(data), split_(split), out_(std::move(out)), guard_(guard) {}
 
   void add(const Tensor& outputs, const Rows& rows) {
     const std::size_t width = outputs.size() / rows.size();
     for (std::size_t i = 0; i < rows.size(); ++i) {
       const auto own = outputs.values<float>().subspan(i * width, width);
+      // A class's score can be minus infinity, which is a probability of 0.
+      const auto is_broken = [this](float value) {
+        return std::isnan(value) || (std::isinf(value) && (value > 0 || data_.regression()));
+      };
+      if (std::ranges::any_of(own, is_broken) || !std::isfinite(std::ranges::max(own)))
+        throw Error(
+            fmt::format("the model's output for the sample {} is not finite; look for an extreme value in it, or for "
+                        "training that diverged",
+                        split_.id(rows[i])));
       if (outputs.shape().size() == 4 && !data_.regression())
         write_mask_of(own, outputs.shape(), rows[i]);
       else
@@ -135,7 +63,9 @@ class Predictions {
   }
 
   void finish() const {
-    if (masks_.empty()) write_file(out_, table_);
+    if (!masks_.empty()) return;
+    write_file(out_, table_);
+    guard_.mark(out_);
   }
 
  private:
@@ -144,6 +74,7 @@ class Predictions {
   }
 
   void add_header(std::size_t width) {
+    guard_.check(out_);
     table_ = data_.regression() ? "id" : "id,class";
     for (std::size_t i = 0; i < width; ++i)
       table_ += "," + csv_cell(!data_.regression() ? "p_" + class_name(i)
@@ -167,11 +98,13 @@ class Predictions {
   }
 
   void name_masks() {
-    require_empty_folder(out_);
+    if (fs::exists(out_) && !fs::is_directory(out_))
+      throw InputError(out_.string() + " is a file, and masks need a folder");
     std::set<fs::path> taken;
     for (std::int64_t row = 0; std::cmp_less(row, split_.size()); ++row)
       if (!taken.insert(masks_.emplace_back(path_inside(out_, split_.id(row)).replace_extension(".png"))).second)
         throw InputError(fmt::format("two images would both have the mask {}; rename one", masks_.back().string()));
+    for (const fs::path& mask : masks_) guard_.check(mask);
   }
 
   void write_mask_of(std::span<const float> scores, const Shape& shape, std::int64_t row) {
@@ -187,46 +120,55 @@ class Predictions {
       mask = resized(mask, own.end()[-2], own.back());
     }
     write_mask(masks_[row], mask, shape[1]);
+    guard_.mark(masks_[row]);
   }
 
   const DataSpec& data_;
   const Split& split_;
   fs::path out_;
+  const OutputGuard& guard_;
   std::string table_;
   std::vector<fs::path> masks_;
 };
 
 void run_predict(const PredictArguments& arguments) {
-  const Inference inference(arguments.result);
-  Setting entry = dataset_entry(arguments, inference.data);
-  if (std::error_code absent;
-      fs::is_regular_file(arguments.input) && fs::equivalent(arguments.input, arguments.out, absent))
-    throw InputError("--out is the input file, which would be lost");
+  const TrainedModel model(arguments.result);
+  const DataSpec& data = model.data();
+  Setting entry = input_entry(
+      arguments.input, data,
+      arguments.config.empty() ? model.reading() : SiteConfig::load(arguments.config).reading_of(arguments.dataset));
+  if (!arguments.id.empty()) entry.put("id", Setting::scalar(arguments.id)).where = "--id";
+  for (const std::string& assignment : arguments.overrides) apply_override(entry, assignment);
   Catalog catalog;
   CodePolicy{.plugins = arguments.plugins}.load_plugins(catalog);
-  ComponentHost lone({.job = {.folder = arguments.result, .data = inference.data},
+  const TrainedModel::Weights weights = model.load(arguments.model, catalog);
+  const OutputGuard guard("predict",
+                          {arguments.input, arguments.config, weights.file, arguments.result / "inference.json",
+                           arguments.result / "summary.json", arguments.result / "model.json"},
+                          arguments.overwrite);
+  ComponentHost lone({.job = {.folder = arguments.result, .data = data},
                       .site = "predict",
-                      .model = inference.model,
+                      .model = model.entry(),
                       .components = {.datasets = {ComponentEntry::of(ComponentKind::dataset, entry, {})}},
                       .resources = {arguments.device, static_cast<int>(usable_cores())},
                       .log = Log("predict")},
                      catalog);
   TaskContext context(lone);
-  const Model::Predictor predict = context.model().predictor(load_weights(arguments, inference), context);
-  if (!predict) throw InputError(fmt::format("a model of the type {} cannot predict", inference.model->type()));
-  const Samples samples(context, entry.key, "test", inference.statistics);
+  const Model::Predictor predict = context.model().predictor(weights.payload, context);
+  if (!predict) throw InputError(fmt::format("a model of the type {} cannot predict", model.entry().type()));
+  const Samples samples(context, entry.key, "test", model.statistics());
   if (samples.size() == 0) throw InputError(arguments.input.string() + " has no samples");
 
-  Predictions predictions(inference.data, samples.split(), arguments.out);
+  Predictions predictions(data, samples.split(), arguments.out, guard);
   // Images that keep their own sizes go one at a time.
-  samples.stream(samples.split().decodes() && inference.data.resize.empty() ? 1 : batch_size,
+  samples.stream(samples.split().decodes() && data.resize.empty() ? 1 : batch_size,
                  [&](const Batch& batch, const Rows& rows) {
                    predictions.add(predict(batch.inputs), rows);
                    return true;
                  });
   predictions.finish();
-  fmt::print(stderr, "The predictions for {} sample{} are in {}\n", samples.size(), samples.size() == 1 ? "" : "s",
-             arguments.out.string());
+  fmt::print(stderr, "The predictions of {} for {} sample{} are in {}\n", weights.description, samples.size(),
+             samples.size() == 1 ? "" : "s", arguments.out.string());
 }
 
 }  // namespace
@@ -241,9 +183,20 @@ void add_predict(CLI::App& app) {
   command.add_option("--out", arguments.out, "The CSV file to write, or for masks a folder")
       ->required()
       ->type_name("PATH");
-  command.add_option("--best", arguments.best, "Use the best model by this split (default: the last model)")
-      ->type_name("SPLIT");
-  command.add_option("--id", arguments.id, "The column that names a table's rows (default: their numbers)")
+  add_overwrite_option(command, arguments.overwrite);
+  CLI::Option* best =
+      command.add_option("--best", arguments.model.best, "Use the best model by this split")->type_name("SPLIT");
+  CLI::Option* last =
+      command.add_flag("--last", arguments.model.last, "Use the last model, even if training stopped early")
+          ->excludes(best);
+  command.add_option("--model", arguments.model.file, "Use these weights, such as a participant's own")
+      ->excludes(best, last)
+      ->type_name("FILE");
+  CLI::Option* config =
+      command.add_option("--config", arguments.config, "Read the input as a dataset of this site.yml is read")
+          ->type_name("SITE_YML");
+  config->needs(command.add_option("--dataset", arguments.dataset, "That dataset")->needs(config)->type_name("NAME"));
+  command.add_option("--id", arguments.id, "The column that names a table's rows (default: their places in the file)")
       ->type_name("COLUMN");
   command.add_option("--device", arguments.device, "auto, cpu or cuda:N")->capture_default_str();
   add_set_option(command, arguments.overrides);

@@ -12,6 +12,7 @@
 #include "provisioning/provision.hpp"
 #include "server/server.hpp"
 #include "site/agent/agent.hpp"
+#include "site/agent/site_result.hpp"
 #include "site/site_config.hpp"
 #include "terminal/job_progress.hpp"
 #include "terminal/stop_signal.hpp"
@@ -94,16 +95,33 @@ class Local {
   std::jthread thread_;
 };
 
+/// With local layers, the models that were scored are the sites' own, and would end with their workspaces.
+void keep_site_results(const std::string& job, const std::map<std::string, std::vector<HostedSite>>& hosts,
+                       const fs::path& kits, const fs::path& out) {
+  if (!fs::exists(out / "inference.json") ||
+      !Json::parse(read_text(out / "inference.json")).value("local_layers", false))
+    return;
+  for (const auto& [host, hosted] : hosts) {
+    Client client(Kit::load(kits / host));
+    for (const HostedSite& site : hosted)
+      fetch_site_result(client, job, site, kits / host / "workspace", out / "sites" / site.name);
+  }
+}
+
 void run_simulate(const SimulateArguments& arguments) {
   bypass_proxy();
   const StopSignal stop;
   require_empty_folder(arguments.out);
   const LocalJob job(arguments.job, arguments.overrides, arguments.plugins);
   std::vector<HostedSite> sites = find_sites(arguments.sites);
+  std::vector<std::string> all_names;
+  std::ranges::transform(sites, std::back_inserter(all_names), &HostedSite::name);
   std::erase_if(sites, [&](const HostedSite& site) { return !job.spec.sites.allows(site.name); });
   const auto names = std::views::transform(sites, &HostedSite::name);
-  if (const std::string shortfall = job.spec.sites.shortfall({names.begin(), names.end()}); !shortfall.empty())
-    throw InputError(fmt::format("with --sites {}, the job would wait for ever for {}", arguments.sites, shortfall));
+  if (const std::string shortfall = job.spec.sites.at_start().shortfall({names.begin(), names.end()});
+      !shortfall.empty())
+    throw InputError(fmt::format("with --sites {}, the job would wait for ever for {}{}", arguments.sites, shortfall,
+                                 job.spec.sites.never_seen(all_names)));
 
   if (arguments.edges > sites.size())
     throw InputError(fmt::format("--edges cannot be more than the {} sites", sites.size()));
@@ -126,6 +144,9 @@ void run_simulate(const SimulateArguments& arguments) {
   const auto hosts = deal_out(sites, arguments, project);
   for (const auto& [host, hosted] : hosts)
     std::ranges::transform(hosted, std::back_inserter(setup.delegations[host]), &HostedSite::name);
+  // The server knows of the other sites too, as if they were switched off.
+  std::ranges::copy_if(all_names, std::back_inserter(setup.delegations["left-out"]),
+                       [&](const std::string& name) { return !job.spec.sites.allows(name); });
   provision(project, scratch.path());
   setup.kit = Kit::load(scratch.path() / "server");
   const Server server(setup, std::move(listener));
@@ -168,6 +189,9 @@ void run_simulate(const SimulateArguments& arguments) {
     status = admin.call(route::abort, Admin::about(id));
   }
   admin.download(id, arguments.out);
+  keep_site_results(id, hosts, scratch.path(), arguments.out);
+  if (status["state"] == "failed" && !job.files.left_behind.empty() && !code_in(job.files.carried.list).files.empty())
+    fmt::print(stderr, "{}\n", describe_left_behind(job.files.left_behind));
   std::ranges::for_each(agents, &Local::stop);
   fmt::print(stderr, "The result is in {}\n", arguments.out.string());
   require_completed(status);

@@ -13,6 +13,7 @@
 #include "site/site_config.hpp"
 #include "site_preview.hpp"
 #include "wire/bundle.hpp"
+#include "wire/job_files.hpp"
 #include "wire/keyring.hpp"
 #include "wire/routes.hpp"
 
@@ -242,7 +243,7 @@ void run_site_check(const SiteCheckArguments& arguments) {
   kit.keyring->revocations().keep_in(workspace);
   const SiteConfig config = SiteConfig::load(arguments.site.config_file("site.yml"));
   config.check();
-  const JobCode code = arguments.job.empty() ? JobCode() : code_in(read_job_folder(arguments.job).list);
+  const JobCode code = arguments.job.empty() ? JobCode() : code_in(read_job_folder(arguments.job).carried.list);
   auto job =
       arguments.job.empty() ? std::nullopt : std::optional(load_job(arguments.job, {}, arguments.job / "job.yml"));
   Catalog catalog;

@@ -74,6 +74,8 @@ void run_site_inspect(const SiteInspectArguments& arguments) {
   Client(kit).call(route::inspect, Admin::about(arguments.id), [&](Incoming& reply) {
     bundle = verify_bundle(kit, reply.parse<proto::Bundle>());
     if (bundle.id != arguments.id) throw Error(fmt::format("the server sent job {} in its place", bundle.id));
+    write_file(arguments.out / inspected_mark,
+               std::string("While this file is here, Muster runs none of this folder's code.\n"));
     unpack_files(bundle.sent_files(), receive_files(bundle, reply, arguments.out), arguments.out);
   });
   std::vector<Row> rows{{"files", fmt::format("{} in {}, each as it was signed", bundle.sent_files().files_size(),

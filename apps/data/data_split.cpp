@@ -95,9 +95,13 @@ void write_site(const DataSplit& request, Setting settings, const std::vector<De
 /// The source's settings as a site in another folder needs them: this dataset alone, and programs by full path.
 Setting settings_for_sites(const SiteConfig& config, const DataSplit& request) {
   Setting settings = load_yaml(request.config);
-  settings.find("datasets")->items.remove_if([&](const Setting& dataset) { return dataset.key != request.dataset; });
+  settings.find("datasets")->items.remove_if([&](const Setting& other) { return other.key != request.dataset; });
   // A split that was held out gets files of its own, so that no group is trained on at one site and scored at another.
-  settings.find("datasets")->items.front().items.remove_if([](const Setting& entry) { return entry.key == "holdout"; });
+  // The column of groups keeps its role, so that no job takes it for an input.
+  Setting& dataset = settings.find("datasets")->items.front();
+  if (Setting* holdout = dataset.find("holdout"))
+    holdout->items.remove_if([](const Setting& entry) { return entry.key != "group"; });
+  dataset.items.remove_if([](const Setting& entry) { return entry.key == "holdout" && entry.items.empty(); });
   if (settings.find("python") != nullptr) settings.put("python", Setting::scalar(config.resources.python));
   if (config.code.plugins.empty()) return settings;
   Setting& plugins = settings.put("plugins", {});
@@ -110,16 +114,11 @@ Setting settings_for_sites(const SiteConfig& config, const DataSplit& request) {
 std::vector<Row> split_dataset(const DataSplit& request) {
   require_empty_folder(request.out);
   const SiteConfig config = SiteConfig::load(request.config);
-  const auto entry = std::ranges::find(config.own.datasets, request.dataset, &ComponentEntry::id);
-  if (entry == config.own.datasets.end()) {
-    const auto names = std::views::transform(config.own.datasets, &ComponentEntry::id);
-    throw InputError(fmt::format("{} has no dataset \"{}\"{}", request.config.string(), request.dataset,
-                                 suggest(request.dataset, {names.begin(), names.end()})));
-  }
+  const ComponentEntry& entry = config.dataset(request.dataset);
   Catalog catalog;
   config.code.load_plugins(catalog);
   std::vector<std::shared_ptr<Component>> built;
-  auto& dataset = static_cast<Dataset&>(*entry->build(catalog, built));
+  auto& dataset = static_cast<Dataset&>(*entry.build(catalog, built));
 
   const Census census(dataset, {.use = DataSpec::Use::survey});
   std::vector<Dealt> splits;
@@ -129,7 +128,7 @@ std::vector<Row> split_dataset(const DataSplit& request) {
     splits.push_back({part});
   }
   if (splits.empty())
-    throw InputError(fmt::format("{}: the dataset \"{}\" lists no split", entry->setting->where, request.dataset));
+    throw InputError(fmt::format("{}: the dataset \"{}\" lists no split", entry.setting->where, request.dataset));
   std::ranges::stable_partition(splits, [](const Dealt& dealt) { return dealt.name == "train"; });
   deal_until_all_can_train(splits, request);
   const Setting settings = settings_for_sites(config, request);

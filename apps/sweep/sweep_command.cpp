@@ -10,6 +10,8 @@
 #include "core/base/formats.hpp"
 #include "core/base/log.hpp"
 #include "core/job/job_spec.hpp"
+#include "output_file.hpp"
+#include "sweep/sweep_folder.hpp"
 #include "sweep/sweep_report.hpp"
 #include "terminal/status_line.hpp"
 #include "terminal/stop_signal.hpp"
@@ -21,8 +23,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int sweep_format = 1;
-
 struct SweepArguments {
   fs::path file;
   fs::path out;
@@ -30,25 +30,8 @@ struct SweepArguments {
   std::vector<std::string> overrides;
   std::vector<fs::path> plugins;
   bool archive = false;
+  bool overwrite = false;
 };
-
-/// Runs may be added to a folder only while the job and the sites are those of the runs in it.
-void claim_folder(const SweepArguments& arguments, const SweepPlan& plan) {
-  const FileSet files = read_job_folder(plan.job);
-  std::string digests = plan.sites;
-  for (const auto& file : files.list.files())
-    if (!fs::equivalent(plan.job / file.path(), arguments.file)) digests += digest_of({file.path(), file.sha256()});
-  const std::string stamp = fmt::format("{{\"format\": {}, \"inputs\": \"{}\"}}\n", sweep_format, sha256(digests));
-  const fs::path file = arguments.out / "sweep.json";
-  if (!fs::exists(file)) require_empty_folder(arguments.out);
-  if (fs::exists(file) && read_text(file) != stamp) {
-    if (const Json stored = Json::parse(read_text(file), nullptr, false); stored.is_object())
-      require_known_format(file, stored.value("format", 0), sweep_format);
-    throw InputError(
-        fmt::format("{} holds a sweep of another job or other sites; choose another folder", arguments.out.string()));
-  }
-  write_file(file, stamp);
-}
 
 /// It follows from the cell's settings alone, so a grid can grow between one sitting and the next.
 fs::path folder_of(const SweepPlan::Cell& cell, int repetition) {
@@ -92,11 +75,9 @@ void simulate(const SweepArguments& arguments, const SweepPlan& plan, const Swee
   fs::remove_all(draft);
 }
 
-fs::path archive(const fs::path& out) {
-  const fs::path folder = fs::canonical(out);
-  const fs::path file = folder.string() + ".zip";
-  zip_folder(folder, file);
-  return file;
+fs::path archive_of(const fs::path& out) {
+  const fs::path folder = fs::weakly_canonical(fs::absolute(out));
+  return (folder.has_filename() ? folder : folder.parent_path()).string() + ".zip";
 }
 
 void run_sweep(const SweepArguments& arguments) {
@@ -110,7 +91,9 @@ void run_sweep(const SweepArguments& arguments) {
       throw InputError(fmt::format("there is no folder of sites {}; `muster data split` makes one", plan.sites));
     plan.sites = fs::canonical(plan.sites);
   }
-  claim_folder(arguments, plan);
+  const OutputGuard guard("sweep", {arguments.file}, arguments.overwrite);
+  if (arguments.archive) guard.check(archive_of(arguments.out));
+  claim_sweep_folder(arguments.out, plan, arguments.file);
   const File lock = File::lock(arguments.out, "sweep");
   write_file(arguments.out / "sweep.yml", file_bytes(arguments.file));
 
@@ -126,11 +109,18 @@ void run_sweep(const SweepArguments& arguments) {
       write_file(arguments.out / "machine.json", describe_machine());
       simulate(arguments, plan, cell, repetition, stop.token());
       if (stop.token().stop_requested()) throw Error("interrupted; the same command goes on from here");
+      require_metric(plan, arguments.out / runs.back().back());
     }
   }
   const SweepReport report = report_sweep(plan, runs, arguments.out);
   print_table(report.table);
-  fmt::print(stderr, "The results are in {}\n", (arguments.archive ? archive(arguments.out) : arguments.out).string());
+  if (arguments.archive) {
+    guard.check(archive_of(arguments.out));
+    zip_folder(fs::canonical(arguments.out), archive_of(arguments.out));
+    guard.mark(archive_of(arguments.out));
+  }
+  fmt::print(stderr, "The results are in {}\n",
+             (arguments.archive ? archive_of(arguments.out) : arguments.out).string());
   if (report.completed == 0)
     throw Error(fmt::format("every run has failed; {} says why", (arguments.out / "runs.csv").string()));
   if (report.completed < total)
@@ -147,6 +137,7 @@ void add_sweep(CLI::App& app) {
       ->type_name("DIR");
   command.add_option("--sites", arguments.sites, "In place of the file's")->type_name("COUNT|DIR");
   command.add_flag("--archive", arguments.archive, "Also write all of it as DIR.zip");
+  add_overwrite_option(command, arguments.overwrite);
   add_set_option(command, arguments.overrides);
   command.get_option("--set")->description("Change sweep.yml, as in repetitions=1; may be repeated");
   add_plugins_option(command, arguments.plugins);

@@ -76,6 +76,7 @@ SweepPlan SweepPlan::load(const std::filesystem::path& file, const std::vector<s
   const auto metric = reader.get<std::string>("metric", "test.accuracy", "what the table and the plot show");
   if (metric.find('.') == std::string::npos)
     reader.reject("metric", "\"metric\" must name a split and a metric, as in test.accuracy");
+  if (metric != "test.accuracy") plan.metric_place = root.find("metric")->where;
   plan.group = metric.substr(0, metric.find('.'));
   plan.metric = metric.substr(metric.find('.') + 1);
   const Setting* fixed = reader.take("set");

@@ -23,6 +23,8 @@ struct SweepPlan {
   /// As "test" and "accuracy".
   std::string group;
   std::string metric;
+  /// Where the file names that metric. Empty if it is the default.
+  std::string metric_place;
   std::vector<std::string> axes;
   /// The first axis changes fastest.
   std::vector<Cell> cells;

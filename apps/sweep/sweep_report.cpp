@@ -36,7 +36,7 @@ struct Outcome {
 
 Outcome read_run(const fs::path& folder, const SweepPlan& plan) {
   if (fs::exists(folder / error_file)) return {.reason = read_text(folder / error_file)};
-  const Json summary = Json::parse(read_text(folder / "summary.json"));
+  const Json summary = Json::parse(read_text(folder / "summary.json", -1));
   Outcome outcome{summary["state"], summary["reason"]};
   std::ifstream lines(folder / "rounds.jsonl");
   std::vector<double> durations;
@@ -128,6 +128,18 @@ SweepReport report_sweep(const SweepPlan& plan, const std::vector<std::vector<fs
   write_file(out / "runs.csv", by_run);
   write_file(out / "curves.svg", draw_curves(panels, plan.group + " " + plan.metric));
   return report;
+}
+
+void require_metric(const SweepPlan& plan, const fs::path& run) {
+  if (plan.metric_place.empty() || !fs::exists(run / "summary.json")) return;
+  const Json summary = Json::parse(read_text(run / "summary.json", -1));
+  std::vector<std::string> reported;
+  for (const auto& [group, metrics] : summary["metrics"].items())
+    for (const auto& [name, value] : metrics.items()) reported.push_back(fmt::format("{}.{}", group, name));
+  const std::string wanted = plan.group + "." + plan.metric;
+  if (summary["state"] == "completed" && std::ranges::count(reported, wanted) == 0)
+    throw InputError(
+        fmt::format("{}: the job reports no metric \"{}\"{}", plan.metric_place, wanted, suggest(wanted, reported)));
 }
 
 std::string describe_machine() {

@@ -20,4 +20,7 @@ SweepReport report_sweep(const SweepPlan& plan, const std::vector<std::vector<st
 /// JSON: the processor, memory and kernel, and the versions and commit that Muster was built from.
 std::string describe_machine();
 
+/// Throws InputError if the run has completed without the metric that the sweep names.
+void require_metric(const SweepPlan& plan, const std::filesystem::path& run);
+
 }  // namespace muster::cli

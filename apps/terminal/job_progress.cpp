@@ -98,6 +98,18 @@ void show(StatusLine& line, const Json& status, const Pace& pace) {
 
 }  // namespace
 
+std::vector<std::string> describe_absent(const Json& status) {
+  const Json absent = status.value("absent", Json::object());
+  std::map<std::string, std::vector<std::string>> by_reason;
+  // Why a site has left is among the warnings.
+  for (const auto& [site, reason] : absent.items())
+    if (std::ranges::count(status["warnings"], reason) == 0) by_reason[reason].push_back(site);
+  std::vector<std::string> sentences;
+  for (const auto& [reason, sites] : std::views::take(by_reason, 10))
+    sentences.push_back(fmt::format("{}: {}", list_names(sites), reason));
+  return sentences;
+}
+
 Json follow_job(Admin& admin, const std::string& job, const FollowOptions& options) {
   proto::JobRequest request = Admin::request(job);
   StatusLine line;
@@ -125,7 +137,12 @@ Json follow_job(Admin& admin, const std::string& job, const FollowOptions& optio
       fmt::print(options.rounds, "{}\n", options.json ? attempt.dump() : printable(round_line(attempt, status)));
     for (; warned < status["warnings"].size(); ++warned)
       fmt::print(stderr, "warning: {}\n", printable(status["warnings"][warned].get<std::string>()));
-    if (is_over(status) && attempts.empty()) return status;
+    if (is_over(status) && attempts.empty()) {
+      for (const std::string& sentence :
+           options.rounds != nullptr ? describe_absent(status) : std::vector<std::string>())
+        fmt::print(stderr, "the job has run without {}\n", printable(sentence));
+      return status;
+    }
     if (!is_over(status)) show(line, status, pace);
     request.set_after(request.after() + attempts.size());
     request.set_seen(status["state"].get<std::string>());

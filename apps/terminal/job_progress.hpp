@@ -28,4 +28,7 @@ void require_completed(const Json& status);
 /// As in "test loss 0.4012  test accuracy 0.8571", of a status or an attempt.
 std::string format_metrics(const Json& record);
 
+/// The sites that a job goes without, with a sentence for each reason.
+std::vector<std::string> describe_absent(const Json& status);
+
 }  // namespace muster::cli

@@ -61,10 +61,17 @@ class Boosting final : public ControllerWithParams {
     if (secure_) secure_->check(forest.sites.size());
     if (!saved) add_trees(forest, sites, {});
     const std::size_t fresh = forest.trees.size();
-    record(round, forest, add_trees(forest, sites, grow(forest, sites, params_, context.seed("boosting"))));
+    const std::vector<Result> results =
+        add_trees(forest, sites, grow(forest, sites, params_, context.seed("boosting")));
+    if (val_has_changed(round, results) && forest.best_iteration >= 0) score_best_again(round, forest, objective);
+    const bool stops = record(round, forest, results);
+    if (stops) {
+      round.finish_early();
+      round.prefer_best("val");
+    }
     context.save_state(key, forest.save());
     round.save_file("model.json", Bytes::copy_of(writer_.write(forest, fresh, objective, data, patience_.has_value())));
-    round.save_file("inference.json", Bytes::copy_of(describe_inference(forest, objective, data)));
+    round.save_file("inference.json", Bytes::copy_of(describe_inference(forest, objective, data, stops)));
   }
 
  private:
@@ -86,19 +93,41 @@ class Boosting final : public ControllerWithParams {
     return results;
   }
 
-  void record(Round& round, Forest& forest, const std::vector<Result>& results) const {
-    Metrics val;
+  /// Whether a site has said so since the last round.
+  static bool val_has_changed(Round& round, const std::vector<Result>& results) {
+    const std::string key = "boosting val";
+    std::int64_t changes = 0;
+    for (const Result& result : results) changes += static_cast<std::int64_t>(round.changes_to("val", result.site));
+    if (round.context().load_state(key).value_or(Payload{.samples = 0}).samples == changes) return false;
+    round.context().save_state(key, {.samples = changes});
+    return true;
+  }
+
+  void score_best_again(Round& round, Forest& forest, const Objective& objective) const {
+    Forest best = forest;
+    best.trees.resize((forest.best_iteration + 1) * forest.base_scores.size());
+    const std::vector<Result> results = add_trees(best, Sites(round, best, objective, secure_.has_value()), {});
+    const Metrics val = pooled(scores_of(results, "val", params_.metrics), params_.metrics);
+    if (val.empty() || std::isnan(val.at(params_.metrics.back()))) return;
+    forest.best_score = val.at(params_.metrics.back());
+    round.record_best("val", "val", val);
+  }
+
+  /// Returns whether to stop early.
+  bool record(Round& round, Forest& forest, const std::vector<Result>& results) const {
+    std::map<std::string, Metrics> by_split;
     for (const std::string split : {"train", "val", "test"}) {
       const std::vector<Result> scores = scores_of(results, split, params_.metrics);
       const Metrics metrics = pooled(scores, params_.metrics);
       round.record(split, metrics);
       round.record_sites(split, scores);
-      if (split == "val") val = metrics;
+      if (!metrics.empty()) by_split[split] = metrics;
       for (const Result& result : results)
         if (result.payload.meta.contains(too_few_in(split)))
           round.warn(fmt::format("{} sends no metrics of the split \"{}\": it has fewer rows than policy.min_count",
                                  result.site, split));
     }
+    const Metrics val = by_split["val"];
     const std::vector<Result> trained = scores_of(results, "train", params_.metrics);
     for (const Result& result : results)
       if (std::ranges::count(trained, result.site, &Result::site) == 0)
@@ -108,15 +137,17 @@ class Boosting final : public ControllerWithParams {
           "early_stopping_rounds watches the split \"val\", of which no site sends metrics; give its dataset that "
           "split or a holdout, with at least policy.min_count rows");
     const std::string& metric = params_.metrics.back();
-    if (val.empty() || std::isnan(val.at(metric))) return;
+    if (val.empty() || std::isnan(val.at(metric))) return false;
     const std::int64_t iteration = (std::ssize(forest.trees) / std::ssize(forest.base_scores)) - 1;
     if (forest.best_iteration < 0 ||
         (rises(metric) ? val.at(metric) > forest.best_score : val.at(metric) < forest.best_score)) {
       forest.best_iteration = iteration;
       forest.best_score = val.at(metric);
       round.keep_best("val", val);
+      for (const auto& [split, metrics] : by_split)
+        if (split != "val") round.record_best("val", split, metrics);
     }
-    if (patience_ && iteration - forest.best_iteration >= *patience_) round.finish_early();
+    return patience_ && iteration - forest.best_iteration >= *patience_;
   }
 
   int rounds_;

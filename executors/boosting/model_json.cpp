@@ -178,7 +178,8 @@ std::string ModelWriter::write(const Forest& forest, std::size_t fresh, const Ob
       members(learner), members(model), fmt::join(trees_, ","));
 }
 
-std::string describe_inference(const Forest& forest, const Objective& objective, const DataSpec& data) {
+std::string describe_inference(const Forest& forest, const Objective& objective, const DataSpec& data,
+                               bool stopped_early) {
   Json json{{"format", 1},
             {"model", {{"type", "boosting.model"}, {"file", "model.json"}}},
             {"data",
@@ -189,6 +190,7 @@ std::string describe_inference(const Forest& forest, const Objective& objective,
               {"standardize", false}}},
             {"best_iterations", Json::object()}};
   if (forest.best_iteration >= 0) json["best_iterations"]["val"] = forest.best_iteration;
+  if (stopped_early) json["use_best"] = "val";
   return dump(json, 2) + "\n";
 }
 

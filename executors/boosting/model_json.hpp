@@ -16,6 +16,7 @@ class ModelWriter {
 };
 
 /// inference.json, for `muster predict`.
-std::string describe_inference(const Forest& forest, const Objective& objective, const DataSpec& data);
+std::string describe_inference(const Forest& forest, const Objective& objective, const DataSpec& data,
+                               bool stopped_early);
 
 }  // namespace muster::boosting

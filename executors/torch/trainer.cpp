@@ -170,6 +170,17 @@ struct LossWindow {
   RowCount rows;
 };
 
+/// Nothing if the rows have no weights.
+std::optional<double> total_weight(const Samples& samples) {
+  if (const std::int64_t first = 0; samples.read({&first, 1}).weights.empty()) return std::nullopt;
+  double total = 0;
+  samples.stream(samples.split().decodes() ? 1 : 1024, [&](const Batch& batch, const Rows&) {
+    total = std::accumulate(batch.weights.begin(), batch.weights.end(), total);
+    return true;
+  });
+  return total;
+}
+
 class Trainer final : public Executor {
  public:
   explicit Trainer(Options& options)
@@ -205,6 +216,11 @@ class Trainer final : public Executor {
     const TorchSeed seed(context.seed("torch"));
     Payload result = torch_bridge::plainly([&] { return train(samples, data, context, abort); });
     result.samples = static_cast<std::int64_t>(samples.size());
+    if (!weighed_ && !abort.triggered()) {
+      weight_ = total_weight(samples);
+      weighed_ = true;
+    }
+    result.weight = weight_;
     return result;
   }
 
@@ -297,6 +313,9 @@ class Trainer final : public Executor {
   Names frozen_;
   double proximal_;
   std::string send_;
+  /// Of the whole split, which stays open for as long as this executor lives.
+  std::optional<double> weight_;
+  bool weighed_ = false;
 };
 
 }  // namespace

@@ -16,7 +16,9 @@ constexpr std::size_t share_values = std::size_t{4} << 20U;
 /// One site's tensor.
 struct Term {
   const Tensor* tensor;
+  /// Integer tensors are counters, and go by `samples` rather than by `weight`.
   std::int64_t samples;
+  double weight;
   bool is_difference;
   std::size_t site;
 };
@@ -55,7 +57,7 @@ class BlockAverager {
     double total = 0;
     double from_differences = 0;
     for (const Term& term : block.mean->terms) {
-      const auto weight = static_cast<double>(term.samples);
+      const double weight = term.weight;
       const auto values = readers[1].read(*term.tensor, block.first, block.count);
       add_weighted(sums_, values, weight);
       squares[term.site] += squared_distance(values, term.is_difference ? std::span<const T>() : base);
@@ -144,10 +146,9 @@ class Average : public Aggregator {
         if (found == place.end() || tensor.shape() != means[found->second].base->shape())
           throw RoundFailed(fmt::format("tensor \"{}\" of {} does not fit the model", tensor.name(), result.site));
         std::vector<Term>& terms = means[found->second].terms;
-        if (repeats)
-          terms.back().samples += payload.samples;
-        else
-          terms.push_back({&tensor, payload.samples, payload.kind == PayloadKind::weight_diff, site});
+        if (!repeats) terms.push_back({&tensor, 0, 0, payload.kind == PayloadKind::weight_diff, site});
+        terms.back().samples += payload.samples;
+        terms.back().weight += payload.weight_in_mean();
       }
     }
     for (const Mean& mean : means)
@@ -179,7 +180,10 @@ class AlphaFed final : public Average {
       return;
     }
     Options& by_name = options.section("alpha", help);
-    for (const std::string& name : by_name.keys()) alphas_[name] = by_name.required<double>(name, "its share", shares);
+    for (const std::string& name : by_name.keys()) {
+      alphas_[name] = by_name.required<double>(name, "its share", shares);
+      by_name.names_sites(name, {name});
+    }
   }
 
   bool is_personal() const override { return true; }
@@ -192,7 +196,7 @@ class AlphaFed final : public Average {
     double total = 0;
     std::map<std::string, std::vector<Tensor*>> columns;
     for (Result& one : participants) {
-      total += static_cast<double>(one.payload.samples);
+      total += one.payload.weight_in_mean();
       for (Tensor& tensor : one.payload.tensors) columns[tensor.name()].push_back(&tensor);
     }
     for (const auto& [name, tensors] : columns)
@@ -209,10 +213,10 @@ class AlphaFed final : public Average {
     std::vector<double> values(sums.size());
     for (std::size_t i = 0; i < tensors.size(); ++i) {
       tensors[i]->read(first, values);
-      add_weighted<double>(sums, values, static_cast<double>(participants[i].payload.samples));
+      add_weighted<double>(sums, values, participants[i].payload.weight_in_mean());
     }
     for (std::size_t i = 0; i < tensors.size(); ++i) {
-      const auto own = static_cast<double>(participants[i].payload.samples);
+      const double own = participants[i].payload.weight_in_mean();
       const double alpha = alphas_.contains(participants[i].site) ? alphas_.at(participants[i].site) : alpha_;
       tensors[i]->read(first, values);
       std::ranges::transform(values, sums, values.begin(), [&](double value, double sum) {
@@ -231,7 +235,7 @@ class AlphaFed final : public Average {
 void add_average(Registry& registry) {
   registry.add<AlphaFed>("alpha_fed",
                          "Gives each edge, or each site that has none, its own blend of its model and the others'.");
-  registry.add<Average>("average", "The mean of the sites' models, weighted by their sample counts.",
+  registry.add<Average>("average", "The mean of the sites' models, weighted by their rows, or by those rows' weights.",
                         {.averages_at_edges = true});
 }
 

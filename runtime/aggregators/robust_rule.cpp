@@ -78,6 +78,12 @@ std::size_t RobustRule::min_results() const {
   return least;
 }
 
+std::size_t RobustRule::bears(std::size_t sites) const {
+  const std::size_t most = (std::max<std::size_t>(sites, 1) - 1) / 2;
+  // A rule such as the median bears any minority without being told of one.
+  return f_ == 0 && !needs_.requires_f && needs_.per_f > 1 ? most : std::min(f_, most);
+}
+
 Payload RobustRule::aggregate(const Payload& model, const std::vector<Result>& results, Context& context) {
   if (results.size() < min_results())
     throw RoundFailed(

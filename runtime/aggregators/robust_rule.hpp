@@ -17,6 +17,7 @@ class RobustRule : public Aggregator {
   Payload aggregate(const Payload& model, const std::vector<Result>& results, Context& context) final;
   bool accepts_non_finite() const final { return true; }
   std::size_t min_results() const final;
+  std::size_t bears(std::size_t sites) const final;
 
  protected:
   /// The rule takes at least `per_f` * f + `more` updates.

@@ -34,6 +34,8 @@ struct PostedTask {
   Acceptance accept;
   bool collect_late = false;
   bool masked = false;
+  /// Whether the state that a site saves in it counts.
+  bool keeps_state = true;
   /// All of the message but what differs by site.
   proto::Task message;
   Blob tensors;

@@ -189,6 +189,24 @@ std::vector<SiteStatus> Roster::sites() const {
   return sites;
 }
 
+void Roster::remember(const std::string& name, Role role) {
+  const std::scoped_lock lock(mutex_);
+  remembered_[name] = role;
+}
+
+std::vector<std::string> Roster::ever_seen(Role role) const {
+  const std::scoped_lock lock(mutex_);
+  std::map<std::string, Role> all = remembered_;
+  for (const auto& [name, agent] : agents_)
+    if (!agent.identity.name.empty()) all[name] = agent.identity.role;
+  for (const auto& [name, sites] : delegations_) all[name] = Role::site;
+  std::vector<std::string> names;
+  for (const auto& [name, own] : all)
+    if (own == role) std::ranges::move(sites_of(name), std::back_inserter(names));
+  std::ranges::sort(names);
+  return names;
+}
+
 std::map<std::string, bool> Roster::available() const {
   const std::scoped_lock lock(mutex_);
   std::map<std::string, bool> available;

@@ -75,6 +75,10 @@ class Roster {
   /// Grows whenever someone comes or goes.
   std::uint64_t changes() const { return changes_; }
   std::vector<SiteStatus> sites() const;
+  /// Notes a site or an edge that connected before this process started.
+  void remember(const std::string& name, Role role);
+  /// The sites, or the edges, that have ever connected, in order of name.
+  std::vector<std::string> ever_seen(Role role) const;
   /// The agents that are online, each with whether it has room for another job.
   std::map<std::string, bool> available() const;
 
@@ -167,6 +171,7 @@ class Roster {
   mutable std::mutex mutex_;
   std::map<std::string, Agent> agents_;
   std::map<std::string, std::string> via_;
+  std::map<std::string, Role> remembered_;
   std::map<std::uint64_t, Question> questions_;
   std::condition_variable_any answered_;
   std::uint64_t next_message_;

@@ -117,8 +117,9 @@ bool SiteService::speaks_for(const std::string& edge, const std::string& agent) 
 }
 
 std::string SiteService::principal(const Identity& sender, const std::string& named) const {
-  if (sender.role != Role::edge) return sender.name;
-  if (!speaks_for(sender.name, named))
+  // In a simulation, one agent hosts many sites.
+  if (sender.role != Role::edge) return roster_.agent_of(named) == sender.name ? named : sender.name;
+  if (!speaks_for(sender.name, roster_.agent_of(named)))
     throw Refusal(HttpStatus::forbidden, fmt::format("{} cannot speak for \"{:.100}\"", sender.name, named));
   return named;
 }

@@ -13,6 +13,9 @@
 
 namespace muster {
 
+/// The longest name of a version of a site's state.
+inline constexpr std::size_t max_state_name = 64;
+
 /// One task, offered to one site.
 struct Assignment {
   std::uint64_t id = 0;

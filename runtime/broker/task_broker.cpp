@@ -150,6 +150,7 @@ std::uint64_t TaskBroker::post(Assignment assignment) {
   const auto left = attendance_.left.find(assignment.site);
   const std::string agent = assignment.agent;
   const bool contested = assignment.places != nullptr;
+  for (const Arrival& untaken : inbox_) follow_on(assignment, untaken);
   const std::uint64_t id = board_.post(std::move(assignment));
   if (board_.find(id) == nullptr) return id;
   if (left != attendance_.left.end()) {

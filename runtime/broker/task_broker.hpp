@@ -166,6 +166,8 @@ class TaskBroker {
   /// Why the result, or any of the parts of an edge's, cannot count.
   Objection objection(const std::string& agent, const proto::Result& result) const;
   void accept(proto::Result result, const Bytes& contents);
+  /// Has an assignment that is yet to be fetched start from the state that the site's earlier one has saved.
+  static void follow_on(Assignment& next, const Arrival& answered);
   void fail(std::uint64_t id, Status status, const std::string& cause);
   void arrive(std::uint64_t id, proto::Result message, Bytes tensors, std::shared_ptr<const EdgeBatch> batch = {});
   void take_leave(const std::string& agent, const std::vector<std::string>& sites, const std::string& cause);

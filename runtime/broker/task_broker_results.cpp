@@ -95,10 +95,19 @@ proto::Receipt TaskBroker::receive(const std::string& agent, proto::Result resul
   return receipt;
 }
 
+void TaskBroker::follow_on(Assignment& next, const Arrival& answered) {
+  const Assignment& first = answered.assignment;
+  if (!next.fetched && next.site == first.site && next.state == first.state && next.task->keeps_state &&
+      first.task->keeps_state && answered.message.status() == static_cast<std::uint32_t>(Status::ok) &&
+      answered.message.state().size() <= max_state_name)
+    next.state = answered.message.state();
+}
+
 void TaskBroker::arrive(std::uint64_t id, proto::Result message, Bytes tensors,
                         std::shared_ptr<const EdgeBatch> batch) {
   uploads_.erase(id);
   Arrival arrival{board_.answer(id), std::move(message), std::move(tensors), std::move(batch)};
+  for (const std::uint64_t next : board_.open_for(arrival.assignment.agent)) follow_on(*board_.find(next), arrival);
   if (arrival.assignment.origin != 0)
     relayed_.push_back(std::move(arrival));
   else

@@ -10,7 +10,9 @@ Collusion::Collusion(Options& options)
     : alie_(options.choice("type", {"attack.alie", "attack.ipm"},
                            "the honest mean plus tau deviations, or minus tau times that mean") == "attack.alie"),
       tau_(options.get("tau", alie_ ? 1.5 : 2.0, "the strength; 2 by default for attack.ipm")),
-      sites_(options.required<std::vector<std::string>>("sites", "the hostile sites, as names or globs")) {}
+      sites_(options.required<std::vector<std::string>>("sites", "the hostile sites, as names or globs")) {
+  options.names_sites("sites", sites_);
+}
 
 /// `honest` has each tensor with whether it is a difference.
 Tensor Collusion::forge(const Tensor& base, const std::vector<std::pair<const Tensor*, bool>>& honest) const {

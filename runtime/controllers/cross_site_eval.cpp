@@ -73,7 +73,11 @@ class CrossSiteEval final : public Controller {
     record_pooled(round, split_, score(global_model, round.model()));
     const Outcome models = round.broadcast({.name = model_task_, .data = round.model(), .accept = model_update()});
     models.require_ok();
-    for (const Result& own : models.results) score(own.site, apply_update(round.model(), own.payload));
+    for (const Result& own : models.results) {
+      Payload model = apply_update(round.model(), own.payload);
+      mend_variances(round.model(), model.tensors);
+      score(own.site, model);
+    }
     round.save_file("cross_site.csv", Bytes::copy_of(matrix.csv()));
   }
 

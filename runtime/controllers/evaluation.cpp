@@ -1,32 +1,18 @@
 #include "evaluation.hpp"
 
 #include <cmath>
-#include <random>
 #include <set>
 
 #include <fmt/format.h>
 
 #include <muster/text.hpp>
 
+#include "scorers.hpp"
+
 namespace muster::controllers {
 namespace {
 
 using Names = std::vector<std::string>;
-
-/// `count` of the sites at random, or more if it takes more to have one for each dataset.
-Names draw(Round& round, Names sites, std::size_t count, const std::string& split) {
-  Context& context = round.context();
-  std::ranges::shuffle(sites,
-                       std::mt19937_64(context.seed(fmt::format("evaluate {} {}", split, context.task().attempt))));
-  std::set<std::string> datasets;
-  Names drawn;
-  Names rest;
-  for (const std::string& site : sites)
-    (datasets.insert(round.dataset_of("evaluate", site)).second ? drawn : rest).push_back(site);
-  for (const std::string& site : rest)
-    if (drawn.size() < count) drawn.push_back(site);
-  return drawn;
-}
 
 /// All sites score one model, so counts of other classes than most have are garbage, which must not fail the round.
 void drop_misfits(std::vector<Result>& results, Context& context) {
@@ -117,23 +103,38 @@ Names Evaluation::with_task(Names tasks) const {
   return tasks;
 }
 
-void Evaluation::run(Round& round, const Ask& ask) const {
-  bool last = round.number() == round.context().task().rounds;
+void Evaluation::run(Round& round, const Ask& ask, const Aggregator* rule) const {
+  const bool last = round.number() == round.context().task().rounds;
+  /// Once training has stopped early, what has become of the best model by the split that it watches.
+  std::optional<Verdict> stopped;
   for (const Plan& plan : plans_) {
-    if (round.number() % plan.every != 0 && !last) continue;
-    const auto metrics = score(round, plan, ask);
-    if (!metrics || !stopping_ || plan.split != stopping_->split || !has_stalled(round.context(), *metrics) || last)
-      continue;
+    if (round.number() % plan.every != 0 && !last && !stopped) continue;
+    const auto scores = score(round, plan, ask);
+    if (!scores) continue;
+    record_pooled(round, plan.split, scores->results);
+    round.record_sites(plan.split, scores->results);
+    const Verdict verdict = choose_best(round, plan, *scores, ask, rule);
+    if (!stopping_) continue;
+    if (stopped && round.has_best_model(stopping_->split)) {
+      // That model is the one that will be used, so it is the one whose figures are wanted.
+      if (const auto of_best = stopped->is_best ? scores : score(round, plan, ask, stopping_->split))
+        round.record_best(stopping_->split, plan.split, of_best->metrics);
+    }
+    if (plan.split != stopping_->split || !has_stalled(round.context(), *scores, verdict, rule) || last) continue;
     round.context().log(LogLevel::info, fmt::format("stopping early: {} has not improved in {} evaluations", plan.split,
                                                     stopping_->patience));
     round.finish_early();
-    last = true;
+    if (round.has_best_model(plan.split)) round.prefer_best(plan.split);
+    stopped = verdict;
   }
 }
 
-std::optional<Metrics> Evaluation::score(Round& round, const Plan& plan, const Ask& ask) const {
-  Outcome outcome = ask(evaluation_task(round.model(), plan.split), [&](Names sites) {
-    return plan.sites ? draw(round, std::move(sites), *plan.sites, plan.split) : std::move(sites);
+std::optional<Evaluation::Scores> Evaluation::score(Round& round, const Plan& plan, const Ask& ask,
+                                                    const std::string& best) const {
+  Task task = evaluation_task(round.model(), plan.split);
+  task.best = best;
+  Outcome outcome = ask(std::move(task), [&](Names sites) {
+    return plan.sites ? drawn_scorers(round, plan.split, *plan.sites, std::move(sites)) : std::move(sites);
   });
   if (outcome.all_sat_out()) {
     if (stopping_ && stopping_->split == plan.split && outcome.sat_out.size() == round.sites().size())
@@ -144,31 +145,61 @@ std::optional<Metrics> Evaluation::score(Round& round, const Plan& plan, const A
   }
   outcome.require_ok();
   drop_misfits(outcome.results, round.context());
-  Metrics metrics = record_pooled(round, plan.split, outcome.results);
-  plan.best.require(metrics, plan.split);
-  round.record_sites(plan.split, outcome.results);
-
-  const double now = plan.best.score(metrics);
-  const double before = plan.best.score(round.best(plan.split).value_or(Metrics()));
-  if (now > before || (std::isnan(before) && !std::isnan(now))) {
-    round.keep_best(plan.split, metrics);
-    round.save_file("best/" + plan.split + ".csv",
-                    Bytes::copy_of(table_of(outcome.results, metrics, round.context().job().data.classes)));
-  }
-  return metrics;
+  Scores scores{pool_metrics(outcome.results), std::move(outcome.results)};
+  plan.best.require(scores.metrics, plan.split);
+  return scores;
 }
 
-bool Evaluation::has_stalled(Context& context, const Metrics& metrics) const {
-  stopping_->metric.require(metrics, stopping_->split);
+Evaluation::Verdict Evaluation::choose_best(Round& round, const Plan& plan, const Scores& now, const Ask& ask,
+                                            const Aggregator* rule) const {
+  Context& context = round.context();
+  const std::string key = "best of " + plan.split;
+  const auto saved = context.load_state(key);
+  Standing best =
+      saved ? Standing(saved->metrics) : Standing(plan.best, round.best(plan.split).value_or(Metrics()), {});
+  const auto note = [&](const Scores& scores) {
+    best = scores.by(plan.best);
+    Payload state;
+    best.save(state.metrics);
+    context.save_state(key, std::move(state));
+    round.save_file("best/" + plan.split + ".csv",
+                    Bytes::copy_of(table_of(scores.results, scores.metrics, context.job().data.classes)));
+  };
+
+  Verdict verdict;
+  if (rows_may_differ(round, plan.split, now.results) && round.has_best_model(plan.split)) {
+    if (auto again = score(round, plan, ask, plan.split); again && !again->by(plan.best).same_as(best)) {
+      round.record_best(plan.split, plan.split, again->metrics);
+      note(*again);
+      verdict.rescored = std::move(again);
+    }
+  }
+  verdict.is_best = now.by(plan.best).gain_over(best, rule).value_or(0) > 0;
+  if (verdict.is_best) {
+    round.keep_best(plan.split, now.metrics);
+    note(now);
+  }
+  return verdict;
+}
+
+bool Evaluation::has_stalled(Context& context, const Scores& now, const Verdict& verdict,
+                             const Aggregator* rule) const {
+  const Stopping& stopping = stopping_.value();
+  stopping.metric.require(now.metrics, stopping.split);
   const std::string key = fmt::format("early stopping {}", context.task().controller);
-  Payload state = context.load_state(key).value_or(Payload{.metrics = {{"reference", -HUGE_VAL}, {"stalls", 0}}});
-  double& reference = state.metrics["reference"];
-  double& stalls = state.metrics["stalls"];
-  const double now = stopping_->metric.score(metrics);
-  stalls = now > reference && now - reference >= stopping_->min_delta ? 0 : stalls + 1;
-  if (!std::isnan(now)) reference = stopping_->against_best ? std::max(reference, now) : now;
-  context.save_state(key, state);
-  return stalls >= stopping_->patience;
+  Metrics saved = context.load_state(key).value_or(Payload()).metrics;
+  double stalls = saved["stalls"];
+  Standing reference = verdict.rescored ? verdict.rescored->by(stopping.metric) : Standing(saved);
+  const Standing standing = now.by(stopping.metric);
+  // The previous model's score was on other rows, and only the best model has been scored again.
+  const auto gain = verdict.rescored && !stopping.against_best ? std::nullopt : standing.gain_over(reference, rule);
+  if (gain) stalls = *gain > 0 && *gain >= stopping.min_delta ? 0 : stalls + 1;
+  if (verdict.rescored && verdict.is_best) stalls = 0;
+  if (stopping.against_best ? gain.value_or(0) > 0 : !std::isnan(gain.value_or(0))) reference = standing;
+  Payload state{.metrics = {{"stalls", stalls}}};
+  reference.save(state.metrics);
+  context.save_state(key, std::move(state));
+  return stalls >= stopping.patience;
 }
 
 }  // namespace muster::controllers

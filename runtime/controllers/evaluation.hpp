@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "criterion.hpp"
+#include "standing.hpp"
 
 namespace muster::controllers {
 
@@ -31,7 +32,8 @@ class Evaluation {
 
   /// Scores the round's model on each split that is due, records the metrics and keeps the best models. All splits are
   /// due in the last round, also if early stopping makes it so.
-  void run(Round& round, const Ask& ask) const;
+  /// The choice of the best model bears as many hostile sites as `rule` does.
+  void run(Round& round, const Ask& ask, const Aggregator* rule = nullptr) const;
 
  private:
   struct Plan {
@@ -48,9 +50,25 @@ class Evaluation {
     bool against_best;
   };
 
-  /// Nothing if every site that is asked sits it out.
-  std::optional<Metrics> score(Round& round, const Plan& plan, const Ask& ask) const;
-  bool has_stalled(Context& context, const Metrics& metrics) const;
+  /// The sites' answers for one model on one split.
+  struct Scores {
+    Metrics metrics;
+    std::vector<Result> results;
+
+    Standing by(const Criterion& criterion) const { return {criterion, metrics, results}; }
+  };
+  /// What a split's scores have done to its best model.
+  struct Verdict {
+    bool is_best = false;
+    /// The earlier best model's scores on today's rows, if those differ from the ones that it had.
+    std::optional<Scores> rescored;
+  };
+
+  /// Scores the round's model, or with `best` the best one of that split. Nothing if every site that is asked sits it
+  /// out.
+  std::optional<Scores> score(Round& round, const Plan& plan, const Ask& ask, const std::string& best = {}) const;
+  Verdict choose_best(Round& round, const Plan& plan, const Scores& now, const Ask& ask, const Aggregator* rule) const;
+  bool has_stalled(Context& context, const Scores& now, const Verdict& verdict, const Aggregator* rule) const;
 
   /// The split that early stopping watches comes first.
   std::vector<Plan> plans_;

@@ -101,16 +101,20 @@ class FedAvg final : public Controller {
   }
 
   void run_round(Round& round) override {
-    pool_statistics(round, [&](Task task) { return rules_.ask_all(round, std::move(task)); });
+    pool_statistics(round, [&](Task task) { return rules_.ask_all(round, std::move(task)); }, aggregator_.get());
     train(round);
-    evaluation_.run(round, [&](Task task, const RoundRules::Choice& choose) {
-      if (!aggregator_->is_personal()) return rules_.ask_all(round, std::move(task), choose);
-      task.personal = true;
-      const auto split = get<std::string>(task.data.meta, "split");
-      Outcome outcome = rules_.ask_all(round, std::move(task), choose);
-      record_by_edge(round, split, outcome.results);
-      return outcome;
-    });
+    evaluation_.run(
+        round,
+        [&](Task task, const RoundRules::Choice& choose) {
+          if (!aggregator_->is_personal()) return rules_.ask_all(round, std::move(task), choose);
+          task.personal = true;
+          const auto split = get<std::string>(task.data.meta, "split");
+          const bool of_this_round = task.best.empty();
+          Outcome outcome = rules_.ask_all(round, std::move(task), choose);
+          if (of_this_round) record_by_edge(round, split, outcome.results);
+          return outcome;
+        },
+        aggregator_.get());
   }
 
  private:
@@ -148,7 +152,8 @@ class FedAvg final : public Controller {
     if (needs_only_mean()) task.at_edges = edge_rounds_ ? AtEdges::train : AtEdges::average;
     if (edge_rounds_) task.accept.min_samples = 0;
     Outcome outcome = rules_.ask_cohort(round, std::move(task));
-    std::erase_if(outcome.results, [](const Result& result) { return result.payload.samples == 0; });
+    std::erase_if(outcome.results,
+                  [](const Result& result) { return result.payload.samples == 0 || result.payload.weight == 0; });
 
     if (scaffold_) absorb_controls(round, outcome.results);
     if (collusion_) collusion_->apply(round.model(), outcome.results);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <muster/update.hpp>
+
 #include "evaluation.hpp"
 
 namespace muster::controllers {
@@ -25,11 +27,18 @@ void aggregate_personally(Round& round, Aggregator& aggregator, const std::vecto
         participants.emplace_back(Result{.site = name, .payload = aggregator.aggregate(base, own, round.context())})
             .payload;
     mean.samples = 0;
-    for (const Result& result : own) mean.samples += result.payload.samples;
+    mean.weight = 0;
+    for (const Result& result : own) {
+      mean.samples += result.payload.samples;
+      *mean.weight += result.payload.weight_in_mean();
+    }
   }
   round.aggregate(aggregator, participants);
   aggregator.personalize(participants, round.context());
-  for (Result& participant : participants) models[participant.site] = std::move(participant.payload.tensors);
+  for (Result& participant : participants) {
+    mend_variances({.tensors = models[participant.site]}, participant.payload.tensors);
+    models[participant.site] = std::move(participant.payload.tensors);
+  }
 }
 
 void record_by_edge(Round& round, const std::string& split, const std::vector<Result>& results) {

@@ -23,6 +23,47 @@ void merge(std::span<double> into, double count, double mean, double spread) {
   into[0] += count;
 }
 
+/// What one site has sent of one column.
+struct Moments {
+  std::string site;
+  double count;
+  double mean;
+  double spread;
+};
+
+/// The `rank`-th largest of the values, from 0.
+double largest(std::vector<double> values, std::size_t rank) {
+  std::ranges::sort(values, std::greater());
+  return values.at(rank);
+}
+
+/// With at most `hostile` bad sites, the one after that many is no worse than an honest one. So a site is left out if
+/// its values lie ten times as far from the sites' median as that one's, and none counts for over ten times that one's
+/// rows. Returns the sites that this has changed.
+std::vector<std::string> restrain(std::vector<Moments>& sites, std::size_t hostile) {
+  constexpr double tolerance = 10;
+  const auto of_each = [&](const auto& measure) {
+    std::vector<double> values;
+    std::ranges::transform(sites, std::back_inserter(values), measure);
+    return values;
+  };
+  const double centre = largest(of_each(&Moments::mean), sites.size() / 2);
+  const auto distance = [&](const Moments& one) {
+    return std::hypot(std::sqrt(one.spread / one.count), one.mean - centre);
+  };
+  const double furthest = tolerance * largest(of_each(distance), hostile);
+  const double most_rows = tolerance * largest(of_each(&Moments::count), hostile);
+  std::vector<std::string> changed;
+  for (Moments& one : sites) {
+    const double count = distance(one) > furthest ? 0 : std::min(one.count, most_rows);
+    if (count == one.count) continue;
+    changed.push_back(one.site);
+    one.spread *= count / one.count;
+    one.count = count;
+  }
+  return changed;
+}
+
 class Statistics final : public Executor {
  public:
   explicit Statistics(Options& options)
@@ -67,11 +108,15 @@ std::vector<HelperTask> statistics_helper(const JobInfo& job) {
                     "under data.statistics"}};
 }
 
-void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask) {
+void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask, const Aggregator* rule) {
   const std::vector<std::string> columns = round.context().job().data.numeric_columns();
   Metadata& meta = round.model().meta;
-  for (const auto& [column, given] : round.context().job().data.statistics)
+  for (const auto& [column, given] : round.context().job().data.statistics) {
     meta.insert({{mean_key(column), given.first}, {deviation_key(column), given.second}});
+    if (meta.at(mean_key(column)) != Value(given.first) || meta.at(deviation_key(column)) != Value(given.second))
+      round.warn("the column \"" + column +
+                 "\" keeps the scaling that the model was trained with, and not that of data.statistics");
+  }
   if (std::ranges::all_of(columns, [&](const std::string& column) { return meta.contains(mean_key(column)); })) return;
   const auto check = [shape = Shape{std::ssize(columns), 3}](const Payload& result) {
     const Tensor& moments = result.at(moments_name);
@@ -87,11 +132,20 @@ void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask) {
     if (meta.contains(mean_key(columns[i]))) continue;
     std::array<double, 3> pooled{};
     std::vector<std::string> silent;
+    std::vector<Moments> sent;
     for (const Result& result : outcome.results) {
       const auto own = result.payload.at(moments_name).values<double>().subspan(3 * i);
-      merge(pooled, own[0], own[1], own[2]);
-      if (own[0] == 0) silent.push_back(result.site);
+      if (own[0] > 0)
+        sent.push_back({result.site, own[0], own[1], own[2]});
+      else
+        silent.push_back(result.site);
     }
+    if (const std::size_t hostile = rule != nullptr ? rule->bears(sent.size()) : 0;
+        hostile > 0 && sent.size() > 2 * hostile)
+      if (const auto changed = restrain(sent, hostile); !changed.empty())
+        round.warn("the scaling of the column \"" + columns[i] + "\" discounts " + list_names(changed) +
+                   ", whose values or rows are far beyond the other sites'");
+    for (const Moments& own : sent) merge(pooled, own.count, own.mean, own.spread);
     if (pooled[0] == 0)
       throw SitesDeclined(
           "no site has as many values in the column \"" + columns[i] +

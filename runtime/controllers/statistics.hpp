@@ -8,6 +8,7 @@ namespace muster::controllers {
 std::vector<HelperTask> statistics_helper(const JobInfo& job);
 
 /// Puts the pooled mean and deviation of the job's numeric columns into the model's metadata, unless they are there.
-void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask);
+/// They bear as many hostile sites as `rule` does.
+void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask, const Aggregator* rule = nullptr);
 
 }  // namespace muster::controllers

@@ -146,7 +146,7 @@ class Edge final : public SiteService, public Service {
 
 void run_edge(const ServiceSetup& setup, Listener listener, const std::stop_token& stop) {
   const std::string& name = setup.kit.identity.name;
-  const File lock = File::lock(setup.workspace, "edge");
+  const File lock = File::lock(private_folder(setup.workspace), "edge");
   const Log log(name, setup.workspace / "edge.log", setup.quiet);
   const Auditor auditor(setup.workspace, log);
   setup.kit.keyring->revocations().keep_in(setup.workspace);

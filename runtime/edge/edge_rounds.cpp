@@ -77,6 +77,9 @@ class EdgeRounds final : Committer {
         head.kind = PayloadKind::weight_diff;
         proto::Result message = with_spending(assigned->site);
         *message.mutable_head() = encode_head(head);
+        message.set_local_layers(state().stored.local_layers());
+        if (const auto& changed = state().stored.changed_splits(); changed.contains(assigned->site))
+          *message.mutable_changed_splits() = changed.at(assigned->site).counts();
         message.set_state(state().members.contains(assigned->site) ? state().members.at(assigned->site)
                                                                    : assigned->state);
         arrivals.push_back({*assigned, std::move(message), tensors, batch});

@@ -101,7 +101,8 @@ class MaskingAtServer final : public ServerProtocol {
     const auto is_pending = [this](const Result& result) { return packed_.contains(result.site); };
     if (!terms_ || results.empty() || !std::ranges::all_of(results, is_pending)) return std::nullopt;
     secure::Sum sum = secure::unmask(results, *terms_, [&](Task step, const std::vector<std::string>& sites) {
-      return ask(std::move(step), sites, terms_->threshold);
+      const bool drops = step.name == secure::step::shares || step.name == secure::step::masked;
+      return ask(std::move(step), sites, terms_->threshold, drops);
     });
     const PackedList packed = std::exchange(packed_, {}).at(sum.survivors.front());
     return SharedMean{std::move(sum.survivors), std::move(sum.tensors), packed};

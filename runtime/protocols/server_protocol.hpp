@@ -47,7 +47,8 @@ struct SharedMean {
 };
 
 /// Hands one of a protocol's steps to these sites, of which `least` must answer. The results are in order of site.
-using AskStep = std::function<Outcome(Task step, const std::vector<std::string>& sites, std::size_t least)>;
+/// `drops` says that a site which fails this step is left out of the result.
+using AskStep = std::function<Outcome(Task step, const std::vector<std::string>& sites, std::size_t least, bool drops)>;
 
 /// The server's half of a result protocol, for one attempt at a round. The controller's thread calls it.
 class ServerProtocol {

@@ -10,6 +10,8 @@ Assignment AssignmentMaker::address(const std::string& site) const {
                         .committed_state = committed.members.contains(site) ? committed.members.at(site) : "",
                         .kept_states = attempt_.in_flight.late_states(site),
                         .rerun = attempt_.progress.refused.contains(site)};
+  if (const auto* best = task_.best.empty() ? nullptr : attempt_.state.best_of(task_.best))
+    assignment.kept_states.push_back(std::exchange(assignment.state, state_of(best->members(), site)));
   for (const auto& best : committed.stored.best())
     if (std::string version = state_of(best.members(), site); !version.empty())
       assignment.kept_states.push_back(std::move(version));
@@ -31,7 +33,11 @@ std::shared_ptr<const PostedTask> AssignmentMaker::encode(const std::string& sit
 
   auto posted = std::make_shared<PostedTask>(PostedTask{
       .info = info_, .data = data, .accept = task_.accept, .collect_late = task_.collect_late, .masked = task_.masked});
-  if (model != personal.end()) posted->data.tensors = model->second;
+  posted->keeps_state = task_.best.empty();
+  if (model != personal.end())
+    posted->data.tensors = task_.best.empty()
+                               ? model->second
+                               : attempt_.kept_model(best_path(task_.best, model->first)).value_or(data.tensors);
   TaskContext context(attempt_.context,
                       {.task = info_, .site = for_site_alone ? site : "", .state = &attempt_.state.components});
   if (!is_step) host.components.filter(point, chain, posted->data, context);

@@ -27,6 +27,8 @@ void AttemptJournal::offer_ended(const std::string& site) {
 void AttemptJournal::answered(const Result& result) {
   if (result.ok()) ++accepted_;
   proto::RoundRecord::Site& site = sites_[result.site];
+  site.set_trained(site.trained() ||
+                   (result.ok() && result.payload.kind != PayloadKind::metrics && result.payload.weight_in_mean() > 0));
   if (result.status == Status::sat_out) {
     if (site.status().empty()) site.set_status(to_string(result.status));
     return;
@@ -44,6 +46,7 @@ void AttemptJournal::warned(const std::string& site, const std::string& sentence
 }
 
 void AttemptJournal::fell_away(const std::string& site) {
+  sites_[site].set_trained(false);
   if (sites_[site].status() == to_string(Status::ok)) sites_[site].clear_status();
 }
 

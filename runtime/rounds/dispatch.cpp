@@ -43,7 +43,8 @@ class Broadcast final : public Dispatch {
         good + outcome().failures.size() + outcome().sat_out.size() + awaited.size() > *options_.first_come)
       forget_closed();
     if (now >= join_by_) close_window();
-    if (good + awaited.size() < needed) return end(Ending::too_few_responses);
+    if (good + awaited.size() < needed || (!options_.tolerates_errors && !outcome().failures.empty()))
+      return end(Ending::too_few_responses);
     if (awaited.empty()) return end(Ending::completed);
     if (good < needed) return;
     grace_until_ = std::min(grace_until_, now + options_.grace);
@@ -104,10 +105,12 @@ class SequentialDispatch final : public Dispatch {
   void accepted(const Result& result) override {
     if (!relays_) return;
     const PayloadKind kind = result.payload.kind;
-    if (data.kind == PayloadKind::weights && (kind == PayloadKind::weights || kind == PayloadKind::weight_diff))
-      data = apply_update(data, result.payload);
-    else
+    if (data.kind == PayloadKind::weights && (kind == PayloadKind::weights || kind == PayloadKind::weight_diff)) {
+      const Payload before = std::exchange(data, apply_update(data, result.payload));
+      mend_variances(before, data.tensors);
+    } else {
       data = result.payload;
+    }
     outcome().relayed = data;
   }
 

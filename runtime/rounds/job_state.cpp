@@ -73,17 +73,29 @@ bool JobState::add_warning(const std::string& sentence) {
   return true;
 }
 
-void JobState::keep_best(const std::string& group, const Metrics& scores) {
-  const auto old =
+proto::Checkpoint::Best* JobState::best_of(const std::string& group) {
+  const auto found =
       std::ranges::find(*stored.mutable_best(), group, [](const auto& best) { return best.group().name(); });
-  auto& best = old == stored.mutable_best()->end() ? *stored.add_best() : *old;
+  return found == stored.mutable_best()->end() ? nullptr : &*found;
+}
+
+void JobState::record_best(const std::string& group, const std::string& split, const Metrics& scores) {
+  proto::Checkpoint::Best* best = best_of(group);
+  if (best == nullptr) throw Error(fmt::format("there is no best model of \"{}\"", group));
+  google::protobuf::erase_if(*best->mutable_other_splits(),
+                             [&](const auto& other) { return split == group || other.name() == split; });
+  *(split == group ? best->mutable_group() : best->add_other_splits()) = encode_groups({{split, scores}})[0];
+}
+
+void JobState::keep_best(const std::string& group, const Metrics& scores) {
+  auto& best = best_of(group) != nullptr ? *best_of(group) : *stored.add_best();
   best.Clear();
   best.set_sequence(stored.sequence() + 1);
   *best.mutable_group() = encode_groups({{group, scores}})[0];
   for (const auto& [site, version] : members)
     if (!version.empty()) add_member(*best.mutable_members(), site, version);
   if (!model.tensors.empty()) sort_for_storage(new_models[best_path(group)] = model.tensors);
-  for (const auto& [name, own] : personal) new_models[fmt::format("best/{}/{}.safetensors", group, name)] = own;
+  for (const auto& [name, own] : personal) new_models[best_path(group, name)] = own;
 }
 
 }  // namespace muster

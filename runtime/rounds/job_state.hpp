@@ -27,6 +27,9 @@ std::string checked_group(const std::string& group);
 
 inline std::string best_path(const std::string& group) { return "best/" + group + ".safetensors"; }
 
+inline std::string best_path(const std::string& group, const std::string& participant) {
+  return best_path(group + "/" + participant);
+}
 inline std::string personal_path(const std::string& name) { return "personal/" + name + ".safetensors"; }
 
 using Leaves = google::protobuf::RepeatedPtrField<proto::Checkpoint::Leave>;
@@ -54,6 +57,10 @@ struct JobState {
 
   /// Notes the model and the sites' states, as they are now, as the best of `group`.
   void keep_best(const std::string& group, const Metrics& scores);
+  /// Null if the group has none.
+  proto::Checkpoint::Best* best_of(const std::string& group);
+  /// See Round::record_best.
+  void record_best(const std::string& group, const std::string& split, const Metrics& scores);
   /// Returns false if it has that sentence already, or too many others.
   bool add_warning(const std::string& sentence);
 };

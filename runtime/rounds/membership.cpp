@@ -27,7 +27,8 @@ Membership::Roll Membership::call_roll(const Members* committed) {
     }
   }
   const auto names = std::views::keys(members);
-  const std::string shortfall = needs_.shortfall({names.begin(), names.end()});
+  const std::vector<std::string> present(names.begin(), names.end());
+  const std::string shortfall = needs_.shortfall(present);
   // The first round waits for all who were asked, so that it does not depend on whose worker starts fastest.
   if (!preparing.empty() && (committed == nullptr || !shortfall.empty()))
     return {.waiting = "waiting for " + list_names(preparing) + " to prepare the job"};
@@ -35,12 +36,33 @@ Membership::Roll Membership::call_roll(const Members* committed) {
   if (!shortfall.empty())
     throw SitesDeclined(fmt::to_string(fmt::join(sentences_of(encode_leaves(attendance.left)), "; ")));
 
+  if (committed == nullptr)
+    if (const std::string named = needs_.at_start(attendance.left).shortfall(present); !named.empty())
+      return {.waiting = "waiting for " + named};
   std::vector<std::string> added;
   for (const std::string& site : names)
     if (announced_.emplace(site, false).second) added.push_back(site);
   if (!added.empty() && newcomers_ == Newcomers::join) run_.log().info("taking part: {}", list_names(added));
   for (const std::string& site : added) announce(Event::site_joined, site);
   return {std::move(members)};
+}
+
+std::map<std::string, std::string> Membership::absent(const Members& members, const Attendance& attendance) const {
+  constexpr std::size_t most = 1000;
+  std::map<std::string, std::string> reasons;
+  if (newcomers_ == Newcomers::stay_out) return reasons;
+  std::optional<std::map<std::string, bool>> online;
+  for (const std::string& site : roster_.ever_seen(Role::site)) {
+    if (members.contains(site) || attendance.left.contains(site)) continue;
+    if (!online) online = roster_.available();
+    const std::string agent = roster_.agent_of(site);
+    reasons[site] = !needs_.allows(site)                 ? "sites.only leaves it out"
+                    : !online->contains(agent)           ? "it was not connected"
+                    : attendance.invited.contains(agent) ? "it came too late for the round"
+                                                         : "it was busy with other jobs (max_jobs)";
+    if (reasons.size() == most) break;
+  }
+  return reasons;
 }
 
 void Membership::announce(Event event, const std::string& site) {

@@ -26,6 +26,9 @@ class Membership {
   /// `committed` is null before the first checkpoint. Throws Error if the sites that left have left the job too few
   /// sites.
   Roll call_roll(const Members* committed);
+  /// Why each of the first 1,000 sites that the server has ever seen is not among `members`, unless it has left the
+  /// job.
+  std::map<std::string, std::string> absent(const Members& members, const Attendance& attendance) const;
   /// Fires `site_lost` and `site_joined` for members that have gone or come back.
   void announce_changes();
   /// A site that the job did without until now must not be able to fail it. Leaves out those that failed in

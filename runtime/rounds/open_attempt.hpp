@@ -1,5 +1,7 @@
 #pragma once
 
+#include <muster/safetensors.hpp>
+
 #include "core/job/task_context.hpp"
 #include "protocols/server_protocol.hpp"
 #include "rounds/attempt_journal.hpp"
@@ -24,6 +26,14 @@ struct OpenAttempt {
   /// Whether the task is a step of a result protocol, which passes no filter.
   bool is_step(const std::string& task) const {
     return std::ranges::any_of(protocols, [&](const auto& protocol) { return protocol->is_step(task); });
+  }
+
+  /// The model at this path of the result folder, if it has been kept and is at hand.
+  std::optional<std::vector<Tensor>> kept_model(const std::string& path) const {
+    if (state.new_models.contains(path)) return state.new_models.at(path);
+    const auto file = std::ranges::find(state.stored.files(), path, &proto::Checkpoint::File::path);
+    if (file == state.stored.files().end() || !host.open_blob) return std::nullopt;
+    return parse_safetensors(host.open_blob(file->blob()));
   }
 
   /// See Round::warn.

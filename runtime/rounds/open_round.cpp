@@ -1,6 +1,7 @@
 #include "rounds/open_round.hpp"
 
 #include <muster/text.hpp>
+#include <muster/update.hpp>
 
 #include "core/base/file.hpp"
 #include "core/job/option_value.hpp"
@@ -40,6 +41,12 @@ OpenTask& OpenRound::start(Task task, Options options, std::unique_ptr<Dispatch>
       throw Error(
           fmt::format("the task \"{}\" is for {}, which is not in the job{}", task.name, site, suggest(site, sites_)));
   if (options.sites.empty()) options.sites = sites_;
+  if (!task.best.empty()) {
+    auto tensors = attempt_.kept_model(best_path(task.best));
+    if (!tensors)
+      throw Error(fmt::format("the task \"{}\" is for the best model of {}, and there is none", task.name, task.best));
+    task.data.tensors = std::move(*tensors);
+  }
   TaskInfo info = context_.task();
   info.name = task.name;
   info.step = static_cast<int>(tasks_.size());
@@ -53,6 +60,7 @@ OpenTask& OpenRound::start(Task task, Options options, std::unique_ptr<Dispatch>
 }
 
 OpenTask& OpenRound::start_broadcast(Task task, BroadcastOptions options) {
+  if (task.masked) masks_tolerate_errors_ = options.tolerates_errors;
   return start(std::move(task), std::move(options), Dispatch::broadcast);
 }
 OpenTask& OpenRound::start_send(Task task, SendOptions options) {
@@ -71,13 +79,15 @@ void OpenRound::unmask(Outcome& outcome, std::size_t least, std::optional<Durati
     if (sites_.size() - outcome.sat_out.size() < terms->threshold) throw SitesDeclined(reason);
     throw RoundFailed(reason);
   }
-  intake_.complete(outcome.results, [&](Task step, const std::vector<std::string>& sites, std::size_t threshold) {
-    // The masks are no reason to go on without a site, so each is waited for until it is lost.
-    return broadcast(std::move(step), {.sites = sites,
-                                       .min_responses = std::max(least, threshold),
-                                       .grace = std::chrono::days(365),
-                                       .timeout = step_timeout});
-  });
+  intake_.complete(outcome.results,
+                   [&](Task step, const std::vector<std::string>& sites, std::size_t threshold, bool drops) {
+                     // The masks are no reason to go on without a site, so each is waited for until it is lost.
+                     return broadcast(std::move(step), {.sites = sites,
+                                                        .min_responses = std::max(least, threshold),
+                                                        .grace = std::chrono::days(365),
+                                                        .timeout = step_timeout,
+                                                        .tolerates_errors = masks_tolerate_errors_ || !drops});
+                   });
 }
 
 void OpenRound::pump(Instant until) {
@@ -160,9 +170,11 @@ void OpenRound::aggregate(Aggregator& aggregator, const std::vector<Result>& res
   if (results.empty()) throw RoundFailed("there is no result to aggregate");
   host_.components.fire(Event::before_aggregation, context_);
   for (const Result& result : results)
-    contributions_[result.site] = {
-        .samples = result.payload.samples, .metrics = result.payload.metrics, .withheld = result.payload.withheld};
-  Metadata meta = state_.model.meta;
+    contributions_[result.site] = {.samples = result.payload.samples,
+                                   .metrics = result.payload.metrics,
+                                   .withheld = result.payload.withheld,
+                                   .weight = result.payload.weight};
+  Payload before = state_.model;
   if (std::ranges::is_sorted(results, {}, &Result::site)) {
     state_.model = aggregator.aggregate(state_.model, results, context_);
   } else {
@@ -170,7 +182,9 @@ void OpenRound::aggregate(Aggregator& aggregator, const std::vector<Result>& res
     std::ranges::stable_sort(sorted, {}, &Result::site);
     state_.model = aggregator.aggregate(state_.model, sorted, context_);
   }
-  state_.model.meta.merge(meta);
+  state_.model.meta.merge(before.meta);
+  if (mend_variances(before, state_.model.tensors))
+    warn("some of BatchNorm's variances came out negative, as noise can make them, and have kept their earlier values");
   context_.fire_with(Event::after_aggregation, state_.model);
 }
 
@@ -199,11 +213,43 @@ std::optional<Metrics> OpenRound::best(const std::string& group) const {
   return std::nullopt;
 }
 
+void OpenRound::record_best(const std::string& group, const std::string& split, const Metrics& metrics) {
+  state_.record_best(group, checked_group(split), bounded(metrics));
+}
+
+void OpenRound::prefer_best(const std::string& group) {
+  state_.stored.set_preferred_best(checked_group(group));
+  state_.stored.clear_preferred_over();
+}
+
+std::size_t OpenRound::changes_to(const std::string& split, const std::string& site) const {
+  const auto& all = state_.stored.changed_splits();
+  return all.contains(site) && all.at(site).counts().contains(split) ? all.at(site).counts().at(split) : 0;
+}
+
 void OpenRound::save_file(const std::string& path, Bytes contents) {
   const std::string normal = path_inside("", path).lexically_normal();
-  if (matches_any({".", "*/", "model.safetensors", "rounds.jsonl", "summary.json", "privacy.json", "job.yml", "logs",
-                   "logs/*", "history", "history/*", "tensorboard", "tensorboard/*", "edges", "edges/*", "personal",
-                   "personal/*", "best", "best/*.safetensors"},
+  if (matches_any({".",
+                   "*/",
+                   "model.safetensors",
+                   "rounds.jsonl",
+                   "summary.json",
+                   "privacy.json",
+                   "job.yml",
+                   "logs",
+                   "logs/*",
+                   "history",
+                   "history/*",
+                   "tensorboard",
+                   "tensorboard/*",
+                   "edges",
+                   "edges/*",
+                   "personal",
+                   "personal/*",
+                   "sites",
+                   "sites/*",
+                   "best",
+                   "best/*.safetensors"},
                   normal) ||
       (normal == "inference.json" && host_.spec.model))
     throw Error(fmt::format("a controller cannot save \"{}\": the result folder needs that name", path));

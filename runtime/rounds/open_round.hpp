@@ -40,6 +40,12 @@ class OpenRound final : public Round {
   void record_sites(const std::string& group, const std::vector<Result>& results) override;
   void keep_best(const std::string& group, const Metrics& metrics) override;
   std::optional<Metrics> best(const std::string& group) const override;
+  bool has_best_model(const std::string& group) const override {
+    return attempt_.kept_model(best_path(group)).has_value();
+  }
+  void record_best(const std::string& group, const std::string& split, const Metrics& metrics) override;
+  void prefer_best(const std::string& group) override;
+  std::size_t changes_to(const std::string& split, const std::string& site) const override;
   void save_file(const std::string& path, Bytes contents) override;
   void warn(const std::string& sentence) override { attempt_.warn(sentence); }
   void finish_early() override { finishes_early_ = true; }
@@ -69,6 +75,8 @@ class OpenRound final : public Round {
   Instant last_look_;
   std::optional<Instant> held_up_since_;
   bool finishes_early_ = false;
+  /// Of the latest masked task. It holds for the steps that unmask it too.
+  bool masks_tolerate_errors_ = true;
 };
 
 }  // namespace muster

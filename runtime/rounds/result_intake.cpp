@@ -19,6 +19,8 @@ Result ResultIntake::admit(const Arrival& arrival, TaskContext& context) {
   const Assignment& assignment = arrival.assignment;
   const std::string label = describe(assignment.task->info);
   Result result{.site = assignment.site, .status = static_cast<Status>(message.status()), .cause = message.cause()};
+  if (message.changed_by_upgrade() && attempt_.host.predates)
+    throw SitesDeclined(fmt::format("{} cannot go on: {}", assignment.site, message.cause()));
   Status step = Status::refused;
   try {
     if (message.status() > static_cast<std::uint32_t>(Status::sat_out)) throw Error("its status is unknown");
@@ -40,12 +42,28 @@ Result ResultIntake::admit(const Arrival& arrival, TaskContext& context) {
     attempt_.host.components.log().warning("{}", describe_failure(result, label));
   if (!message.note().empty()) warn(result.site, message.note());
   attempt_.journal.answered(result);
-
-  // Of two tasks open at a site at once, one that saved nothing must not undo what the other saved.
-  const auto member = attempt_.state.members.find(assignment.site);
-  if (result.ok() && message.state() != assignment.state && member != attempt_.state.members.end())
-    member->second = message.state();
+  if (result.ok()) note_data(result.site, message);
+  if (result.ok() && saves_state(arrival)) attempt_.state.members.at(assignment.site) = message.state();
   return result;
+}
+
+bool ResultIntake::saves_state(const Arrival& arrival) const {
+  const Assignment& assignment = arrival.assignment;
+  return assignment.task->keeps_state && arrival.message.state() != assignment.state &&
+         attempt_.state.members.contains(assignment.site);
+}
+
+void ResultIntake::note_data(const std::string& site, const proto::Result& message) {
+  constexpr std::size_t most_splits = 16;
+  if (message.local_layers()) attempt_.state.stored.set_local_layers(true);
+  // Protobuf's maps have another order in each process, and the warnings should not.
+  for (const auto& [split, count] :
+       std::map<std::string, std::uint32_t>(message.changed_splits().begin(), message.changed_splits().end())) {
+    auto& known = *(*attempt_.state.stored.mutable_changed_splits())[site].mutable_counts();
+    if (!valid_name(split) || (!known.contains(split) && known.size() == most_splits)) continue;
+    if (std::exchange(known[split], count) != count)
+      warn(site, fmt::format("has other rows in its split \"{}\" than in earlier rounds", split));
+  }
 }
 
 void ResultIntake::warn(const std::string& site, const std::string& predicate) {
@@ -77,7 +95,15 @@ IncomingResult ResultIntake::decode(const Arrival& arrival) {
 
 Payload ResultIntake::examine(const Arrival& arrival, TaskContext& context, Status& step) {
   const PostedTask& task = *arrival.assignment.task;
-  if (arrival.message.state().size() > 64) throw Error("its state version is malformed");
+  if (arrival.message.state().size() > max_state_name) throw Error("its state version is malformed");
+  // The broker has a site's tasks follow on from each other. An edge can have got both before the first is answered.
+  if (saves_state(arrival))
+    if (const std::string& held = attempt_.state.members.at(arrival.assignment.site);
+        held != arrival.assignment.state && held != arrival.message.state())
+      throw Error(
+          "it saved state, and so has another task that was open at the site at the same time. Keeping this one's "
+          "would "
+          "lose the other's, so the controller must wait for one before it starts the next");
   IncomingResult incoming = decode(arrival);
 
   step = Status::task_result_filter_error;

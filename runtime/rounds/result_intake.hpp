@@ -20,6 +20,10 @@ class ResultIntake {
  private:
   /// Notes, in the round's record and the job's status, what the site has held back.
   void warn(const std::string& site, const std::string& predicate);
+  /// Whether the answer names a new version of the site's state, which counts if the answer does.
+  bool saves_state(const Arrival& arrival) const;
+  /// Notes what the site says of its splits and its local layers.
+  void note_data(const std::string& site, const proto::Result& message);
   /// Throws, with `step` set to the status that the failure gets.
   Payload examine(const Arrival& arrival, TaskContext& context, Status& step);
   IncomingResult decode(const Arrival& arrival);

@@ -33,6 +33,12 @@ struct RoundHost {
   std::function<std::string()> hold = [] { return std::string(); };
   /// At an edge, by site: versions of its state that the server above may still go back to.
   std::map<std::string, std::vector<std::string>> kept_states;
+  /// Opens a file of a committed checkpoint. Empty where there is no store.
+  std::function<Bytes(const proto::BlobRef&)> open_blob;
+  /// Called once the job has its sites. It throws if the job names one that does not exist, and returns warnings.
+  std::function<std::vector<std::string>()> check_names = [] { return std::vector<std::string>(); };
+  /// Whether the job was submitted to an earlier release.
+  bool predates = false;
 };
 
 /// How far a job has come. It outlasts the loop, which is made anew with the components at each retune.

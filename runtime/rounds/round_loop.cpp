@@ -118,7 +118,9 @@ void RoundLoop::commit(Attempt& attempt, const RoundPolicy& policy) {
   position.set_controller(record.controller() + (attempt.finishes_early ? 1 : 0));
   position.set_round(attempt.finishes_early ? 0 : record.round());
   position.set_skipped(record.ok() ? 0 : position.skipped() + 1);
-  *position.mutable_leaves() = encode_leaves(host_.broker.attendance().left);
+  const Attendance attendance = host_.broker.attendance();
+  *position.mutable_leaves() = encode_leaves(attendance.left);
+  *position.mutable_absent() = encode_leaves(membership_.absent(attempt.next.members, attendance));
   committer_.commit(attempt, policy);
   progress_.committed = std::move(attempt.next);
   progress_.refused.clear();

@@ -15,10 +15,9 @@ DType word_for(DType dtype, const SecureAggregation& terms) {
 /// room for each site's rounding.
 double factor_of(const std::string& tensor, const Cohort& cohort, std::size_t place) {
   double total = 0;
-  for (const proto::Advert& advert : cohort.adverts) total += static_cast<double>(advert.samples());
-  const double share = tensor.starts_with(control_prefix)
-                           ? 1 / static_cast<double>(cohort.adverts.size())
-                           : static_cast<double>(cohort.adverts[place].samples()) / std::max(total, 1.0);
+  for (const proto::Advert& advert : cohort.adverts) total += advert.weight();
+  const double share = tensor.starts_with(control_prefix) ? 1 / static_cast<double>(cohort.adverts.size())
+                                                          : cohort.adverts[place].weight() / (total > 0 ? total : 1);
   return share * (cohort.terms.bits == 32 ? 0x1p31 - SecureAggregation::max_sites : 0x1p62) / cohort.terms.range;
 }
 

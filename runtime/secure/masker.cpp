@@ -34,6 +34,7 @@ Masker::Masker(Setup setup, Payload result) : setup_(std::move(setup)), result_(
   advert.set_site(setup_.site);
   advert.set_subject(subject);
   advert.set_samples(result_.samples);
+  advert.set_weight(result_.weight_in_mean());
   advert.set_cipher_key(cipher_keys_.public_key());
   advert.set_mask_key(mask_keys_.public_key());
   advert_.set_advert(advert.SerializeAsString());
@@ -101,7 +102,7 @@ proto::BySite Masker::share(const proto::Adverts& adverts) {
     if (signer.role != Role::site || (signer.name != peer && !setup_.shared_certificates))
       throw Error(fmt::format("the keys of {} are signed by {}", peer, signer.name));
     // An update that stands for no samples weighs nothing in the sum, and so hides nothing.
-    const bool weighs = result_.kind == PayloadKind::custom || cohort.adverts[place].samples() > 0;
+    const bool weighs = result_.kind == PayloadKind::custom || cohort.adverts[place].weight() > 0;
     if (peer == setup_.site || ((!setup_.counts || setup_.counts(peer, signer)) && weighs)) counted_.insert(peer);
     certificates_.push_back(one.certificate());
     if (peer == setup_.site)

@@ -1,5 +1,7 @@
 #include "secure/protocol.hpp"
 
+#include <cmath>
+
 #include <fmt/format.h>
 
 #include "core/base/digest.hpp"
@@ -16,6 +18,7 @@ Cohort::Cohort(const proto::Adverts& signed_adverts, const SecureAggregation& ag
   for (const proto::SignedAdvert& one : signed_adverts.adverts()) {
     proto::Advert advert;
     if (!advert.ParseFromString(one.advert()) || advert.samples() < 0 || advert.samples() >> 48 != 0 ||
+        !std::isfinite(advert.weight()) || advert.weight() < 0 ||
         (!adverts.empty() && adverts.back().site() >= advert.site()))
       throw Error("the list of adverts is malformed");
     if (!adverts.empty() && advert.subject() != adverts.front().subject())

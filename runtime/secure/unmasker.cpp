@@ -26,7 +26,7 @@ proto::Adverts adverts_of(const std::vector<Result>& advertised) {
     proto::Advert advert;
     const auto& sent = *adverts.add_adverts() = unwrap<proto::SignedAdvert>(result.payload);
     if (!advert.ParseFromString(sent.advert()) || advert.site() != result.site ||
-        advert.samples() != result.payload.samples)
+        advert.samples() != result.payload.samples || advert.weight() != result.payload.weight_in_mean())
       throw Error(result.site + " sent an advert that is not its result's");
   }
   return adverts;

@@ -76,6 +76,21 @@ void SiteConfig::check_origin(const Identity& signer, const JobCode& job_code) c
     throw PolicyRefusal(objection);
 }
 
+const ComponentEntry& SiteConfig::dataset(const std::string& name) const {
+  const auto entry = std::ranges::find(own.datasets, name, &ComponentEntry::id);
+  if (entry != own.datasets.end()) return *entry;
+  const auto names = std::views::transform(own.datasets, &ComponentEntry::id);
+  throw InputError(fmt::format("{} has no dataset \"{}\"{}", root->where.substr(0, root->where.rfind(':')), name,
+                               suggest(name, {names.begin(), names.end()})));
+}
+
+Setting SiteConfig::reading_of(const std::string& name) const {
+  Setting entry = *dataset(name).setting;
+  entry.items.remove_if(
+      [](const Setting& option) { return matches_any({"train", "val", "test", "holdout"}, option.key); });
+  return entry;
+}
+
 HostSetup SiteConfig::host_for(const JobSpec& job, const std::string& id, const std::string& site) const {
   HostSetup setup{.job = job.info(id),
                   .seed = job.seed,

@@ -34,6 +34,10 @@ struct SiteConfig {
   /// The job's site components together with the site's own, whose filters sit nearest the wire, and with the
   /// datasets that the policy allows. They point into this object.
   SideSpec around(SideSpec job) const;
+  /// The entry of one of its datasets. Throws InputError, with the nearest spelling, if there is none.
+  const ComponentEntry& dataset(const std::string& name) const;
+  /// That entry without its splits and its holdout, which leaves the options that say how its files are written.
+  Setting reading_of(const std::string& name) const;
   /// The run of the job with this id at `site`. It points into this object and into `job`.
   HostSetup host_for(const JobSpec& job, const std::string& id, const std::string& site) const;
   /// Throws PolicyRefusal unless the site takes a job from this signer, with this code.

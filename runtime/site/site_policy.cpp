@@ -86,7 +86,7 @@ void SitePolicy::check_job(const JobSpec& job, const std::string& site) const {
       require(components, entry.type(), "the type", "components");
       if (entry.setting->find("dataset") != nullptr) check_dataset(entry.dataset());
       for (const std::string& task : entry.tasks)
-        if (entry.kind == ComponentKind::executor && task.find_first_of("*?[") == std::string::npos) check_task(task);
+        if (entry.kind == ComponentKind::executor && !is_glob(task)) check_task(task);
     }
   }
 }

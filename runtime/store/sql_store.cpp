@@ -26,11 +26,13 @@ class SqlStore final : public Store {
  public:
   SqlStore(std::unique_ptr<Sql> sql, Epoch epoch) : sql_(std::move(sql)), epoch_(std::move(epoch)) {}
 
-  void add_job(const proto::JobRecord& job, const proto::Checkpoint* start) override {
+  void add_job(const proto::JobRecord& job, const Start* start) override {
     write([&] {
       run("INSERT INTO jobs VALUES ((SELECT coalesce(max(position), 0) + 1 FROM jobs), $1, $2, $3)",
           {job.id(), ended(job), bytes_of(job)});
-      if (start != nullptr) run(add_checkpoint_sql, {job.id(), start->sequence(), bytes_of(*start)});
+      if (start == nullptr) return;
+      run(add_checkpoint_sql, {job.id(), start->checkpoint.sequence(), bytes_of(start->checkpoint)});
+      for (const proto::RoundRecord& attempt : start->attempts) add_attempt(job.id(), attempt);
     });
   }
 

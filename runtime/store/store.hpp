@@ -20,8 +20,12 @@ class Store {
  public:
   virtual ~Store() = default;
 
-  /// `start` is the checkpoint of a job that goes on from another.
-  virtual void add_job(const proto::JobRecord& job, const proto::Checkpoint* start) = 0;
+  /// Where a job goes on from another: the checkpoint, and the attempts that led to it.
+  struct Start {
+    proto::Checkpoint checkpoint;
+    std::vector<proto::RoundRecord> attempts;
+  };
+  virtual void add_job(const proto::JobRecord& job, const Start* start) = 0;
   /// Throws if the stored job is in a final state.
   virtual void update_job(const proto::JobRecord& job) = 0;
   virtual void delete_job(const std::string& job) = 0;

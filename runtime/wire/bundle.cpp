@@ -7,6 +7,7 @@
 #include "core/base/digest.hpp"
 #include "core/base/file.hpp"
 #include "core/job/retune.hpp"
+#include "wire/job_files.hpp"
 #include "wire/keyring.hpp"
 
 namespace muster {
@@ -16,9 +17,8 @@ namespace fs = std::filesystem;
 
 constexpr unsigned manifest_format = 1;
 constexpr std::size_t id_length = 12;
-constexpr std::size_t max_files = 10'000;
+
 constexpr int max_retunes = 1000;
-constexpr std::size_t max_bytes = std::size_t{64} << 30U;
 
 // What a signature is for comes before the signed bytes, so that it can stand for nothing else.
 constexpr const char* for_job = "muster job\n";
@@ -53,61 +53,12 @@ void apply_retune(OpenedBundle& opened, const proto::Bundle& signed_retune) {
   }
 }
 
-/// Counts files as they come, so that a folder past a limit is refused before it is read.
-class Limits {
- public:
-  void add(std::size_t size) {
-    if (++files_ > max_files) throw InputError(fmt::format("a job can have at most {} files", max_files));
-    if (size > max_bytes - bytes_) throw InputError(fmt::format("a job can have at most {} GiB", max_bytes >> 30U));
-    bytes_ += size;
-  }
-
- private:
-  std::size_t files_ = 0;
-  std::size_t bytes_ = 0;
-};
-
-/// A build folder, a result folder, or a sweep's folder or archive, which users leave inside their job's.
-bool is_output(fs::path folder) {
-  if (folder.extension() == ".zip") return fs::exists(folder.replace_extension() / "sweep.json");
-  return fs::exists(folder / "CMakeCache.txt") || fs::exists(folder / "sweep.json") ||
-         (fs::exists(folder / "rounds.jsonl") && fs::exists(folder / "summary.json"));
-}
-
 bool is_code(const fs::path& path) {
   const fs::path top = *path.begin();
   return top == "plugins" || top == "scripts" || matches_any({".so", ".py", ".pyc", ".pt"}, path.extension());
 }
 
 }  // namespace
-
-FileSet read_job_folder(const fs::path& folder) {
-  if (!fs::exists(folder)) throw InputError("there is no folder " + folder.string());
-  if (!fs::is_directory(folder)) throw InputError(folder.string() + " is a file; give the folder that holds job.yml");
-  if (!fs::is_regular_file(folder / "job.yml"))
-    throw InputError(fmt::format("{} is not a job folder: it has no job.yml", folder.string()));
-  std::vector<fs::path> paths;
-  Limits limits;
-  for (auto entry = fs::recursive_directory_iterator(folder); entry != fs::recursive_directory_iterator(); ++entry) {
-    const std::string name = entry->path().filename();
-    if (name.starts_with('.') || name == "__pycache__" || is_output(entry->path())) {
-      entry.disable_recursion_pending();
-    } else if (entry->is_symlink() || !(entry->is_regular_file() || entry->is_directory())) {
-      throw InputError(fmt::format("{} is a link or a special file; a job folder can hold only files and folders",
-                                   entry->path().string()));
-    } else if (entry->is_regular_file()) {
-      limits.add(entry->file_size());
-      paths.push_back(entry->path());
-    }
-  }
-  std::ranges::sort(paths);
-  FileSet files;
-  for (const fs::path& path : paths) {
-    const Bytes bytes = unopened_file_bytes(path);
-    files.add(path.lexically_relative(folder), bytes, sha256(bytes));
-  }
-  return files;
-}
 
 JobCode code_in(const proto::FileList& files) {
   JobCode code;
@@ -162,7 +113,7 @@ OpenedBundle read_bundle(const proto::Bundle& bundle) {
                                  manifest_format));
   if (bundle.retunes_size() > max_retunes)
     throw InputError(fmt::format("a job can have at most {} retunes", max_retunes));
-  Limits limits;
+  JobLimits limits;
   for (const proto::FileEntry& file : manifest.contents().files()) {
     limits.add(file.size());
     // Only one spelling of a path is allowed, or "./plugins/x" would pass for something other than code.

@@ -14,9 +14,6 @@
 
 namespace muster {
 
-/// The files of a job folder, but for hidden ones, build folders and result folders, with their digests. Throws
-/// InputError past the limits.
-FileSet read_job_folder(const std::filesystem::path& folder);
 /// Code can load or run any file beside it, so with any code all files count but job.yml and safetensors.
 JobCode code_in(const proto::FileList& files);
 

@@ -23,7 +23,7 @@ EVERYDAY = {
 OTHER_MEANINGS = {
     "runtime/core/learning/data_spec.cpp": {"statistics": "a key of job.yml"},
     "runtime/server/results/result_folder.cpp": {"file": "a model's key", "statistics": "a key of inference.json"},
-    "runtime/site/site_config.cpp": {"python": "a key of site.yml"},
+    "runtime/site/site_config.cpp": {"python": "a key of site.yml", "train": "a split"},
     "runtime/site/site_policy.cpp": {"masks": "those of secure aggregation"},
     "apps/commands/aggregate_command.cpp": {"files": "an argument"},
     "apps/commands/cert_commands.cpp": {"file": "a key of its JSON"},
@@ -40,10 +40,8 @@ USERS = {
     "apps/commands/aggregate_command.cpp": {"average"},
     "provisioning/provision.cpp": {"idx"},
     "apps/commands/components_command.cpp": {"fedavg"},
-    "apps/commands/predict_command.cpp": {
-        *("cifar10", "csv", "idx", "images", "libsvm", "npy", "parquet", "safetensors", "statistics"),
-        "torch.",
-    },
+    "apps/predict/input_entry.cpp": {"cifar10", "csv", "idx", "images", "libsvm", "npy", "parquet", "safetensors"},
+    "apps/predict/trained_model.cpp": {"statistics", "torch."},
     "apps/commands/site_check_command.cpp": {"files", "torch.", "train"},
     "apps/demo/fashion_mnist.cpp": {"files", "idx", "images", "train"},
 }

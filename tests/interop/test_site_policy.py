@@ -48,7 +48,7 @@ def test_saved_state_counts_as_reading_the_dataset_that_made_it(study):
     first = study.complete(linear_job(filters=[LOCAL_WEIGHTS, NOISE]))
     assert first.state == "completed"
     laundering = {**TWO_ROUNDS, "site.executors": [{"tasks": "train", "type": "shift", "add": 0}]}
-    elsewhere = {**LOCAL_WEIGHTS, "tasks": "other"}
+    elsewhere = {**LOCAL_WEIGHTS, "sites": "other-*"}
 
     bare = study.go_on(first.id, {**laundering, "site.task_result_filters": [elsewhere]})
     assert not bare.model()["0.weight"].any()
@@ -92,7 +92,7 @@ def test_a_looser_policy_or_another_rate_keeps_the_saved_state(study):
         ([{"tasks": "train", "type": "shift", "add": 0, "sites": ["site-2", "site-3"]}, TRAINER], []),
         ([{**TRAINER, "optimizer": {"type": "sgd", "lr": 1e-30}, "sites": "site-[23]"}, TRAINER], []),
         ([TRAINER], [{"type": "clip", "norm": 1e-9, "sites": ["site-2", "site-3"]}]),
-        ([TRAINER], [{"type": "attack.corrupt_input", "factor": 0, "tasks": "other", "sites": "site-[23]"}]),
+        ([TRAINER], [{"type": "attack.corrupt_input", "factor": 0, "sites": "site-[23]"}]),
     ],
 )
 def test_a_site_that_requires_masks_refuses_peers_that_do_other_work(four, executors, filters):
@@ -230,15 +230,15 @@ def test_a_retune_needs_a_signer_whom_the_site_takes_jobs_from(study):
 @pytest.mark.parametrize("file", ["init.pth", "model.pkl", "run.sh"])
 def test_with_code_every_file_counts_but_the_job_and_safetensors(study, file):
     def code_of(files, job=None):
-        folder = study.job_folder(job or script_job(), {"scripts/train.py": "pass", **files})
+        folder = study.job_folder(job or script_job(include=file), {"scripts/train.py": "pass", **files})
         return json.loads(study.admin("job", "check", folder, "--json"))["code"]
 
     approved = code_of({file: "one"})
     assert code_of({file: "two"})["digest"] != approved["digest"]
     assert approved["files"] == sorted([file, "scripts/train.py"])
-    assert code_of({file: "one", "other.safetensors": "x"}, script_job(seed=2)) == approved
+    assert code_of({file: "one", "other.safetensors": "x"}, script_job(seed=2, include=[file, "other.safetensors"])) == approved
     assert (
-        json.loads(study.admin("job", "check", study.job_folder(shift_job(), {file: "one"}), "--json"))["code"]["files"]
+        json.loads(study.admin("job", "check", study.job_folder(shift_job(include=file), {file: "one"}), "--json"))["code"]["files"]
         == []
     )
 

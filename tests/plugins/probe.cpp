@@ -153,6 +153,7 @@ class Digit final : public Filter {
   explicit Digit(Options& options) : digit_(options.required<float>("digit", "what is appended")) {}
 
   Payload process(Payload payload, Context& /*context*/) override {
+    if (payload.kind == PayloadKind::metrics) return payload;
     for (float& value : payload.tensors.at(0).mutable_values<float>()) value = (value * 10) + digit_;
     return payload;
   }

@@ -21,7 +21,7 @@ void cancel_once_running(Round& round, OpenTask& task) {
 class Scene final : public Controller {
  public:
   explicit Scene(Options& options)
-      : scene_(options.choice("scene", {"callbacks", "together", "late", "ask", "fatal", "throw", "hang"},
+      : scene_(options.choice("scene", {"callbacks", "together", "twice", "late", "ask", "fatal", "throw", "hang"},
                               "what to play")) {}
 
   int rounds() const override { return 5; }
@@ -29,6 +29,7 @@ class Scene final : public Controller {
   void run_round(Round& round) override {
     if (scene_ == "callbacks") callbacks(round);
     if (scene_ == "together") together(round);
+    if (scene_ == "twice") twice(round);
     if (scene_ == "late") late(round);
     if (scene_ == "ask") ask(round);
     if (scene_ == "throw") throw_in_callback(round);
@@ -72,6 +73,14 @@ class Scene final : public Controller {
     note("any gave " + std::to_string(round.send({.name = "train", .data = round.model()}).results.size()));
     note(round.broadcast({.name = "slow", .data = round.model()}, {.timeout = Duration(50)}).reason);
     note("then " + std::to_string(round.broadcast({.name = "train", .data = round.model()}).results.size()));
+  }
+
+  void twice(Round& round) {
+    OpenTask& first = round.start_send({.name = "train", .data = round.model()}, {});
+    OpenTask& second = round.start_send({.name = "train", .data = round.model()}, {});
+    note(show(first.wait().results.at(0)));
+    note(second.wait().reason);
+    note(show(round.send({.name = "train", .data = round.model()}).results.at(0)));
   }
 
   void late(Round& round) {

@@ -181,7 +181,7 @@ TEST_CASE("a site refuses a job whose files were changed on the server's disk") 
   federation.start("site-1");
   const std::filesystem::path job = federation.job(simple_job("type: shift, delay: 1h", 1));
   write_file(job / "notes.txt", std::string(100'000, 'a'));
-  const std::string id = federation.submit(job);
+  const std::string id = federation.submit(job, {"include=notes.txt"});
   federation.await_running(id, 1);
   const auto stored =
       std::filesystem::directory_iterator(federation.kit("server") / "workspace/jobs" / id / "submission")->path();

@@ -52,7 +52,7 @@ struct Everything : Federation {
              .via = {{"edge-1", ""}, {"site-1", "edge-1"}, {"site-2", "edge-1"}},
              .servers = 2}) {
     std::string rows = "x,y\n";
-    for (int x = 0; x < 50; ++x) rows += fmt::format("{},{}\n", x, x * x % 17);
+    for (int x = 0; x < 50; ++x) rows += fmt::format("{}.5,{}\n", x, x * x % 17);
     write_file(kit("rows.csv"), rows);
     write_file(base / "add.py", std::string(R"(import muster.client as flare
 flare.init()

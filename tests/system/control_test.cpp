@@ -131,7 +131,11 @@ TEST_CASE("a clone goes on from a round of a job that has ended, from the last w
     return values_of(federation.download(ran.out.substr(0, 12)).model().at("t0")).front();
   };
   CHECK(go_on("last") == 1 + 2 + 3 + 4 + 5 + 6);
-  CHECK(go_on("3") == (1 + 2 + 3) + (1 + 2 + 3));
+  CHECK_HAS(federation.admin({"job", "clone", id, "--from-round", "3"}).err, "had saved state in round 3");
+  const std::string stateless = federation.run_job(simple_job("type: shift", 2, 4)).summary["id"];
+  const Ran earlier =
+      federation.admin({"job", "clone", stateless, "--from-round", "3", "--wait", "--set", "site.executors.0.add=10"});
+  CHECK(values_of(federation.download(earlier.out.substr(0, 12)).model().at("t0")).front() == 3 + 10);
   CHECK_HAS(federation.admin({"job", "clone", id, "--from-round", "1"}).err, "is not kept; it has 2, 3, 4");
 }
 

@@ -68,8 +68,9 @@ TEST_CASE("filters run at all four points, with a site's own nearest the wire") 
                                       "task_result_filters: [{type: probe.digit, digit: 5}]}"});
   const Results results = federation.run_job(
       simple_job("type: shift, add: 0", 1),
-      {"server.task_data_filters=[{type: probe.digit, digit: 1}, {type: probe.digit, digit: 9, sites: [site-2]}]",
+      {"server.task_data_filters=[{type: probe.digit, digit: 1}, {type: probe.digit, digit: 9, sites: [other-*]}]",
        "site.task_data_filters=[{type: probe.digit, digit: 3}, {type: probe.digit, digit: 9, tasks: [evaluate]}]",
+       "server.controllers.0.evaluate={test: {}}", "site.executors.1={tasks: evaluate, type: probe.scores, losses: 1}",
        "site.task_result_filters=[{type: probe.digit, digit: 4}]",
        "server.task_result_filters=[{type: probe.digit, digit: 6}]"});
   CHECK(values_of(results.model().at("t0")) == Numbers(4, 123456));
@@ -162,7 +163,7 @@ TEST_CASE("a job that waits for sites says which, and starts when they come") {
       federation.submit(federation.job(simple_job("type: shift", 1)), {"sites.required=[site-2]"});
   const std::string counted = federation.submit(federation.job(simple_job("type: shift", 2)));
   CHECK(federation.status(named)["state"] == "queued");
-  CHECK(federation.status(named)["reason"] == "waiting for site-2");
+  CHECK_HAS(federation.status(named)["reason"], "waiting for site-2; \"site-2\" has never been seen");
   CHECK(federation.status(counted)["reason"] == "waiting for 1 more site (needs 2, has site-1)");
   CHECK_FALSE(exists(federation.download(named).folder / "model.safetensors"));
   federation.start("site-2");

@@ -98,7 +98,7 @@ TEST_CASE_FIXTURE(Budgeted, "nothing gets round a budget") {
             "give each numeric column's under data.statistics");
   // These name no dataset, so only the check of each result stands in their way.
   CHECK_HAS(reason(simple_job(reader, 1)), "to which no filter adds noise");
-  CHECK_HAS(reason(simple_job(reader, 1), {noise, "site.task_result_filters.0.tasks=evaluate"}),
+  CHECK_HAS(reason(simple_job(reader, 1), {noise, "site.task_result_filters.0.sites=other-*"}),
             "to which no filter adds noise");
   CHECK_HAS(reason(simple_job(reader, 1), {noise, "site.executors.0.kind=custom"}), "which is no update");
   CHECK_HAS(reason(simple_job(reader, 1), {noise, "site.executors.0.kind=metrics"}), "whose tensors are no update");
@@ -133,7 +133,8 @@ TEST_CASE_FIXTURE(Budgeted, "a site's own noise covers SCAFFOLD's control variat
   CHECK(values_of(results.model().at("count")) == Numbers{7});
 }
 
-TEST_CASE("secure aggregation gives the plain model, and goes on without a site that fails or is lost") {
+TEST_CASE(
+    "secure aggregation gives the plain model, and goes on without a site that is lost or, under a quorum, fails") {
   Federation federation({.sites = 4, .server_yaml = "site_timeout: 1s"});
   const auto job = [](const std::string& more, int rounds = 3) {
     return simple_job(
@@ -145,7 +146,8 @@ TEST_CASE("secure aggregation gives the plain model, and goes on without a site 
   CHECK(std::abs(first_value(all) - (3 * ((7 * 1.1) - 0.9) / 10)) < 1e-6);
   CHECK_FALSE(all.rounds.at(0)["sites"]["site-1"].contains("norm"));
 
-  const Results three = federation.run_job(job("add: 300"), {secure});
+  const Results three =
+      federation.run_job(job("add: 300"), {secure, "server.controllers.0.quorum=3", "server.controllers.0.grace=1h"});
   CHECK(std::abs(first_value(three) + 0.9) < 1e-6);
   CHECK_HAS(three.rounds.at(0)["sites"]["site-1"]["cause"], "has a value beyond 256");
 

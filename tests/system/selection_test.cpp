@@ -73,7 +73,7 @@ TEST_CASE("a criterion that cannot work says why") {
 }
 
 TEST_CASE("sites that are drawn to evaluate include one of each dataset") {
-  Federation federation({.sites = 4});
+  Federation federation({.sites = 4, .site_yaml = "datasets: {rare: {format: files}}"});
   Names changes = scored("1, 1, 1, 1, 1, 1, 1, 1", "evaluate: {val: {sites: 1}}");
   changes.insert(changes.end(),
                  {"site.executors.1.sites=site-4", "site.executors.1.dataset=rare",
@@ -84,7 +84,7 @@ TEST_CASE("sites that are drawn to evaluate include one of each dataset") {
     for (const auto& [site, entry] : round["sites"].items())
       if (entry.contains("metrics")) drawn.insert(site);
   }
-  CHECK(drawn.size() > 2);
+  CHECK(drawn.size() == 2);
 }
 
 TEST_CASE("sites get the final and best models with their own layers of that round, even if they were away") {

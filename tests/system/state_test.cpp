@@ -22,6 +22,21 @@ TEST_CASE("a late result's saved state and privacy spending count as those of an
   }
 }
 
+TEST_CASE("two open tasks at one site both keep their state, or below an edge the second one fails") {
+  const auto notes = [](Federation::Setup setup) {
+    Federation federation(std::move(setup));
+    return read_text(federation
+                         .run_job(simple_job("type: probe.counter, delay: 300ms", 1),
+                                  {"server.controllers.0={type: verbs.scene, scene: twice}"})
+                         .folder /
+                     "notes.txt");
+  };
+  CHECK(notes({.sites = 1}) == "site-1=1\n\nsite-1=3\n");
+  const std::string below_edge = notes({.sites = 1, .via = {{"edge-1", ""}, {"site-1", "edge-1"}}});
+  CHECK_HAS(below_edge, "so has another task that was open at the site");
+  CHECK(below_edge.ends_with("site-1=2\n"));
+}
+
 TEST_CASE("a personal model that a controller erases is gone from the checkpoint") {
   Federation federation({.sites = 1});
   const Results results =

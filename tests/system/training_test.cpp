@@ -112,6 +112,7 @@ TEST_CASE_FIXTURE(Training,
   const fs::path job = federation.job(training_job + std::string("data: {classes: [a, b, c, d, e]}"));
   CHECK_HAS(check({"--job", job}).out, "the model has 4 outputs, but the job lists 5 classes");
   write_file(job / "net.pt", std::string("code"));
+  write_file(job / "job.yml", read_text(job / "job.yml") + "\ninclude: net.pt\n");
   CHECK_HAS(check({"--job", job}).out, "FAILED  policy: the job would be refused: it carries code (net.pt)");
   CHECK_HAS(federation.admin({"job", "submit", job, "--set", "model={type: torch.script, file: net.pt}"}).err,
             "under policy.job_code in server.yml");

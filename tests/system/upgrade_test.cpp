@@ -24,7 +24,7 @@ TEST_CASE("a stored job that no longer passes its check is paused with the reaso
   Federation federation({.sites = 1});
   const std::string id =
       federation.submit(federation.job(simple_job("type: shift, delay: 20ms", 1, 1'000'000)),
-                        {"server.task_result_filters=[{type: probe.digit, digit: 0, sites: nobody}]"});
+                        {"server.task_result_filters=[{type: probe.digit, digit: 0, sites: nobody-*}]"});
   federation.await(id, "a round commits", [](const Json& job) { return job["round"] >= 1; });
   const auto restart_with = [&](const std::string& yaml) {
     federation.stop("server");

@@ -3,6 +3,7 @@
 #include "core/base/file.hpp"
 #include "support/check.hpp"
 #include "wire/bundle.hpp"
+#include "wire/job_files.hpp"
 
 namespace muster::test {
 namespace {
@@ -56,7 +57,7 @@ TEST_CASE_FIXTURE(Provisioned, "a name or a host that cannot work is refused wit
 TEST_CASE_FIXTURE(Provisioned, "a bundle opens only as an admin of the project signed it") {
   write_file(folder.path() / "job" / "job.yml", std::string("name: a"));
   write_file(folder.path() / "job" / ".DS_Store", std::string("junk"));
-  const FileSet files = read_job_folder(folder.path() / "job");
+  const FileSet files = read_job_folder(folder.path() / "job").carried;
   CHECK(files.list.files_size() == 1);
   proto::Bundle bundle = sign_bundle(kit("ada"), files.list, {"seed=2"});
   const OpenedBundle opened = verify_bundle(kit("site-1"), bundle);
@@ -82,7 +83,8 @@ TEST_CASE_FIXTURE(Provisioned, "a job's files cannot lead out of its folder") {
     CHECK_THROWS_AS(read_bundle(sign_bundle(kit("ada"), files.list, {})), InputError);
   }
   write_file(folder.path() / "job" / "job.yml", std::string("name: a"));
-  fs::create_symlink(kit("ada").key_file(), folder.path() / "job" / "key");
+  fs::create_directory(folder.path() / "job" / "scripts");
+  fs::create_symlink(kit("ada").key_file(), folder.path() / "job" / "scripts" / "key");
   CHECK_FAILS(read_job_folder(folder.path() / "job"), "is a link");
 }
 

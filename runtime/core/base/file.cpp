@@ -160,6 +160,19 @@ fs::path path_inside(const fs::path& folder, const std::string& relative) {
   return folder / path;
 }
 
+fs::path private_folder(const fs::path& folder) {
+  real_disk().make_folders(folder);
+  constexpr fs::perms others = fs::perms::group_all | fs::perms::others_all;
+  const fs::perms mode = fs::status(folder).permissions();
+  if ((mode & fs::perms::sticky_bit) != fs::perms::none)
+    throw InputError(fmt::format("{} is shared by all users; give a folder inside it", folder.string()));
+  // A folder that another user owns, as a mounted volume can be, stays as it is. The files in it are private all the
+  // same.
+  std::error_code not_ours;
+  if ((mode & others) != fs::perms::none) fs::permissions(folder, others, fs::perm_options::remove, not_ours);
+  return folder;
+}
+
 void require_empty_folder(const fs::path& folder) {
   if (fs::exists(folder) && (!fs::is_directory(folder) || !fs::is_empty(folder)))
     throw InputError(fmt::format("{} exists and is not an empty folder; remove it or choose another", folder.string()));

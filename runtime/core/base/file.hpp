@@ -75,6 +75,10 @@ void sync_folder(const std::filesystem::path& folder);
 
 /// `folder`/`relative`. Throws InputError if that could lie outside the folder.
 std::filesystem::path path_inside(const std::filesystem::path& folder, const std::string& relative);
+/// Makes the folder if need be, and closes it to other users. Throws InputError for one that is meant for all, as /tmp
+/// is.
+std::filesystem::path private_folder(const std::filesystem::path& folder);
+
 /// Throws InputError if `folder` exists and holds anything.
 void require_empty_folder(const std::filesystem::path& folder);
 

@@ -170,11 +170,17 @@ std::vector<std::string> ComponentHost::datasets_used() const {
   for (const auto& component : listeners())
     for (const std::string& name : component->datasets()) names.insert(name);
   for (const Built& actor : actors_) names.insert(actor.entry->dataset());
-  const std::scoped_lock lock(mutex_);
-  for (const auto& [entry, component] : built_once_)
-    if (entry->kind == ComponentKind::dataset) names.insert(entry->id());
+  for (const std::string& name : datasets_built()) names.insert(name);
   names.erase("");
   return {names.begin(), names.end()};
+}
+
+std::vector<std::string> ComponentHost::datasets_built() const {
+  std::vector<std::string> names;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [entry, component] : built_once_)
+    if (entry->kind == ComponentKind::dataset) names.push_back(entry->id());
+  return names;
 }
 
 Metadata ComponentHost::stats() const {

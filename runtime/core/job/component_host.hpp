@@ -89,6 +89,8 @@ class ComponentHost {
   std::string type_of(const Component& component) const;
   /// The datasets that its executors name or its components declare, and any other that one has asked for so far.
   std::vector<std::string> datasets_used() const;
+  /// Those that one has asked for so far.
+  std::vector<std::string> datasets_built() const;
   const Log& log() const { return setup_.log; }
   Catalog& catalog() const { return catalog_; }
 

@@ -7,6 +7,7 @@
 #include <muster/text.hpp>
 
 #include "core/job/catalog.hpp"
+#include "core/job/job_names.hpp"
 #include "core/job/job_traits.hpp"
 #include "core/job/option_reader.hpp"
 
@@ -34,8 +35,12 @@ class JobChecker {
   std::shared_ptr<Component> build(const ComponentEntry& entry, bool may_defer) {
     std::shared_ptr<Component>& known = by_entry_[&entry];
     if (known) return known;
-    if (!may_defer || !catalog_.plausibly_elsewhere(entry.kind, entry.type()))
-      return known = entry.build(catalog_, built_);
+    if (!may_defer || !catalog_.plausibly_elsewhere(entry.kind, entry.type())) {
+      OptionTraits declared;
+      known = entry.build(catalog_, built_, &declared);
+      std::ranges::move(declared.site_names, std::back_inserter(site_names));
+      return known;
+    }
     if (entry.tasks.empty())
       throw InputError(fmt::format("{}: {} needs \"tasks\"", entry.setting->where, entry.type()));
     if (std::ranges::find(deferred, entry.type()) == deferred.end()) deferred.push_back(entry.type());
@@ -57,6 +62,7 @@ class JobChecker {
   }
 
   Names deferred;
+  std::vector<SiteName> site_names;
 
  private:
   void check_filters(const std::vector<ComponentEntry>& entries, FilterPoint point, bool may_defer) {
@@ -177,17 +183,23 @@ std::set<std::string> files_kept_at_server(const JobSpec& job, Catalog& catalog)
   return declared.server_files;
 }
 
-/// A filter for a misspelt task would let every result pass.
-void check_filter_tasks(const JobSpec& job, const Names& tasks) {
-  for (const auto* filters :
-       {&job.site.data_filters, &job.site.result_filters, &job.server.data_filters, &job.server.result_filters})
-    for (const ComponentEntry& filter : *filters)
-      for (const std::string& pattern : filter.tasks)
-        if (const std::string near = nearest_spelling(pattern, tasks);
-            !near.empty() &&
-            std::ranges::none_of(tasks, [&](const std::string& task) { return matches_any({pattern}, task); }))
-          throw InputError(fmt::format("{}: nothing hands out the task \"{}\"; did you mean \"{}\"?",
-                                       filter.setting->where, pattern, near));
+/// A filter that protects updates, and gets none, would leave its job unprotected in silence.
+void check_protection(const JobSpec& job, JobChecker& checker) {
+  for (const auto* filters : {&job.site.result_filters, &job.server.result_filters}) {
+    for (const ComponentEntry& entry : *filters) {
+      const auto may_get_update = [&](const JobTerms::ControllerTerms& controller) {
+        return controller.tasks.empty() || std::ranges::any_of(controller.tasks, [&](const auto& task) {
+                 const ReleaseKind kind = task.second.release.value_or(ReleaseKind::update);
+                 return entry.takes(task.first) && (kind == ReleaseKind::update || kind == ReleaseKind::own_model);
+               });
+      };
+      const auto filter = std::static_pointer_cast<Filter>(checker.build(entry, true));
+      if (filter && filter->protects_updates() && std::ranges::none_of(job.terms.controllers, may_get_update))
+        throw InputError(
+            fmt::format("{}: {} works on a model's updates, and none of its tasks has one, so it would do nothing",
+                        entry.setting->where, entry.type()));
+    }
+  }
 }
 
 void require_executor(const JobSpec& job, const ComponentEntry& controller, const std::string& task) {
@@ -203,8 +215,11 @@ void require_executor(const JobSpec& job, const ComponentEntry& controller, cons
           "{}: {} hands out the task \"{}\". Its executor is added by itself only beside one for \"{}\" that has "
           "the option \"dataset\", so add an entry of type {} to site.executors",
           controller.setting->where, controller.type(), task, helper.task.beside, helper.task.type));
-  throw InputError(fmt::format("{}: {} hands out the task \"{}\", but no entry of site.executors takes it",
-                               controller.setting->where, controller.type(), task));
+  Names taken;
+  for (const ComponentEntry& executor : job.site.actors) std::ranges::copy(executor.tasks, std::back_inserter(taken));
+  throw InputError(fmt::format("{}: {} hands out the task \"{}\", but no entry of site.executors takes it{}",
+                               controller.setting->where, controller.type(), task,
+                               taken.empty() ? "" : "; they take " + list_names(taken)));
 }
 
 }  // namespace
@@ -218,7 +233,6 @@ JobCheck check_job(JobSpec& job, Catalog& catalog, bool at_server) {
   JobCheck check{.deferred = checker.deferred,
                  .model_runs_job_code = model && static_cast<Model&>(*model).runs_job_code()};
   if (model && !static_cast<Model&>(*model).from_site().empty()) check_first_model(job);
-  Names tasks;
   for (std::size_t i = 0; i < controllers.size(); ++i) {
     if (!controllers[i]) continue;
     const auto& controller = static_cast<const Controller&>(*controllers[i]);
@@ -234,11 +248,13 @@ JobCheck check_job(JobSpec& job, Catalog& catalog, bool at_server) {
       throw InputError(fmt::format("{}: {}", entry.setting->where, error.what()));
     }
     check.rounds += controller.rounds();
-    std::ranges::copy(controller.tasks(), std::back_inserter(tasks));
   }
   check_unmasked(job);
   check.server_files = files_kept_at_server(job, catalog);
-  if (std::ranges::count(controllers, nullptr) == 0) check_filter_tasks(job, tasks);
+  check_filter_tasks(job);
+  check_protection(job, checker);
+  check.site_names = site_names_in(job);
+  std::ranges::move(checker.site_names, std::back_inserter(check.site_names));
   return check;
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/job/job_spec.hpp"
+#include "core/job/option_reader.hpp"
 
 namespace muster {
 
@@ -16,6 +17,8 @@ struct JobCheck {
   bool model_runs_job_code = false;
   /// The files of the job that sites do not get.
   std::set<std::string> server_files;
+  /// For check_site_names(), once the server has the job's sites.
+  std::vector<SiteName> site_names;
 };
 
 /// Adds the job's traits, and builds every component to check its options and fill in its defaults. Throws InputError

@@ -23,14 +23,15 @@ SideSpec read_side(OptionReader& side, const char* actors, ComponentKind kind, c
 }
 
 SiteNeeds read_needs(Options& options) {
-  SiteNeeds needs{.min = options.get<std::size_t>("min", 1, "how many sites the job waits for", at_least(1)),
+  const auto min = options.optional<std::size_t>("min", "how many sites the job waits for", at_least(1));
+  SiteNeeds needs{.min = min.value_or(1),
                   .required = options.get<Names>("required", {}, "sites that it waits for"),
-                  .only = options.get<Names>("only", {}, "the only sites that may take part")};
+                  .only = options.get<Names>("only", {}, "the only sites that may take part"),
+                  .wants_all = !min};
   for (const std::string& site : needs.required)
     if (!needs.allows(site))
       options.reject("required", fmt::format("{} is required, but \"only\" leaves it out", site));
-  const bool has_glob = std::ranges::any_of(
-      needs.only, [](const std::string& name) { return name.find_first_of("*?[") != std::string::npos; });
+  const bool has_glob = std::ranges::any_of(needs.only, is_glob);
   if (!needs.only.empty() && !has_glob && needs.only.size() < needs.min)
     options.reject("min", fmt::format("the job needs {} sites, but \"only\" lists {}", needs.min, needs.only.size()));
   return needs;
@@ -62,10 +63,21 @@ void read_terms(JobSpec& job, Options& reader) {
     OptionSource source;
     OptionReader controller(*entry.setting, entry.type(), source);
     job.terms.controllers.push_back({entry.type(), SecureAggregation::read(controller)});
+    const Setting* quorum = entry.setting->find("quorum");
+    if (entry.setting->find("cohort") != nullptr || (quorum != nullptr && quorum->text != "all"))
+      job.sites.wants_all = false;
   }
 }
 
 }  // namespace
+
+SiteNeeds SiteNeeds::at_start(const std::map<std::string, std::string>& refused) const {
+  SiteNeeds needs = *this;
+  for (const std::string& site : only)
+    if (wants_all && !is_glob(site) && !refused.contains(site) && std::ranges::count(required, site) == 0)
+      needs.required.push_back(site);
+  return needs;
+}
 
 bool SiteNeeds::allows(const std::string& site) const { return only.empty() || matches_any(only, site); }
 
@@ -82,6 +94,20 @@ std::string SiteNeeds::shortfall(const std::vector<std::string>& present) const 
   return fmt::format("{} more site{}{} (needs {}, has {})", lacking, lacking == 1 ? "" : "s",
                      absent.empty() ? "" : " of " + list_names(absent), min,
                      present.empty() ? "none" : list_names(present));
+}
+
+std::string SiteNeeds::never_seen(const std::vector<std::string>& known) const {
+  for (const Names* names : {&required, &only}) {
+    for (const std::string& name : *names) {
+      if (is_glob(name) || std::ranges::count(known, name) > 0) continue;
+      Names unnamed = known;
+      std::erase_if(unnamed, [&](const std::string& other) { return std::ranges::count(*names, other) > 0; });
+      const std::string near = nearest_spelling(name, unnamed);
+      return fmt::format("; \"{}\" has never been seen{}", name,
+                         near.empty() ? "" : fmt::format("; did you mean \"{}\"?", near));
+    }
+  }
+  return "";
 }
 
 const ComponentEntry* JobSpec::executor_of(const std::string& task, const std::string& at) const {
@@ -129,6 +155,7 @@ JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
   // A server that filters what sites see of the model does not mean them to have all of it.
   job.share_result =
       reader.get("share_result", job.server.data_filters.empty(), "gives sites the final and best models");
+  reader.optional<Names>("include", "files that the job carries without naming them, as paths or globs");
   share_problem(*job.root, job.site.actors);
   if (Options* data = reader.optional_section("data", "what all sites agree on")) job.data = DataSpec::read(*data);
   read_terms(job, reader);

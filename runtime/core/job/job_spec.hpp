@@ -32,9 +32,17 @@ struct SiteNeeds {
   /// Patterns; empty for any site.
   std::vector<std::string> only;
 
+  /// The job has no `sites.min`, `cohort` or `quorum`, so it means all: before round 1 it waits for each name in
+  /// `only`, and for connected sites that are busy.
+  bool wants_all = false;
+
+  /// What it needs before round 1, of the sites other than those that have `refused` it.
+  SiteNeeds at_start(const std::map<std::string, std::string>& refused = {}) const;
   bool allows(const std::string& site) const;
   /// What `present`, which is sorted, lacks, by site name where it can. Empty if the needs are met.
   std::string shortfall(const std::vector<std::string>& present) const;
+  /// A clause to follow that, on the first name in `required` or `only` that is not `known`. Empty if all are.
+  std::string never_seen(const std::vector<std::string>& known) const;
 };
 
 /// job.yml. Building its components writes their defaults into `root`, so a copy is for one thread at a time.

@@ -150,6 +150,10 @@ void OptionReader::needs_sites(std::string_view name, std::size_t count) {
 
 void OptionReader::harmless(std::string_view name) { source_.declared.harmless.insert(path_ + std::string(name)); }
 
+void OptionReader::names_sites(std::string_view name, const std::vector<std::string>& sites) {
+  for (const std::string& site : sites) source_.declared.site_names.push_back({site, locate(name), true});
+}
+
 bool OptionReader::server_file(std::string_view name) {
   const Setting* entry = setting_.find(name);
   if (entry == nullptr || entry->path.empty()) return true;

@@ -37,6 +37,14 @@ struct OptionRow {
   std::string help;
 };
 
+/// The name of a site, or a glob, with the place in a file where it stands.
+struct SiteName {
+  std::string name;
+  std::string where;
+  /// Whether an edge's name fits too.
+  bool may_be_edge = false;
+};
+
 /// What a component has declared about its options, by their dotted paths within its entry.
 struct OptionTraits {
   std::set<std::string> retunable;
@@ -44,6 +52,7 @@ struct OptionTraits {
   std::set<std::string> harmless;
   /// Not options but files, by their paths in the job's folder.
   std::set<std::string> server_files;
+  std::vector<SiteName> site_names;
 };
 
 /// What all the readers of one file share.
@@ -82,6 +91,7 @@ class OptionReader final : public Options {
   void retunable(std::string_view name) override;
   void needs_sites(std::string_view name, std::size_t count) override;
   void harmless(std::string_view name) override;
+  void names_sites(std::string_view name, const std::vector<std::string>& sites) override;
   bool server_file(std::string_view name) override;
 
   /// Declares a key whose value the caller reads by itself. Null if it is absent or empty.

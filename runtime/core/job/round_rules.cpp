@@ -1,5 +1,6 @@
 #include <cmath>
 #include <random>
+#include <ranges>
 #include <set>
 
 #include <fmt/format.h>
@@ -40,9 +41,12 @@ RoundRules::RoundRules(Options& options, const std::optional<SecureAggregation>&
       result_window_(options.optional<Duration>("result_window", "how long to wait for a task's results", at_least(1))),
       max_load_(options.optional<double>("max_load", "sites with a higher load average per core sit the round out",
                                          above(0))) {
-  const auto quorum =
-      options.get<std::string>("quorum", secure ? std::to_string(secure->threshold) : "all",
-                               "results needed: all, a count, or a percentage of the cohort such as 80%");
+  const char* help = "results needed: all, a count, or a percentage of the cohort such as 80%";
+  // A default that is read with get() is written into the job, and would then pass for the user's own.
+  const auto given =
+      secure ? options.optional<std::string>("quorum", help) : options.get<std::string>("quorum", "all", help);
+  const std::string quorum = given ? *given : std::to_string(secure.value_or(SecureAggregation()).threshold);
+  tolerates_errors_ = given.has_value();
   try {
     if (quorum.ends_with('%'))
       percent_ = std::get<double>(parse_option_value({.type = OptionType::number, .range = {0, 100, true}},
@@ -94,6 +98,7 @@ std::vector<std::string> RoundRules::able_sites(Round& round) const {
 Outcome RoundRules::ask(Round& round, Task task, BroadcastOptions options) const {
   options.grace = grace_;
   options.timeout = result_window_;
+  options.tolerates_errors = tolerates_errors_;
   const bool masked = task.masked;
   const std::size_t least = options.min_responses.value_or(0);
   Outcome outcome = round.broadcast(std::move(task), std::move(options));
@@ -114,9 +119,10 @@ Outcome RoundRules::ask_all(Round& round, Task task, const Choice& choose) const
     std::erase_if(able, [chosen = std::set(options.sites.begin(), options.sites.end())](const std::string& site) {
       return chosen.contains(site);
     });
-    std::ranges::sample(able, std::back_inserter(options.sites),
-                        static_cast<std::ptrdiff_t>(wanted - options.sites.size()),
-                        std::mt19937_64(round.context().seed("spare sites")));
+    // The same ones in every round, so that scores can be compared.
+    std::ranges::sort(able, {}, [](const std::string& site) { return std::hash<std::string>()(site); });
+    std::ranges::copy(std::views::take(able, static_cast<std::ptrdiff_t>(wanted - options.sites.size())),
+                      std::back_inserter(options.sites));
   }
   return ask(round, std::move(task), std::move(options));
 }

@@ -271,10 +271,10 @@ Metrics pool_metrics(const std::vector<Result>& results) {
   Metrics sums;
   Metrics counts;
   for (const Result& result : results) {
-    if (result.payload.samples <= 0) continue;
+    if (result.payload.samples <= 0 || result.payload.weight == 0) continue;
     for (const auto& [name, value] : result.payload.metrics) {
-      sums[name] += value * static_cast<double>(result.payload.samples);
-      counts[name] += static_cast<double>(result.payload.samples);
+      sums[name] += value * result.payload.weight_in_mean();
+      counts[name] += result.payload.weight_in_mean();
     }
   }
   for (auto& [name, sum] : sums) sum /= counts[name];

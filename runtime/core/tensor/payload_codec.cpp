@@ -1,5 +1,8 @@
 #include "core/tensor/payload_codec.hpp"
 
+#include <algorithm>
+#include <cmath>
+
 #include <fmt/format.h>
 
 #include "core/tensor/compression.hpp"
@@ -53,6 +56,7 @@ proto::PayloadHead encode_head(const Payload& payload) {
   proto::PayloadHead head;
   head.set_kind(static_cast<std::uint32_t>(payload.kind));
   head.set_samples(payload.samples);
+  if (payload.weight) head.set_weight(*payload.weight);
   *head.mutable_metrics() = encode_metrics(payload.metrics);
   *head.mutable_meta() = encode_entries(payload.meta);
   *head.mutable_cookies() = encode_entries(payload.cookies);
@@ -68,6 +72,11 @@ Payload decode_head(const proto::PayloadHead& head) {
                   .meta = decode_entries(head.meta()),
                   .cookies = decode_entries(head.cookies()),
                   .withheld = {head.withheld().begin(), head.withheld().end()}};
+  if (head.has_weight()) {
+    if (std::clamp(head.weight(), 0.0, 1e100) != head.weight() || std::isnan(head.weight()))
+      throw Error(fmt::format("the payload's weight must be from 0 to 1e100, not {}", head.weight()));
+    payload.weight = head.weight();
+  }
   for (const proto::Metric& metric : head.metrics()) payload.metrics[metric.name()] = metric.value();
   return payload;
 }

@@ -75,6 +75,24 @@ Payload to_difference(const Payload& model, Payload result) {
   return result;
 }
 
+bool mend_variances(const Payload& model, std::vector<Tensor>& next) {
+  bool any = false;
+  for (Tensor& tensor : next) {
+    const Tensor* before = tensor.name().ends_with("running_var") ? model.find(tensor.name()) : nullptr;
+    if (before == nullptr || !is_floating(tensor.dtype())) continue;
+    bool negative = false;
+    Tensor mended = combine(tensor, *before, [&](std::span<double> values, std::span<const double> earlier) {
+      for (std::size_t i = 0; i < values.size(); ++i) {
+        negative = negative || values[i] < 0;
+        if (values[i] < 0) values[i] = earlier[i] < 0 ? 1 : earlier[i];
+      }
+    });
+    if (negative) tensor = std::move(mended);
+    any = any || negative;
+  }
+  return any;
+}
+
 double update_norm(const Payload& model, const Payload& result) {
   const bool difference = result.kind == PayloadKind::weight_diff;
   double squares = 0;

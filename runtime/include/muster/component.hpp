@@ -160,10 +160,12 @@ class Aggregator : public Component {
   virtual Payload aggregate(const Payload& model, const std::vector<Result>& results, Context& context) = 0;
   /// Unless this is true, results with a NaN or an infinity are refused before they get here.
   virtual bool accepts_non_finite() const { return false; }
+  /// How many of so many sites may be hostile. A table's scaling and the choice of the best model then bear as many.
+  virtual std::size_t bears(std::size_t /*sites*/) const { return 0; }
   /// A job whose quorum is smaller fails its check.
   virtual std::size_t min_results() const { return 1; }
-  /// Whether it needs only the mean by sample count. Edges and secure aggregation can then replace the tensors of
-  /// several results by their mean.
+  /// Whether it needs only the mean by Payload::weight_in_mean. Edges and secure aggregation can then replace the
+  /// tensors of several results by their mean.
   virtual bool needs_only_mean() const { return false; }
 
   /// Whether each participant, an edge or a site that has none, gets a model of its own.

@@ -97,6 +97,9 @@ struct Task {
   /// Sees each result, good or failed, in order of arrival.
   std::function<void(const Result& result)> on_result;
   std::function<void(const Outcome& outcome)> on_done;
+  /// Makes the task about the best model of this group, if Round::has_best_model. It gets that model's tensors, each
+  /// site starts from the state that it had then, and no state that a site saves counts.
+  std::string best;
 };
 
 // In each of these, no `sites` means all of the round's, and no time-out means none.
@@ -112,6 +115,8 @@ struct BroadcastOptions {
   std::optional<std::size_t> first_come;
   /// Sites that have not fetched the task in this time no longer can.
   std::optional<Duration> join_window;
+  /// With false, a site's error ends the task even if the others could meet the minimum. A lost site does not.
+  bool tolerates_errors = true;
 };
 
 struct SendOptions {
@@ -205,6 +210,14 @@ class Round {
   virtual void keep_best(const std::string& group, const Metrics& metrics) = 0;
   /// The metrics of the model that was last kept so.
   virtual std::optional<Metrics> best(const std::string& group) const = 0;
+  /// Whether that model is at hand for Task::best. An edge has only those of the job's current round.
+  virtual bool has_best_model(const std::string& /*group*/) const { return false; }
+  /// Records how that model scores on `split`. If that is the group itself, these metrics replace those that it has.
+  virtual void record_best(const std::string& /*group*/, const std::string& /*split*/, const Metrics& /*metrics*/) {}
+  /// Makes that model the one that `muster predict` uses, until a later round changes the round's model.
+  virtual void prefer_best(const std::string& /*group*/) {}
+  /// How often the site has said that the rows of this split have changed, in this job and those that it goes on from.
+  virtual std::size_t changes_to(const std::string& /*split*/, const std::string& /*site*/) const { return 0; }
   /// Adds a file to the result folder, or replaces one that an earlier round added.
   virtual void save_file(const std::string& path, Bytes contents) = 0;
   /// Makes this the controller's last round.

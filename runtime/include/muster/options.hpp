@@ -109,6 +109,9 @@ class Options {
   /// Declares that option `name` has no effect on a result, as a time-out has none. A site that requires secure
   /// aggregation wants all other options alike at all sites.
   virtual void harmless(std::string_view /*name*/) {}
+  /// Declares that option `name` names these sites or edges. A name that the server has never seen then fails the job
+  /// before round 1.
+  virtual void names_sites(std::string_view /*name*/, const std::vector<std::string>& /*sites*/) {}
   /// Declares that only the server needs the file which the model's option `name` names. In a job whose server filters
   /// what the sites see, they do not get that file. Returns false at such a site, where it must not be opened.
   virtual bool server_file(std::string_view /*name*/) { return true; }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -40,7 +41,7 @@ std::string_view to_string(PayloadKind kind);
 struct Payload {
   PayloadKind kind = PayloadKind::weights;
   std::vector<Tensor> tensors;
-  /// How many samples stand behind a result: its weight in an average.
+  /// How many samples stand behind a result. Unless it has a `weight`, that is its weight in an average.
   std::int64_t samples = 1;
   /// Means over those samples.
   Metrics metrics;
@@ -49,6 +50,10 @@ struct Payload {
   Metadata cookies;
   /// The model's tensors that this result leaves out on purpose.
   std::vector<std::string> withheld;
+  /// The sum of the samples' weights, if they have any.
+  std::optional<double> weight;
+
+  double weight_in_mean() const { return weight.value_or(static_cast<double>(samples)); }
 
   /// Null if there is no such tensor. This is a linear search: use by_name to look up many.
   const Tensor* find(std::string_view name) const;

@@ -11,7 +11,8 @@ namespace muster {
 class RoundRules {
  public:
   /// Reads `cohort`, `select`, `join_window`, `quorum`, `grace`, `result_window` and `max_load`.
-  /// Under secure aggregation, the quorum is by default its threshold, and stragglers are waited for.
+  /// Under secure aggregation, the quorum is by default its threshold: stragglers are waited for, the round goes on
+  /// without sites that are lost, and a site's error fails the attempt.
   explicit RoundRules(Options& options, const std::optional<SecureAggregation>& secure = {});
 
   /// Gives the task to this round's cohort. Throws RoundFailed, naming the sites, unless the quorum is met in time.
@@ -40,6 +41,7 @@ class RoundRules {
   std::size_t quorum_ = 0;
   double percent_ = 100;
   bool quorum_is_all_ = false;
+  bool tolerates_errors_ = true;
   Duration grace_;
   std::optional<Duration> result_window_;
   std::optional<double> max_load_;

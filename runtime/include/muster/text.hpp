@@ -9,6 +9,8 @@ namespace muster {
 /// Whether `name` equals one of the patterns, or fits one as a shell glob (`*`, `?`, `[...]`).
 bool matches_any(const std::vector<std::string>& patterns, const std::string& name);
 
+inline bool is_glob(std::string_view name) { return name.find_first_of("*?[") != std::string_view::npos; }
+
 /// The candidate that `word` is probably a misspelling of, or an empty string.
 std::string nearest_spelling(std::string_view word, const std::vector<std::string>& candidates);
 

@@ -95,6 +95,8 @@ struct TypeTraits {
   /// What the names of its tasks stand for. Where site.yml names one of them, it means every result of that kind,
   /// whatever a job calls the task.
   std::map<std::string, ReleaseKind> usual_tasks;
+  /// A filter that makes each site keep its own values of some tensors, so that no site scores the server's model.
+  bool keeps_local_layers = false;
 };
 
 }  // namespace muster

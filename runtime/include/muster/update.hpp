@@ -20,6 +20,10 @@ Tensor combine(const Tensor& values, const Tensor& other, const Combination& com
 Payload apply_update(const Payload& model, const Payload& result);
 /// `result` as differences from the model.
 Payload to_difference(const Payload& model, Payload result);
+/// Noise can make a BatchNorm variance negative, and the model's outputs then NaN. This gives each such value of `next`
+/// the one that it had in `model`, and returns whether there were any.
+bool mend_variances(const Payload& model, std::vector<Tensor>& next);
+
 /// The L2 norm of the change that `result` makes to the model, over all floating tensors.
 double update_norm(const Payload& model, const Payload& result);
 /// `result`, of the same kind, with its change to the model multiplied by `factor`.

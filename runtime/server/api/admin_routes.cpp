@@ -49,6 +49,7 @@ Outgoing revoke(const Call& call) {
   }
   call.roster.renew_orders();
   call.roster.wake_heartbeats();
+  call.scheduler.wake();
   if (!faults.empty() || names.empty())
     throw InputError(faults.empty() ? "the request has no revocation" : faults.front());
   return {certificates_report(revoked)};

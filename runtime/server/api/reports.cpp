@@ -5,6 +5,7 @@
 #include <muster/text.hpp>
 
 #include "core/tensor/payload_codec.hpp"
+#include "server/results/participation.hpp"
 #include "server/results/record_json.hpp"
 
 namespace muster {
@@ -60,10 +61,15 @@ std::string state_name(proto::JobRecord::State state) {
   return names.at(state);
 }
 
-std::string status_report(const JobView& job) { return dump(status_json(job)); }
+std::string status_report(const JobView& job) {
+  Json json = status_json(job);
+  json["absent"] = absent_json(job.archive->latest().value_or(proto::Checkpoint()));
+  return dump(json);
+}
 
 std::string watch_report(const JobView& job, std::size_t seen) {
   Json json = status_json(job);
+  json["absent"] = absent_json(job.archive->latest().value_or(proto::Checkpoint()));
   json["attempts"] = Json::array();
   for (proto::RoundRecord& attempt : job.archive->attempts(seen, 200)) {
     // With thousands of sites, their entries would swamp the reply.

@@ -19,7 +19,7 @@ Revocations& revocations_with(Store& store, const Kit& kit) {
 
 ServerEnvironment::ServerEnvironment(ServerSetup given)
     : setup(std::move(given)),
-      lock(File::lock(setup.workspace, "server")),
+      lock(File::lock(private_folder(setup.workspace), "server")),
       log(setup.kit.identity.name, setup.workspace / "server.log", setup.quiet),
       auditor(setup.workspace, log) {}
 
@@ -41,7 +41,8 @@ Leader::Leader(ServerEnvironment& environment, std::unique_ptr<Store> opened, Cl
             .cluster = cluster,
             .spool_folder = environment.setup.workspace / "spool",
             .quiet = environment.setup.quiet},
-      scheduler(parts, *store, cluster != nullptr ? environment.setup.cluster.blobs : environment.setup.workspace,
+      scheduler(parts, *store,
+                cluster != nullptr ? private_folder(environment.setup.cluster.blobs) : environment.setup.workspace,
                 unbroken, environment.log),
       router(parts, scheduler, admission) {}
 

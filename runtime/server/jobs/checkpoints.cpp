@@ -56,6 +56,7 @@ void commit_state(JobArchive& archive, JobState& state, TensorEncoder& encoder, 
   sort_for_storage(state.model.tensors);
   const EncodedTensors& tensors = encoder.encode(state.model.tensors);
   if (tensors.digest != stored.model().sha256()) *stored.mutable_model() = blobs.put(tensors.blob, tensors.digest);
+  if (!stored.preferred_best().empty() && stored.preferred_over().empty()) stored.set_preferred_over(tensors.digest);
   *stored.mutable_model_head() = encode_head(state.model);
   if (std::exchange(state.components.changed, false)) {
     const Blob blob = state.components.encode();

@@ -4,6 +4,7 @@
 
 #include <muster/text.hpp>
 
+#include "core/job/job_names.hpp"
 #include "server/results/tensorboard.hpp"
 
 namespace muster {
@@ -21,26 +22,29 @@ void JobRun::start(Ended ended) {
   thread_ = std::jthread([this, ended = std::move(ended)](const std::stop_token& stop) {
     auto state = proto::JobRecord::COMPLETED;
     std::string reason;
+    const auto position = [this] { return archive_->latest().value_or(proto::Checkpoint()).sequence(); };
+    const std::int64_t began_at = position();
+    const auto pause = [&](std::string_view cause, std::string_view remedy) {
+      state = proto::JobRecord::PAUSED;
+      reason = fmt::format("{}. {}, or go on with `muster job clone {} --from-round last --set PATH=VALUE`", cause,
+                           remedy, id());
+    };
     try {
       execute(stop);
     } catch (const CannotLoadJob& error) {
-      state = proto::JobRecord::PAUSED;
-      reason = fmt::format(
-          "{}. Mend that and resume the job, or go on with `muster job clone {} --from-round last --set PATH=VALUE`",
-          error.what(), id());
+      pause(error.what(), "Mend that and resume the job");
     } catch (const SitesDeclined& declined) {
       // The sites of an earlier release took this job, so the cause may be a rule that is new.
-      const bool predates = record_.api_version() < static_cast<std::uint32_t>(api_version);
-      state = predates ? proto::JobRecord::PAUSED : proto::JobRecord::FAILED;
-      reason = declined.what();
-      if (predates)
-        reason += fmt::format(
-            ". The job began under an earlier Muster. Resume it once the sites allow it, or go on with `muster job "
-            "clone {} --from-round last --set PATH=VALUE`",
-            id());
+      if (predates())
+        pause(declined.what(), "The job began under an earlier Muster. Resume it once the sites allow it");
+      else
+        std::tie(state, reason) = std::pair(proto::JobRecord::FAILED, declined.what());
     } catch (...) {
-      state = proto::JobRecord::FAILED;
-      reason = current_error();
+      // So may that of any failure, if the job has made no round since it was taken up.
+      if (predates() && position() == began_at)
+        pause(current_error(), "The job began under an earlier Muster. Mend that and resume it");
+      else
+        std::tie(state, reason) = std::pair(proto::JobRecord::FAILED, current_error());
     }
     if (!stop.stop_requested()) ended(state, reason);
     finished_ = true;
@@ -74,6 +78,8 @@ proto::Bundle JobRun::bundle() const {
   return bundle_;
 }
 
+bool JobRun::predates() const { return record_.api_version() < static_cast<std::uint32_t>(api_version); }
+
 int JobRun::retunes() const {
   const std::scoped_lock lock(mutex_);
   return bundle_.retunes_size();
@@ -90,6 +96,10 @@ void JobRun::execute(const std::stop_token& stop) {
     const OpenedBundle opened = read_bundle(bundle());
     LoadedJob job(opened, archive_->job_folder(), server_.config.code);
     ComponentHost components(setup(job, stop), job.catalog);
+    const auto check_names = [&] {
+      return check_site_names(job.check.site_names, server_.roster.ever_seen(Role::site),
+                              server_.roster.ever_seen(Role::edge));
+    };
     const RoundHost host{.components = components,
                          .spec = job.spec,
                          .broker = broker_,
@@ -99,7 +109,10 @@ void JobRun::execute(const std::stop_token& stop) {
                          .name = server_.kit.identity.name,
                          .stop = stop,
                          .retunes = opened.retunes,
-                         .hold = hold};
+                         .hold = hold,
+                         .open_blob = [this](const proto::BlobRef& blob) { return archive_->blobs().open(blob); },
+                         .check_names = check_names,
+                         .predates = predates()};
     try {
       components.start();
       done = rounds.run(host, [&] { return retunes() == opened.retunes; });

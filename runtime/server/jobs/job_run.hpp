@@ -58,6 +58,8 @@ class JobRun {
   HostSetup setup(const LoadedJob& job, const std::stop_token& stop);
   proto::Bundle bundle() const;
   int retunes() const;
+  /// Whether the job was submitted to an earlier release.
+  bool predates() const;
 
   const ServerParts& server_;
   const proto::JobRecord record_;

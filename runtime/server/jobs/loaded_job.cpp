@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "wire/job_files.hpp"
+
 namespace muster {
 
 proto::Bundle bundle_of(const proto::JobRecord& record) {
@@ -13,6 +15,7 @@ proto::Bundle bundle_of(const proto::JobRecord& record) {
 
 LoadedJob::LoadedJob(const OpenedBundle& bundle, const std::filesystem::path& folder, const CodePolicy& policy) try
     : spec(load_job(folder, bundle.overrides)) {
+  refuse_secrets(folder, bundle.files);
   policy.load_plugins(catalog);
   const std::string objection = policy.objection(code_in(bundle.files), "server.yml");
   if (objection.empty()) load_job_plugins(catalog, folder);

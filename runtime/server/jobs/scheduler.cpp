@@ -8,7 +8,10 @@
 
 #include "core/base/memory.hpp"
 #include "server/api/reports.hpp"
+#include "server/jobs/candidates.hpp"
+#include "server/jobs/continuation.hpp"
 #include "server/jobs/submission.hpp"
+#include "wire/keyring.hpp"
 
 namespace muster {
 namespace {
@@ -24,30 +27,15 @@ constexpr int max_crashes = 5;
 /// As in "the job has ...".
 std::string ending_of(Record::State state) { return state == Record::ABORTED ? "been aborted" : state_name(state); }
 
-/// The connected sites that a job allows.
-struct Candidates {
-  /// The agents that have room for another job, and their sites.
-  std::vector<std::string> agents;
-  std::vector<std::string> free;
-  std::vector<std::string> busy;
-
-  Candidates(const Roster& roster, const SiteNeeds& needs) {
-    for (const auto& [agent, has_room] : roster.available()) {
-      std::vector<std::string> sites = roster.sites_of(agent);
-      std::erase_if(sites, [&](const std::string& site) { return !needs.allows(site); });
-      if (has_room && !sites.empty()) agents.push_back(agent);
-      std::ranges::move(sites, std::back_inserter(has_room ? free : busy));
-    }
-    std::ranges::sort(free);
-  }
-};
-
 }  // namespace
 
 Scheduler::Scheduler(const ServerParts& server, Store& store, std::filesystem::path workspace, bool unbroken, Log log)
     : server_(server), store_(store), workspace_(std::move(workspace)), log_(std::move(log)) {
   // A job that goes on must know who lies below which edge before anyone has connected.
-  for (const proto::Participant& known : store_.participants()) server_.roster.place(known.name(), known.via());
+  for (const proto::Participant& known : store_.participants()) {
+    server_.roster.place(known.name(), known.via());
+    if (const auto role = parse_role(known.role())) server_.roster.remember(known.name(), *role);
+  }
   for (const Record& record : store_.jobs())
     jobs_.push_back({record, std::make_shared<JobArchive>(store_, workspace_, record.id())});
   const std::scoped_lock lock(mutex_);
@@ -67,8 +55,7 @@ Scheduler::Scheduler(const ServerParts& server, Store& store, std::filesystem::p
 
 void Scheduler::recover(Job& job, bool unbroken) {
   job.needs = parse_job(job.record.resolved(), job.archive->job_folder(), {}).sites;
-  if (const std::string obstacle = outdated_plugins(job.record, *job.archive); !obstacle.empty())
-    return hold(job, obstacle);
+  if (const std::string obstacle = obstacle_to(job); !obstacle.empty()) return hold(job, obstacle);
   if (job.record.state() != Record::RUNNING) return;
   const auto last = job.archive->latest();
   const std::int64_t position = last ? last->sequence() : -1;
@@ -83,6 +70,11 @@ void Scheduler::recover(Job& job, bool unbroken) {
   if (last) return launch(job, {});
   job.record.set_state(Record::QUEUED);
   store_.update_job(job.record);
+}
+
+std::string Scheduler::obstacle_to(const Job& job) const {
+  const std::string revoked = revoked_signer(job.record, server_.kit);
+  return revoked.empty() ? outdated_plugins(job.record, *job.archive) : revoked;
 }
 
 void Scheduler::close() {
@@ -116,15 +108,16 @@ void Scheduler::submit(const proto::Bundle& bundle, const OpenedBundle& opened, 
     for (const Job& stored : jobs_) refuse_outdated_copies(opened.files, stored.record);
   Job job{.archive = std::make_shared<JobArchive>(store_, workspace_, opened.id)};
   try {
-    job.needs = store_submission(job.record, bundle, opened, files, *job.archive, server_.config.code);
-    std::optional<proto::Checkpoint> start;
+    const auto loaded = store_submission(job.record, bundle, opened, files, *job.archive, server_.config.code);
+    job.needs = loaded->spec.sites;
+    std::optional<Store::Start> start;
     if (!opened.origin.job.empty()) {
       const JobView origin = view(opened.origin.job);
       if (!is_final(origin.record.state()) && origin.record.state() != Record::PAUSED)
         throw Refusal(HttpStatus::conflict,
                       fmt::format("job {} is {}; only a job that has ended or is paused can be continued",
                                   opened.origin.job, state_name(origin.record.state())));
-      start = carry_over(*origin.archive, opened.origin.round, *job.archive);
+      start = carry_over(origin.record, *origin.archive, opened.origin.round, loaded->spec, *job.archive);
     }
     store_.add_job(job.record, start ? &*start : nullptr);
     job.archive = std::make_shared<JobArchive>(store_, workspace_, opened.id);
@@ -170,7 +163,7 @@ void Scheduler::resume(const std::string& id) {
   await_stop(lock, id);
   Job& job = unfinished(id);
   if (job.record.state() != Record::PAUSED) return;
-  if (const std::string obstacle = outdated_plugins(job.record, *job.archive); !obstacle.empty())
+  if (const std::string obstacle = obstacle_to(job); !obstacle.empty())
     throw Refusal(HttpStatus::conflict, fmt::format("job {} cannot be resumed: {}", id, obstacle));
   amend(job, [](Record& record) {
     record.set_state(Record::QUEUED);
@@ -252,10 +245,15 @@ void Scheduler::work(const std::stop_token& stop) {
 
 void Scheduler::schedule() {
   if (closed_ || store_.lost()) return;
+  const std::size_t revocations = server_.kit.keyring->revocations().count();
+  const bool revoked = std::exchange(revocations_seen_, revocations) != revocations;
   for (Job& job : jobs_) {
     if (job.unsaved) save(job);
-    if (job.run)
-      for (const std::string& agent : Candidates(server_.roster, job.needs).agents) job.run->broker().invite(agent);
+    if (revoked && !is_final(job.record.state()))
+      if (const std::string reason = revoked_signer(job.record, server_.kit); !reason.empty()) hold(job, reason);
+    if (!job.run) continue;
+    const Candidates candidates(server_.roster, job.needs);
+    for (const std::string& agent : candidates.agents()) job.run->broker().invite(agent);
   }
   for (Job& job : jobs_) {
     if (job.record.state() != Record::QUEUED) continue;
@@ -275,11 +273,8 @@ void Scheduler::try_to_start(Job& job, std::size_t running) {
   // A job that has begun has its sites, and waits for them round by round.
   if (job.archive->latest()) return launch(job, {});
   const Candidates candidates(server_.roster, job.needs);
-  const std::string shortfall = job.needs.shortfall(candidates.free);
-  if (shortfall.empty()) return launch(job, candidates.agents);
-  job.record.set_reason(
-      "waiting for " + shortfall +
-      (candidates.busy.empty() ? "" : "; busy with other jobs (max_jobs): " + list_names(candidates.busy)));
+  job.record.set_reason(candidates.waiting());
+  if (job.record.reason().empty()) launch(job, candidates.agents());
 }
 
 void Scheduler::launch(Job& job, const std::vector<std::string>& agents) {

@@ -85,6 +85,8 @@ class Scheduler {
   /// Leaves the job as it was if the store fails.
   void amend(Job& job, const std::function<void(proto::JobRecord&)>& change);
   void recover(Job& job, bool unbroken);
+  /// Why a stored job cannot go on as it is. Empty if it can.
+  std::string obstacle_to(const Job& job) const;
   /// Pauses a job that cannot go on as it is.
   void hold(Job& job, const std::string& reason);
   void halt(Job& job);
@@ -113,6 +115,8 @@ class Scheduler {
   std::vector<Stopping> stopping_;
   std::condition_variable_any changed_;
   bool closed_ = false;
+  /// How many revocations there were when the jobs' signers were last held against them.
+  std::size_t revocations_seen_ = 0;
   std::jthread thread_;
 };
 

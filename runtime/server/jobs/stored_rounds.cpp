@@ -15,10 +15,13 @@ bool StoredRounds::run(const RoundHost& host, const std::function<bool()>& go_on
   Membership membership(host.components, host.spec.sites, Membership::Newcomers::join, host.broker, host.roster);
   RoundLoop loop(host, progress_, membership, *this);
   if (!std::exchange(begun_, true)) {
-    if (const auto checkpoint = archive_.latest())
+    if (const auto checkpoint = archive_.latest()) {
       restore(*checkpoint);
-    else
+      // A clone has no first round, and can name other sites than its origin.
+      for (const std::string& warning : host.check_names()) progress_.committed.add_warning(warning);
+    } else {
       begin(host, loop);
+    }
   }
   const std::vector<Controller*> controllers = host.components.controllers();
   proto::Checkpoint& position = progress_.committed.stored;
@@ -47,6 +50,7 @@ void StoredRounds::begin(const RoundHost& host, RoundLoop& loop) {
   const std::string source = host.spec.model ? context.model().from_site() : "";
   if (host.spec.model && source.empty()) initial.model.tensors = context.model().initial_weights(context);
   initial.members = loop.gather(nullptr);
+  for (const std::string& warning : host.check_names()) initial.add_warning(warning);
   if (!source.empty()) initial.model = loop.ask_for_first_model(source);
   commit_state(archive_, initial, progress_.encoder, nullptr, {});
 }

@@ -6,6 +6,8 @@
 #include "core/base/digest.hpp"
 #include "core/base/file.hpp"
 #include "core/job/retune.hpp"
+#include "wire/keyring.hpp"
+#include "wire/openssl.hpp"
 
 namespace muster {
 
@@ -33,11 +35,12 @@ void describe_job(proto::JobRecord& record, const proto::Bundle& bundle, const L
 
 }  // namespace
 
-SiteNeeds store_submission(proto::JobRecord& record, const proto::Bundle& bundle, const OpenedBundle& opened,
-                           const Bytes& files, const JobArchive& archive, const CodePolicy& policy) {
+std::unique_ptr<LoadedJob> store_submission(proto::JobRecord& record, const proto::Bundle& bundle,
+                                            const OpenedBundle& opened, const Bytes& files, const JobArchive& archive,
+                                            const CodePolicy& policy) {
   unpack_files(opened.files, files, archive.job_folder());
-  const LoadedJob loaded(opened, archive.job_folder(), policy);
-  describe_job(record, bundle, loaded);
+  auto loaded = std::make_unique<LoadedJob>(opened, archive.job_folder(), policy);
+  describe_job(record, bundle, *loaded);
   record.set_id(opened.id);
   record.set_submitter(opened.signer.name);
   record.set_org(opened.signer.org);
@@ -45,7 +48,7 @@ SiteNeeds store_submission(proto::JobRecord& record, const proto::Bundle& bundle
   record.set_api_version(api_version);
   *record.mutable_contents() = archive.submission().put(files, sha256(files));
   sync_folder(archive.folder().parent_path());
-  return loaded.spec.sites;
+  return loaded;
 }
 
 std::optional<std::vector<std::string>> add_retune(proto::JobRecord& record, const proto::Bundle& retune,
@@ -89,24 +92,19 @@ void refuse_outdated_copies(const proto::FileList& files, const proto::JobRecord
                       copy->path()));
 }
 
-proto::Checkpoint carry_over(const JobArchive& from, std::int64_t round, const JobArchive& to) {
-  proto::Checkpoint checkpoint = from.kept(round);
-  const auto copy = [&](proto::BlobRef& blob) {
-    blob = to.blobs().put(from.blobs().open_verified(blob), blob.sha256());
-  };
-  copy(*checkpoint.mutable_model());
-  if (checkpoint.has_state()) copy(*checkpoint.mutable_state());
-  for (auto& file : *checkpoint.mutable_files()) copy(*file.mutable_blob());
-  checkpoint.clear_leaves();
-  checkpoint.clear_warnings();
-  checkpoint.clear_skipped();
-  checkpoint.clear_privacy();
-  // Sites keep their state of the last round alone.
-  if (round != from.latest()->sequence()) {
-    for (auto& member : *checkpoint.mutable_members()) member.clear_state();
-    for (auto& best : *checkpoint.mutable_best()) best.clear_members();
+std::string revoked_signer(const proto::JobRecord& record, const Kit& kit) {
+  const proto::Bundle bundle = bundle_of(record);
+  std::vector<std::string> certificates{bundle.certificate()};
+  for (const proto::Bundle& retune : bundle.retunes()) certificates.push_back(retune.certificate());
+  for (const std::string& certificate : certificates) {
+    const Identity signer = openssl::identity_of(*openssl::parse_certificate(certificate, "a job's signer"));
+    if (const std::string revoked = kit.keyring->revocations().objection(signer); !revoked.empty())
+      return fmt::format(
+          "{}, and it has signed this job. A project admin who has read the job can go on with it as their "
+          "own, by `muster job clone {} --from-round last`",
+          revoked, record.id());
   }
-  return checkpoint;
+  return "";
 }
 
 }  // namespace muster

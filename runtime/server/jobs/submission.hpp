@@ -9,9 +9,10 @@
 
 namespace muster {
 
-/// Checks a new job, stores its `files` in the archive, and describes it in `record`. Returns the sites that it needs.
-SiteNeeds store_submission(proto::JobRecord& record, const proto::Bundle& bundle, const OpenedBundle& opened,
-                           const Bytes& files, const JobArchive& archive, const CodePolicy& policy);
+/// Checks a new job, stores its `files` in the archive, and describes it in `record`. Returns it with its traits.
+std::unique_ptr<LoadedJob> store_submission(proto::JobRecord& record, const proto::Bundle& bundle,
+                                            const OpenedBundle& opened, const Bytes& files, const JobArchive& archive,
+                                            const CodePolicy& policy);
 
 /// Checks a retune that `caller` has signed, so that a slip does not fail a job that is running well, and adds it to
 /// `record`. Returns its assignments, or nothing if the record has this very retune already.
@@ -26,7 +27,8 @@ std::string outdated_plugins(const proto::JobRecord& record, const JobArchive& a
 /// Throws InputError if a new job's `files` hold a plugin that the stored job carries for another version of Muster.
 void refuse_outdated_copies(const proto::FileList& files, const proto::JobRecord& stored);
 
-/// A checkpoint of the job `from`, with its blobs copied, for the job `to` to go on from.
-proto::Checkpoint carry_over(const JobArchive& from, std::int64_t round, const JobArchive& to);
+/// Why a stored job must not go on: the certificate that signed it, or one of its retunes, has been revoked. Empty if
+/// that is not so.
+std::string revoked_signer(const proto::JobRecord& record, const Kit& kit);
 
 }  // namespace muster

@@ -46,8 +46,10 @@ Json averaged_json(const google::protobuf::RepeatedPtrField<proto::MetricGroup>&
 
 Json best_json(const google::protobuf::RepeatedPtrField<proto::Checkpoint::Best>& kept) {
   Json best = Json::object();
-  for (const auto& one : kept)
-    best[one.group().name()] = {{"round", one.sequence()}, {"metrics", decode_group(one.group())}};
+  for (const auto& one : kept) {
+    Json& entry = best[one.group().name()] = {{"round", one.sequence()}, {"metrics", decode_group(one.group())}};
+    if (!one.other_splits().empty()) entry["other_splits"] = metrics_json(one.other_splits());
+  }
   return best;
 }
 

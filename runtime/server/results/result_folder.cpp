@@ -7,6 +7,7 @@
 #include "core/job/catalog.hpp"
 #include "core/tensor/payload_codec.hpp"
 #include "server/api/reports.hpp"
+#include "server/results/participation.hpp"
 #include "server/results/record_json.hpp"
 #include "server/results/tensorboard.hpp"
 
@@ -27,6 +28,11 @@ Json setting_json(const Setting& setting) {
   return json;
 }
 
+/// The group whose best model stands for the job. Empty if the last model does.
+std::string preferred_best(const proto::Checkpoint& checkpoint) {
+  return checkpoint.preferred_over() == checkpoint.model().sha256() ? checkpoint.preferred_best() : "";
+}
+
 /// What `muster predict` needs beside the weights, if the job's model has an architecture.
 void add_inference(FileSet& files, const JobSpec& spec, const proto::Checkpoint& checkpoint) {
   if (!spec.model) return;
@@ -39,10 +45,13 @@ void add_inference(FileSet& files, const JobSpec& spec, const proto::Checkpoint&
   if (const Setting* file = spec.model->setting->find("file"))
     files.add(file->text, file_bytes(path_inside(spec.folder, file->text)));
   const Setting* data = spec.root->find("data");
-  const Json inference{{"format", inference_format},
-                       {"model", model},
-                       {"data", data != nullptr ? setting_json(*data) : Json::object()},
-                       {"statistics", metadata_json(decode_head(checkpoint.model_head()).meta)}};
+  Json inference{{"format", inference_format},
+                 {"model", model},
+                 {"data", data != nullptr ? setting_json(*data) : Json::object()},
+                 {"statistics", metadata_json(decode_head(checkpoint.model_head()).meta)}};
+  if (const std::string group = preferred_best(checkpoint); !group.empty()) inference["use_best"] = group;
+  if (checkpoint.local_layers()) inference["local_layers"] = true;
+  if (spec.terms.task_data) inference["compression"] = setting_json(*spec.root->find("compression")->find("task_data"));
   files.add("inference.json", Bytes::copy_of(dump(inference, 2) + "\n"));
 }
 
@@ -137,7 +146,11 @@ FileSet result_folder(const JobView& job, std::optional<std::int64_t> round) {
   add_rounds(files, "", attempts);
   add_edges(files, attempts, last);
   add_tensorboard(files, attempts, job.archive->points_folder());
-  files.add("summary.json", Bytes::copy_of(dump(summary_of(job, last, snapshot.damage), 2) + "\n"));
+  Json summary = summary_of(job, last, snapshot.damage);
+  if (const std::string group = preferred_best(last); !group.empty()) summary["use_best"] = group;
+  if (round) summary["chosen_round"] = *round;
+  add_participation(summary, attempts, last);
+  files.add("summary.json", Bytes::copy_of(dump(summary, 2) + "\n"));
   if (const Json spent = privacy_json(job); !spent.empty())
     files.add("privacy.json", Bytes::copy_of(dump({{"format", result_format}, {"sites", spent}}, 2) + "\n"));
   files.add("job.yml", Bytes::copy_of(job.record.resolved()));
@@ -158,13 +171,17 @@ Outgoing share_result(const JobView& job, const std::string& site, const std::st
 
   FileSet files;
   for (const auto& [path, blob] : job.archive->snapshot(last.sequence()).files)
-    if (matches_any({"model.*", "inference.json", "best/*.safetensors", personal_path(participant)}, path) &&
-        !matches_any({"best/*/*"}, path))
+    if (matches_any({"model.*", "inference.json", personal_path(participant), best_path("*", participant)}, path) ||
+        (matches_any({best_path("*")}, path) && !matches_any({"best/*/*"}, path)))
       files.add(path, blob.bytes, blob.sha256);
   add_inference(files, spec_of(job), last);
   auto& states = *reply.mutable_states();
   states["model.safetensors"] = state_of(last.members(), site);
-  for (const auto& best : last.best()) states[best_path(best.group().name())] = state_of(best.members(), site);
+  states[personal_path(participant)] = state_of(last.members(), site);
+  for (const auto& best : last.best())
+    for (const std::string& path : {best_path(best.group().name()), best_path(best.group().name(), participant)})
+      states[path] = state_of(best.members(), site);
+  if (const auto datasets = spec_of(job).datasets_at(site); !datasets.empty()) reply.set_dataset(*datasets.begin());
   *reply.mutable_files() = files.list;
   return {reply.SerializeAsString(), files.contents};
 }

@@ -63,7 +63,7 @@ class Agent {
 void run_agent(const AgentSetup& setup, const std::stop_token& stop) {
   const SiteConfig config = SiteConfig::load(setup.sites.at(0).config_now());
   config.check();
-  const File lock = File::lock(setup.workspace, "site");
+  const File lock = File::lock(private_folder(setup.workspace), "site");
   open_workspace(setup.workspace, config.policy);
   setup.kit.keyring->revocations().keep_in(setup.workspace);
   Agent(setup, config).run(stop);

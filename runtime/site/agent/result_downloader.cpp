@@ -1,10 +1,7 @@
 #include "site/agent/result_downloader.hpp"
 
-#include <muster/safetensors.hpp>
-#include <muster/update.hpp>
-
 #include "core/base/file.hpp"
-#include "site/worker/state_folder.hpp"
+#include "site/agent/site_result.hpp"
 #include "wire/bundle.hpp"
 #include "wire/routes.hpp"
 
@@ -15,14 +12,6 @@ namespace fs = std::filesystem;
 
 /// For a job that is paused, or a server that could not answer.
 constexpr Duration ask_again = std::chrono::seconds(30);
-
-void merge_local_layers(const fs::path& file, const DurableState& state) {
-  std::optional<Payload> model;
-  for (const auto& [key, own] : state.entries)
-    if (key.starts_with(local_layers_key))
-      model = apply_update(model ? *model : Payload{.tensors = load_safetensors(file)}, own);
-  if (model) save_safetensors(file, model->tensors);
-}
 
 }  // namespace
 
@@ -62,31 +51,15 @@ void ResultDownloader::work(const std::stop_token& stop) {
 
 bool ResultDownloader::collect(const std::string& job, const std::stop_token& stop) {
   const fs::path folder = agent_.workspace / "results" / job;
-  const fs::path own = agent_.workspace / "jobs" / job;
   if (fs::exists(folder)) return true;
-  proto::JobRequest request;
-  request.set_job(job);
-  proto::SharedResult shared;
-  Bytes contents;
-  const auto read = [&](Incoming& reply) {
-    shared = reply.parse<proto::SharedResult>();
-    contents = reply.to_file(own);
-  };
+  const HostedSite& site = agent_.sites.front();
   try {
-    client_.call(route::shared_result, {request.SerializeAsString()}, read, stop);
+    const SharedState state = fetch_site_result(client_, job, site, agent_.workspace, folder, stop);
+    if (state != SharedState::fetched) return state == SharedState::withheld;
   } catch (const Refusal& refusal) {
     if (refusal.status != HttpStatus::not_found) throw;
+    return true;
   }
-  if (shared.files().files().empty()) return !shared.pending();
-
-  const TemporaryFolder draft(own);
-  unpack_files(shared.files(), contents, draft.path());
-  const StateFolder states(own / "state" / agent_.sites.front().name);
-  for (const auto& [path, version] : shared.states())
-    merge_local_layers(path_inside(draft.path(), path), states.load(version));
-  fs::create_directories(folder.parent_path());
-  fs::rename(draft.path(), folder);
-  sync_folder(folder.parent_path());
   log_.info("the result of job {} is in {}", job, folder.string());
   return true;
 }

@@ -111,7 +111,8 @@ OpenedBundle Supervisor::fetch_job(const SiteConfig& config, std::optional<int> 
       backoff.failed(refusal.what(), stop);
     }
   }
-  std::filesystem::remove_all(folder / "job");
+  // What a script has saved in the job's folder lasts as long as the job. Only signed plugins may be loaded.
+  std::filesystem::remove_all(folder / "job" / "plugins");
   try {
     unpack_files(bundle.sent_files(), contents, folder / "job");
   } catch (const DigestMismatch& mismatch) {

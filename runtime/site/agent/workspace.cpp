@@ -52,6 +52,7 @@ void migrate_from_first(const fs::path& workspace, const SitePolicy& policy) {
     if (!is_job_id(id)) continue;
     const fs::path job = workspace / "jobs" / id;
     make_private(job / "job.log");
+    write_file(job / earlier_release_mark, {});
     for (const std::string& site : real_disk().list(job / "state")) mark_states(job, site, policy);
   }
 }

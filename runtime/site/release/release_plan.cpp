@@ -148,7 +148,8 @@ class Plan {
                                 "If a task fails, its whole message leaves, which can quote a cell or a file's name."};
     all.emplace_back(errors.at(static_cast<std::size_t>(policy_.share_errors)));
     all.emplace_back(
-        "The server always learns the site's load, free memory and devices, and how far and how long its tasks run.");
+        "The server always learns the site's load, free memory and devices, how far and how long its tasks run, the "
+        "sum of any weights of its rows, and that a split's rows have changed, if they do.");
   }
 
   const SitePolicy& policy_;

@@ -142,7 +142,8 @@ std::string ResultRelease::policy_digest() const {
                             policy.share_points));
 }
 
-Parcel ResultRelease::pack(Payload result, TaskContext& context) {
+Parcel ResultRelease::pack(Payload result, const std::map<std::string, std::uint32_t>& changed_splits,
+                           TaskContext& context) {
   const TaskInfo& task = context.task();
   const ReleaseKind kind = guard_.release_of(result, task);
   if (kind != passage_.filtered_as &&
@@ -154,6 +155,7 @@ Parcel ResultRelease::pack(Payload result, TaskContext& context) {
   screen_figures(result, kind, context);
 
   DurableState& state = *context.scope.state;
+  if (kind == ReleaseKind::update) passage_.dropped_state |= marks_.drop_unused_layers(state, result);
   OutgoingResult outgoing{.payload = result, .release = kind};
   for (const auto& protocol : protocols_) {
     if (!protocol->applies_to(task.controller, kind)) continue;
@@ -166,6 +168,9 @@ Parcel ResultRelease::pack(Payload result, TaskContext& context) {
   Metadata properties = context.public_properties();
   screen_entries(properties, setup_.policy);
   parcel.answer_ = encode_result(outgoing.payload, properties, context, outgoing.packed);
+  parcel.answer_.message.mutable_changed_splits()->insert(changed_splits.begin(), changed_splits.end());
+  parcel.answer_.message.set_local_layers(
+      std::ranges::any_of(state.entries, [](const auto& entry) { return entry.first.starts_with(local_layers_key); }));
   if (passage_.dropped_state)
     parcel.answer_.message.set_note(
         fmt::format("has dropped state that it had saved under other protection, such as local layers or "
@@ -217,6 +222,10 @@ Parcel ResultRelease::failure(Status status) const {
     throw;
   } catch (const PolicyRefusal& refusal) {
     return without_contents(status, refusal.what());
+  } catch (const ChangedByUpgrade& change) {
+    Parcel parcel = without_contents(status, change.what());
+    parcel.answer_.message.set_changed_by_upgrade(true);
+    return parcel;
   } catch (const DataError& error) {
     return without_contents(
         status,

@@ -18,6 +18,13 @@ namespace muster {
 /// Throws Error if `result` cannot be sent, or cannot be what its executor meant.
 void check_sendable(const Payload& result, const TaskContext& context);
 
+/// This Muster would not go on with a job as an earlier one began it. The reason reaches the submitter, whatever
+/// `share_errors` says.
+class ChangedByUpgrade : public Error {
+ public:
+  using Error::Error;
+};
+
 struct ReleaseSetup {
   /// The signed job, with its traits. It must outlive the release.
   const JobSpec* job = nullptr;
@@ -78,7 +85,8 @@ class ResultRelease {
   /// `payload` is what would pass them.
   std::vector<Filter*> filters(FilterPoint point, const Payload& payload, const TaskContext& context);
   /// It also marks the state in the context, which the protocols may have changed.
-  Parcel pack(Payload result, TaskContext& context);
+  /// `changed_splits` is from DatasetWatch::changes.
+  Parcel pack(Payload result, const std::map<std::string, std::uint32_t>& changed_splits, TaskContext& context);
   /// `state` is the version that the task leaves.
   void charge(Parcel& parcel, const proto::Task& task, const std::string& state);
   void seal(Parcel& parcel, const proto::Task& task);

@@ -82,6 +82,19 @@ bool StateMarks::drop_if_made_otherwise(DurableState& state, const std::string& 
   return true;
 }
 
+bool StateMarks::drop_unused_layers(DurableState& state, const Payload& update) const {
+  if (history_.earlier_jobs.empty()) return false;
+  const auto is_withheld = [&](const Tensor& tensor) { return std::ranges::count(update.withheld, tensor.name()) > 0; };
+  std::vector<std::string> unused;
+  // An entry that this task has saved has no mark yet.
+  for (const auto& [key, own] : state.entries)
+    if (key.starts_with(local_layers_key) && state.marks.contains(key) &&
+        !std::ranges::all_of(own.tensors, is_withheld))
+      unused.push_back(key);
+  for (const std::string& key : unused) drop(state, key);
+  return !unused.empty();
+}
+
 void StateMarks::stamp(DurableState& state, const std::string& way_out) const {
   const std::vector<std::string> datasets = guard_.datasets();
   proto::StateMark mark = mark_of(policy_, datasets, policy_.demands(datasets));

@@ -30,6 +30,9 @@ class StateMarks {
   bool open(DurableState& state);
   /// Drops an entry that joins results after their filters, if it was made on another way out. Returns whether it did.
   bool drop_if_made_otherwise(DurableState& state, const std::string& key, const std::string& way_out) const;
+  /// Drops the local layers that a clone no longer holds back in this update, or they would end up in the site's copy
+  /// of a model that was scored without them. Returns whether it did.
+  bool drop_unused_layers(DurableState& state, const Payload& update) const;
   /// Marks the entries that the task has saved.
   void stamp(DurableState& state, const std::string& way_out) const;
 

@@ -14,6 +14,7 @@ TaskPipeline::TaskPipeline(PipelineSetup setup, Catalog& catalog, Channel& chann
       simulated_(setup.simulated),
 
       run_(with_hooks(std::move(setup.run)), catalog),
+      datasets_(setup.release, run_, job_, site_, simulated_),
       release_(std::move(setup.release), run_, job_, site_, simulated_, channel) {}
 
 HostSetup TaskPipeline::with_hooks(HostSetup setup) {
@@ -153,6 +154,7 @@ Parcel TaskPipeline::obtain(const proto::Task& task, Executor& executor, TaskCon
 Parcel TaskPipeline::execute(const proto::Task& task, Executor& executor, TaskContext& context, Status& step) {
   DurableState state = state_.load(task.state());
   if (auto excused = release_.begin(context.task(), state)) return std::move(*excused);
+  datasets_.check(context);
   context.scope.state = &state;
   Payload payload = *context.task_data();
   const auto filter = [&](FilterPoint point) {
@@ -179,7 +181,7 @@ Parcel TaskPipeline::execute(const proto::Task& task, Executor& executor, TaskCo
 
   step = Status::task_result_filter_error;
   filter(FilterPoint::result_leaving_site);
-  Parcel parcel = release_.pack(std::move(payload), context);
+  Parcel parcel = release_.pack(std::move(payload), datasets_.changes(context), context);
   step = Status::execution_exception;
   const std::string version = state.changed ? state_.save(task, state) : task.state();
   step = Status::task_result_filter_error;

@@ -12,6 +12,7 @@
 #include "core/base/clock.hpp"
 #include "core/job/task_context.hpp"
 #include "site/release/result_release.hpp"
+#include "site/worker/dataset_watch.hpp"
 #include "site/worker/state_folder.hpp"
 
 namespace muster {
@@ -105,6 +106,7 @@ class TaskPipeline {
   /// This round's good results, by task key and the state that they started from.
   std::map<std::pair<std::string, std::string>, Parcel> cache_;
   ComponentHost run_;
+  DatasetWatch datasets_;
   ResultRelease release_;
 };
 

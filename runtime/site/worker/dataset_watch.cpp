@@ -1,0 +1,96 @@
+#include "site/worker/dataset_watch.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <muster/samples.hpp>
+
+#include "core/base/file.hpp"
+#include "core/base/formats.hpp"
+#include "core/job/catalog.hpp"
+#include "site/agent/workspace.hpp"
+
+namespace muster {
+namespace {
+
+constexpr int splits_format = 1;
+
+}  // namespace
+
+DatasetWatch::DatasetWatch(const ReleaseSetup& setup, const ComponentHost& host, const std::string& job,
+                           std::string site, bool simulated)
+    : spec_(*setup.job),
+      host_(host),
+      jobs_(setup.workspace / "jobs"),
+      line_(setup.earlier_jobs),
+      site_(std::move(site)),
+      simulated_(simulated) {
+  line_.insert(line_.begin(), job);
+  if (!simulated_) load();
+}
+
+void DatasetWatch::load() {
+  const auto found = std::ranges::find_if(line_, [this](const std::string& job) { return exists(file_of(job)); });
+  if (found == line_.end()) return;
+  const auto stored = nlohmann::json::parse(read_text(file_of(*found)));
+  require_known_format(file_of(*found), stored.value("format", 0), splits_format);
+  stored.at("digests").get_to(digests_);
+  stored.at("changes").get_to(changes_);
+}
+
+void DatasetWatch::refuse_if_upgrade_changes(const std::string& dataset, const Metadata& entry, bool in_batches) const {
+  const auto marked = [this](const std::string& job) { return exists(jobs_ / job / earlier_release_mark); };
+  if ((entry.contains("holdout.val") || entry.contains("holdout.test")) && std::ranges::any_of(line_, marked))
+    throw ChangedByUpgrade(
+        fmt::format("its dataset \"{}\" has a holdout, which now takes other rows than when this model's training "
+                    "began, so rows that "
+                    "it has trained on would be scored. Start afresh, with `muster job clone` and no --from-round",
+                    dataset));
+  if (entry.contains("weight") && in_batches && marked(line_.front()))
+    throw ChangedByUpgrade(
+        fmt::format("its dataset \"{}\" has weights, which now also weigh the site in the average, so later rounds "
+                    "would differ from "
+                    "earlier ones. A clone goes on in the new way",
+                    dataset));
+}
+
+void DatasetWatch::check(TaskContext& context) {
+  if (checked_) return;
+  // A job that has digests has passed this test before, and one at its first round has nothing to go on from.
+  const bool may_predate =
+      !simulated_ && digests_.empty() && (context.task().round > 1 || context.task().controller > 0);
+  for (const JobTerms::ControllerTerms& controller : spec_.terms.controllers) {
+    for (const auto& [task, asked] : controller.tasks) {
+      const ComponentEntry* executor = spec_.executor_of(task, site_);
+      const ComponentType* type =
+          executor != nullptr ? host_.catalog().find_loaded(executor->kind, executor->type()) : nullptr;
+      if (type == nullptr || executor->dataset().empty()) continue;
+      const std::string name = executor->dataset();
+      const Metadata entry = context.dataset_entry(name);
+      const std::vector<std::string> splits = context.dataset(name).splits();
+      if (type->traits.reads_own_files) continue;
+      if (may_predate) refuse_if_upgrade_changes(name, entry, type->traits.works_in_batches);
+      for (const std::string& split : asked.splits)
+        if (type->traits.works_in_batches && std::ranges::count(splits, split) > 0)
+          open_split(context, name, split, context.job().data);
+    }
+  }
+  checked_ = true;
+}
+
+std::map<std::string, std::uint32_t> DatasetWatch::changes(TaskContext& context) {
+  if (simulated_) return {};
+  bool news = false;
+  for (const std::string& name : host_.datasets_built()) {
+    for (const auto& [split, digest] : context.dataset(name).digests()) {
+      const std::string before = std::exchange(digests_[name][split], digest);
+      if (!before.empty() && before != digest) ++changes_[split];
+      news = news || before != digest;
+    }
+  }
+  if (news)
+    write_file(file_of(line_.front()),
+               nlohmann::json{{"format", splits_format}, {"digests", digests_}, {"changes", changes_}}.dump(1), 0600);
+  return changes_;
+}
+
+}  // namespace muster

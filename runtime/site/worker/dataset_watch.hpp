@@ -1,0 +1,40 @@
+#pragma once
+
+#include "core/job/task_context.hpp"
+#include "site/release/result_release.hpp"
+
+namespace muster {
+
+/// Watches one site's datasets for one job. It finds a fault in them at the first task, rather than in the round that
+/// first reads a split. And it keeps a digest of each split, in jobs/ID/splits/SITE.json, to tell when its rows change.
+class DatasetWatch {
+ public:
+  /// A simulated site keeps no digests, since its workspace ends with its job.
+  DatasetWatch(const ReleaseSetup& setup, const ComponentHost& host, const std::string& job, std::string site,
+               bool simulated);
+
+  /// Throws what a task would that read the job's splits, or ChangedByUpgrade. It does nothing once it has passed.
+  void check(TaskContext& context);
+  /// By split, how often its rows have changed since this job, or the first that it goes on from, read it.
+  std::map<std::string, std::uint32_t> changes(TaskContext& context);
+
+ private:
+  std::filesystem::path file_of(const std::string& job) const { return jobs_ / job / "splits" / (site_ + ".json"); }
+  void load();
+  void refuse_if_upgrade_changes(const std::string& dataset, const Metadata& entry, bool in_batches) const;
+
+  const JobSpec& spec_;
+  const ComponentHost& host_;
+  const std::filesystem::path jobs_;
+  /// The job, and then those that it goes on from.
+  std::vector<std::string> line_;
+  const std::string site_;
+  const bool simulated_;
+  bool checked_ = false;
+
+  /// By dataset, and then by split.
+  std::map<std::string, std::map<std::string, std::string>> digests_;
+  std::map<std::string, std::uint32_t> changes_;
+};
+
+}  // namespace muster
