@@ -10,6 +10,7 @@ import threading
 
 import numpy as np
 import pytest
+from examples import write_sources
 
 
 @pytest.fixture(scope="session")
@@ -75,6 +76,13 @@ def simulate(muster, tmp_path):
 
 
 @pytest.fixture
+def bench(muster, tmp_path):
+    from tables import Bench  # the viewers' environment lacks what it imports
+
+    return Bench(muster, tmp_path)
+
+
+@pytest.fixture
 def arrays(tmp_path):
     """Saves inputs and labels as a dataset whose splits are all the same."""
     files = itertools.count()
@@ -100,3 +108,10 @@ def fashion(program, tmp_path_factory):
         demo.terminate()
         demo.communicate(timeout=60)
     return pathlib.Path(folder)
+
+
+@pytest.fixture(scope="session")
+def example_sources(fashion, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sources")
+    write_sources(fashion, folder)
+    return folder

@@ -44,6 +44,9 @@ class Federation:
         with open(self.folder / f"{name}.log", "a") as log:
             self.processes[name] = subprocess.Popen([self.program, *arguments], stdout=log, stderr=log)
 
+    def await_server(self):
+        wait_until(lambda: self.run("member", "job", "list").returncode == 0)
+
     def log(self, name):
         return (self.folder / f"{name}.log").read_text()
 

@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("after")
+pytest.register_assert_rewrite("after", "new_defaults")

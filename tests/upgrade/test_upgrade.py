@@ -5,6 +5,7 @@ import os
 import shutil
 
 import before
+import new_defaults
 import pytest
 from after import UpgradeChecks
 from deployment import Deployment
@@ -31,6 +32,14 @@ def release_1_site(deployment, released):
         deployment.stop(name)
 
     return running
+
+
+def test_a_job_that_a_new_default_would_change_is_paused_with_the_reason(released, current, tmp_path):
+    new_defaults.check_that_they_are_paused(tmp_path, released, current)
+
+
+def test_a_sweep_goes_on_unless_its_data_have_changed(released, current, tmp_path):
+    new_defaults.check_that_a_sweep_goes_on_with_the_same_data(tmp_path, released, current)
 
 
 class TestOnSqlite(UpgradeChecks):
