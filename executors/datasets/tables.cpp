@@ -5,8 +5,6 @@
 
 #include <fmt/format.h>
 
-#include <muster/text.hpp>
-
 #include "csv_header.hpp"
 #include "labelled_rows.hpp"
 
@@ -37,10 +35,9 @@ class TableSplit final : public LabelledRows {
                                        heading(roles.holdout_group)};
     for (const std::string& name : data.columns.empty() ? table.names() : std::vector<std::string>())
       if (!others.contains(name)) columns_.push_back(name);
+    // The job's spelling stands, whatever the case of the heading.
     for (const auto& [name, categories] : data.categorical)
-      if (std::ranges::count(columns_, name) == 0)
-        throw DataError(file, fmt::format("data.categorical names \"{}\", which is no input column", name),
-                        suggest(name, columns_).substr(2));
+      if (data.columns.empty()) std::ranges::replace(columns_, heading(name), name);
     for (const std::string& name : columns_) {
       values_.push_back(data.categorical.contains(name) ? table.categories(name, data.categorical.at(name))
                                                         : table.numbers(name));

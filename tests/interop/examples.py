@@ -37,7 +37,9 @@ def write_sources(fashion, folder):
             header = struct.pack(f">4B{values.ndim}I", 0, 0, 8, values.ndim, *values.shape)
             (folder / f"fashion/{split}-{kind}.gz").write_bytes(gzip.compress(header + values.tobytes()))
     subprocess.run([sys.executable, JOBS / "data/make_biopsies.py", folder / "biopsies"], check=True)
-    subprocess.run([sys.executable, JOBS / "data/make_scenes.py", fashion, folder / "scenes", "--scenes", "48"], check=True)
+    subprocess.run(
+        [sys.executable, JOBS / "data/make_scenes.py", fashion, folder / "scenes", "--scenes", "48"], check=True
+    )
 
 
 class Example:
@@ -57,12 +59,24 @@ class Example:
         if self.dataset is None:
             self.sites = count
             return
-        muster("data", "split", sources / self.dataset / "site.yml", "--dataset", self.dataset, "--sites", count, "--out", self.sites)
+        muster(
+            "data",
+            "split",
+            sources / self.dataset / "site.yml",
+            "--dataset",
+            self.dataset,
+            "--sites",
+            count,
+            "--out",
+            self.sites,
+        )
         for config in self.sites.glob("*/site.yml") if "type: python" in text else []:
             config.write_text(f"{config.read_text()}\npython: {json.dumps(sys.executable)}\n")
 
     def simulate(self, out, *flags):
         shutil.rmtree(out, ignore_errors=True)
-        ran = self.muster("simulate", self.job, "--sites", self.sites, "--workers", 1, "--out", out, *self.flags, *flags, check=False)
+        ran = self.muster(
+            "simulate", self.job, "--sites", self.sites, "--workers", 1, "--out", out, *self.flags, *flags, check=False
+        )
         summary = json.loads((out / "summary.json").read_text()) if (out / "summary.json").exists() else {}
         return ran, summary

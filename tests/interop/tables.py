@@ -34,7 +34,13 @@ def classifier_job(controller=None, trainer=None, filters=(), **more):
         "server": {"controllers": [{"type": "fedavg", "rounds": 3, "max_failed_rounds": 1, **(controller or {})}]},
         "site": {
             "executors": [
-                {"tasks": "train", "type": "torch.trainer", "dataset": "d", "optimizer": {"type": "sgd", "lr": 0.5}, **(trainer or {})},
+                {
+                    "tasks": "train",
+                    "type": "torch.trainer",
+                    "dataset": "d",
+                    "optimizer": {"type": "sgd", "lr": 0.5},
+                    **(trainer or {}),
+                },
                 {"tasks": "evaluate", "type": "torch.evaluator", "dataset": "d"},
             ],
             "task_result_filters": list(filters),
@@ -61,12 +67,16 @@ class Bench:
         folder = self.folder / f"job-{next(self.runs)}"
         folder.mkdir()
         (folder / "job.yml").write_text(json.dumps(job))
-        save_file({"0.weight": np.zeros((1, 2), np.float32), "0.bias": np.zeros(1, np.float32)}, folder / "zeros.safetensors")
+        save_file(
+            {"0.weight": np.zeros((1, 2), np.float32), "0.bias": np.zeros(1, np.float32)}, folder / "zeros.safetensors"
+        )
         return folder
 
     def simulate(self, job, *flags):
         out = self.folder / f"result-{next(self.runs)}"
-        ran = self.muster("simulate", self.job_folder(job), "--sites", self.sites, "--workers", 1, "--out", out, *flags, check=False)
+        ran = self.muster(
+            "simulate", self.job_folder(job), "--sites", self.sites, "--workers", 1, "--out", out, *flags, check=False
+        )
         assert (out / "summary.json").exists(), ran.stderr
         return Ended(None, out)
 

@@ -33,12 +33,34 @@ def files_in(folder):
 
 
 def test_sites_receive_what_the_job_names_or_includes_and_nothing_else(study):
-    script = {"tasks": "train", "type": "python", "script": "main.py", "args": ["--config=conf/a.yml", "b.txt"], "dataset": "d"}
+    script = {
+        "tasks": "train",
+        "type": "python",
+        "script": "main.py",
+        "args": ["--config=conf/a.yml", "b.txt"],
+        "dataset": "d",
+    }
     job = linear_job(sites=2, include=["extra/*.txt", "deep/**/*.cfg", "whole/"])
     job["site"]["executors"] = [script]
     folder = study.job_folder(job)
-    carried = ["conf/a.yml", "b.txt", "scripts/more/util.py", "extra/c.txt", "deep/e.cfg", "deep/x/y/f.cfg", "whole/g/h"]
-    private = ["patients.csv", "d/rows.csv", "conf/b.yml", "extra/sub/d.txt", "deep/x/rows.csv", "scripts/.env", "train"]
+    carried = [
+        "conf/a.yml",
+        "b.txt",
+        "scripts/more/util.py",
+        "extra/c.txt",
+        "deep/e.cfg",
+        "deep/x/y/f.cfg",
+        "whole/g/h",
+    ]
+    private = [
+        "patients.csv",
+        "d/rows.csv",
+        "conf/b.yml",
+        "extra/sub/d.txt",
+        "deep/x/rows.csv",
+        "scripts/.env",
+        "train",
+    ]
     write(folder, {"main.py": IDLE, **dict.fromkeys(carried, "fine"), **dict.fromkeys(private, "Mrs Smith")})
     shutil.copytree(study.folder / "kits", folder / "kits", ignore=shutil.ignore_patterns("workspace"))
     (folder / "data").symlink_to(study.folder)
@@ -54,7 +76,12 @@ def test_sites_receive_what_the_job_names_or_includes_and_nothing_else(study):
     assert first.state == clone.state == "completed"
     for site in study.sites:
         for ended in (first, clone):
-            assert files_in(study.workspace(site) / "jobs" / ended.id / "job") == {"job.yml", "zeros.safetensors", "main.py", *carried}
+            assert files_in(study.workspace(site) / "jobs" / ended.id / "job") == {
+                "job.yml",
+                "zeros.safetensors",
+                "main.py",
+                *carried,
+            }
         everything = b"".join(file.read_bytes() for file in study.workspace(site).rglob("*") if file.is_file())
         assert b"PRIVATE KEY" not in everything and b"Mrs Smith" not in everything
 
@@ -110,7 +137,10 @@ def test_whoever_is_taken_out_of_the_project_or_demoted_loses_access(study, must
     assert "revoked" in study.run("site-2", "site", "check").stdout
     assert "Revoked" not in muster("provision", file, "--out", study.folder / "kits").stderr
     file.write_text(before)
-    assert "was revoked when site-2 was taken out" in muster("provision", file, "--out", study.folder / "kits", check=False).stderr
+    assert (
+        "was revoked when site-2 was taken out"
+        in muster("provision", file, "--out", study.folder / "kits", check=False).stderr
+    )
 
 
 def test_a_revoked_admins_jobs_are_paused_and_another_admin_can_go_on_with_them(study):
@@ -123,7 +153,9 @@ def test_a_revoked_admins_jobs_are_paused_and_another_admin_can_go_on_with_them(
         assert study.status(job)["state"] == "paused" and "lead was revoked" in study.status(job)["reason"]
         assert "cannot be resumed" in study.run("project_admin", "job", "resume", job).stderr
     rounds = f"server.controllers.0.rounds={study.status(running)['round'] + 1}"
-    assert study.finish(study.admin("job", "clone", running, "--from-round", "last", "--set", rounds)).state == "completed"
+    assert (
+        study.finish(study.admin("job", "clone", running, "--from-round", "last", "--set", rounds)).state == "completed"
+    )
 
 
 def open_to_others(folder):
@@ -164,7 +196,9 @@ def test_a_folder_that_an_officer_has_fetched_is_checked_without_loading_its_cod
     study.admin("site", "inspect", job, "--out", study.folder / "to-read", who="site-1")
 
     def loads_plugin(*arguments):
-        ran = subprocess.run([study.program, *arguments], env={**os.environ, "LD_DEBUG": "files"}, capture_output=True, text=True)
+        ran = subprocess.run(
+            [study.program, *arguments], env={**os.environ, "LD_DEBUG": "files"}, capture_output=True, text=True
+        )
         return f"file={arguments[2]}/plugins/" in ran.stderr
 
     assert loads_plugin("job", "check", folder)

@@ -30,10 +30,18 @@ def dealt(muster, tmp_path):
 
 def make_row(number):
     chance = random.Random(number)
-    return {"mrn": 1000 + number, "patient": f"p{number // 3}", "tag": number + 0.5, "dose": chance.randrange(4), "label": chance.randrange(2)}
+    return {
+        "mrn": 1000 + number,
+        "patient": f"p{number // 3}",
+        "tag": number + 0.5,
+        "dose": chance.randrange(4),
+        "label": chance.randrange(2),
+    }
 
 
-@pytest.mark.parametrize("roles", [{}, {"id": "mrn"}, {"holdout": {"group": "patient"}}, {"id": "mrn", "holdout": {"group": "patient"}}])
+@pytest.mark.parametrize(
+    "roles", [{}, {"id": "mrn"}, {"holdout": {"group": "patient"}}, {"id": "mrn", "holdout": {"group": "patient"}}]
+)
 @pytest.mark.parametrize("seed", range(3))
 def test_no_row_changes_its_split_when_others_are_shuffled_added_or_removed(dealt, tmp_path, roles, seed):
     chance, numbers, known = random.Random(seed), list(range(1000 * seed, 1000 * seed + 150)), {}
@@ -64,7 +72,12 @@ def test_a_table_has_the_same_holdout_as_csv_and_as_parquet(dealt, tmp_path):
     write_csv(tmp_path / "rows.csv", **columns)
     pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "rows.parquet")
     as_text = [float(row["tag"]) for row in read_csv(dealt({"format": "csv", "train": "rows.csv"}) / "val.csv")]
-    assert pyarrow.parquet.read_table(dealt({"format": "parquet", "train": "rows.parquet"}) / "val.parquet")["tag"].to_pylist() == as_text
+    assert (
+        pyarrow.parquet.read_table(dealt({"format": "parquet", "train": "rows.parquet"}) / "val.parquet")[
+            "tag"
+        ].to_pylist()
+        == as_text
+    )
 
 
 def test_arrays_and_libsvm_files_hold_out_by_content_too(dealt, tmp_path):

@@ -23,7 +23,13 @@ def misspelt(word, chance):
     """Drops, doubles or swaps a letter."""
     while True:
         at = chance.choice([at for at, letter in enumerate(word) if letter.isalpha()])
-        wrong = chance.choice([word[:at] + word[at + 1 :], word[: at + 1] + word[at:], word[:at] + word[at : at + 2][::-1] + word[at + 2 :]])
+        wrong = chance.choice(
+            [
+                word[:at] + word[at + 1 :],
+                word[: at + 1] + word[at:],
+                word[:at] + word[at : at + 2][::-1] + word[at + 2 :],
+            ]
+        )
         if wrong != word and NAME.fullmatch(wrong):
             return wrong
 
@@ -33,7 +39,9 @@ def model_in(folder):
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_a_misspelt_name_fails_before_round_1_and_is_named_or_makes_no_difference(muster, example_sources, tmp_path, name):
+def test_a_misspelt_name_fails_before_round_1_and_is_named_or_makes_no_difference(
+    muster, example_sources, tmp_path, name
+):
     example, out = Example(muster, name, example_sources, tmp_path), tmp_path / "out"
     flags = ["--set", "server.controllers.0.max_failed_rounds=1"]
     ran, _ = example.simulate(out, *flags)
@@ -50,7 +58,12 @@ def test_a_misspelt_name_fails_before_round_1_and_is_named_or_makes_no_differenc
             file.write_text(text[: found.start()] + wrong + text[found.end() :])
             ran, summary = example.simulate(out, *([] if word in flags[1] else flags))
             line = text.count("\n", 0, found.start()) + 1
-            places = [wrong, f'"{word}"', f"{file.name}:{line}:", *(["site-1"] if file.name == "site.yml" or "label" in ran.stderr else [])]
+            places = [
+                wrong,
+                f'"{word}"',
+                f"{file.name}:{line}:",
+                *(["site-1"] if file.name == "site.yml" or "label" in ran.stderr else []),
+            ]
             named = summary.get("rounds", 0) == 0 and any(place in ran.stderr for place in places)
             if not (named if ran.returncode != 0 else model_in(out) == right):
                 faults.append(f"{file.name}:{line}: {wrong} for {word}: {ran.stderr[-300:]}")

@@ -32,7 +32,9 @@ def with_site_filter(entry):
     [
         with_site_filter({**NOISE, "sites": ["site-2", "site1"]}),
         with_server_filter({"type": "clip", "norm": 1, "sites": "site1"}),
-        shift_job(executors=[{"tasks": "train", "type": "shift", "sites": "site1"}, {"tasks": "train", "type": "shift"}]),
+        shift_job(
+            executors=[{"tasks": "train", "type": "shift", "sites": "site1"}, {"tasks": "train", "type": "shift"}]
+        ),
         shift_job({"attack": {"type": "attack.ipm", "sites": ["site1"]}}),
         shift_job({"aggregator": {"type": "alpha_fed", "alpha": {"site1": 0.5}}}),
         {**shift_job(), "sites": {"min": 1, "only": ["site1", "site-2"]}},
@@ -85,7 +87,8 @@ def trees(**data):
 
 def test_a_misspelt_categorical_column_is_an_error_also_with_no_list_of_columns(bench):
     bench.site("site-1", train={**patients(30), "ward": np.arange(30) % 3})
-    assert 'data.categorical names "wrad"' in bench.simulate(trees(categorical={"wrad": [0, 1, 2]})).reason
+    assert 'data.categorical lists "wrad"' in bench.simulate(trees(categorical={"wrad": [0, 1, 2]})).reason
+    assert bench.simulate(trees(categorical={"Ward": [0, 1, 2]})).state == "completed"
 
 
 @pytest.mark.parametrize("first", [5606394, 10**12])
@@ -99,7 +102,9 @@ def test_record_numbers_are_an_input_only_if_the_job_names_them(bench, first):
     assert bench.simulate(trees()).state == "completed"
 
 
-@pytest.mark.parametrize(("rows", "different", "refused"), [(49, 49, False), (50, 49, True), (100, 97, False), (100, 98, True)])
+@pytest.mark.parametrize(
+    ("rows", "different", "refused"), [(49, 49, False), (50, 49, True), (100, 97, False), (100, 98, True)]
+)
 def test_record_numbers_are_at_least_50_and_98_percent_different(bench, rows, different, refused):
     bench.site("site-1", train={"count": np.arange(rows) % different, **patients(rows)})
     assert (bench.simulate(trees()).state == "failed") == refused
@@ -122,7 +127,15 @@ def test_the_column_of_groups_keeps_its_role_when_a_dataset_is_dealt_out(bench, 
 
 
 def test_a_sweep_of_a_misspelt_metric_stops_at_its_first_run(two_sites, muster, tmp_path):
-    plan = {"job": str(two_sites.job_folder(classifier_job())), "sites": "sites", "metric": "train.los", "repetitions": 3}
+    plan = {
+        "job": str(two_sites.job_folder(classifier_job())),
+        "sites": "sites",
+        "metric": "train.los",
+        "repetitions": 3,
+    }
     (tmp_path / "sweep.yml").write_text(json.dumps(plan))
-    assert 'did you mean "train.loss"' in muster("sweep", tmp_path / "sweep.yml", "--out", tmp_path / "out", check=False).stderr
+    assert (
+        'did you mean "train.loss"'
+        in muster("sweep", tmp_path / "sweep.yml", "--out", tmp_path / "out", check=False).stderr
+    )
     assert len(list(tmp_path.glob("out/runs/*/*"))) == 1

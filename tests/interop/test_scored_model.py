@@ -36,8 +36,15 @@ def refusal(study, job, *flags):
 
 def test_a_clone_reads_data_as_its_model_was_trained_to_and_has_rounds_to_run(study):
     job = study.complete(classifier_job()).id
-    for change in ["data.classes=[yes, no]", "data.columns=[b, a]", "data.standardize=false", "data.categorical={a: [0, 1]}"]:
-        assert f"another {change.split('=')[0]}" in refusal(study, job, "--from-round", "last", "--set", f"{ROUNDS}=4", "--set", change)
+    for change in [
+        "data.classes=[yes, no]",
+        "data.columns=[b, a]",
+        "data.standardize=false",
+        "data.categorical={a: [0, 1]}",
+    ]:
+        assert f"another {change.split('=')[0]}" in refusal(
+            study, job, "--from-round", "last", "--set", f"{ROUNDS}=4", "--set", change
+        )
     assert "no rounds left after round 3" in refusal(study, job, "--from-round", "last")
     study.table().write_text(study.table().read_text().replace("yes", "ill"))
     assert study.go_on(job, {ROUNDS: 4, "data.classes": ["no", "ill"]}).summary["rounds"] == 4
@@ -90,7 +97,13 @@ def test_noise_leaves_no_variance_negative(simulate, arrays, controller):
     draw = np.random.default_rng(0)
     data = arrays(draw.random((6, 1, 8, 8), np.float32), draw.integers(2, size=(6, 8, 8)))
     noise = {"type": "gaussian_dp", "clip": 1, "noise_multiplier": 2}
-    out = simulate([data, data], {"type": "torch.unet", "channels": [8], "classes": 2}, controller=controller, filters=[noise], data={"channels": 1})
+    out = simulate(
+        [data, data],
+        {"type": "torch.unet", "channels": [8], "classes": 2},
+        controller=controller,
+        filters=[noise],
+        data={"channels": 1},
+    )
     for file in out.rglob("*.safetensors"):
         variances = np.concatenate([values for name, values in load_file(file).items() if name.endswith("running_var")])
         assert len(variances) >= 16 and variances.min() >= 0
@@ -110,15 +123,22 @@ def test_where_each_site_scored_a_model_of_its_own_predict_names_those(bench, mu
         rows = patients(60, seed)
         rows["sick"][: 40 * seed] = "yes"
         bench.site(name, policy={"task_result_filters": [LOCAL]} if "policy" in how else {}, train=rows, val=rows)
-    controller = {"evaluate": {"val": {}}, **({"aggregator": {"type": "alpha_fed"}} if how == "personal models" else {})}
+    controller = {
+        "evaluate": {"val": {}},
+        **({"aggregator": {"type": "alpha_fed"}} if how == "personal models" else {}),
+    }
     ended = bench.simulate(classifier_job(controller, filters=[LOCAL] if how == "local layers" else []))
     file = bench.sites / "site-2/val.csv"
     refused = muster("predict", ended.folder, "--input", file, "--out", tmp_path / "out.csv", check=False)
     assert refused.returncode == 2
     (named,) = re.findall(r"/\S+/site-2\S*", refused.stderr)
-    predictions = bench.predict(ended.folder, file, "--model", named) if how == "personal models" else bench.predict(named, file)
+    predictions = (
+        bench.predict(ended.folder, file, "--model", named) if how == "personal models" else bench.predict(named, file)
+    )
     scored = read_csv(ended.folder / "history/val.csv")[-1]
-    assert scored["site"] == "site-2" and log_loss(predictions, rows["sick"]) == pytest.approx(float(scored["loss"]), rel=1e-4)
+    assert scored["site"] == "site-2" and log_loss(predictions, rows["sick"]) == pytest.approx(
+        float(scored["loss"]), rel=1e-4
+    )
 
 
 @pytest.mark.parametrize("kind", ["network", "trees"])
@@ -133,16 +153,32 @@ def test_after_early_stopping_predict_uses_the_best_model_and_the_summary_has_it
     ended = bench.simulate(job)
     best, last = ended.summary["best"]["val"], ended.summary["metrics"]
     assert best["round"] == ended.summary["rounds"] - 5
-    for split, flags, scores in [("val", [], best["metrics"]), ("test", [], best["other_splits"]["test"]), ("test", ["--last"], last["test"])]:
+    for split, flags, scores in [
+        ("val", [], best["metrics"]),
+        ("test", [], best["other_splits"]["test"]),
+        ("test", ["--last"], last["test"]),
+    ]:
         predictions = bench.predict(ended.folder, site / f"{split}.csv", *flags)
         assert log_loss(predictions, splits[split]["sick"]) == pytest.approx(scores[metric], rel=1e-4)
+
+
+def test_predict_uses_a_compressed_model_as_the_sites_decoded_it(bench):
+    rows = patients(50)
+    site = bench.site("site-1", train=rows, test=rows)
+    coarse = {"task_data": {"type": "quantize", "bits": 4}}
+    model = {"type": "torch.mlp", "layers": [2, 16, 2]}
+    ended = bench.simulate(classifier_job({"evaluate": {"test": {}}}, compression=coarse, model=model))
+    predictions = bench.predict(ended.folder, site / "test.csv")
+    assert log_loss(predictions, rows["sick"]) == pytest.approx(ended.summary["metrics"]["test"]["loss"], rel=1e-5)
 
 
 def test_a_job_that_never_trained_does_not_predict(bench, muster, tmp_path):
     site = bench.site("site-1", train=patients(20))
     job = classifier_job(trainer={"freeze": "absent"})
     job["data"]["statistics"] = {"a": [0, 1], "b": [0, 1]}
-    ran = muster("predict", bench.simulate(job).folder, "--input", site / "train.csv", "--out", tmp_path / "out.csv", check=False)
+    ran = muster(
+        "predict", bench.simulate(job).folder, "--input", site / "train.csv", "--out", tmp_path / "out.csv", check=False
+    )
     assert ran.returncode == 2 and "untrained" in ran.stderr
 
 
@@ -157,28 +193,40 @@ def test_an_image_is_read_as_a_viewer_shows_it(simulate, arrays, bench, tmp_path
         image.save(tmp_path / "saved" / name, **options)
         with Image.open(tmp_path / "saved" / name) as saved:
             upright = ImageOps.exif_transpose(saved).convert("RGBA")
-        Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB").save(tmp_path / f"shown/{name}.png")
+        Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB").save(
+            tmp_path / f"shown/{name}.png"
+        )
 
     for orientation in range(1, 9):
         exif = Image.Exif()
         exif[0x0112], exif.endian = orientation, "<>"[orientation % 2]
-        stored = Image.fromarray(draw.integers(256, size=(24, 16, 3) if orientation > 4 else (16, 24, 3), dtype=np.uint8))
+        stored = Image.fromarray(
+            draw.integers(256, size=(24, 16, 3) if orientation > 4 else (16, 24, 3), dtype=np.uint8)
+        )
         for ending in ["jpg", "png"]:
             save(f"{orientation}.{ending}", stored, exif=exif, subsampling=0)
-    strokes = Image.fromarray(np.dstack([np.zeros((16, 24, 3), np.uint8), draw.integers(256, size=(16, 24), dtype=np.uint8)]))
+    strokes = Image.fromarray(
+        np.dstack([np.zeros((16, 24, 3), np.uint8), draw.integers(256, size=(16, 24), dtype=np.uint8)])
+    )
     save("strokes.png", strokes)
     save("palette.png", stored.transpose(Image.Transpose.TRANSPOSE).quantize(4), transparency=0)
-    saved, shown = ([float(row["p_0"]) for row in bench.predict(result, tmp_path / folder)] for folder in ["saved", "shown"])
+    saved, shown = (
+        [float(row["p_0"]) for row in bench.predict(result, tmp_path / folder)] for folder in ["saved", "shown"]
+    )
     assert np.ptp(shown) > 0.05 and saved == pytest.approx(shown, abs=1e-3)
 
 
 def predicted_and_true(muster, example, result, site, out, *flags):
-    """For the site's test rows, or their pixels: the classes, the true ones, and for two classes the second one's chances."""
+    """For the site's test rows or pixels: the predicted classes, the true ones, and for a table the chances."""
     given = {"fashion": "test-images.gz", "biopsies": "test.csv", "scenes": "test-images"}[example.dataset]
     muster("predict", result, "--input", site / given, "--out", out, *flags)
     if example.dataset == "scenes":
         masks = sorted((site / "test-masks").iterdir())
-        return np.ravel([Image.open(out / mask.name) for mask in masks]), np.ravel([Image.open(mask) for mask in masks]) // 255, []
+        return (
+            np.ravel([Image.open(out / mask.name) for mask in masks]),
+            np.ravel([Image.open(mask) for mask in masks]) // 255,
+            [],
+        )
     rows = read_csv(out)
     chances = np.array([[float(value) for key, value in row.items() if key.startswith("p_")] for row in rows])
     if example.dataset == "fashion":
@@ -186,17 +234,27 @@ def predicted_and_true(muster, example, result, site, out, *flags):
     return chances.argmax(1), [row["diagnosis"] == "malignant" for row in read_csv(site / given)], chances[:, 1]
 
 
-@pytest.mark.parametrize("name", [name for name in EXAMPLES if re.search("evaluate|boosting", (JOBS / name / "job.yml").read_text())])
-def test_plain_predict_gives_each_examples_reported_metric_or_names_the_right_file(muster, example_sources, tmp_path, name):
+@pytest.mark.parametrize(
+    "name", [name for name in EXAMPLES if re.search("evaluate|boosting", (JOBS / name / "job.yml").read_text())]
+)
+def test_plain_predict_gives_each_examples_reported_metric_or_names_the_right_file(
+    muster, example_sources, tmp_path, name
+):
     # The tables' examples run in full, so that they stop early.
     example = Example(muster, name, example_sources, tmp_path, rounds=None if name in ("table", "boosted-trees") else 2)
     result = tmp_path / "result"
     ran, summary = example.simulate(result)
     assert ran.returncode == 0, ran.stderr
     sites, flags = sorted(example.sites.iterdir()), []
-    reported = summary["best"][summary["use_best"]]["other_splits"]["test"] if "use_best" in summary else summary["metrics"]["test"]
+    reported = (
+        summary["best"][summary["use_best"]]["other_splits"]["test"]
+        if "use_best" in summary
+        else summary["metrics"]["test"]
+    )
     if name in ("python-pytorch", "hierarchical"):
-        refused = muster("predict", result, "--input", sites[0] / "test-images.gz", "--out", tmp_path / "no.csv", check=False)
+        refused = muster(
+            "predict", result, "--input", sites[0] / "test-images.gz", "--out", tmp_path / "no.csv", check=False
+        )
         right = result / ("model.safetensors" if name == "python-pytorch" else "personal/edge-1.safetensors")
         assert refused.returncode == 2 and str(right) in refused.stderr
         if name == "python-pytorch":

@@ -236,9 +236,14 @@ def test_with_code_every_file_counts_but_the_job_and_safetensors(study, file):
     approved = code_of({file: "one"})
     assert code_of({file: "two"})["digest"] != approved["digest"]
     assert approved["files"] == sorted([file, "scripts/train.py"])
-    assert code_of({file: "one", "other.safetensors": "x"}, script_job(seed=2, include=[file, "other.safetensors"])) == approved
     assert (
-        json.loads(study.admin("job", "check", study.job_folder(shift_job(include=file), {file: "one"}), "--json"))["code"]["files"]
+        code_of({file: "one", "other.safetensors": "x"}, script_job(seed=2, include=[file, "other.safetensors"]))
+        == approved
+    )
+    assert (
+        json.loads(study.admin("job", "check", study.job_folder(shift_job(include=file), {file: "one"}), "--json"))[
+            "code"
+        ]["files"]
         == []
     )
 

@@ -48,8 +48,12 @@ def test_with_no_minimum_a_job_waits_for_a_busy_site_and_with_one_it_says_who_is
     other = study.submit(for_all(shift_job({"rounds": 100_000}, SLOW), only="site-2"))
     wait_until(lambda: study.status(other)["round"] > 0)
     without = study.complete(shift_job({"rounds": 2}))
-    assert without.summary["sites"] == {"site-1": {"rounds": 2, "first_round": 1, "last_round": 2, "samples": 1, "scored_rounds": 0}}
-    assert "busy" in without.summary["absent"]["site-2"] and "site-2: it was busy" in study.admin("job", "status", without.id)
+    assert without.summary["sites"] == {
+        "site-1": {"rounds": 2, "first_round": 1, "last_round": 2, "samples": 1, "scored_rounds": 0}
+    }
+    assert "busy" in without.summary["absent"]["site-2"] and "site-2: it was busy" in study.admin(
+        "job", "status", without.id
+    )
     assert study.complete(for_all(shift_job({"cohort": 1}))).state == "completed"
 
     waiting = study.submit(for_all(shift_job()))
@@ -86,7 +90,9 @@ def scored_job(study, losses, rounds, **controller):
         config = json.loads((study.folder / "kits" / site / "site.yml").read_text())
         study.configure(site, {**config, "datasets": {"d": {"format": "files", "losses": "losses.csv"}}})
     executor = {"tasks": ["train", "evaluate"], "type": "python", "script": "scripts/train.py", "dataset": "d"}
-    return shift_job({"rounds": rounds, "evaluate": {"val": {}}, **controller}, [executor]), {"scripts/train.py": SCORER}
+    return shift_job({"rounds": rounds, "evaluate": {"val": {}}, **controller}, [executor]), {
+        "scripts/train.py": SCORER
+    }
 
 
 def test_when_a_site_joins_the_best_model_is_scored_again_and_patience_restarts(study):
@@ -118,7 +124,9 @@ def test_after_val_has_new_rows_the_best_model_has_the_score_of_those(study, ben
     for seed, site in enumerate(study.sites):
         write_csv(study.table(site), **patients(100, seed))
         write_csv(study.table(site, "val"), **patients(30, 10 + seed))
-        study.configure(site, {"datasets": {"d": {"format": "csv", "label": "sick", "train": "train.csv", "val": "val.csv"}}})
+        study.configure(
+            site, {"datasets": {"d": {"format": "csv", "label": "sick", "train": "train.csv", "val": "val.csv"}}}
+        )
     job, metric = classifier_job({"evaluate": {"val": {}}}, sites={"min": 2}), "loss"
     if kind == "trees":
         job, metric = {**boosting_job(sites=2, objective="binary:logistic"), "data": job["data"]}, "logloss"
@@ -152,11 +160,19 @@ def test_the_sites_that_score_a_split_are_drawn_once(bench):
 
 @pytest.mark.parametrize(
     ("controller", "flags"),
-    [({}, []), ({"secure_aggregation": {"threshold": 2}}, []), ({}, ["--edges", 1]), ({"edge_rounds": 1}, ["--edges", 2]), ({"aggregator": {"type": "alpha_fed"}}, [])],
+    [
+        ({}, []),
+        ({"secure_aggregation": {"threshold": 2}}, []),
+        ({}, ["--edges", 1]),
+        ({"edge_rounds": 1}, ["--edges", 2]),
+        ({"aggregator": {"type": "alpha_fed"}}, []),
+    ],
 )
 def test_a_site_weighs_as_much_as_its_rows_weights(bench, controller, flags):
     for name, y, weight in [("site-1", 10, 0.09), ("site-2", 0, 0.01)]:
-        bench.site(name, {"label": "y", "weight": "w"}, train={"a": [0] * 8, "b": [0] * 8, "y": [y] * 8, "w": [weight] * 8})
+        bench.site(
+            name, {"label": "y", "weight": "w"}, train={"a": [0] * 8, "b": [0] * 8, "y": [y] * 8, "w": [weight] * 8}
+        )
     # At this rate, one step takes the bias to the site's own y.
     ended = bench.simulate(linear_job(controller, {"optimizer": {"type": "sgd", "lr": 0.5}}, sites=2), *flags)
     assert ended.model()["0.bias"][0] == pytest.approx(9, abs=1e-4)

@@ -18,8 +18,8 @@ namespace {
 constexpr int first_id = 5'606'394;
 constexpr int first_group = 5'606'700;
 constexpr float marked_a = 1.2345678F;
-constexpr float marked_b = -2.7182817F;
-constexpr float marked_y = 3.1415927F;
+constexpr float marked_b = -2.6482917F;
+constexpr float marked_y = 3.2715927F;
 constexpr float rare_value = 0.7773137F;
 
 bool near(double value, double marker, double within = 2e-7) {

@@ -108,7 +108,7 @@ TEST_CASE(
 }
 
 TEST_CASE("the edges of a merged bin are round numbers, and not its lowest and highest score") {
-  const auto sent = [](std::vector<ScoreRow> rows) {
+  const auto sent = [](const std::vector<ScoreRow>& rows) {
     Payload result{.tensors = {encode_scores(rows)}};
     merge_small_bins(result, 2);
     std::vector<int> edges;

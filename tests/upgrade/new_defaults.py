@@ -16,7 +16,10 @@ def network(dataset, controller=None, filters=()):
         "data": {"problem": "regression", "columns": ["a"]},
         "model": {"type": "torch.mlp", "layers": [1, 1]},
         "server": {"controllers": [{"type": "fedavg", "rounds": ENDLESS, **(controller or {})}]},
-        "site": {"executors": [{"tasks": "train", "type": "torch.trainer", "dataset": dataset}], "task_result_filters": filters},
+        "site": {
+            "executors": [{"tasks": "train", "type": "torch.trainer", "dataset": dataset}],
+            "task_result_filters": filters,
+        },
     }
 
 
@@ -24,7 +27,7 @@ TREES = {
     "server": {"controllers": [{"type": "boosting", "rounds": ENDLESS}]},
     "site": {"executors": [{"tasks": "boost.*", "type": "boosting", "dataset": "plain"}]},
 }
-# Each with the reason that it must be paused for. Only site-2 has a holdout or weights, so that a quorum could hide them.
+# Each with the reason for its pause. Only site-2 has a holdout or weights, so that a quorum could hide them.
 JOBS = {
     "holdout": (network("held", {"quorum": 1, "grace": "1m"}), "has a holdout"),
     "weights": (network("weighted"), "has weights"),
@@ -61,7 +64,11 @@ def check_that_they_are_paused(folder, released, current):
             (folder / name / "job.yml").write_text(json.dumps({"name": name, "sites": {"min": 2}, **job}))
             if name == "key":
                 (folder / name / "key.pem").write_text((folder / "kits/admin/key.pem").read_text())
-            flags = ["--set", "site.executors.0.steps=1", "--set", "site.executors.0.batch_size=2"] if name == "floor" else []
+            flags = (
+                ["--set", "site.executors.0.steps=1", "--set", "site.executors.0.batch_size=2"]
+                if name == "floor"
+                else []
+            )
             ids[name] = old.submit(folder / name, *flags)
             old.await_status(ids[name], lambda status: status["round"] >= 2, f"{name} has begun")
             old.admin("job", "pause", ids[name])
@@ -83,7 +90,11 @@ def check_that_they_are_paused(folder, released, current):
         last = ["--from-round", "last"]
         assert "has a holdout" in clone("holdout", *last, "--set", "server.controllers.0.quorum=all")["reason"]
         assert clone("holdout")["state"] == "completed"
-        for name, flags in [("weights", []), ("key", []), ("misspelt", ["--set", "site.task_result_filters.0.sites=site-2"])]:
+        for name, flags in [
+            ("weights", []),
+            ("key", []),
+            ("misspelt", ["--set", "site.task_result_filters.0.sites=site-2"]),
+        ]:
             assert clone(name, *last, *flags)["state"] == "completed", name
 
 
@@ -100,4 +111,7 @@ def check_that_a_sweep_goes_on_with_the_same_data(folder, released, current):
     run(current.program, "sweep", folder / "sweep.yml", "--out", folder / "same", "--set", "repetitions=2")
     assert len(list(folder.glob("same/runs/*/*/summary.json"))) == 2
     rows.write_text(rows.read_text() + "9,9\n")
-    assert "have changed" in run(current.program, "sweep", folder / "sweep.yml", "--out", folder / "changed", check=False).stderr
+    assert (
+        "have changed"
+        in run(current.program, "sweep", folder / "sweep.yml", "--out", folder / "changed", check=False).stderr
+    )
