@@ -139,3 +139,18 @@ def test_a_sweep_of_a_misspelt_metric_stops_at_its_first_run(two_sites, muster, 
         in muster("sweep", tmp_path / "sweep.yml", "--out", tmp_path / "out", check=False).stderr
     )
     assert len(list(tmp_path.glob("out/runs/*/*"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("entry", "said"),
+    [
+        ({**NOISE, "sites": ["site1"]}, 'its "sites" does not name site-1'),
+        ({"type": "exclude", "tensors": "0.bias", "tasks": ["trian"]}, 'did you mean "train"'),
+        ({"type": "exclude", "tensors": "0.bias", "tasks": ["trian*"]}, ""),
+        ({"type": "exclude", "tensors": "0.bias", "tasks": ["census"]}, ""),
+    ],
+)
+def test_a_slip_cannot_switch_a_sites_own_filter_off(bench, entry, said):
+    bench.site("site-1", policy={"task_result_filters": [entry]}, train=patients(30))
+    summary = bench.simulate(classifier_job()).summary
+    assert said in summary["reason"] and summary["rounds"] == (0 if said else 3)

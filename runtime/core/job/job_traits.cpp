@@ -42,8 +42,8 @@ void lend_executor(JobSpec& job, const HelperTask& helper, const std::string& si
       return;
     }
   }
-  throw InputError(fmt::format("{}: no entry of site.executors takes the task \"{}\"{}", where, helper.name,
-                               site.empty() ? "" : " at " + site));
+  throw InputError(fmt::format("{}: no entry of site.executors takes the task \"{}\" or \"{}\"{}", where, helper.name,
+                               helper.beside, site.empty() ? "" : " at " + site));
 }
 
 void add_helpers(JobSpec& job, const ComponentType& type, const ComponentEntry& entry, const std::string& site) {

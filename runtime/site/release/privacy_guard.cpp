@@ -103,7 +103,31 @@ void PrivacyGuard::check_terms(const JobTerms& terms, const std::string& site, c
     if (asked_of.empty() || asked_of == site) demand.refuse(helper.sends);
 }
 
+void PrivacyGuard::check_own_filters() const {
+  for (const ComponentEntry* filter : host_.filters_for_other_sites())
+    if (filter->imposed)
+      throw PolicyRefusal(
+          fmt::format("the site's own filter {} would do nothing, since its \"sites\" does not name {}; "
+                      "take that key out of site.yml",
+                      filter->type(), site_));
+  std::vector<std::string> tasks;
+  for (const JobTerms::ControllerTerms& controller : terms_.controllers)
+    std::ranges::copy(std::views::keys(controller.tasks), std::back_inserter(tasks));
+  // A policy outlives any one job, so it may name tasks that this one lacks, unless they look like slips.
+  for (const auto& [filter, scope] : scopes_) {
+    if (std::ranges::any_of(tasks, [&scope](const std::string& task) { return scope.names(task); })) continue;
+    for (const std::string& name : filter->tasks)
+      if (const std::string meant = nearest_spelling(name, tasks);
+          !meant.empty() && !is_glob(name) && host_.catalog().usual_releases(name).empty())
+        throw PolicyRefusal(
+            fmt::format("the site's own filter {} is for the task \"{}\"; did you mean \"{}\"? If not, "
+                        "write \"{}*\" in site.yml",
+                        filter->type(), name, meant, name));
+  }
+}
+
 void PrivacyGuard::check_job() const {
+  check_own_filters();
   for (const std::string& dataset : datasets()) policy_.check_dataset(dataset);
   check_terms(terms_, site_, demand());
   peers_.check_job();

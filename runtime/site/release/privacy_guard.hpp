@@ -67,6 +67,8 @@ class PrivacyGuard {
 
  private:
   void check_task(const TaskInfo& task) const;
+  /// A slip in `sites` or `tasks` must not switch one of the site's own filters off.
+  void check_own_filters() const;
   /// For tensors that are no model, which a filter for updates would let pass unchanged. `described` says whether a
   /// trait declares what they are.
   void screen_other_tensors(const std::string& task, ReleaseKind kind, bool described) const;

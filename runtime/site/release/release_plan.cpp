@@ -32,10 +32,6 @@ class Plan {
         all.push_back(of_helper(helper));
     for (int controller = 0; controller < std::ssize(job_.terms.controllers); ++controller)
       add_controller(all, controller);
-    for (const ComponentEntry* filter : host_.filters_for_other_sites())
-      if (filter->imposed)
-        all.push_back(fmt::format("The site's own filter {} does nothing here, since its \"sites\" does not name {}.",
-                                  filter->type(), site_));
     add_side_channels(all);
     return all;
   }
@@ -149,7 +145,8 @@ class Plan {
     all.emplace_back(errors.at(static_cast<std::size_t>(policy_.share_errors)));
     all.emplace_back(
         "The server always learns the site's load, free memory and devices, how far and how long its tasks run, the "
-        "sum of any weights of its rows, and that a split's rows have changed, if they do.");
+        "sum of any weights of its rows, whether a number marks missing cells, and that a split's rows have changed, "
+        "if they do.");
   }
 
   const SitePolicy& policy_;
