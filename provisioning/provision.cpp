@@ -5,6 +5,7 @@
 #include "core/base/file.hpp"
 #include "provisioning/authority.hpp"
 #include "provisioning/kit_file.hpp"
+#include "wire/revocations.hpp"
 
 namespace muster {
 namespace {
@@ -99,7 +100,8 @@ void write_kit(const fs::path& folder, const Plan& plan, const Authority& author
 
 Provision provision(const Project& project, const fs::path& out) {
   const fs::path kits = fs::absolute(out);
-  if (!fs::exists(kits / "ca")) {
+  Provision done{.new_authority = !fs::exists(kits / "ca")};
+  if (done.new_authority) {
     if (fs::is_directory(kits))
       for (const auto& entry : fs::directory_iterator(kits))
         if (fs::exists(entry.path() / "kit.yml"))
@@ -113,16 +115,16 @@ Provision provision(const Project& project, const fs::path& out) {
     if (const fs::path folder = kits / plan.member.identity.name; fs::exists(folder))
       require_unchanged(folder, plan, authority);
 
-  Provision done;
   for (const Identity& holder : authority.issued()) {
     const auto keeps_rights = [&](const Plan& plan) {
       const Identity& now = plan.member.identity;
       return now.name == holder.name && now.role == holder.role && now.org == holder.org;
     };
     if (std::ranges::any_of(plans, keeps_rights) || !authority.objection(holder).empty()) continue;
-    done.revocations = out / "ca" / authority.revoke(holder.name).filename();
+    authority.revoke(holder.name);
     done.revoked.push_back(holder.name);
   }
+  if (const fs::path list = out / "ca" / Revocations::file_name; fs::exists(list)) done.revocations = list;
   std::set<std::string> names;
   for (const Plan& plan : plans) {
     const std::string& name = plan.member.identity.name;

@@ -12,7 +12,8 @@ namespace muster {
 struct Provision {
   std::vector<std::string> added;
   std::vector<std::string> revoked;
-  /// The authority's list of revocations, if it has grown.
+  bool new_authority = false;
+  /// The authority's list of revocations, if it has one.
   std::filesystem::path revocations;
 };
 

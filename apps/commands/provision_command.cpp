@@ -16,15 +16,18 @@ struct ProvisionArguments {
 
 void run_provision(const ProvisionArguments& arguments) {
   const Project project = Project::load(arguments.project);
-  const auto [added, revoked, revocations] = provision(project, arguments.out);
-  if (!revoked.empty()) {
+  const auto [added, revoked, new_authority, revocations] = provision(project, arguments.out);
+  if (new_authority)
+    fmt::print(stderr, "Made a new certificate authority. Kits from any other folder do not work with these.\n");
+  if (!revoked.empty())
+    fmt::print(stderr, "Revoked, since the project no longer has them as they were: {}.\n", list_names(revoked, 100));
+  if (!revocations.empty()) {
     const auto admin = std::ranges::find(project.clients, Role::project_admin, &Identity::role);
     const std::string& courier = admin != project.clients.end() ? admin->name : project.servers.front().name;
     fmt::print(stderr,
-               "Revoked, since the project no longer has them as they were: {}.\nThey keep their access until the "
-               "server hears of "
-               "it, so run:\n  muster cert deliver {} --kit {}\n",
-               list_names(revoked, 100), shell_word(revocations), shell_word(arguments.out / courier));
+               "Whoever is revoked keeps their access until the server hears of it. If it has not, run:\n  muster cert "
+               "deliver {} --kit {}\n",
+               shell_word(revocations), shell_word(arguments.out / courier));
   }
   for (const std::string& name : added) fmt::print("{}\n", (arguments.out / name).string());
   if (added.empty())

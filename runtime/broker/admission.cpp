@@ -27,7 +27,8 @@ Admission::Admission(std::string edge, Revocations& revocations, const std::vect
 std::string Admission::objection(const Identity& holder) const {
   if (const std::string revoked = revocations_.objection(holder); !revoked.empty())
     return revoked +
-           "; get another with `muster cert request --new-key`, `sign` and `install`. A request from before the "
+           "; if you are still in the project, get another with `muster cert request --new-key`, `sign` and `install`. "
+           "A request from before the "
            "revocation does not count";
   const std::scoped_lock lock(mutex_);
   if (const auto found = known_.find(holder.name); found != known_.end()) {

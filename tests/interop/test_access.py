@@ -135,7 +135,8 @@ def test_whoever_is_taken_out_of_the_project_or_demoted_loses_access(study, must
         assert "revoked" in study.run(kit, "job", "list").stderr
     assert study.run("lead", "job", "list").returncode == 0
     assert "revoked" in study.run("site-2", "site", "check").stdout
-    assert "Revoked" not in muster("provision", file, "--out", study.folder / "kits").stderr
+    again = muster("provision", file, "--out", study.folder / "kits").stderr
+    assert "Revoked" not in again and command in again
     file.write_text(before)
     assert (
         "was revoked when site-2 was taken out"
