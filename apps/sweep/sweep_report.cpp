@@ -31,12 +31,13 @@ struct Outcome {
   std::map<int, double> curve;
   double speed = undefined;
 
-  double last() const { return curve.empty() ? undefined : curve.rbegin()->second; }
+  /// Of the model that stands for the job: the last, or after early stopping the best.
+  double value = undefined;
 };
 
 Outcome read_run(const fs::path& folder, const SweepPlan& plan) {
   if (fs::exists(folder / error_file)) return {.reason = read_text(folder / error_file)};
-  const Json summary = Json::parse(read_text(folder / "summary.json", -1));
+  Json summary = Json::parse(read_text(folder / "summary.json", -1));
   Outcome outcome{summary["state"], summary["reason"]};
   std::ifstream lines(folder / "rounds.jsonl");
   std::vector<double> durations;
@@ -46,6 +47,12 @@ Outcome read_run(const fs::path& folder, const SweepPlan& plan) {
     durations.push_back(attempt["duration_ms"]);
     if (const Json& value = attempt["metrics"][plan.group][plan.metric]; value.is_number())
       outcome.curve[static_cast<int>(durations.size())] = value;
+  }
+  if (!outcome.curve.empty()) outcome.value = outcome.curve.rbegin()->second;
+  if (const std::string split = summary.value("use_best", ""); !split.empty()) {
+    Json& best = summary["best"][split];
+    const Json& value = (split == plan.group ? best["metrics"] : best["other_splits"][plan.group])[plan.metric];
+    if (value.is_number()) outcome.value = value;
   }
   // The first round also reads the data.
   const auto timed = std::span(durations).subspan(durations.size() > 1 ? 1 : 0);
@@ -104,23 +111,23 @@ SweepReport report_sweep(const SweepPlan& plan, const std::vector<std::vector<fs
   std::vector<Panel> panels;
   for (std::size_t i = 0; i < runs.size(); ++i) {
     const std::vector<std::string>& labels = plan.cells[i].labels;
-    std::vector<double> lasts;
+    std::vector<double> values;
     std::vector<double> speeds;
     std::map<int, std::vector<double>> by_round;
     std::size_t failed = 0;
     for (const fs::path& folder : runs[i]) {
       const Outcome outcome = read_run(out / folder, plan);
       ++(outcome.state == "completed" ? report.completed : failed);
-      lasts.push_back(outcome.last());
+      values.push_back(outcome.value);
       speeds.push_back(outcome.speed);
       for (const auto& [round, value] : outcome.curve) by_round[round].push_back(value);
       by_run += fmt::format("{}{}{},{},{}\n", leading_cells(labels), leading_cells({folder, outcome.state}),
-                            csv_cell(outcome.last()), csv_cell(outcome.speed), csv_cell(outcome.reason));
+                            csv_cell(outcome.value), csv_cell(outcome.speed), csv_cell(outcome.reason));
     }
-    by_cell += fmt::format("{}{},{},{},{}\n", leading_cells(labels), runs[i].size(), failed, Spread(lasts).cells(),
+    by_cell += fmt::format("{}{},{},{},{}\n", leading_cells(labels), runs[i].size(), failed, Spread(values).cells(),
                            Spread(speeds).cells());
     Row& row = report.table.emplace_back(labels);
-    row.insert(row.end(), {Spread(lasts).shown(4), Spread(speeds).shown(2),
+    row.insert(row.end(), {Spread(values).shown(4), Spread(speeds).shown(2),
                            failed == 0 ? "" : fmt::format("{} of {}", failed, runs[i].size())});
     add_curve(panels, labels, by_round);
   }

@@ -111,6 +111,9 @@ class Boosting final : public ControllerWithParams {
     if (val.empty() || std::isnan(val.at(params_.metrics.back()))) return;
     forest.best_score = val.at(params_.metrics.back());
     round.record_best("val", "val", val);
+    for (const char* split : {"train", "test"})
+      if (const Metrics other = pooled(scores_of(results, split, params_.metrics), params_.metrics); !other.empty())
+        round.record_best("val", split, other);
   }
 
   /// Returns whether to stop early.

@@ -13,6 +13,8 @@ class Criterion {
   /// Reads the metrics from option `key`, by default the loss, and `goal` beside it.
   Criterion(Options& options, const std::string& key, const std::string& help);
 
+  /// Whether the job has named a metric.
+  bool named() const { return named_; }
   /// Higher is better. NaN if a metric is undefined or absent.
   double score(const Metrics& metrics) const;
   /// Throws RoundFailed if the sites reported metrics, but not one that the job has named.

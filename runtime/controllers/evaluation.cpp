@@ -75,7 +75,8 @@ Evaluation::Evaluation(Options& options) {
       plans_.push_back(
           {split, entry->get("every", 1, "rounds between scores; the last round is always scored", at_least(1)),
            entry->optional<std::size_t>("sites", "how many sites are drawn to score it; by default, all", at_least(1)),
-           Criterion(*entry, "best", "the metric that selects the best model")});
+           Criterion(*entry, "best",
+                     "the metric that selects the best model, if not the one that early stopping watches")});
   Options* entry = options.optional_section("early_stopping", "ends training when a metric stops improving");
   if (entry == nullptr) return;
   stopping_ =
@@ -88,6 +89,7 @@ Evaluation::Evaluation(Options& options) {
   if (watched == plans_.end())
     entry->reject("split",
                   fmt::format("early stopping watches \"{}\", so \"evaluate\" must list that split", stopping_->split));
+  if (!watched->best.named()) watched->best = stopping_->metric;
   std::rotate(plans_.begin(), watched, watched + 1);
 }
 
@@ -120,9 +122,10 @@ void Evaluation::run(Round& round, const Ask& ask, const Aggregator* rule) const
       if (const auto of_best = stopped->is_best ? scores : score(round, plan, ask, stopping_->split))
         round.record_best(stopping_->split, plan.split, of_best->metrics);
     }
-    if (plan.split != stopping_->split || !has_stalled(round.context(), *scores, verdict, rule) || last) continue;
-    round.context().log(LogLevel::info, fmt::format("stopping early: {} has not improved in {} evaluations", plan.split,
-                                                    stopping_->patience));
+    if (plan.split != stopping_->split || !has_stalled(round.context(), *scores, verdict, rule)) continue;
+    if (!last)
+      round.context().log(LogLevel::info, fmt::format("stopping early: {} has not improved in {} evaluations",
+                                                      plan.split, stopping_->patience));
     round.finish_early();
     if (round.has_best_model(plan.split)) round.prefer_best(plan.split);
     stopped = verdict;
