@@ -139,6 +139,11 @@ void run_predict(const PredictArguments& arguments) {
       arguments.config.empty() ? model.reading() : SiteConfig::load(arguments.config).reading_of(arguments.dataset));
   if (!arguments.id.empty()) entry.put("id", Setting::scalar(arguments.id)).where = "--id";
   for (const std::string& assignment : arguments.overrides) apply_override(entry, assignment);
+  if (model.lacks_number_marks() && arguments.config.empty() && entry.find("na") == nullptr && is_table(entry))
+    throw InputError(
+        "at the sites, a number such as -999 stood for a missing cell, and this result does not know which. Say how to "
+        "read the input: with --config SITE_YML --dataset NAME, or with its own marks, as in --set 'na=[-999]' or "
+        "--set 'na=[NA]'");
   Catalog catalog;
   CodePolicy{.plugins = arguments.plugins}.load_plugins(catalog);
   const TrainedModel::Weights weights = model.load(arguments.model, catalog);

@@ -190,7 +190,7 @@ void run_simulate(const SimulateArguments& arguments) {
   }
   admin.download(id, arguments.out);
   keep_site_results(id, hosts, scratch.path(), arguments.out);
-  if (status["state"] == "failed" && !job.files.left_behind.empty() && !code_in(job.files.carried.list).files.empty())
+  if (!job.files.left_behind.empty() && !code_in(job.files.carried.list).files.empty())
     fmt::print(stderr, "{}\n", describe_left_behind(job.files.left_behind));
   std::ranges::for_each(agents, &Local::stop);
   fmt::print(stderr, "The result is in {}\n", arguments.out.string());

@@ -4,6 +4,8 @@
 
 namespace muster::cli {
 
+bool is_table(const Setting& entry) { return matches_any({"csv", "parquet"}, entry.find("format")->text); }
+
 Setting input_entry(const std::filesystem::path& input, const DataSpec& data, const Setting& reading) {
   if (!std::filesystem::exists(input)) throw InputError("there is no " + input.string());
   std::string name = input.filename();
@@ -32,11 +34,11 @@ Setting input_entry(const std::filesystem::path& input, const DataSpec& data, co
   Setting& split = entry.put("test", *key == 0 || libsvm ? Setting::scalar(input) : Setting());
   if (*key != 0 && !libsvm) split.put(key, Setting::scalar(input));
   const std::string own = entry.find("format")->text;
-  const bool is_table = matches_any({"csv", "parquet"}, own);
+
   for (const Setting& option : reading.items)
     // The input need not have the columns of ids and weights. A table in another format has the same marks.
     if (!matches_any({"id", "weight"}, option.key) && known != nullptr &&
-        (known->text == own || (is_table && option.key == "na")))
+        (known->text == own || (is_table(entry) && option.key == "na")))
       entry.put(option.key, option);
   return entry;
 }

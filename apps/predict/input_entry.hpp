@@ -10,4 +10,6 @@ namespace muster::cli {
 /// the input is like, as from SiteConfig::reading_of, or is empty.
 Setting input_entry(const std::filesystem::path& input, const DataSpec& data, const Setting& reading);
 
+bool is_table(const Setting& entry);
+
 }  // namespace muster::cli

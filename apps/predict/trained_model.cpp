@@ -38,6 +38,11 @@ TrainedModel::TrainedModel(const std::filesystem::path& folder)
         exists(folder / "model.safetensors")
             ? fmt::format(". Load {} with the code that trained it", (folder / "model.safetensors").string())
             : ""));
+  if (of_server_) {
+    const auto summary = nlohmann::json::parse(read_text(folder_ / "summary.json", -1));
+    untrained_ = summary.value("rounds", 0) == 0;
+    number_marks_ = summary.value("number_marks", false);
+  }
   root_ = load_yaml(file);
   OptionSource source{.folder = folder, .confined = true};
   OptionReader reader(root_, "inference.json", source);
@@ -109,8 +114,7 @@ std::filesystem::path TrainedModel::file_for(const std::string& split, Catalog& 
 TrainedModel::Weights TrainedModel::load(const ModelChoice& choice, Catalog& catalog) const {
   if (best_iterations_ && !choice.file.empty())
     throw InputError("--model takes tensors, and this job has made trees; use --best or --last");
-  if (of_server_ && choice.file.empty() &&
-      nlohmann::json::parse(read_text(folder_ / "summary.json", -1)).value("rounds", 0) == 0)
+  if (untrained_ && choice.file.empty())
     throw InputError(
         fmt::format("the job of {} has completed no round, so its model is untrained; summary.json there says why",
                     folder_.string()));

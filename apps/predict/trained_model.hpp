@@ -26,6 +26,8 @@ class TrainedModel {
   const ComponentEntry& entry() const { return entry_; }
   /// In a site's own result, the options that its dataset was read with. Empty in any other.
   Setting reading() const;
+  /// Whether this is the server's result, and at some site a number such as -999 stood for a missing cell.
+  bool lacks_number_marks() const { return number_marks_; }
 
   struct Weights {
     Payload payload;
@@ -50,6 +52,8 @@ class TrainedModel {
   ComponentEntry entry_{ComponentKind::model};
   std::string use_best_;
   bool local_layers_ = false;
+  bool number_marks_ = false;
+  bool untrained_ = false;
   std::optional<Compression> compression_;
   /// By split, for a model that grows in iterations, as trees do. It lies in a file that its entry names, and its best
   /// versions are its first iterations.

@@ -145,6 +145,14 @@ void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask, cons
       if (const auto changed = restrain(sent, hostile); !changed.empty())
         round.warn("the scaling of the column \"" + columns[i] + "\" discounts " + list_names(changed) +
                    ", whose values or rows are far beyond the other sites'");
+    if (std::vector<Moments> trial = sent; sent.size() > 2 && (rule == nullptr || rule->bears(sent.size()) == 0)) {
+      restrain(trial, 1);
+      for (const Moments& one : trial)
+        if (one.count == 0)
+          round.warn("the column \"" + columns[i] + "\" has values at " + one.site +
+                     " that are far beyond the other sites'; look there for another unit, or for a mark such as -999 "
+                     "that its \"na\" lacks");
+    }
     for (const Moments& own : sent) merge(pooled, own.count, own.mean, own.spread);
     if (pooled[0] == 0)
       throw SitesDeclined(

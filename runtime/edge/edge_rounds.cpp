@@ -78,6 +78,7 @@ class EdgeRounds final : Committer {
         proto::Result message = with_spending(assigned->site);
         *message.mutable_head() = encode_head(head);
         message.set_local_layers(state().stored.local_layers());
+        message.set_number_marks(state().stored.number_marks());
         if (const auto& changed = state().stored.changed_splits(); changed.contains(assigned->site))
           *message.mutable_changed_splits() = changed.at(assigned->site).counts();
         message.set_state(state().members.contains(assigned->site) ? state().members.at(assigned->site)

@@ -56,6 +56,7 @@ bool ResultIntake::saves_state(const Arrival& arrival) const {
 void ResultIntake::note_data(const std::string& site, const proto::Result& message) {
   constexpr std::size_t most_splits = 16;
   if (message.local_layers()) attempt_.state.stored.set_local_layers(true);
+  if (message.number_marks()) attempt_.state.stored.set_number_marks(true);
   // Protobuf's maps have another order in each process, and the warnings should not.
   for (const auto& [split, count] :
        std::map<std::string, std::uint32_t>(message.changed_splits().begin(), message.changed_splits().end())) {

@@ -103,7 +103,9 @@ class FileChoice {
   }
 
  private:
-  static bool is_hidden(const std::string& name) { return name.starts_with('.') || name == "__pycache__"; }
+  static bool is_hidden(const std::string& name) {
+    return name.starts_with('.') || name.ends_with('~') || name == "__pycache__";
+  }
 
   /// The job names each file that a value of one of its components is the path of. These four keys name other things.
   void add_names(const Setting& setting) {

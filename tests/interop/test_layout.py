@@ -24,6 +24,7 @@ OTHER_MEANINGS = {
     "runtime/core/learning/data_spec.cpp": {"statistics": "a key of job.yml"},
     "runtime/server/results/result_folder.cpp": {"file": "a model's key", "statistics": "a key of inference.json"},
     "runtime/site/site_config.cpp": {"python": "a key of site.yml", "train": "a split"},
+    "runtime/site/worker/dataset_watch.cpp": {"train": "a split"},
     "runtime/site/site_policy.cpp": {"masks": "those of secure aggregation"},
     "apps/commands/aggregate_command.cpp": {"files": "an argument"},
     "apps/commands/cert_commands.cpp": {"file": "a key of its JSON"},

@@ -80,14 +80,16 @@ def test_a_number_that_marks_a_missing_cell_matches_by_value(bench, kind):
     assert inference["statistics"]["mean a"] == 5
 
 
-def test_predict_reads_its_input_as_the_sites_dataset_is_read(study, bench):
+def test_predict_reads_its_input_as_the_sites_dataset_is_read(study, bench, muster):
     ended = study.complete(classifier_job())
     own = study.workspace("site-1") / "results" / ended.id
     wait_until(own.exists)
     write_csv(study.folder / "new.csv", a=["-999", "-999.0", ""], b=[1, 1, 1])
     pyarrow.parquet.write_table(pyarrow.table({"a": [-999, -999, None], "b": [1, 1, 1]}), study.folder / "new.parquet")
     config = ["--config", study.folder / "kits/site-1/site.yml", "--dataset", "d"]
-    for result, flags in [(own, []), (ended.folder, config)]:
+    plain = muster("predict", ended.folder, "--input", study.folder / "new.csv", "--out", own / "p.csv", check=False)
+    assert plain.returncode == 2 and "stood for a missing cell" in plain.stderr
+    for result, flags in [(own, []), (ended.folder, config), (ended.folder, ["--set", "na=[-999]"])]:
         for file in ["new.csv", "new.parquet"]:
             assert len({row["p_yes"] for row in bench.predict(result, study.folder / file, *flags)}) == 1
 
@@ -160,6 +162,26 @@ def test_after_early_stopping_predict_uses_the_best_model_and_the_summary_has_it
     ]:
         predictions = bench.predict(ended.folder, site / f"{split}.csv", *flags)
         assert log_loss(predictions, splits[split]["sick"]) == pytest.approx(scores[metric], rel=1e-4)
+
+
+def test_the_metric_that_stops_a_job_also_chooses_its_model_and_is_what_a_sweep_reports(bench, muster, tmp_path):
+    bench.site("site-1", train=patients(30, 1, noise=3), val=patients(50, 2, noise=3), test=patients(50, 3, noise=3))
+    stopping = {"metric": "accuracy", "patience": 3}
+    controller = {"rounds": 50, "evaluate": {"val": {}, "test": {}}, "early_stopping": stopping}
+    job = classifier_job(controller, model={"type": "torch.mlp", "layers": [2, 32, 2]})
+    ended = bench.simulate(job)
+    best, rounds = ended.summary["best"]["val"], ended.summary["rounds"]
+    scores = [float(row["accuracy"]) for row in read_csv(ended.folder / "history/val.csv") if row["site"] == "site-1"]
+    assert best["round"] == np.argmax(scores) + 1 == rounds - 3
+    # Patience that ends in the last round has the same effect.
+    assert bench.simulate(job, "--set", f"{ROUNDS}={rounds}").summary["best"] == ended.summary["best"]
+    plan = {"job": str(bench.job_folder(job)), "sites": "sites", "metric": "test.loss"}
+    (tmp_path / "sweep.yml").write_text(json.dumps(plan))
+    muster("sweep", tmp_path / "sweep.yml", "--out", tmp_path / "out")
+    (run,) = read_csv(tmp_path / "out/runs.csv")
+    summary = json.loads((tmp_path / "out" / run["folder"] / "summary.json").read_text())
+    assert float(run["loss"]) == pytest.approx(summary["best"]["val"]["other_splits"]["test"]["loss"])
+    assert float(run["loss"]) != pytest.approx(summary["metrics"]["test"]["loss"])
 
 
 def test_predict_uses_a_compressed_model_as_the_sites_decoded_it(bench):

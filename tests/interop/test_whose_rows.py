@@ -145,6 +145,7 @@ def test_after_val_has_new_rows_the_best_model_has_the_score_of_those(study, ben
         for file in (study.table(site, "val") for site in study.sites)
     ]
     assert clone.summary["best"]["val"]["metrics"][metric] == pytest.approx(np.mean(losses), rel=1e-4)
+    assert kind != "trees" or "train" in clone.summary["best"]["val"]["other_splits"]
     assert {row["round"] for row in read_csv(clone.folder / "history/val.csv")} == set("123456")
     digests = json.loads((study.workspace("site-1") / "jobs" / clone.id / "splits/site-1.json").read_text())["digests"]
     received = b"".join(file.read_bytes() for file in study.workspace("server").rglob("*") if file.is_file())
@@ -196,3 +197,14 @@ def test_under_a_robust_rule_one_wild_cell_spoils_neither_the_scaling_nor_the_be
         assert ended.summary["rounds"] == ended.summary["best"]["val"]["round"] == clean.summary["rounds"] == 10
         assert ended.summary["metrics"]["test"]["accuracy"] > clean.summary["metrics"]["test"]["accuracy"] - 0.03
         assert any("discounts site-0" in warning for warning in ended.warnings) == (split == "train")
+
+
+def test_a_site_whose_entry_has_a_slip_that_only_its_rows_show_is_named(bench):
+    for number in range(3):
+        rows = patients(60, number)
+        rows["a"][:3] = -999
+        entry = [{"na": [-99]}, {"na": [-999], "test": "train.csv"}, {"na": [-999]}][number]
+        bench.site(f"site-{number}", entry, train=rows, test=patients(20, 9))
+    far, same = sorted(bench.simulate(classifier_job({"evaluate": {"test": {}}})).warnings, reverse=True)
+    assert 'column "a" has values at site-0 that are far beyond' in far
+    assert same.startswith('site-1 has the same files for "train" and "test"')

@@ -149,6 +149,7 @@ FileSet result_folder(const JobView& job, std::optional<std::int64_t> round) {
   Json summary = summary_of(job, last, snapshot.damage);
   if (const std::string group = preferred_best(last); !group.empty()) summary["use_best"] = group;
   if (round) summary["chosen_round"] = *round;
+  if (last.number_marks()) summary["number_marks"] = true;
   add_participation(summary, attempts, last);
   files.add("summary.json", Bytes::copy_of(dump(summary, 2) + "\n"));
   if (const Json spent = privacy_json(job); !spent.empty())

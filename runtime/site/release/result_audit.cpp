@@ -49,6 +49,7 @@ Metadata audit_details(const Answer& answer, const proto::ReleaseFacts& facts, c
     details["cause"] = message.cause();
   if (message.head().has_weight()) details["weight"] = message.head().weight();
   for (const auto& [split, count] : message.changed_splits()) details["changes." + split] = std::int64_t{count};
+  if (message.number_marks()) details["number_marks"] = true;
   if (facts.has_kind()) details["release"] = std::string(describe(static_cast<ReleaseKind>(facts.kind())));
   if (facts.has_rows()) details["rows"] = static_cast<std::int64_t>(facts.rows());
   if (!facts.datasets().empty()) details["datasets"] = fmt::to_string(fmt::join(facts.datasets(), ", "));

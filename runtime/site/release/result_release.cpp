@@ -142,8 +142,7 @@ std::string ResultRelease::policy_digest() const {
                             policy.share_points));
 }
 
-Parcel ResultRelease::pack(Payload result, const std::map<std::string, std::uint32_t>& changed_splits,
-                           TaskContext& context) {
+Parcel ResultRelease::pack(Payload result, const DataNews& news, TaskContext& context) {
   const TaskInfo& task = context.task();
   const ReleaseKind kind = guard_.release_of(result, task);
   if (kind != passage_.filtered_as &&
@@ -168,7 +167,11 @@ Parcel ResultRelease::pack(Payload result, const std::map<std::string, std::uint
   Metadata properties = context.public_properties();
   screen_entries(properties, setup_.policy);
   parcel.answer_ = encode_result(outgoing.payload, properties, context, outgoing.packed);
-  parcel.answer_.message.mutable_changed_splits()->insert(changed_splits.begin(), changed_splits.end());
+  parcel.answer_.message.mutable_changed_splits()->insert(news.changed_splits.begin(), news.changed_splits.end());
+  parcel.answer_.message.set_number_marks(news.number_marks);
+  if (!news.trained_split.empty())
+    parcel.answer_.message.set_note(fmt::format(
+        "has the same files for \"train\" and \"{}\", so it scores rows that it has trained on", news.trained_split));
   parcel.answer_.message.set_local_layers(
       std::ranges::any_of(state.entries, [](const auto& entry) { return entry.first.starts_with(local_layers_key); }));
   if (passage_.dropped_state)

@@ -42,6 +42,16 @@ struct ReleaseSetup {
   std::vector<std::string> earlier_jobs;
 };
 
+/// What the server is told of the site's datasets with each result.
+struct DataNews {
+  /// By split, how often its rows have changed since this job, or the first that it goes on from, read it.
+  std::map<std::string, std::uint32_t> changed_splits;
+  /// Whether a number, such as -999, stands for a missing cell.
+  bool number_marks = false;
+  /// A split that the job scores, and whose files are those of `train`. Empty if there is none.
+  std::string trained_split;
+};
+
 /// An answer to a task on its way out. Only ResultRelease can make, change or send one.
 class Parcel {
  public:
@@ -85,8 +95,7 @@ class ResultRelease {
   /// `payload` is what would pass them.
   std::vector<Filter*> filters(FilterPoint point, const Payload& payload, const TaskContext& context);
   /// It also marks the state in the context, which the protocols may have changed.
-  /// `changed_splits` is from DatasetWatch::changes.
-  Parcel pack(Payload result, const std::map<std::string, std::uint32_t>& changed_splits, TaskContext& context);
+  Parcel pack(Payload result, const DataNews& news, TaskContext& context);
   /// `state` is the version that the task leaves.
   void charge(Parcel& parcel, const proto::Task& task, const std::string& state);
   void seal(Parcel& parcel, const proto::Task& task);

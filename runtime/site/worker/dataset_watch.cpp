@@ -14,6 +14,20 @@ namespace {
 
 constexpr int splits_format = 1;
 
+/// The values of a dataset's entry that lie below `key`, by the rest of their dotted keys.
+Metadata below(const Metadata& entry, const std::string& key) {
+  Metadata values;
+  for (const auto& [name, value] : entry)
+    if (name == key || name.starts_with(key + ".")) values[name.substr(key.size())] = value;
+  return values;
+}
+
+bool has_number_marks(const Metadata& entry) {
+  return std::ranges::any_of(below(entry, "na"), [](const auto& mark) {
+    return std::get<std::string>(mark.second).find_first_of("0123456789") != std::string::npos;
+  });
+}
+
 }  // namespace
 
 DatasetWatch::DatasetWatch(const ReleaseSetup& setup, const ComponentHost& host, const std::string& job,
@@ -34,7 +48,7 @@ void DatasetWatch::load() {
   const auto stored = nlohmann::json::parse(read_text(file_of(*found)));
   require_known_format(file_of(*found), stored.value("format", 0), splits_format);
   stored.at("digests").get_to(digests_);
-  stored.at("changes").get_to(changes_);
+  stored.at("changes").get_to(news_.changed_splits);
 }
 
 void DatasetWatch::refuse_if_upgrade_changes(const std::string& dataset, const Metadata& entry, bool in_batches) const {
@@ -68,6 +82,11 @@ void DatasetWatch::check(TaskContext& context) {
       const Metadata entry = context.dataset_entry(name);
       const std::vector<std::string> splits = context.dataset(name).splits();
       if (type->traits.reads_own_files) continue;
+      news_.number_marks = news_.number_marks || has_number_marks(entry);
+      for (const std::string& split : asked.splits)
+        if (const Metadata files = below(entry, split);
+            split != "train" && !files.empty() && files == below(entry, "train"))
+          news_.trained_split = split;
       if (may_predate) refuse_if_upgrade_changes(name, entry, type->traits.works_in_batches);
       for (const std::string& split : asked.splits)
         if (type->traits.works_in_batches && std::ranges::count(splits, split) > 0)
@@ -77,20 +96,22 @@ void DatasetWatch::check(TaskContext& context) {
   checked_ = true;
 }
 
-std::map<std::string, std::uint32_t> DatasetWatch::changes(TaskContext& context) {
-  if (simulated_) return {};
-  bool news = false;
+DataNews DatasetWatch::news(TaskContext& context) {
+  if (simulated_) return news_;
+  bool differs = false;
   for (const std::string& name : host_.datasets_built()) {
     for (const auto& [split, digest] : context.dataset(name).digests()) {
       const std::string before = std::exchange(digests_[name][split], digest);
-      if (!before.empty() && before != digest) ++changes_[split];
-      news = news || before != digest;
+      if (!before.empty() && before != digest) ++news_.changed_splits[split];
+      differs = differs || before != digest;
     }
   }
-  if (news)
-    write_file(file_of(line_.front()),
-               nlohmann::json{{"format", splits_format}, {"digests", digests_}, {"changes", changes_}}.dump(1), 0600);
-  return changes_;
+  if (differs)
+    write_file(
+        file_of(line_.front()),
+        nlohmann::json{{"format", splits_format}, {"digests", digests_}, {"changes", news_.changed_splits}}.dump(1),
+        0600);
+  return news_;
 }
 
 }  // namespace muster

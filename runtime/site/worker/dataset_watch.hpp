@@ -15,8 +15,7 @@ class DatasetWatch {
 
   /// Throws what a task would that read the job's splits, or ChangedByUpgrade. It does nothing once it has passed.
   void check(TaskContext& context);
-  /// By split, how often its rows have changed since this job, or the first that it goes on from, read it.
-  std::map<std::string, std::uint32_t> changes(TaskContext& context);
+  DataNews news(TaskContext& context);
 
  private:
   std::filesystem::path file_of(const std::string& job) const { return jobs_ / job / "splits" / (site_ + ".json"); }
@@ -34,7 +33,7 @@ class DatasetWatch {
 
   /// By dataset, and then by split.
   std::map<std::string, std::map<std::string, std::string>> digests_;
-  std::map<std::string, std::uint32_t> changes_;
+  DataNews news_;
 };
 
 }  // namespace muster

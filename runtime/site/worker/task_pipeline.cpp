@@ -181,7 +181,7 @@ Parcel TaskPipeline::execute(const proto::Task& task, Executor& executor, TaskCo
 
   step = Status::task_result_filter_error;
   filter(FilterPoint::result_leaving_site);
-  Parcel parcel = release_.pack(std::move(payload), datasets_.changes(context), context);
+  Parcel parcel = release_.pack(std::move(payload), datasets_.news(context), context);
   step = Status::execution_exception;
   const std::string version = state.changed ? state_.save(task, state) : task.state();
   step = Status::task_result_filter_error;
