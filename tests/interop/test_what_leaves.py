@@ -53,3 +53,35 @@ def test_the_check_holds_the_whole_job_against_the_budget(study):
     assert "would leave the job" not in check(study, job).stdout
     study.set_policy({"privacy_budget": {"d": {"epsilon": 0.9}}})
     assert "exceeded by a single update" in check(study, job).stderr
+
+
+@pytest.mark.parametrize(
+    ("policy", "advice"),
+    [
+        ({"privacy_budget": {"d": 0}}, "{retina: {epsilon: 8}}"),
+        ({"privacy_budget": {"epsilon": 8}}, "a dataset's name"),
+        ({"require_secure_aggregation": 3}, "{threshold: 3}"),
+        ({"require_secure_aggregation": {"peers": []}}, "leave the key out"),
+    ],
+)
+def test_a_slip_in_the_policy_gets_an_example(study, policy, advice):
+    study.set_policy(policy)
+    assert advice in check(study, linear_job()).stderr
+
+
+def test_a_check_whose_reader_has_gone_still_exits_with_a_status(study):
+    study.set_policy({}, label="absent")
+    command = [study.program, "site", "check", "--kit", study.folder / "kits/site-1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, restore_signals=False) as process:
+        process.stdout.close()
+    assert process.returncode in (1, -13)
+
+
+def test_the_audit_log_tells_a_masked_update_from_a_plain_one_and_a_small_site_is_named(program, tmp_path):
+    with Study(program, tmp_path, sites=2) as study:
+        job = linear_job({"secure_aggregation": {"threshold": 2}}, sites=2)
+        update, *steps = study.results(study.complete(job).id)
+        assert (update["release"], update["masked"]) == ("an update", True)
+        assert {(step["release"], step.get("samples")) for step in steps} == {("a step of secure aggregation", None)}
+        study.set_policy({"min_count": 1000}, "site-2")
+        assert "site-2 sits the task out" in study.complete(job).reason
