@@ -22,6 +22,7 @@ target_include_directories(muster PRIVATE . ${CMAKE_CURRENT_BINARY_DIR}/page)
 
 install(TARGETS muster DESTINATION bin)
 
+muster_copy(../deploy share/muster/deploy)
 muster_copy(plugin_template share/muster/plugin-template)
 
 get_directory_property(torch_version DIRECTORY ../executors DEFINITION Torch_VERSION)

@@ -4,6 +4,7 @@
 
 #include <muster/text.hpp>
 
+#include "client/file_cache.hpp"
 #include "core/base/digest.hpp"
 #include "wire/routes.hpp"
 
@@ -96,15 +97,24 @@ Outgoing Admin::about_participant(const std::string& name) {
 
 Json Admin::call(std::string_view route, const Outgoing& request, const std::stop_token& stop) {
   Json json;
-  call(route, request, [&](Incoming& reply) { json = Json::parse(reply.control()); }, stop);
+  call(
+      route, request,
+      [&](Incoming& reply) {
+        json = reply.remaining() > 0 ? Json::parse(reply.to_bytes().text()) : Json::parse(reply.control());
+      },
+      stop);
   return json;
 }
 
 void Admin::call(std::string_view route, const Outgoing& request, const std::function<void(Incoming&)>& read,
                  const std::stop_token& stop) {
+  patiently(route, stop, [&] { client_.call(route, request, read, stop); });
+}
+
+void Admin::patiently(std::string_view route, const std::stop_token& stop, const std::function<void()>& ask) {
   for (std::optional<Instant> end;;) {
     try {
-      return client_.call(route, request, read, stop);
+      return ask();
     } catch (const Refusal& refusal) {
       if (!end || route != route::remove || refusal.status != HttpStatus::not_found) throw;
       throw Refusal(refusal.status, "the job is gone, and may have been deleted by this command as the leader changed");
@@ -118,8 +128,31 @@ void Admin::call(std::string_view route, const Outgoing& request, const std::fun
 }
 
 Json Admin::submit(const LocalJob& job) {
-  return call(route::submit, {sign_bundle(client_.kit(), job.files.carried.list, job.overrides).SerializeAsString(),
-                              job.files.carried.contents});
+  return send_job(sign_bundle(client_.kit(), job.files.carried.list, job.overrides), job.files.carried.contents);
+}
+
+Json Admin::send_job(proto::Bundle bundle, const Blob& contents) {
+  constexpr std::uint64_t unknown = std::numeric_limits<std::uint64_t>::max();
+  std::size_t received = 0;
+  Json reply;
+  const auto send = [&] {
+    do {
+      const std::uint64_t offset = bundle.offset();
+      const Outgoing request = offset == unknown ? Outgoing{bundle.SerializeAsString()}
+                                                 : Outgoing{bundle.SerializeAsString(), contents, offset};
+      // After a cut, only the server knows how much has arrived.
+      bundle.set_offset(unknown);
+      reply = call(route::submit, request);
+      bundle.set_offset(received = std::min(reply.value("received", contents.size()), contents.size()));
+    } while (reply.contains("received"));
+  };
+  through_cuts(send, [&] { return received; }, {});
+  return reply;
+}
+
+void Admin::fetch_files(std::string_view route, const proto::JobRequest& request,
+                        const std::function<void(const FileSource&)>& fetch) {
+  patiently(route, {}, [&] { fetch({client_, route, request}); });
 }
 
 Json Admin::retune(const std::string& job, const std::vector<std::string>& overrides) {
@@ -132,17 +165,15 @@ Json Admin::retune(const std::string& job, const std::vector<std::string>& overr
 Json Admin::clone(const std::string& job, const std::vector<std::string>& overrides,
                   std::optional<std::int64_t> from_round, const Replacements& replacements) {
   OpenedBundle bundle;
-  Bytes contents;
-  call(route::source, about(job), [&](Incoming& reply) {
+  const TemporaryFolder folder;
+  const TemporaryFolder cache;
+  fetch_files(route::source, request(job), [&](const FileSource& source) {
     // This admin is about to sign these files, so they must be the ones that the id stands for.
-    bundle = read_bundle(reply.parse<proto::Bundle>());
+    bundle = read_bundle(source.list<proto::Bundle>());
     if (bundle.id != job) throw Error(fmt::format("the server sent job {} in the place of {}", bundle.id, job));
-    contents = receive_files(bundle, reply, fs::temp_directory_path());
+    FileCache(cache.path()).unpack(source, bundle.files, folder.path());
   });
   bundle.overrides.insert(bundle.overrides.end(), overrides.begin(), overrides.end());
-  // The clone carries what it names itself, which can be less than its origin did.
-  const TemporaryFolder folder;
-  unpack_files(bundle.files, contents, folder.path());
   const auto paths = std::views::transform(bundle.files.files(), &proto::FileEntry::path);
   for (const auto& [path, file] : replacements) {
     if (std::ranges::count(paths, path) == 0)
@@ -150,26 +181,33 @@ Json Admin::clone(const std::string& job, const std::vector<std::string>& overri
           fmt::format("--replace: the job has no file \"{}\"{}", path, suggest(path, {paths.begin(), paths.end()})));
     write_file(folder.path() / path, file_bytes(file));
   }
+  // The clone carries what it names itself, which can be less than its origin did.
   const auto [files, left_behind] = read_job_folder(folder.path(), bundle.overrides);
   if (!left_behind.empty()) fmt::print(stderr, "{}\n", describe_left_behind(left_behind));
-  return call(route::submit, {sign_bundle(client_.kit(), files.list, bundle.overrides,
-                                          from_round ? Origin{job, *from_round, bundle.origin.line()} : Origin())
-                                  .SerializeAsString(),
-                              files.contents});
+  return send_job(sign_bundle(client_.kit(), files.list, bundle.overrides,
+                              from_round ? Origin{job, *from_round, bundle.origin.line()} : Origin()),
+                  files.contents);
 }
 
 void Admin::download(const std::string& job, const fs::path& folder, std::optional<std::int64_t> round,
                      bool overwrite) {
   const Json earlier = summary_of_download(job, folder);
-  if (!overwrite && earlier.is_null()) require_empty_folder(folder);
+  // It stays if the download fails or is killed, and the next one goes on from it.
+  const fs::path partial = folder / (".download-" + request(job).job());
+  if (!overwrite && earlier.is_null() && !exists(partial)) require_empty_folder(folder);
   if (!overwrite && !earlier.is_null()) require_same_download(earlier, folder, round);
   proto::JobRequest message = request(job);
   if (round) message.set_round(*round);
-  call(route::download, {message.SerializeAsString()}, [&](Incoming& reply) {
-    const auto files = reply.parse<proto::FileList>();
-    unpack_files(files, reply.to_file(folder), folder);
+  fetch_files(route::download, message, [&](const FileSource& source) {
+    auto files = source.list<proto::FileList>();
+    // Whoever finds a summary finds the rest.
+    std::stable_partition(files.mutable_files()->begin(), files.mutable_files()->end(),
+                          [](const proto::FileEntry& file) { return file.path() != "summary.json"; });
+    if (exists(partial)) sweep_litter(folder);
+    FileCache(partial).unpack(source, files, folder);
     if (!earlier.is_null()) remove_stale_best(earlier, files, folder);
   });
+  fs::remove_all(partial);
 }
 
 }  // namespace muster::cli

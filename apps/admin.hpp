@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "client/client.hpp"
+#include "client/file_cache.hpp"
 #include "core/job/job_check.hpp"
 #include "wire/bundle.hpp"
 #include "wire/job_files.hpp"
@@ -72,6 +73,13 @@ class Admin {
                 bool overwrite = false);
 
  private:
+  /// In a cluster, asks again for as long as a change of leader may take.
+  void patiently(std::string_view route, const std::stop_token& stop, const std::function<void()>& ask);
+  void fetch_files(std::string_view route, const proto::JobRequest& request,
+                   const std::function<void(const FileSource&)>& fetch);
+  /// Goes on where it stopped after a cut. Returns the job's status.
+  Json send_job(proto::Bundle bundle, const Blob& contents);
+
   Client client_;
 };
 

@@ -9,6 +9,7 @@
 #include "core/base/log.hpp"
 #include "core/base/memory.hpp"
 #include "site/worker/worker_process.hpp"
+#include "terminal/standard_streams.hpp"
 #include "wire/limits.hpp"
 
 namespace muster::cli {
@@ -76,6 +77,9 @@ int run(int count, char** words) {
 }  // namespace muster::cli
 
 int main(int count, char** words) {
+  muster::cli::fill_standard_streams();
+  // A parent may have left it ignored, and children would then end with no status to wait for.
+  std::signal(SIGCHLD, SIG_DFL);
   muster::reuse_freed_memory();
   muster::raise_descriptor_limit();
   // A write past a limit on file size then fails like any other, rather than killing the process.
@@ -86,8 +90,14 @@ int main(int count, char** words) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   try {
     muster::cli::program_path();
-    return muster::cli::run(count, words);
+    const int status = muster::cli::run(count, words);
+    muster::cli::require_output();
+    return status;
   } catch (const std::exception& error) {
+    // As if by SIGPIPE, which the TLS library needs ignored.
+    if (muster::cli::reader_has_gone(stdout) &&
+        (std::ferror(stdout) != 0 || dynamic_cast<const muster::cli::NoReader*>(&error) != nullptr))
+      return 128 + SIGPIPE;
     // Unlike fmt::print, this does not throw if stderr is a closed pipe.
     std::fputs(fmt::format("error: {}\n", muster::printable(muster::current_error_in_detail())).c_str(), stderr);
     return dynamic_cast<const muster::InputError*>(&error) != nullptr ? 2 : 1;

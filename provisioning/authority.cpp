@@ -6,8 +6,10 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
+#include "core/base/clock.hpp"
 #include "core/base/digest.hpp"
 #include "core/base/file.hpp"
+#include "core/base/log.hpp"
 #include "core/job/option_reader.hpp"
 #include "core/job/option_value.hpp"
 #include "provisioning/kit_file.hpp"
@@ -141,6 +143,11 @@ Member Authority::member(const std::string& name) const {
 }
 
 std::string Authority::issue(const Member& member, EVP_PKEY& key) const {
+  if (const std::int64_t end = openssl::end_of(*certificate_); unix_time() + (member.valid_for.count() / 1000) > end)
+    throw InputError(
+        fmt::format("the authority ends on {}, before the certificate of {} would; choose a shorter valid_for, or "
+                    "provision into a new folder",
+                    format_time(end), member.identity.name));
   Fields extensions{{NID_basic_constraints, "critical,CA:FALSE"},
                     {NID_key_usage, "critical,digitalSignature"},
                     {NID_ext_key_usage, purpose_of(member.identity.role)},

@@ -4,8 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/base/clock.hpp"
 #include "core/base/digest.hpp"
 #include "core/base/file.hpp"
+#include "core/base/log.hpp"
 #include "wire/keyring.hpp"
 
 namespace muster {
@@ -93,6 +95,9 @@ Identity install_certificate(const Kit& kit, const fs::path& certificate) {
     throw InputError(fmt::format("{} is for the {} {}, but the kit is for the {} {}", certificate.string(),
                                  to_string(holder.role), holder.name, to_string(kit.identity.role), kit.identity.name));
   if (const std::string ended = holder.expiry(); !ended.empty()) throw InputError(ended);
+  if (const std::int64_t start = openssl::start_of(*given); start > unix_time())
+    throw InputError(fmt::format("{} is valid only from {}, and this machine has {}; mend whichever clock is wrong",
+                                 certificate.string(), format_time(start), format_time(unix_time())));
   if (const std::string revoked = kit.keyring->revocations().objection(holder); !revoked.empty())
     throw InputError(revoked + ", and this one was requested before the kit knew of that; request another");
   settle_key(kit);

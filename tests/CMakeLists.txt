@@ -13,7 +13,7 @@ target_link_libraries(muster_test_support
   PUBLIC muster_test_samples muster_client muster_provisioning muster_store nlohmann_json::nlohmann_json)
 add_dependencies(muster_test_support muster_product)
 
-add_executable(muster_bench bench/bare.cpp bench/boosting.cpp bench/edges.cpp bench/figures.cpp bench/main.cpp bench/python.cpp bench/robust.cpp bench/secure.cpp bench/training.cpp)
+add_executable(muster_bench bench/bare.cpp bench/boosting.cpp bench/edges.cpp bench/figures.cpp bench/main.cpp bench/python.cpp bench/queue.cpp bench/robust.cpp bench/secure.cpp bench/training.cpp)
 set_property(SOURCE bench/figures.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_PEERS="${CMAKE_CURRENT_SOURCE_DIR}/bench/peers.py")
 target_link_libraries(muster_bench PRIVATE muster_site muster_test_support)
 add_dependencies(tests muster_bench)
@@ -108,4 +108,14 @@ foreach(source IN LISTS interop)
   endif()
   add_test(NAME interop.${name} COMMAND sh -c "${python} -B -m pytest -q -rs -p no:cacheprovider \"$0\"" ${source})
   set_tests_properties(interop.${name} PROPERTIES TIMEOUT 900 ENVIRONMENT MUSTER=$<TARGET_FILE:muster>)
+endforeach()
+
+# These mount small file systems, in a namespace of their own.
+file(GLOB operations CONFIGURE_DEPENDS operations/test_*.py)
+foreach(source IN LISTS operations)
+  cmake_path(GET source STEM stem)
+  string(REGEX REPLACE "^test_" "" name ${stem})
+  add_test(NAME operations.${name} COMMAND unshare --map-root-user --mount
+    sh -c [["${MUSTER_TEST_PYTHON:-python3}" -B -m pytest -q -rs -p no:cacheprovider "$0"]] ${source})
+  set_tests_properties(operations.${name} PROPERTIES TIMEOUT 900 ENVIRONMENT MUSTER=$<TARGET_FILE:muster>)
 endforeach()

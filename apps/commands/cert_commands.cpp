@@ -95,10 +95,9 @@ void refuse_misspelling(Admin& admin, const std::string& name) {
   std::vector<std::string> known;
   for (const Json& holder : admin.call(route::certificates)) known.push_back(holder["name"]);
   for (const ServerAddress& server : admin.client().kit().servers) known.push_back(server.name);
-  if (std::ranges::count(known, name) == 0 && !nearest_spelling(name, known).empty())
-    throw InputError(
-        fmt::format("nobody named \"{}\" has ever connected{} Give --force to revoke that name all the same", name,
-                    suggest(name, known)));
+  if (std::ranges::count(known, name) > 0) return;
+  throw InputError(fmt::format("nobody named \"{}\" has ever connected{} Give --force to revoke that name all the same",
+                               name, nearest_spelling(name, known).empty() ? "." : suggest(name, known)));
 }
 
 void revoke(const CertArguments& arguments) {
@@ -245,7 +244,7 @@ void add_cert(CLI::App& app) {
   revoking.get_option("--kit")->required(false);
   add_authority(revoking, revoked);
   add_json_option(revoking, revoked.json);
-  revoking.add_flag("--force", revoked.force, "Even your own, or a name that looks misspelt");
+  revoking.add_flag("--force", revoked.force, "Even your own, or a name that has never connected");
 
   const auto [delivering, delivered] = add_command(
       cert, "deliver", "Add a list of revocations to a kit, and with a project admin's to the server", deliver);

@@ -7,10 +7,15 @@
 
 #include <CLI/CLI.hpp>
 
+namespace muster {
+struct ClusterAddress;
+}
+
 namespace muster::cli {
 
 // Each adds commands to the program, or to one of its groups. A command fails by throwing.
 void add_aggregate(CLI::App& app);
+void add_backup_commands(CLI::App& server);
 void add_cert(CLI::App& app);
 void add_completion(CLI::App& app);
 void add_components(CLI::App& app);
@@ -18,6 +23,7 @@ void add_dashboard(CLI::App& app);
 void add_data(CLI::App& app);
 void add_demo(CLI::App& app);
 void add_job_commands(CLI::App& job);
+void add_job_list(CLI::App& job);
 void add_job_new(CLI::App& job);
 void add_plugin(CLI::App& app);
 void add_predict(CLI::App& app);
@@ -68,6 +74,9 @@ inline void add_plugins_option(CLI::App& command, std::vector<std::filesystem::p
       ->allow_extra_args(false)
       ->type_name("PATH");
 }
+
+/// --store, which it returns, and --blobs.
+CLI::Option* add_cluster_options(CLI::App& command, ClusterAddress& cluster);
 
 /// The flags of a command that acts as a server, an edge or a site.
 struct StartArguments {

@@ -35,10 +35,6 @@ std::string text(const Json& value) { return value.is_string() ? value.get<std::
 
 double number(const Json& value) { return value.is_number() ? value.get<double>() : NAN; }
 
-std::string shortened(const std::string& words) {
-  return words.size() <= 100 ? words : fmt::format("{:.97}...", words);
-}
-
 std::string rounds_of(const Json& status) {
   return fmt::format("{}/{}", text(status["round"]), text(status["rounds"]));
 }
@@ -178,15 +174,6 @@ void retune(const JobArguments& arguments) {
   announce(admin, started, arguments);
 }
 
-void list_jobs(const JobArguments& arguments) {
-  const Json jobs = Admin(arguments.kit).call(route::jobs);
-  if (arguments.json) return print_json(jobs);
-  std::vector<Row> rows{{"ID", "NAME", "STATE", "ROUND", "SUBMITTED", "REASON"}};
-  for (const Json& job : jobs)
-    rows.push_back({job["id"], job["name"], job["state"], rounds_of(job), job["submitted"], shortened(job["reason"])});
-  print_table(rows);
-}
-
 Json ask(const JobArguments& arguments, std::string_view route) {
   return Admin(arguments.kit).call(route, Admin::about(arguments.id));
 }
@@ -310,7 +297,7 @@ void add_job_commands(CLI::App& job) {
   const auto [submitting, submitted] = for_admin("submit", "Submit a job folder, and print the job's id", submit);
   on_folder(submitting, submitted);
   submitting.add_flag("--wait", submitted.wait, wait_help);
-  for_admin("list", "List the jobs", list_jobs);
+  add_job_list(job);
   on_job("status", "Show a job's state, and what it waits for or why it failed", status);
   on_job("watch", "Print a line for each round until the job ends", watch);
   on_job("wait", "Wait for a job to end, and fail unless it completes", wait);

@@ -40,7 +40,7 @@ struct ServerArguments : StartArguments {
 
 void start_server(const ServerArguments& arguments) {
   ServerSetup setup{arguments.setup(Role::server, "a server's")};
-  const StopSignal stop;
+  const StopSignal stop(setup.kit.identity.name, setup.workspace / "server.log");
   if (!arguments.cluster.url.empty())
     setup.cluster = {arguments.cluster.url, std::filesystem::absolute(arguments.cluster.blobs)};
   setup.on_drained = [] { kill(getpid(), SIGTERM); };
@@ -50,7 +50,7 @@ void start_server(const ServerArguments& arguments) {
 
 void start_edge(const ServerArguments& arguments) {
   const ServiceSetup setup = arguments.setup(Role::edge, "an edge's");
-  const StopSignal stop;
+  const StopSignal stop(setup.kit.identity.name, setup.workspace / "edge.log");
   run_edge(setup, arguments.listener(setup.kit), stop.token());
 }
 
@@ -90,6 +90,8 @@ void migrate(const ServerArguments& arguments) {
   fmt::print("copied {} job{}; start the servers with this --store and --blobs\n", jobs, jobs == 1 ? "" : "s");
 }
 
+}  // namespace
+
 CLI::Option* add_cluster_options(CLI::App& command, ClusterAddress& cluster) {
   CLI::Option* store =
       command.add_option("--store", cluster.url, "The PostgreSQL database of a cluster")->type_name("URL");
@@ -98,10 +100,8 @@ CLI::Option* add_cluster_options(CLI::App& command, ClusterAddress& cluster) {
                           ->needs(store));
 }
 
-}  // namespace
-
 void add_server(CLI::App& app) {
-  CLI::App& server = add_group(app, "server", "Run a server; list, drain or migrate servers");
+  CLI::App& server = add_group(app, "server", "Run, back up or restore a server; list, drain or migrate servers");
   const auto [serving, served] = add_command(server, "start", "Serve until SIGTERM or Ctrl-C", start_server);
   served.add_all_to(serving, "server.yml");
   add_cluster_options(serving, served.cluster);
@@ -117,6 +117,8 @@ void add_server(CLI::App& app) {
       add_command(server, "migrate", "Copy a stopped server's workspace into a cluster", migrate);
   migrating.add_option("--workspace", migrated.workspace, "The workspace")->type_name("DIR")->required();
   add_cluster_options(migrating, migrated.cluster)->required();
+
+  add_backup_commands(server);
 
   const auto [relaying, relayed] = add_command(add_group(app, "edge", "Run an edge"), "start",
                                                "Serve the sites below until SIGTERM or Ctrl-C", start_edge);

@@ -132,7 +132,7 @@ void run_simulate(const SimulateArguments& arguments) {
                   .servers = {{"server", {"127.0.0.1"}, listener.port()}},
                   .clients = {{.name = "admin", .role = Role::project_admin}}};
   ServerSetup setup{{.workspace = scratch.path() / "server-workspace",
-                     .config = {.code = {.plugins = arguments.plugins, .job_code = {"allow"}}},
+                     .config = {.patient = false, .code = {.plugins = arguments.plugins, .job_code = {"allow"}}},
                      .quiet = true}};
   std::vector<Listener> edge_listeners;
   while (project.edges.size() < arguments.edges) {

@@ -3,6 +3,8 @@
 #include "admin.hpp"
 #include "commands/commands.hpp"
 #include "site/agent/agent.hpp"
+#include "site/agent/kept_jobs.hpp"
+#include "site/agent/workspace.hpp"
 #include "site/site_config.hpp"
 #include "terminal/stop_signal.hpp"
 #include "terminal/table.hpp"
@@ -16,12 +18,39 @@ void start(const StartArguments& arguments) {
   kit.require(kit.identity.role == Role::site, "a site's");
   const std::filesystem::path config = arguments.config_file("site.yml");
   use_log_format(SiteConfig::load(config).log_format);
-  const StopSignal stop;
+  const StopSignal stop(kit.identity.name, arguments.workspace_folder() / "site.log");
   run_agent({.kit = kit,
              .workspace = arguments.workspace_folder(),
              .sites = {{kit.identity.name, config.empty() ? kit.folder / "site.yml" : config, config.empty()}},
              .worker_command = worker_command()},
             stop.token());
+}
+
+struct ForgetArguments {
+  StartArguments site;
+  std::string id;
+};
+
+void forget(const ForgetArguments& arguments) {
+  const Kit kit = Kit::load(arguments.site.kit);
+  kit.require(kit.identity.role == Role::site, "a site's");
+  const std::filesystem::path workspace = arguments.site.workspace_folder();
+  if (!exists(workspace / "jobs")) throw InputError(workspace.string() + " has no jobs; give the site's --workspace");
+  KeptJobs(workspace).forget(arguments.id, AuditLog(workspace), kit.identity.name);
+  fmt::print("forgot job {}; the privacy ledger and the audit log keep what they say of it\n", arguments.id);
+}
+
+void check_health(const StartArguments& arguments) {
+  if (!exists(arguments.workspace_folder() / "site.log"))
+    throw Error(fmt::format("no site has run in {}; give its --workspace", arguments.workspace_folder().string()));
+  const auto silence = time_since_contact(arguments.workspace_folder());
+  if (!silence || *silence > std::chrono::seconds(30))
+    throw Error(fmt::format(
+        "the site {}; it is not running, cannot reach its server, or its machine is in trouble, and {} says which",
+        silence ? fmt::format("was last in order {}s ago", silence->count() / 1000)
+                : "has never been in touch with its server",
+        (arguments.workspace_folder() / "site.log").string()));
+  fmt::print("ok\n");
 }
 
 struct ListArguments {
@@ -48,12 +77,17 @@ void add_rows(std::vector<Row>& rows, Json& unlisted, const std::string& via, st
 void list_sites(const ListArguments& arguments) {
   Json sites = Admin(arguments.kit).call(route::sites);
   if (arguments.json) return print_json(sites);
+  std::vector<std::string> troubles;
+  for (const Json& site : sites)
+    if (!site["trouble"].get<std::string>().empty())
+      troubles.push_back(fmt::format("at {}, {}", site["name"].get<std::string>(), site["trouble"].get<std::string>()));
   std::vector<Row> rows{{"NAME", "ORG", "STATE", "HEARD", "LOAD", "FREE", "DEVICES", "VERSION", "JOBS"}};
   add_rows(rows, sites, "", 0);
   // Those whose edge has not connected since the server started.
   for (const Json& site : sites)
     if (!site.is_null()) add_rows(rows, sites, site["via"].get<std::string>(), 0);
   print_table(rows);
+  for (const std::string& sentence : troubles) fmt::print(stderr, "warning: {}\n", printable(sentence));
 }
 
 void switch_site(const ListArguments& arguments, std::string_view route) {
@@ -73,8 +107,15 @@ void add_site(CLI::App& app) {
   started.add_to(starting, "site.yml");
   add_site_check(site);
   add_site_inspect(site);
+  const auto [forgetting, forgotten] =
+      add_command(site, "forget", "Remove the files, state and models of a job that has ended", forget);
+  forgetting.add_option("id", forgotten.id, "The job's id")->required();
+  forgotten.site.add_to(forgetting, "site.yml");
+  const auto [probing, probed] =
+      add_command(site, "health", "Fail unless the running site is in touch with its server", check_health);
+  probed.add_to(probing, "site.yml");
   const auto [listing, listed] =
-      add_command(site, "list", "List the sites that the server has heard from since it started", list_sites);
+      add_command(site, "list", "List the sites that the server has ever heard from", list_sites);
   add_kit_option(listing, listed.kit);
   add_json_option(listing, listed.json);
   const std::array switches{add_command(site, "disable", "Refuse a site's requests until it is enabled", disable),

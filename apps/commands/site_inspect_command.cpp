@@ -1,6 +1,7 @@
 #include <muster/text.hpp>
 
 #include "admin.hpp"
+#include "client/file_cache.hpp"
 #include "commands/commands.hpp"
 #include "core/job/job_traits.hpp"
 #include "site/release/privacy_guard.hpp"
@@ -70,14 +71,15 @@ void run_site_inspect(const SiteInspectArguments& arguments) {
   kit.require(kit.identity.role == Role::site, "a site's");
   kit.keyring->revocations().keep_in(arguments.site.workspace_folder());
   require_empty_folder(arguments.out);
-  OpenedBundle bundle;
-  Client(kit).call(route::inspect, Admin::about(arguments.id), [&](Incoming& reply) {
-    bundle = verify_bundle(kit, reply.parse<proto::Bundle>());
-    if (bundle.id != arguments.id) throw Error(fmt::format("the server sent job {} in its place", bundle.id));
-    write_file(arguments.out / inspected_mark,
-               std::string("While this file is here, Muster runs none of this folder's code.\n"));
-    unpack_files(bundle.sent_files(), receive_files(bundle, reply, arguments.out), arguments.out);
-  });
+  Client client(kit);
+  const FileSource source{client, route::inspect, Admin::request(arguments.id)};
+  // The server has taken the job while its certificates were valid.
+  const auto sent = source.list<proto::Bundle>();
+  const OpenedBundle bundle = verify_bundle(kit, sent, sent.retunes_size() + 1);
+  if (bundle.id != arguments.id) throw Error(fmt::format("the server sent job {} in its place", bundle.id));
+  write_file(arguments.out / inspected_mark,
+             std::string("While this file is here, Muster runs none of this folder's code.\n"));
+  FileCache(TemporaryFolder(arguments.out).path()).unpack(source, bundle.sent_files(), arguments.out);
   std::vector<Row> rows{{"files", fmt::format("{} in {}, each as it was signed", bundle.sent_files().files_size(),
                                               arguments.out.string())},
                         {"signed by", fmt::format("{} ({}{}{})", bundle.signer.name, to_string(bundle.signer.role),

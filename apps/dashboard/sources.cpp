@@ -1,3 +1,4 @@
+#include <fstream>
 #include <mutex>
 #include <ranges>
 
@@ -78,9 +79,14 @@ class FolderSource final : public DashboardSource {
     if (fs::exists(folder / "best"))
       for (const auto& entry : fs::directory_iterator(folder / "best"))
         if (entry.path().extension() == ".csv") job_["tables"][entry.path().stem()] = read_text(entry.path());
-    const Bytes lines = file_bytes(folder / "rounds.jsonl");
-    for (const auto line : std::views::split(lines.text(), '\n'))
-      if (line.size() > 1) attempts_.push_back(parse_file(folder / "rounds.jsonl", {line.begin(), line.end()}));
+    std::ifstream lines(folder / "rounds.jsonl");
+    if (!lines) throw InputError(fmt::format("{} is not a result folder: it has no rounds.jsonl", folder.string()));
+    std::streamoff start = 0;
+    for (std::string line; std::getline(lines, line); start += std::ssize(line) + 1) {
+      if (line.size() <= 1) continue;
+      parse_file(folder / "rounds.jsonl", line);
+      starts_.push_back(start);
+    }
   }
 
   Json overview() override {
@@ -93,8 +99,14 @@ class FolderSource final : public DashboardSource {
 
   Json job(const std::string& /*id*/, std::size_t seen) override {
     Json json = job_;
-    json["attempts"] = Json::array_t(attempts_.begin() + static_cast<std::ptrdiff_t>(std::min(seen, attempts_.size())),
-                                     attempts_.end());
+    json["attempts"] = Json::array();
+    // As JSON in memory, a line takes many times its size, so a long history comes in pages.
+    std::ifstream lines(folder_ / "rounds.jsonl");
+    std::string line;
+    for (std::size_t next = seen; next < starts_.size() && starts_[next] - starts_[seen] < (2 << 20); ++next)
+      if (std::getline(lines.seekg(starts_[next]), line))
+        json["attempts"].push_back(parse_file(folder_ / "rounds.jsonl", line));
+    json["more"] = seen + json["attempts"].size() < starts_.size();
     return json;
   }
 
@@ -106,7 +118,8 @@ class FolderSource final : public DashboardSource {
  private:
   fs::path folder_;
   Json job_;
-  std::vector<Json> attempts_;
+  /// Where each attempt begins in rounds.jsonl.
+  std::vector<std::streamoff> starts_;
 };
 
 }  // namespace

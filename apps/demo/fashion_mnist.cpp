@@ -72,8 +72,10 @@ class Download {
     fs::create_directories(scratch_.path() / "lists" / "partial");
     const std::string lists = "-oDir::State::Lists=" + (scratch_.path() / "lists").string();
     const std::string cache = "-oDir::Cache=" + scratch_.path().string();
-    run({"apt-get", "-qq", lists, cache, "update"});
-    run({"apt-get", "-qq", lists, cache, "download", package});
+    // Root would otherwise switch to the user _apt, which a user namespace may lack.
+    const std::string user = "-oAPT::Sandbox::User=root";
+    run({"apt-get", "-qq", lists, cache, user, "update"});
+    run({"apt-get", "-qq", lists, cache, user, "download", package});
     for (const auto& entry : fs::directory_iterator(scratch_.path()))
       if (entry.path().extension() == ".deb") run({"dpkg-deb", "--extract", entry.path(), "unpacked"});
     return scratch_.path() / "unpacked" / packaged_at;
@@ -95,9 +97,10 @@ class Download {
     while (!process.wait_for(Duration(100)))
       if (stop_.stop_requested()) process.stop(Duration(500));
     if (const ExitStatus status = process.wait(); !status.ok()) {
-      const std::string said = read_text(log);
-      throw Error(fmt::format("{} {}: {:.300}", command.front(), status.describe(),
-                              said.substr(0, said.find_last_not_of('\n') + 1)));
+      std::string said = read_text(log);
+      said.resize(said.find_last_not_of('\n') + 1);
+      std::ranges::replace(said, '\n', ' ');
+      throw Error(fmt::format("{} {}: {:.300}", command.front(), status.describe(), said));
     }
   }
 

@@ -8,6 +8,7 @@
 #include <muster/metrics.hpp>
 #include <muster/text.hpp>
 
+#include "terminal/standard_streams.hpp"
 #include "terminal/status_line.hpp"
 #include "wire/routes.hpp"
 
@@ -88,7 +89,8 @@ void show(StatusLine& line, const Json& status, const Pace& pace) {
   const std::string reason = (status["state"] == "paused" ? "paused " : "") + status["reason"].get<std::string>();
   const int round = status["round"];
   const int rounds = std::max(status["rounds"].get<int>(), 1);
-  const bool held_up = status["state"] != "running" || reason.find("(lost)") != std::string::npos;
+  const bool held_up =
+      status["state"] != "running" || matches_any({"*(lost)*", "*(disabled*", "*trying*", "*; at *, its *"}, reason);
   const std::string text =
       held_up || (status["tasks"].empty() && !reason.empty())
           ? reason
@@ -118,6 +120,9 @@ Json follow_job(Admin& admin, const std::string& job, const FollowOptions& optio
   Backoff backoff(Log("muster"), std::chrono::seconds(2));
   for (bool first = true; !options.stop.stop_requested(); first = false) {
     if (options.check) options.check();
+    // `submit --wait | head -1` only wants the id from there, and goes on to show the rounds on stderr.
+    if (options.rounds != nullptr && reader_has_gone(options.rounds)) throw NoReader();
+    if (options.rounds == stdout) require_output();
     Json status;
     try {
       status = admin.call(options.rounds != nullptr ? route::watch : route::status, {request.SerializeAsString()},

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <filesystem>
+#include <functional>
 #include <stop_token>
+#include <string>
 #include <thread>
 
 namespace muster::cli {
@@ -9,11 +12,16 @@ namespace muster::cli {
 /// Make it before any other thread, since threads inherit the blocked signals.
 class StopSignal {
  public:
-  StopSignal();
+  StopSignal() : StopSignal([](int) { return true; }) {}
+  /// For a server, an edge or a site. SIGHUP reopens its logs instead, and the log in `log_file` says why it stops.
+  StopSignal(const std::string& name, const std::filesystem::path& log_file);
   std::stop_token token() const { return stop_.get_token(); }
   void wait() const;
 
  private:
+  /// `stops` is told of each signal, and says whether to stop for it.
+  explicit StopSignal(std::function<bool(int)> stops);
+
   std::stop_source stop_;
   std::jthread thread_;
 };

@@ -42,6 +42,7 @@ void reject_unsupported(const Options& options) {
                                                      {"random_state", "seed in job.yml"},
                                                      {"nthread", "threads in site.yml"},
                                                      {"n_jobs", "threads in site.yml"},
+                                                     {"num_round", "the controller's rounds"},
                                                      {"n_estimators", "the controller's rounds"},
                                                      {"num_boost_round", "the controller's rounds"},
                                                      {"early_stopping_rounds", "it beside params"}};

@@ -43,6 +43,8 @@ ProcessOptions options_for(const std::vector<std::string>& command, Context& con
       .folder = context.job().folder,
       .environment = {{"PYTHONPATH",
                        package_folder().string() + (path != nullptr && *path != '\0' ? fmt::format(":{}", path) : "")},
+                      // Paths reach the script as UTF-8, whatever the site's locale.
+                      {"PYTHONUTF8", "1"},
                       {"OMP_NUM_THREADS", std::to_string(resources.threads)}},
       .input = socket};
   options.err = options.out;

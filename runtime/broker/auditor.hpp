@@ -10,6 +10,8 @@ class Auditor {
  public:
   Auditor(const std::filesystem::path& workspace, Log log) : file_(workspace), log_(std::move(log)) {}
 
+  const Anchor& workspace() const { return file_.workspace(); }
+
   void record(const std::string& who, const std::string& action, const std::string& outcome,
               const Metadata& details = {}) const {
     try {

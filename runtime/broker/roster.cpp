@@ -215,6 +215,39 @@ std::map<std::string, bool> Roster::available() const {
   return available;
 }
 
+std::map<std::string, Roster::Places> Roster::places() const {
+  const std::scoped_lock lock(mutex_);
+  std::map<std::string, Places> places;
+  for (const auto& [name, agent] : agents_) {
+    const std::size_t most = std::max<std::size_t>(agent.max_jobs, agent.online ? 0 : 1);
+    if (agent.identity.role != Role::edge) places[name] = {agent.online, most - std::min(most, agent.jobs.size())};
+  }
+  return places;
+}
+
+std::map<std::string, std::string> Roster::troubles() const {
+  const std::scoped_lock lock(mutex_);
+  std::map<std::string, std::string> troubles;
+  for (const auto& [name, agent] : agents_)
+    if (agent.online && !agent.machine.trouble().empty()) troubles[name] = agent.machine.trouble();
+  return troubles;
+}
+
+void Roster::set_disabled(const std::string& name, bool disabled) {
+  const std::scoped_lock lock(mutex_);
+  if (disabled)
+    disabled_.insert(name);
+  else
+    disabled_.erase(name);
+  ++changes_;
+}
+
+bool Roster::disabled(const std::string& site) const {
+  const std::scoped_lock lock(mutex_);
+  const auto listed = [this](const std::string& name) { return disabled_.contains(name); };
+  return !disabled_.empty() && (listed(agent_of(site)) || std::ranges::any_of(path_to(agent_of(site)), listed));
+}
+
 void Roster::assign(const std::string& agent, const std::string& job) {
   const std::scoped_lock lock(mutex_);
   Agent& known = agents_[agent];

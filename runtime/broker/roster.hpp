@@ -75,12 +75,28 @@ class Roster {
   /// Grows whenever someone comes or goes.
   std::uint64_t changes() const { return changes_; }
   std::vector<SiteStatus> sites() const;
+  Duration uptime() const { return std::chrono::duration_cast<Duration>(now_() - started_); }
   /// Notes a site or an edge that connected before this process started.
   void remember(const std::string& name, Role role);
   /// The sites, or the edges, that have ever connected, in order of name.
   std::vector<std::string> ever_seen(Role role) const;
   /// The agents that are online, each with whether it has room for another job.
   std::map<std::string, bool> available() const;
+
+  struct Places {
+    bool online = false;
+    /// How many more jobs the agent can take. One that has yet to be heard from takes one job.
+    std::size_t free = 0;
+    bool operator==(const Places&) const = default;
+  };
+  /// Of every agent that has connected, or has been given a job.
+  std::map<std::string, Places> places() const;
+  /// What the online agents and edges say is wrong with their machines, by name.
+  std::map<std::string, std::string> troubles() const;
+  /// Notes that an admin has disabled or enabled an agent or an edge.
+  void set_disabled(const std::string& name, bool disabled);
+  /// Whether the site is disabled, or an edge above it.
+  bool disabled(const std::string& site) const;
 
   void assign(const std::string& agent, const std::string& job);
   bool assigned(const std::string& agent, const std::string& job) const;
@@ -172,6 +188,7 @@ class Roster {
   std::map<std::string, Agent> agents_;
   std::map<std::string, std::string> via_;
   std::map<std::string, Role> remembered_;
+  std::set<std::string> disabled_;
   std::map<std::uint64_t, Question> questions_;
   std::condition_variable_any answered_;
   std::uint64_t next_message_;

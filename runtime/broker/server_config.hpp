@@ -25,6 +25,10 @@ struct ServerConfig {
   /// Where Prometheus and health checks are served, if anywhere.
   std::optional<Endpoint> metrics_listen;
   LogFormat log_format = LogFormat::text;
+  /// Whether jobs wait for a fault to pass. In a simulation, somebody is waiting for them instead.
+  bool patient = true;
+  /// For a job that sets none. With the next wait, it bears a fault of half a minute.
+  Duration retry_delay() const { return patient ? std::chrono::seconds(10) : Duration(); }
   CodePolicy code;
 
   /// Throws InputError, with file and line.

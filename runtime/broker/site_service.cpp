@@ -8,6 +8,7 @@ namespace muster {
 Outgoing SiteService::heartbeat(Request& request) {
   const auto beat = request.message.parse<proto::Heartbeat>();
   if (!roster_.knows(request.peer)) roster_.introduce(request.peer, request.message.peer_certificate());
+  if (beat.has_known()) learn(beat.known());
   Revocations& revocations = kit_.keyring->revocations();
   const auto has_revocations = [&] {
     return revocations.count() > 0 && (beat.first() || beat.revocations() != revocations.count());

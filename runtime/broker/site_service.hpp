@@ -30,6 +30,8 @@ class SiteService {
  protected:
   /// Null unless the job is running here.
   virtual std::shared_ptr<TaskBroker> broker(const std::string& job) = 0;
+  /// Takes in those of a sender's revocations that are new here. Each is signed, so the sender need not be trusted.
+  virtual void learn(const proto::RevocationList& list) = 0;
   /// Gets each report once the roster and the broker have.
   virtual void pass_on(const std::string& agent, const proto::Report& report) = 0;
 

@@ -216,7 +216,7 @@ bool TaskBroker::is_open(std::uint64_t id) {
 
 std::optional<Arrival> TaskBroker::take() {
   const std::scoped_lock lock(mutex_);
-  if (!spool_failure_.empty()) throw Error(spool_failure_);
+  if (spool_failure_) std::rethrow_exception(std::exchange(spool_failure_, nullptr));
   if (inbox_.empty()) return std::nullopt;
   Arrival arrival = std::move(inbox_.front());
   inbox_.pop_front();
@@ -261,9 +261,11 @@ Traffic TaskBroker::take_traffic() {
   return std::exchange(traffic_, {});
 }
 
-void TaskBroker::invite(const std::string& agent) {
+bool TaskBroker::invite(const std::string& agent) {
   const std::scoped_lock lock(mutex_);
-  if (!closed_ && attendance_.invited.insert(agent).second && !all_left(agent)) roster_.assign(agent, job_);
+  if (closed_ || !attendance_.invited.insert(agent).second || all_left(agent)) return false;
+  roster_.assign(agent, job_);
+  return true;
 }
 
 std::vector<std::string> TaskBroker::abort_tasks(const std::vector<std::string>& names) {

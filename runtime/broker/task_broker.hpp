@@ -130,8 +130,8 @@ class TaskBroker {
 
   // For the scheduler and the admins.
 
-  /// Gives the job to an agent, unless it has had it before.
-  void invite(const std::string& agent);
+  /// Gives the job to an agent, unless it has had it before. Returns whether it has now.
+  bool invite(const std::string& agent);
   /// Aborts the tasks that sites are at work on: those with these names, or all. Returns their sites.
   std::vector<std::string> abort_tasks(const std::vector<std::string>& names);
   std::vector<SiteActivity> activity() const;
@@ -196,7 +196,7 @@ class TaskBroker {
   int posting_ = 0;
   std::condition_variable_any news_;
   bool woken_ = false;
-  std::string spool_failure_;
+  std::exception_ptr spool_failure_;
   Attendance attendance_;
   Traffic traffic_;
   std::optional<std::string> closed_;

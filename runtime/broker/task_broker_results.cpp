@@ -1,6 +1,7 @@
 // The broker's part in results: it decides whether one can count, stores its tensors, and queues it for the round.
 
 #include "broker/task_broker.hpp"
+#include "core/base/machine_fault.hpp"
 #include "core/tensor/safetensors.hpp"
 
 namespace muster {
@@ -81,7 +82,10 @@ proto::Receipt TaskBroker::receive(const std::string& agent, proto::Result resul
     throw;
   } catch (const Error& error) {
     lock.lock();
-    spool_failure_ = fmt::format("cannot keep the result of {}: {}", result.site(), error.what());
+    // The sender keeps trying, so a fault that passes costs only time, and the status names it meanwhile.
+    if (dynamic_cast<const MachineFault*>(&error) != nullptr) throw;
+    spool_failure_ =
+        std::make_exception_ptr(Error(fmt::format("cannot keep the result of {}: {}", result.site(), error.what())));
     announce_news();
     throw;
   }

@@ -8,8 +8,22 @@
 
 namespace muster {
 
-Heartbeat::Heartbeat(const Kit& kit, Duration stall_timeout, Duration longest_wait, Log log, std::size_t max_jobs)
-    : log_(std::move(log)), client_(kit, stall_timeout), backoff_(log_, longest_wait) {
+namespace {
+
+/// A dead link must be noticed, and dialled again, before the server's default `site_timeout` of 30 s has passed.
+/// A `stall_timeout` above the default allows more.
+Duration longest_silence(Duration stall_timeout) {
+  return std::clamp<Duration>(std::chrono::seconds(15), stall_timeout / 4, stall_timeout);
+}
+
+}  // namespace
+
+Heartbeat::Heartbeat(const Kit& kit, const Anchor& workspace, Duration stall_timeout, Duration longest_wait, Log log,
+                     std::size_t max_jobs)
+    : workspace_(workspace),
+      log_(std::move(log)),
+      client_(kit, longest_silence(stall_timeout)),
+      backoff_(log_, longest_wait) {
   beat_.set_max_jobs(max_jobs);
   beat_.set_instance(random_id());
   beat_.set_hold_ms(client_.hold().count());
@@ -20,21 +34,30 @@ Heartbeat::Heartbeat(const Kit& kit, Duration stall_timeout, Duration longest_wa
 void Heartbeat::run(const std::stop_token& stop, const std::function<void(const proto::HeartbeatReply&)>& follow) {
   while (!stop.stop_requested()) {
     client_.kit().keyring->warn_of_expiry(log_);
+    const std::string before = beat_.machine().trouble();
     *beat_.mutable_machine() = measure_machine();
+    const std::string trouble = workspace_.trouble();
+    if (trouble != before && !trouble.empty()) log_.error("this machine is in trouble: {}", trouble);
+    beat_.mutable_machine()->set_trouble(trouble);
+    beat_.clear_known();
+    if (Revocations& known = client_.kit().keyring->revocations();
+        known.count() > 0 && (beat_.first() || known.count() != revocations_told_))
+      *beat_.mutable_known() = known.all();
     proto::HeartbeatReply reply;
     try {
       client_.call(
           route::heartbeat, {beat_.SerializeAsString()},
           [&](Incoming& message) { reply = message.parse<proto::HeartbeatReply>(); }, stop);
     } catch (const Error& error) {
+      beat_.set_first(true);
       if (const auto* refusal = dynamic_cast<const Refusal*>(&error);
           refusal != nullptr && (refusal->status == HttpStatus::conflict || refusal->status == HttpStatus::forbidden))
         follow({});
-      beat_.set_first(true);
       backoff_.failed(error.what(), stop);
       continue;
     }
     backoff_.succeeded();
+    if (beat_.has_known()) revocations_told_ = beat_.known().entries_size();
     if (beat_.first()) log_.info("connected to {}", client_.server_name());
     beat_.set_first(false);
     if (reply.has_revocations()) keep(reply.revocations());

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "client/client.hpp"
+#include "core/base/machine_fault.hpp"
 #include "wire/messages.pb.h"
 
 namespace muster {
@@ -10,11 +11,15 @@ namespace muster {
 /// The heartbeat of an agent or an edge.
 class Heartbeat {
  public:
-  Heartbeat(const Kit& kit, Duration stall_timeout, Duration longest_wait, Log log, std::size_t max_jobs = 0);
+  /// `workspace` must outlive it.
+  Heartbeat(const Kit& kit, const Anchor& workspace, Duration stall_timeout, Duration longest_wait, Log log,
+            std::size_t max_jobs = 0);
 
   /// Beats until `stop` is requested. `follow` gets each reply, with only the messages that are new, and an empty one
   /// whenever the server turns the sender away.
   void run(const std::stop_token& stop, const std::function<void(const proto::HeartbeatReply&)>& follow);
+  /// Whether the server has answered the latest beat, and this machine has no trouble.
+  bool healthy() const { return !beat_.first() && beat_.machine().trouble().empty(); }
   /// Spares the server its time-out. A server that does not answer promptly is not waited for.
   void say_goodbye(const std::stop_token& stop);
 
@@ -23,6 +28,9 @@ class Heartbeat {
 
   /// There are revocations that it has not been able to write down.
   bool unsaved_ = false;
+  /// How many revocations it has last sent to the server.
+  std::size_t revocations_told_ = 0;
+  const Anchor& workspace_;
   Log log_;
   Client client_;
   Backoff backoff_;

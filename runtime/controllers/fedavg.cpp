@@ -40,7 +40,9 @@ class FedAvg final : public Controller {
     const bool has_patience = std::ranges::count(own.keys(), "wait_for_sites") > 0;
     const auto controller = std::make_shared<FedAvg>(own, share.job_rounds * count);
     controller->rules_.fit_to(share);
-    if (!has_patience) controller->policy_.wait_for_sites = RoundPolicy::read(above).wait_for_sites;
+    const RoundPolicy of_job = RoundPolicy::read(above);
+    if (!has_patience) controller->policy_.wait_for_sites = of_job.wait_for_sites;
+    if (!controller->policy_.retry_delay) controller->policy_.retry_delay = of_job.retry_delay;
     return controller;
   }
 

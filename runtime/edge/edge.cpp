@@ -2,8 +2,10 @@
 
 #include <ranges>
 
+#include "broker/file_shelf.hpp"
 #include "broker/site_service.hpp"
 #include "client/heartbeat.hpp"
+#include "core/base/memory.hpp"
 #include "edge/edge_job.hpp"
 #include "wire/keyring.hpp"
 #include "wire/routes.hpp"
@@ -18,12 +20,28 @@ class Edge final : public SiteService, public Service {
 
   void follow(const proto::HeartbeatReply& reply) {
     if (reply.has_revocations()) parts_.roster.wake_heartbeats();
-    if (reply.has_orders()) follow(reply.orders());
+    // Orders that a fault of this machine has kept it from following are not sent again.
+    if (reply.has_orders()) unfollowed_ = reply.orders();
+    if (unfollowed_) follow(*unfollowed_);
+    unfollowed_.reset();
     for (const proto::SideMessage& message : reply.messages()) {
       if (message.topic() != topic::abort_task)
         parts_.roster.pass_down(message);
       else if (const auto job = find(message.job()))
         job->abort(message);
+    }
+  }
+
+  /// Gives back the memory of jobs that have ended, and the disk space of files that are no longer asked for.
+  void tidy() {
+    if (Clock::now() < tidy_at_) return;
+    tidy_at_ = Clock::now() + std::chrono::hours(1);
+    release_freed_memory();
+    try {
+      if (const std::unique_lock lock(fetching_, std::try_to_lock); lock)
+        cache_of(parts_).drop_unused_for(std::chrono::days(30));
+    } catch (const std::exception& error) {
+      parts_.log.warning("cannot clear old files: {}", error.what());
     }
   }
 
@@ -100,6 +118,8 @@ class Edge final : public SiteService, public Service {
       if (!find(id)) job->close();
     // Only now, so that a site that hears of a job finds it here.
     parts_.roster.follow(orders);
+    if (std::erase_if(wanted, [this](const auto& job) { return !find(job.first); }) > 0)
+      tidy_at_ = Clock::now() + std::chrono::seconds(1);
   }
 
   std::shared_ptr<EdgeJob> find(const std::string& id) const {
@@ -121,21 +141,46 @@ class Edge final : public SiteService, public Service {
     parts_.uplink.send(std::move(upward));
   }
 
+  void learn(const proto::RevocationList& list) override { parts_.setup.kit.keyring->revocations().add(list); }
+
   Outgoing bundle(Request& request) {
-    const std::string id = request.message.parse<proto::JobRequest>().job();
-    require_part_in(request.peer, id);
-    const auto job = find(id);
-    if (!job) throw Refusal(HttpStatus::conflict, fmt::format("job {:.64} is not running", id));
-    return job->submission(request.stop);
+    const auto message = request.message.parse<proto::JobRequest>();
+    require_part_in(request.peer, message.job());
+    const auto job = find(message.job());
+    if (!job) throw Refusal(HttpStatus::conflict, fmt::format("job {:.64} is not running", message.job()));
+    const auto submission = job->submission(request.stop);
+    if (!message.has_file()) return {submission->control};
+    const auto file = submission->files.find(message.file().sha256());
+    if (file == submission->files.end()) throw Refusal(HttpStatus::not_found, "the job has no such file");
+    return rest_of(file_of(route::bundle, message, file->second, request.stop), message);
   }
 
   /// Asks the server, for the site that has asked here.
   Outgoing forward(Request& request) {
     auto message = request.message.parse<proto::JobRequest>();
     message.set_name(principal(request.peer, message.name()));
-    return ask_above(parts_, request.route, message, request.stop);
+    // For a file, it asks for none of the bytes. That shows whether this site may have what the cache holds.
+    proto::JobRequest probe = message;
+    probe.set_offset(message.file().size());
+    std::string control = ask_above(parts_, request.route, probe, request.stop, std::mem_fn(&FileSource::control));
+    if (!message.has_file()) return {std::move(control)};
+    return rest_of(file_of(request.route, message, message.file(), request.stop), message);
   }
 
+  /// From the cache, or else through it. A transfer that goes on does not have the file checked again.
+  Bytes file_of(std::string_view route, const proto::JobRequest& request, const proto::FileEntry& file,
+                const std::stop_token& stop) {
+    if (auto kept = request.offset() > 0 ? cache_of(parts_).find(file) : std::nullopt) return *kept;
+    // A large file takes longer than a site waits, and the site's next requests must not pile up here.
+    const std::unique_lock lock(fetching_, std::chrono::seconds(5));
+    if (!lock) throw Refusal(HttpStatus::unavailable, parts_.setup.kit.identity.name + " is still fetching a file");
+    return ask_above(parts_, route, request, stop,
+                     [&](const FileSource& source) { return cache_of(parts_).fetch(source, file); });
+  }
+
+  std::timed_mutex fetching_;
+  Instant tidy_at_;
+  std::optional<proto::Orders> unfollowed_;
   const EdgeParts& parts_;
   Admission& admission_;
   mutable std::mutex mutex_;
@@ -147,7 +192,8 @@ class Edge final : public SiteService, public Service {
 void run_edge(const ServiceSetup& setup, Listener listener, const std::stop_token& stop) {
   const std::string& name = setup.kit.identity.name;
   const File lock = File::lock(private_folder(setup.workspace), "edge");
-  const Log log(name, setup.workspace / "edge.log", setup.quiet);
+  sweep_litter(setup.workspace / "jobs");
+  const Log log(name, setup.workspace / "edge.log", setup.quiet, Log::Keeping::rotated);
   const Auditor auditor(setup.workspace, log);
   setup.kit.keyring->revocations().keep_in(setup.workspace);
   Admission admission(name, setup.kit.keyring->revocations(), {}, [](const proto::Participant&) {}, auditor, log);
@@ -162,9 +208,16 @@ void run_edge(const ServiceSetup& setup, Listener listener, const std::stop_toke
   });
 
   std::optional<HttpsServer> https;
-  Heartbeat heartbeat(setup.kit, setup.config.connections.stall_timeout, std::chrono::seconds(2), log);
+  Heartbeat heartbeat(setup.kit, auditor.workspace(), setup.config.connections.stall_timeout, std::chrono::seconds(2),
+                      log);
   heartbeat.run(stop, [&](const proto::HeartbeatReply& reply) {
-    edge.follow(reply);
+    try {
+      edge.follow(reply);
+    } catch (...) {
+      if (!is_machine_fault()) throw;
+      log.error("cannot follow the server's orders: {}", current_error());
+    }
+    edge.tidy();
     uplink.refresh(reply.wants_presence());
     // Until it has its orders, it would tell its sites that their jobs are over, and let in those that are barred.
     if (https || !reply.has_orders()) return;

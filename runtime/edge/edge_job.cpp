@@ -47,43 +47,41 @@ void EdgeJob::close() {
   broker_.close("the job has ended");
 }
 
-Outgoing EdgeJob::submission(const std::stop_token& stop) {
+std::shared_ptr<const EdgeJob::Submission> EdgeJob::submission(const std::stop_token& stop) {
   const std::scoped_lock lock(submission_mutex_);
-  if (submission_ && submission_retunes_ >= retunes_) return *submission_;
+  if (submission_ && submission_retunes_ >= retunes_) return submission_;
   proto::JobRequest request;
   request.set_job(id_);
-  submission_ = ask_above(edge_, route::bundle, request, stop);
-  proto::Bundle bundle;
-  submission_retunes_ = bundle.ParseFromString(submission_->control) ? bundle.retunes_size() : 0;
-  return *submission_;
-}
-
-Outgoing EdgeJob::await_submission(const std::stop_token& stop) {
-  for (Backoff backoff(edge_.log, edge_retry_wait); !stop.stop_requested();) {
-    try {
-      return submission(stop);
-    } catch (const Refusal& refusal) {
-      backoff.failed(refusal.what(), stop);
-    }
-  }
-  throw RoundCancelled();
+  const auto bundle = ask_above(edge_, route::bundle, request, stop, std::mem_fn(&FileSource::list<proto::Bundle>));
+  // The edge runs none of the job's code, and each site checks the signatures.
+  const proto::FileList files = read_bundle(bundle).sent_files();
+  Submission fetched{bundle.SerializeAsString()};
+  for (const proto::FileEntry& file : files.files()) fetched.files[file.sha256()] = file;
+  submission_retunes_ = bundle.retunes_size();
+  return submission_ = std::make_shared<const Submission>(std::move(fetched));
 }
 
 JobSpec EdgeJob::spec_with(int retunes, const std::stop_token& stop) {
-  const Outgoing given = await_submission(stop);
-  proto::Bundle bundle;
-  if (!bundle.ParseFromString(given.control)) throw Error("the job's manifest is malformed");
-  keep_retunes(bundle, retunes);
-  // The edge runs none of the job's code, and each site checks the signatures.
-  const OpenedBundle opened = read_bundle(bundle);
-  const proto::FileList sent = opened.sent_files();
-  for (std::size_t offset = 0; const proto::FileEntry& file : sent.files()) {
-    if (file.path() == "job.yml")
-      return parse_job(std::string(given.blob.lazily_joined().slice(offset, file.size()).text()), folder_,
-                       opened.overrides);
-    offset += file.size();
+  proto::JobRequest request;
+  request.set_job(id_);
+  for (Backoff backoff(edge_.log, edge_retry_wait); !stop.stop_requested();) {
+    try {
+      proto::Bundle bundle;
+      if (!bundle.ParseFromString(submission(stop)->control)) throw Error("the job's manifest is malformed");
+      keep_retunes(bundle, retunes);
+      const OpenedBundle opened = read_bundle(bundle);
+      const auto file = std::ranges::find(opened.files.files(), "job.yml", &proto::FileEntry::path);
+      if (file == opened.files.files().end()) throw Error("the job has no job.yml");
+      const auto fetch = [&](const FileSource& source) { return cache_of(edge_).fetch(source, *file); };
+      if (!job_text_) job_text_ = ask_above(edge_, route::bundle, request, stop, fetch).text();
+      return parse_job(*job_text_, folder_, opened.overrides);
+    } catch (const Refusal& refusal) {
+      backoff.failed(refusal.what(), stop);
+    } catch (const MachineFault& fault) {
+      backoff.failed(fault.what(), stop);
+    }
   }
-  throw Error("the job has no job.yml");
+  throw RoundCancelled();
 }
 
 void EdgeJob::fetch_assignments(const std::stop_token& stop) {

@@ -21,8 +21,14 @@ class EdgeJob {
   TaskBroker& broker() { return broker_; }
   /// Ends the sites' runs. Does not wait.
   void close();
-  /// The signed job, as the server gives it. Throws Refusal.
-  Outgoing submission(const std::stop_token& stop);
+  struct Submission {
+    /// The signed job, as the server gives it.
+    std::string control;
+    /// By digest.
+    std::map<std::string, proto::FileEntry> files;
+  };
+  /// Throws Refusal.
+  std::shared_ptr<const Submission> submission(const std::stop_token& stop);
   /// Takes an `abort_task` from above.
   void abort(const proto::SideMessage& message);
   /// Rewrites a report from below for the server above, which knows the assignments by other ids.
@@ -51,9 +57,7 @@ class EdgeJob {
   void withdraw(const proto::RelayedAssignments& reply);
   void post(const proto::RelayedAssignments& reply, const Bytes& tensors);
   void start_rounds(std::vector<Assignment> assignments, const std::stop_source& cancel);
-  /// These two keep trying to reach the server, and throw RoundCancelled once stopped.
-  Outgoing await_submission(const std::stop_token& stop);
-  /// The job with just this many retunes.
+  /// The job with just this many retunes. It keeps trying to reach the server, and throws RoundCancelled once stopped.
   JobSpec spec_with(int retunes, const std::stop_token& stop);
 
   void send_results(const std::stop_token& stop);
@@ -67,8 +71,10 @@ class EdgeJob {
   TaskBroker broker_;
 
   std::mutex submission_mutex_;
-  std::optional<Outgoing> submission_;
+  std::shared_ptr<const Submission> submission_;
   int submission_retunes_ = 0;
+  /// The text of job.yml, once the edge has needed it for rounds of its own.
+  std::optional<std::string> job_text_;
   /// How many retunes the job has, as far as its tasks have shown.
   std::atomic<int> retunes_ = 0;
 

@@ -2,6 +2,7 @@
 
 #include "broker/service_setup.hpp"
 #include "broker/task_broker.hpp"
+#include "client/file_cache.hpp"
 #include "edge/uplink.hpp"
 
 namespace muster {
@@ -26,20 +27,19 @@ inline Arrival failure_at_edge(const EdgeParts& edge, const Arrival& answer, std
   return {answer.assignment, std::move(failure)};
 }
 
-/// One request to the server above, whose reply can be passed on as it is. Throws Refusal.
-inline Outgoing ask_above(const EdgeParts& edge, std::string_view route, const proto::JobRequest& request,
-                          const std::stop_token& stop) {
-  Outgoing reply;
+/// The files that the edge has fetched for the sites below it.
+inline FileCache cache_of(const EdgeParts& edge) { return FileCache(edge.setup.workspace / "cache"); }
+
+/// Lets `ask` use a route of the server above, and returns what that does. Throws Refusal.
+template <class Ask>
+auto ask_above(const EdgeParts& edge, std::string_view route, const proto::JobRequest& request,
+               const std::stop_token& stop, const Ask& ask) {
+  Client client(edge.setup.kit, edge.setup.config.connections.stall_timeout);
   try {
-    Client(edge.setup.kit, edge.setup.config.connections.stall_timeout)
-        .call(
-            route, {request.SerializeAsString()},
-            [&](Incoming& message) { reply = {message.control(), message.to_file(edge.setup.workspace / "spool")}; },
-            stop);
+    return ask(FileSource{client, route, request, stop});
   } catch (const NetworkError& error) {
     throw Refusal(HttpStatus::unavailable, fmt::format("{} {}", edge.setup.kit.identity.name, error.what()));
   }
-  return reply;
 }
 
 }  // namespace muster

@@ -5,6 +5,7 @@
 
 #include <muster/safetensors.hpp>
 
+#include "core/base/machine_fault.hpp"
 #include "core/job/catalog.hpp"
 #include "core/job/task_context.hpp"
 #include "core/tensor/payload_codec.hpp"
@@ -43,7 +44,8 @@ class EdgeRounds final : Committer {
                          .stop = setup_.stop,
                          .retunes = task_.message.retunes(),
                          .place = name(),
-                         .kept_states = states_of_server()};
+                         .kept_states = states_of_server(),
+                         .retry_delay = setup_.edge.setup.config.retry_delay()};
     Membership membership(components, {}, Membership::Newcomers::stay_out, setup_.broker, setup_.edge.roster);
     // An edge's rounds are numbered on through the job.
     const int count = controller->rounds() / task_.info.rounds;
@@ -140,7 +142,13 @@ class EdgeRounds final : Committer {
   void commit(Attempt& attempt, const RoundPolicy& policy) override {
     *record_.add_attempts() = attempt.record;
     for (auto& [site, head] : attempt.contributions) contributions_[site] = std::move(head);
-    if (attempt.record.ok()) keep_checkpoint(attempt.next.model, attempt.round.round, policy);
+    try {
+      if (attempt.record.ok()) keep_checkpoint(attempt.next.model, attempt.round.round, policy);
+    } catch (...) {
+      // The job does not depend on these files, which are for whoever runs the edge.
+      if (!is_machine_fault()) throw;
+      setup_.edge.log.warning("cannot keep the model of round {}: {}", attempt.round.round, current_error());
+    }
   }
 
   void record_failure(const proto::RoundRecord& record) override { *record_.add_attempts() = record; }

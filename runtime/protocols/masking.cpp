@@ -56,7 +56,7 @@ class MaskingAtSite final : public SiteProtocol {
   bool is_step(std::string_view task) const override { return secure::is_step(task); }
 
   Payload take_step(const std::string& task, const Payload& data) override {
-    if (!masker_) throw Error("the site's worker has started again, and has lost its keys for this sum");
+    if (!masker_) throw LostKeys("the site's worker has started again, and has lost its keys for this sum");
     return masker_->answer(task, data);
   }
 

@@ -14,6 +14,12 @@
 
 namespace muster {
 
+/// A step needs what the site's worker had in memory before it was started again. The round can simply be repeated.
+class LostKeys : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A filtered result on its way to being encoded.
 struct OutgoingResult {
   Payload payload;

@@ -10,7 +10,20 @@
 
 namespace muster {
 
+void Membership::leave_out_disabled(std::vector<std::string> members) {
+  const auto is_enabled = [this](const std::string& site) { return !roster_.disabled(site); };
+  if (std::ranges::all_of(members, is_enabled)) return;
+  std::erase_if(members, [left = broker_.attendance().left](const std::string& site) { return left.contains(site); });
+  const auto disabled = std::ranges::stable_partition(members, is_enabled);
+  if (!needs_.shortfall({members.begin(), disabled.begin()}).empty()) return;
+  for (const std::string& site : disabled)
+    broker_.leave_out(site, site + " was disabled, and the job has gone on without it");
+}
+
 Membership::Roll Membership::call_roll(const Members* committed) {
+  // After a restart or a pause, nobody has been announced yet.
+  if (committed != nullptr && announced_.empty())
+    leave_out_disabled({std::views::keys(*committed).begin(), std::views::keys(*committed).end()});
   const Attendance attendance = broker_.attendance();
   Members members = committed != nullptr ? *committed : Members();
   std::vector<std::string> preparing;
@@ -42,7 +55,7 @@ Membership::Roll Membership::call_roll(const Members* committed) {
   std::vector<std::string> added;
   for (const std::string& site : names)
     if (announced_.emplace(site, false).second) added.push_back(site);
-  if (!added.empty() && newcomers_ == Newcomers::join) run_.log().info("taking part: {}", list_names(added));
+  if (!added.empty() && newcomers_ != Newcomers::stay_out) run_.log().info("taking part: {}", list_names(added));
   for (const std::string& site : added) announce(Event::site_joined, site);
   return {std::move(members)};
 }
@@ -56,10 +69,11 @@ std::map<std::string, std::string> Membership::absent(const Members& members, co
     if (members.contains(site) || attendance.left.contains(site)) continue;
     if (!online) online = roster_.available();
     const std::string agent = roster_.agent_of(site);
-    reasons[site] = !needs_.allows(site)                 ? "sites.only leaves it out"
-                    : !online->contains(agent)           ? "it was not connected"
-                    : attendance.invited.contains(agent) ? "it came too late for the round"
-                                                         : "it was busy with other jobs (max_jobs)";
+    reasons[site] = !needs_.allows(site)                    ? "sites.only leaves it out"
+                    : !online->contains(agent)              ? "it was not connected"
+                    : attendance.invited.contains(agent)    ? "it came too late for the round"
+                    : newcomers_ == Newcomers::join_a_clone ? "the job is a clone, and keeps to the sites of its origin"
+                                                            : "it was busy with other jobs (max_jobs)";
     if (reasons.size() == most) break;
   }
   return reasons;
@@ -73,6 +87,7 @@ void Membership::announce(Event event, const std::string& site) {
 void Membership::announce_changes() {
   const std::uint64_t changes = roster_.changes();
   if (std::exchange(roster_changes_, changes) == changes) return;
+  leave_out_disabled({std::views::keys(announced_).begin(), std::views::keys(announced_).end()});
   for (auto& [site, lost] : announced_) {
     if (roster_.lost(site) == lost) continue;
     lost = !lost;

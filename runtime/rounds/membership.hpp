@@ -13,7 +13,8 @@ namespace muster {
 class Membership {
  public:
   /// Whether a site that connects later is taken in. An edge's rounds are among the sites that the server has chosen.
-  enum class Newcomers { join, stay_out };
+  /// A clone keeps to the sites of its origin, so the server invites no other that it does not need.
+  enum class Newcomers { join, join_a_clone, stay_out };
 
   Membership(ComponentHost& run, SiteNeeds needs, Newcomers newcomers, TaskBroker& broker, const Roster& roster)
       : run_(run), needs_(std::move(needs)), newcomers_(newcomers), broker_(broker), roster_(roster) {}
@@ -37,6 +38,8 @@ class Membership {
 
  private:
   void announce(Event event, const std::string& site);
+  /// Takes the sites that an admin has disabled out of the job, if the rest are enough.
+  void leave_out_disabled(std::vector<std::string> members);
 
   ComponentHost& run_;
   const SiteNeeds needs_;

@@ -39,6 +39,10 @@ struct RoundHost {
   std::function<std::vector<std::string>()> check_names = [] { return std::vector<std::string>(); };
   /// Whether the job was submitted to an earlier release.
   bool predates = false;
+  /// For a controller whose policy has none.
+  Duration retry_delay{};
+  /// Whether the job goes on from a round of another.
+  bool is_clone = false;
 };
 
 /// How far a job has come. It outlasts the loop, which is made anew with the components at each retune.
@@ -50,6 +54,16 @@ struct JobProgress {
   int failed_attempts = 0;
   /// Those of the failed attempts that count toward `max_failed_rounds`.
   int counted_failures = 0;
+  /// Attempts that were repeated because a site had lost its keys, or was disabled.
+  int repeats = 0;
+  /// What sites have said of their failures in the latest attempt.
+  struct Causes {
+    /// No wait would mend one of them.
+    bool lasting = false;
+    /// A site has restarted in the middle of a masked sum.
+    bool lost_keys = false;
+  };
+  Causes causes;
   /// The sites whose result was refused, and which must not answer again from memory.
   std::set<std::string> refused;
 };

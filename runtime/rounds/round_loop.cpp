@@ -1,5 +1,6 @@
 #include "rounds/round_loop.hpp"
 
+#include "core/base/machine_fault.hpp"
 #include "core/job/option_value.hpp"
 #include "rounds/open_round.hpp"
 
@@ -78,6 +79,7 @@ Attempt RoundLoop::attempt(Controller& controller, const TaskInfo& round, Member
   record.set_round(round.round);
   record.set_attempt(round.attempt);
 
+  progress_.causes = {};
   OpenAttempt open(host_, progress_, in_flight_, round, std::move(members));
   const auto check_in = [&, began = host_.time.now()] {
     check_job();
@@ -100,6 +102,10 @@ Attempt RoundLoop::attempt(Controller& controller, const TaskInfo& round, Member
     in_flight_.end_attempt(false);
     throw;
   } catch (...) {
+    if (is_machine_fault()) {
+      in_flight_.end_attempt(false);
+      throw;
+    }
     record.set_reason(fmt::format("round {} failed at {}: {}", round.round, host_.place, current_error()));
     made.fatal = true;
   }
@@ -124,7 +130,7 @@ void RoundLoop::commit(Attempt& attempt, const RoundPolicy& policy) {
   committer_.commit(attempt, policy);
   progress_.committed = std::move(attempt.next);
   progress_.refused.clear();
-  progress_.failed_attempts = progress_.counted_failures = 0;
+  progress_.failed_attempts = progress_.counted_failures = progress_.repeats = 0;
 }
 
 void RoundLoop::handle_failure(Attempt& attempt, const RoundPolicy& policy) {
@@ -136,6 +142,13 @@ void RoundLoop::handle_failure(Attempt& attempt, const RoundPolicy& policy) {
     if (attempt.declined) throw SitesDeclined(record.reason());
     throw Error(record.reason());
   }
+  // Neither a restart nor an admin's `site disable` is a failure. The attempt keeps its number, and so its cohort. The
+  // bound is for a site that says every time that it has lost its keys.
+  const bool disabled = std::ranges::any_of(record.sites(), [this](const proto::RoundRecord::Site& site) {
+    return !site.cause().empty() && host_.roster.disabled(site.name());
+  });
+  if (constexpr int most_repeats = 100; (progress_.causes.lost_keys || disabled) && ++progress_.repeats <= most_repeats)
+    return host_.components.log().info("round {} starts again: {}", record.round(), record.reason());
   host_.components.log().warning("attempt {} at round {} failed: {}", record.attempt(), record.round(),
                                  record.reason());
   ++progress_.failed_attempts;
@@ -144,11 +157,35 @@ void RoundLoop::handle_failure(Attempt& attempt, const RoundPolicy& policy) {
   const int in_a_row = progress_.committed.stored.skipped() + ++progress_.counted_failures;
   if ((policy.skip_failed || attempt.skips) && in_a_row < policy.max_failed_rounds) {
     Attempt skipped{.round = attempt.round, .record = record, .next = progress_.committed};
-    return commit(skipped, policy);
+    commit(skipped, policy);
+    if (attempt.skips || attempt.round.round == attempt.round.rounds) return;
+    return wait_to_retry(record, policy, in_a_row);
   }
   committer_.record_failure(record);
   if (in_a_row >= policy.max_failed_rounds)
     throw Error(in_a_row == 1 ? record.reason() : fmt::format("{} ({} failures in a row)", record.reason(), in_a_row));
+  wait_to_retry(record, policy, in_a_row);
+}
+
+void RoundLoop::wait_to_retry(const proto::RoundRecord& failed, const RoundPolicy& policy, int in_a_row) {
+  // A site that has left, or whose task an admin has aborted, is no fault to wait out.
+  const Attendance attendance = host_.broker.attendance();
+  const auto is_settled = [&](const proto::RoundRecord::Site& site) {
+    return attendance.left.contains(site.name()) || site.status() == to_string(Status::task_aborted);
+  };
+  if (progress_.causes.lasting || std::ranges::any_of(failed.sites(), is_settled)) return;
+  const Duration first = policy.retry_delay.value_or(host_.retry_delay);
+  const Duration longest = std::max<Duration>(first, std::chrono::minutes(10));
+  Duration delay = first;
+  for (int failure = 1; failure < in_a_row && delay < longest; ++failure) delay = std::min(3 * delay, longest);
+  const std::int64_t due = unix_time() + std::chrono::ceil<std::chrono::seconds>(delay).count();
+  host_.signals.set_waiting(
+      fmt::format("trying again at {}, {} after {} of the {} failures in a row that would end the job: {}",
+                  format_time(due), format_duration(delay), in_a_row, policy.max_failed_rounds, failed.reason()));
+  for (const Instant end = host_.time.now() + delay; host_.time.now() < end;) {
+    check_job();
+    host_.time.wait_until(std::min(end, host_.time.now() + look_again));
+  }
 }
 
 void RoundLoop::check_job() {

@@ -56,10 +56,11 @@ class RoundLoop {
   bool run(Controller& controller, const std::function<bool()>& go_on, int last = std::numeric_limits<int>::max());
 
  private:
-  /// Lets the controller run one round, between its two events. Only RoundCancelled passes.
+  /// Lets the controller run one round, between its two events. Only RoundCancelled and faults of this machine pass.
   Attempt attempt(Controller& controller, const TaskInfo& round, Members members, const RoundPolicy& policy);
   void commit(Attempt& attempt, const RoundPolicy& policy);
   void handle_failure(Attempt& attempt, const RoundPolicy& policy);
+  void wait_to_retry(const proto::RoundRecord& failed, const RoundPolicy& policy, int in_a_row);
   /// Fires the events that are due, and throws if the job must end.
   void check_job();
   /// Throws RoundFailed if the attempt must end.

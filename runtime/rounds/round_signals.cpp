@@ -28,10 +28,13 @@ void RoundSignals::set_waiting(std::string reason) {
 
 std::string RoundSignals::waiting_for() const {
   std::map<std::string, std::vector<std::string>> by_task;
-  for (const SiteActivity& activity : broker_.activity())
-    by_task[describe(activity.task)].push_back(
-        activity.site +
-        (roster_.lost(activity.site) && roster_.version_conflict(activity.site).empty() ? " (lost)" : ""));
+  for (const SiteActivity& activity : broker_.activity()) {
+    const bool lost = roster_.lost(activity.site) && roster_.version_conflict(activity.site).empty();
+    const char* note = roster_.disabled(activity.site) ? " (disabled, until `muster site enable`)"
+                       : lost                          ? " (lost)"
+                                                       : "";
+    by_task[describe(activity.task)].push_back(activity.site + note);
+  }
   std::vector<std::string> parts;
   parts.reserve(by_task.size());
   for (const auto& [task, sites] : by_task)

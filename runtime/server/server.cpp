@@ -15,7 +15,14 @@ std::shared_ptr<Leader> lead_alone(ServerEnvironment& environment) {
   if (setup.kit.servers.size() > 1)
     environment.log.warning(
         "the project has several servers, but without --store this one shares nothing with the others");
-  return std::make_shared<Leader>(environment, open_sqlite_store(setup.workspace / "muster.db"), nullptr, false);
+  const std::filesystem::path file = setup.workspace / "muster.db";
+  if (!exists(file)) File::editable(file);
+  // A database that is deleted by itself would go on taking commits too.
+  const auto require_folder = [&environment, database = std::make_shared<Anchor>(file)] {
+    environment.auditor.workspace().require();
+    database->require();
+  };
+  return std::make_shared<Leader>(environment, open_sqlite_store(file, require_folder), nullptr, false);
 }
 
 }  // namespace
@@ -29,12 +36,23 @@ struct Server::Parts {
               cluster ? static_cast<Service&>(*cluster) : alone->router, environment.log) {
     if (const auto& endpoint = environment.setup.config.metrics_listen) {
       monitor.emplace(*endpoint, [this](const WebRequest& request) {
-        return answer_monitor(request, environment.counters, cluster ? cluster->leader() : alone,
-                              cluster ? cluster->fault() : "");
+        return answer_monitor(request, environment, cluster ? cluster->leader() : alone, fault());
       });
       environment.log.info("serving /metrics and /health on {}", Endpoint{endpoint->host, monitor->port()}.text());
     }
+    if (environment.setup.config.patient) environment.reserve.refill();
     environment.log.info("serving the project {} on port {}", environment.setup.kit.project, https.port());
+  }
+
+  /// Why the server cannot serve. Empty if it can.
+  std::string fault() const {
+    if (cluster) return cluster->fault();
+    try {
+      alone->store->require_folder();
+      return "";
+    } catch (const MachineFault& error) {
+      return error.what();
+    }
   }
 
   ServerEnvironment environment;

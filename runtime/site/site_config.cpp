@@ -38,6 +38,8 @@ SiteConfig SiteConfig::load(const std::filesystem::path& file) {
   config.stall_timeout =
       reader.get("stall_timeout", config.stall_timeout, "how long a transfer may make no progress", at_least(100));
   config.max_jobs = reader.get("max_jobs", config.max_jobs, "how many jobs run at once", {.min = 1, .max = 1024});
+  config.keep_ended_jobs = reader.optional<Duration>(
+      "keep_ended_jobs", "how long a job's files, state and models stay once it has ended; by default, for ever");
   OptionReader& policy = reader.section("policy", "what jobs may do here");
   config.code = CodePolicy::read(reader, policy);
   config.policy = SitePolicy::read(policy);

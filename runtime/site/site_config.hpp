@@ -21,6 +21,8 @@ struct SiteConfig {
   Duration stall_timeout = default_stall_timeout;
   Duration abort_grace = std::chrono::seconds(10);
   std::size_t max_jobs = 1;
+  /// Unset keeps them for ever.
+  std::optional<Duration> keep_ended_jobs;
   LogFormat log_format = LogFormat::text;
   CodePolicy code;
   SitePolicy policy;

@@ -4,6 +4,7 @@
 
 #include "core/base/digest.hpp"
 #include "core/base/file.hpp"
+#include "core/base/machine_fault.hpp"
 #include "store/sql_store.hpp"
 
 namespace muster {
@@ -98,7 +99,15 @@ bool ClusterStore::renew(std::int64_t number, Duration time) {
 std::unique_ptr<Store> ClusterStore::open(std::int64_t number, std::function<bool()> valid) {
   std::unique_ptr<Sql> sql = connect();
   sql->script(fmt::format("SET application_name = 'muster lease {}'", number));
-  return open_sql_store(std::move(sql), {.number = number, .leased = std::move(valid)});
+  // A share that is mounted again is another device, so only its mark tells it.
+  const fs::path mark = address_.blobs / "cluster";
+  const auto require_folder = [mark, id = read_text(mark)] {
+    if (fs::exists(mark) && read_text(mark) == id) return;
+    note_machine_fault("the shared folder is gone");
+    throw MachineFault(
+        fmt::format("the shared folder {} has been deleted, replaced or unmounted", mark.parent_path().string()));
+  };
+  return open_sql_store(std::move(sql), {number, std::move(valid), require_folder});
 }
 
 void ClusterStore::enrol(const proto::ServerRecord& server) {

@@ -55,12 +55,14 @@ class ClusterStore {
   /// In order of name.
   std::vector<ClusterMember> members();
 
+  /// A connection of its own.
+  std::unique_ptr<Sql> connect() const;
+
   /// Copies a SQLite workspace that no server is using into a cluster that has no jobs. Returns how many jobs it had.
   std::size_t import_workspace(const std::filesystem::path& workspace);
 
  private:
   std::vector<SqlRow> run(const char* statement, const SqlRow& parameters = {});
-  std::unique_ptr<Sql> connect() const;
 
   const ClusterAddress address_;
   const std::string project_;

@@ -11,11 +11,6 @@
 namespace muster {
 namespace {
 
-constexpr const char* put_participant_sql =
-    "INSERT INTO participants VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET record = excluded.record";
-constexpr const char* add_revocation_sql =
-    "INSERT INTO revocations VALUES ((SELECT coalesce(max(position), 0) + 1 FROM revocations), $1, $2) ON CONFLICT "
-    "(id) DO NOTHING";
 constexpr const char* add_checkpoint_sql = "INSERT INTO checkpoints VALUES ($1, $2, $3)";
 constexpr const char* add_attempt_sql = "INSERT INTO attempts VALUES ($1, $2, $3)";
 
@@ -112,6 +107,7 @@ class SqlStore final : public Store {
     return found;
   }
 
+  void require_folder() const override { epoch_.require_folder(); }
   bool lost() const override { return lost_; }
   std::string loss() const override { return lost_ ? loss_ : ""; }
 
@@ -158,6 +154,7 @@ class SqlStore final : public Store {
           epoch_.number)
         lose("another server has taken over " + sql_->name());
       changes();
+      require_folder();
       run("COMMIT");
     } catch (...) {
       try {
@@ -218,7 +215,7 @@ std::unique_ptr<Store> open_sql_store(std::unique_ptr<Sql> sql, Epoch epoch) {
   return std::make_unique<SqlStore>(std::move(sql), std::move(epoch));
 }
 
-std::unique_ptr<Store> open_sqlite_store(const std::filesystem::path& file) {
+std::unique_ptr<Store> open_sqlite_store(const std::filesystem::path& file, std::function<void()> require_folder) {
   std::unique_ptr<Sql> sql = connect_sqlite(file);
   const std::int64_t found = sql->number("PRAGMA user_version");
   check_schema_version(*sql, found);
@@ -231,7 +228,7 @@ std::unique_ptr<Store> open_sqlite_store(const std::filesystem::path& file) {
   if (found == 1)
     sql->script(fmt::format("BEGIN; {} PRAGMA user_version = {}; COMMIT", store_migration("BLOB"), schema_version));
   const std::int64_t epoch = sql->number("UPDATE epoch SET number = number + 1 RETURNING number");
-  return open_sql_store(std::move(sql), {epoch});
+  return open_sql_store(std::move(sql), {.number = epoch, .require_folder = std::move(require_folder)});
 }
 
 void copy_store(Sql& from, Sql& to) {

@@ -5,6 +5,7 @@
 
 #include <muster/error.hpp>
 
+#include "core/base/machine_fault.hpp"
 #include "store/sql.hpp"
 
 namespace muster {
@@ -60,8 +61,13 @@ class Sqlite final : public Sql {
   using Statement = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
 
   void check(int code) const {
-    if (code != SQLITE_OK && code != SQLITE_DONE)
-      throw Error(fmt::format("{}: {}", file_, sqlite3_errmsg(database_.get())));
+    if (code == SQLITE_OK || code == SQLITE_DONE) return;
+    const std::string cause = sqlite3_errmsg(database_.get());
+    const bool of_system = code == SQLITE_IOERR || code == SQLITE_CANTOPEN;
+    if (code != SQLITE_FULL && !(of_system && is_machine_fault(sqlite3_system_errno(database_.get()))))
+      throw Error(fmt::format("{}: {}", file_, cause));
+    note_machine_fault(cause);
+    throw MachineFault(fmt::format("{}: {}", file_, cause));
   }
 
   sqlite3_stmt* prepared(const char* sql) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -10,6 +11,12 @@
 namespace muster {
 
 inline bool is_final(proto::JobRecord::State state) { return state >= proto::JobRecord::COMPLETED; }
+
+inline std::vector<const proto::BlobRef*> blobs_of(const proto::Checkpoint& checkpoint) {
+  std::vector<const proto::BlobRef*> blobs{&checkpoint.model(), &checkpoint.state()};
+  for (const auto& file : checkpoint.files()) blobs.push_back(&file.blob());
+  return blobs;
+}
 
 /// The durable record of jobs and rounds. Safe from any thread.
 ///
@@ -52,6 +59,11 @@ class Store {
   /// In the order in which they were added.
   virtual std::vector<std::string> revocations() = 0;
 
+  /// Throws MachineFault if the folder that goes with the store is no longer the one that it was opened with. Each
+  /// write
+  /// checks that too.
+  virtual void require_folder() const = 0;
+
   /// Whether its epoch is over, so that every call fails.
   virtual bool lost() const = 0;
   /// Why, once it is.
@@ -59,6 +71,7 @@ class Store {
 };
 
 /// Makes the file if need be. Throws Error if it was written by a later version of Muster.
-std::unique_ptr<Store> open_sqlite_store(const std::filesystem::path& file);
+std::unique_ptr<Store> open_sqlite_store(
+    const std::filesystem::path& file, std::function<void()> require_folder = [] {});
 
 }  // namespace muster

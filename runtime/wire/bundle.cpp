@@ -159,25 +159,17 @@ proto::FileList OpenedBundle::sent_files() const {
   return sent;
 }
 
-Outgoing without_files(proto::Bundle bundle, const Bytes& contents, const std::set<std::string>& withheld) {
+FileSet sent_files(proto::Bundle& bundle, const Bytes& contents, const std::set<std::string>& withheld) {
   const OpenedBundle opened = read_bundle(bundle);
-  Blob sent;
+  FileSet sent;
   for (std::size_t offset = 0; const proto::FileEntry& file : opened.files.files()) {
     if (withheld.contains(file.path()) && !is_code(file.path()))
       bundle.add_withheld(file.path());
     else
-      sent.append(contents.slice(offset, file.size()));
+      sent.add(file.path(), contents.slice(offset, file.size()), file.sha256());
     offset += file.size();
   }
-  return {bundle.SerializeAsString(), sent};
-}
-
-Bytes receive_files(const OpenedBundle& bundle, Incoming& message, const fs::path& folder) {
-  std::size_t size = 0;
-  for (const auto& file : bundle.files.files()) size += bundle.withheld.contains(file.path()) ? 0 : file.size();
-  if (size != message.remaining())
-    throw InputError(fmt::format("the job's manifest lists {} bytes, but {} were sent", size, message.remaining()));
-  return message.to_file(folder);
+  return sent;
 }
 
 bool is_job_id(const std::string& text) {

@@ -52,7 +52,7 @@ struct OpenedBundle {
   /// The paths of the files whose contents the server has kept to itself.
   std::set<std::string> withheld;
 
-  /// The rest of the files, whose contents come with the bundle.
+  /// The rest of the files, which can be fetched.
   proto::FileList sent_files() const;
 };
 
@@ -62,13 +62,10 @@ void keep_retunes(proto::Bundle& bundle, int count);
 /// Checks the manifest's form, but not the signature, and leaves `signer` empty. Throws InputError.
 OpenedBundle read_bundle(const proto::Bundle& bundle);
 /// Also checks that admins of the kit's project signed it, with the right to. The first `known` signatures have been
-/// checked before, and hold even if their certificates have expired since. Throws InputError.
+/// accepted before, and hold even if their certificates have expired since. Throws InputError.
 OpenedBundle verify_bundle(const Kit& kit, const proto::Bundle& bundle, int known = 0);
-/// The bundle's files, end to end, in a nameless file in `folder`. Throws InputError unless their sizes add up.
-Bytes receive_files(const OpenedBundle& bundle, Incoming& message, const std::filesystem::path& folder);
-
-/// The bundle and its files' `contents` as a site gets them: without the files at these paths.
-Outgoing without_files(proto::Bundle bundle, const Bytes& contents, const std::set<std::string>& withheld);
+/// The files in a job's `contents` but for those that are `withheld`, which it lists in `bundle`.
+FileSet sent_files(proto::Bundle& bundle, const Bytes& contents, const std::set<std::string>& withheld);
 
 /// Whether `text` has the form of a job's id, and so is safe in a path.
 bool is_job_id(const std::string& text);

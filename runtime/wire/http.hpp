@@ -22,7 +22,9 @@ enum class HttpStatus {
   too_many_requests = 429,
   server_error = 500,
   /// Another server, or this one later, may answer.
-  unavailable = 503
+  unavailable = 503,
+  /// The server is short of disk space or descriptors just now.
+  machine_fault = 507
 };
 
 /// The server understood a request and said no.

@@ -3,6 +3,7 @@
 #include <array>
 #include <system_error>
 
+#include "core/base/machine_fault.hpp"
 #include "wire/keyring.hpp"
 
 namespace muster {
@@ -27,7 +28,13 @@ HttpsServer::HttpsServer(const Kit& kit, Listener listener, const ConnectionLimi
       acceptor_([this](const std::stop_token& stop) { accept_connections(stop); }) {}
 
 void HttpsServer::accept_connections(const std::stop_token& stop) {
-  while (auto accepted = listener_.accept(stop)) {
+  const std::function<void(const std::string&)> on_fault = [this, next = Instant()](const std::string& cause) mutable {
+    note_machine_fault(cause);
+    if (Clock::now() < next) return;
+    next = Clock::now() + std::chrono::seconds(10);
+    log_.error("cannot accept a connection: {}", cause);
+  };
+  while (auto accepted = listener_.accept(stop, on_fault)) {
     const std::scoped_lock lock(connections_mutex_);
     if (std::cmp_greater_equal(std::ranges::count_if(connections_, &Connection::anonymous), limits_.handshakes)) {
       const auto oldest = std::ranges::find_if(connections_, &Connection::anonymous);
@@ -155,10 +162,11 @@ bool HttpsServer::answer(TlsStream& stream, const Identity& peer, Connection& co
     status = HttpStatus::bad_request;
     reply = {error.what()};
   } catch (...) {
-    status = HttpStatus::server_error;
+    status = is_machine_fault() ? HttpStatus::machine_fault : HttpStatus::server_error;
     reply = {"the server failed: " + current_error()};
   }
-  if (status == HttpStatus::forbidden || status == HttpStatus::too_many_requests || status == HttpStatus::server_error)
+  if (status == HttpStatus::forbidden || status == HttpStatus::too_many_requests ||
+      status == HttpStatus::server_error || status == HttpStatus::machine_fault)
     complain(fmt::format("refused a request of {}: {}", peer.name, reply.control));
   send_response(stream, status, reply);
   if (status != HttpStatus::ok) stream.linger();

@@ -64,7 +64,13 @@ std::shared_ptr<const Credentials> Keyring::vouch_for(const std::string& certifi
 }
 
 void Keyring::warn_of_expiry(const Log& log) {
-  const std::string warning = own()->identity.expiry(warn_ahead);
+  std::string warning = own()->identity.expiry(warn_ahead);
+  if (const std::int64_t end = openssl::end_of(*authority_);
+      end - unix_time() < std::chrono::seconds(warn_ahead).count())
+    warning = fmt::format(
+        "the project's authority ends on {}, and every kit with it; provision into a new folder, and hand out those "
+        "kits",
+        format_time(end));
   const std::scoped_lock lock(mutex_);
   if (fault_ != std::exchange(fault_told_, fault_) && !fault_.empty())
     log.warning("cannot take up the kit's new certificate: {}", fault_);

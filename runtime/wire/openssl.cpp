@@ -79,6 +79,8 @@ std::string common_name(const X509& certificate) {
   return subject_field(X509_get_subject_name(&certificate), NID_commonName);
 }
 
+std::int64_t start_of(const X509& certificate) { return seconds_of(X509_get0_notBefore(&certificate)); }
+
 std::int64_t end_of(const X509& certificate) { return seconds_of(X509_get0_notAfter(&certificate)); }
 
 void require_issued_by(X509& authority, X509& certificate) {

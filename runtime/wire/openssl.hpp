@@ -49,6 +49,7 @@ Bio reader(const std::string& text);
 
 /// The subject's CN. Any certificate has one here.
 std::string common_name(const X509& certificate);
+std::int64_t start_of(const X509& certificate);
 std::int64_t end_of(const X509& certificate);
 /// Throws Error unless the authority issued it. It may have expired.
 void require_issued_by(X509& authority, X509& certificate);

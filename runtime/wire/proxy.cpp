@@ -46,7 +46,12 @@ bool in_network(const std::string& host, const std::string& network) {
 /// Poco's messages would repeat the address, which may hold a password.
 Poco::URI parse_proxy(const std::string& text) {
   try {
-    Poco::URI uri(text.find("://") == std::string::npos ? "http://" + text : text);
+    const std::string address = text.find("://") == std::string::npos ? "http://" + text : text;
+    // People write a password as it is, so the host begins after the last "@".
+    const std::size_t user = address.find("://") + 3;
+    const std::size_t at = address.rfind('@');
+    Poco::URI uri(at == std::string::npos ? address : address.substr(0, user) + address.substr(at + 1));
+    if (at != std::string::npos) uri.setUserInfo(address.substr(user, at - user));
     if (uri.getScheme() == "http" && !uri.getHost().empty()) return uri;
   } catch (const Poco::Exception&) {
     throw NetworkError("HTTPS_PROXY is not an address such as http://proxy.example:3128");

@@ -141,7 +141,8 @@ Listener::Listener(const std::vector<std::string>& hosts, std::uint16_t port) : 
   }
 }
 
-std::optional<Listener::Accepted> Listener::accept(const std::stop_token& stop) {
+std::optional<Listener::Accepted> Listener::accept(
+    const std::stop_token& stop, const std::function<void(const std::string&)>& short_of_descriptors) {
   const std::stop_callback wake(stop, [this] {
     for (const Descriptor& socket : sockets_) shutdown(socket.get(), SHUT_RDWR);
   });
@@ -153,15 +154,19 @@ std::optional<Listener::Accepted> Listener::accept(const std::stop_token& stop) 
     for (const pollfd& ready : waiting) {
       if (ready.revents == 0) continue;
       Descriptor socket;
+      int cause = 0;
       const SocketAddress peer = address_from([&](sockaddr* address, socklen_t* size) {
         socket = Descriptor(accept4(ready.fd, address, size, SOCK_CLOEXEC));
+        cause = errno;
         return socket.get() >= 0;
       });
       if (socket.get() >= 0) {
         tune(socket);
         return Accepted{std::move(socket), peer.toString()};
       }
-      // Out of descriptors, most likely. The connection waits in the queue until one is free.
+      // The connection waits in the queue until a descriptor is free.
+      if (short_of_descriptors && (cause == EMFILE || cause == ENFILE))
+        short_of_descriptors(std::generic_category().message(cause));
       AbortSignal(stop).wait_for(Duration(10));
     }
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -51,7 +52,8 @@ class Listener {
   Listener(const std::vector<std::string>& hosts, std::uint16_t port);
   std::uint16_t port() const { return port_; }
   /// Nothing once `stop` is requested, which also ends the listening.
-  std::optional<Accepted> accept(const std::stop_token& stop);
+  std::optional<Accepted> accept(const std::stop_token& stop,
+                                 const std::function<void(const std::string& cause)>& short_of_descriptors = {});
 
  private:
   std::vector<Descriptor> sockets_;

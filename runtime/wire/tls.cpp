@@ -22,6 +22,8 @@ namespace {
 
 /// A TLS record holds 16 KiB, so buffering in both directions saves fifteen system calls in sixteen.
 constexpr int buffer_bytes = 256 << 10;
+/// About 128 MiB, which is far below the limit, so that tests and ordinary jobs change keys too.
+constexpr std::size_t records_for_a_key = 8192;
 
 std::vector<std::string> host_names(const X509* certificate) {
   const openssl::Owned<GENERAL_NAMES, GENERAL_NAMES_free> entries(
@@ -202,6 +204,12 @@ void TlsStream::read(std::span<std::byte> out) {
 }
 
 void TlsStream::write(std::span<const std::byte> bytes) {
+  // RFC 8446 allows an AES-GCM key 2^24.5 records, and OpenSSL does not count them. A write makes at least one.
+  records_ += (bytes.size() / SSL3_RT_MAX_PLAIN_LENGTH) + 1;
+  if (records_ > records_for_a_key) {
+    openssl::check(SSL_key_update(ssl_.get(), SSL_KEY_UPDATE_NOT_REQUESTED) == 1, "change a connection's key");
+    records_ = 0;
+  }
   std::size_t count = 0;
   if (!bytes.empty() && !attempt([&] { return SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &count); }))
     throw NetworkError("the peer closed the connection");

@@ -70,6 +70,8 @@ class TlsStream final : public MessageSource {
 
   Descriptor socket_;
   std::unique_ptr<SSL, void (*)(SSL*)> ssl_;
+  /// Sent under the current key.
+  std::size_t records_ = 0;
 };
 
 }  // namespace muster

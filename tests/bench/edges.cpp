@@ -24,7 +24,8 @@ class LightSite {
  public:
   LightSite(const Kit& kit, const JobSpec& job, Catalog& catalog, std::mutex& building)
       : heart_([&, kit, this](const std::stop_token& stop) {
-          Heartbeat(kit, std::chrono::minutes(10), std::chrono::seconds(2), {}, 1)
+          static const Anchor workspace(std::filesystem::temp_directory_path());
+          Heartbeat(kit, workspace, std::chrono::minutes(10), std::chrono::seconds(2), {}, 1)
               .run(stop, [&](const proto::HeartbeatReply& reply) {
                 if (!reply.jobs().empty() && !worker_.joinable())
                   worker_ = std::jthread([&, kit, id = reply.jobs(0)](const std::stop_token& done) {

@@ -31,5 +31,6 @@ void robust_rules();
 void secure_rounds();
 void many_sites();
 void python_script();
+void long_queue();
 
 }  // namespace muster::bench

@@ -161,10 +161,10 @@ int main(int count, char** words) {
   // As the command does, for the components that are timed in this process.
   muster::reuse_freed_memory();
   const std::vector<std::pair<std::string, void (*)()>> all{
-      {"small", bench::small_round},   {"large", bench::large_round},    {"abort", bench::abort_training},
-      {"simulate", bench::simulation}, {"training", bench::training},    {"robust", bench::robust_rules},
-      {"boosting", bench::boosting},   {"secure", bench::secure_rounds}, {"edges", bench::many_sites},
-      {"python", bench::python_script}};
+      {"small", bench::small_round},    {"large", bench::large_round},    {"abort", bench::abort_training},
+      {"simulate", bench::simulation},  {"training", bench::training},    {"robust", bench::robust_rules},
+      {"boosting", bench::boosting},    {"secure", bench::secure_rounds}, {"edges", bench::many_sites},
+      {"python", bench::python_script}, {"queue", bench::long_queue}};
   const std::set<std::string> chosen(words + 1, words + count);
   try {
     for (const std::string& name : chosen)

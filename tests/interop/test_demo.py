@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import hashlib
 import json
 import os
 import pathlib
@@ -123,6 +124,49 @@ def test_downloaded_data_is_used_only_if_it_matches_its_checksums(program, muste
     with subprocess.Popen(
         [program, "demo", "--out", tmp_path / "out"], stderr=subprocess.PIPE, env=environment
     ) as demo:
+        assert any(line.startswith(b"Dealing") for line in demo.stderr)
+        demo.terminate()
+        demo.communicate(timeout=60)
+    assert len(list((tmp_path / "cache/fashion-mnist").iterdir())) == 4
+
+
+@pytest.mark.skipif(not shutil.which("apt-get"), reason="this is not Debian")
+def test_the_demo_fetches_debians_package_where_root_is_the_only_user(program, fashion, stand_in, tmp_path):
+    folder, address = stand_in
+    control = "Package: dataset-fashion-mnist\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: data\n"
+    shutil.copytree(fashion, tmp_path / "package/usr/share/datasets/fashion-mnist")
+    (tmp_path / "package/DEBIAN").mkdir()
+    (tmp_path / "package/DEBIAN/control").write_text(control)
+    subprocess.run(["dpkg-deb", "-Znone", "--build", tmp_path / "package", folder / "data.deb"], check=True)
+    package = (folder / "data.deb").read_bytes()
+    (folder / "Packages").write_text(
+        f"{control}Filename: data.deb\nSize: {len(package)}\nSHA256: {hashlib.sha256(package).hexdigest()}\n"
+    )
+    (tmp_path / "apt").mkdir()
+    (tmp_path / "apt/sources.list").write_text(f"deb [trusted=yes] {address} ./\n")
+    (tmp_path / "apt.conf").write_text(f'Dir::Etc "{tmp_path}/apt";\n')
+    # If apt fails, curl gets no further than this proxy.
+    environment = {
+        "PATH": os.environ["PATH"],
+        "APT_CONFIG": tmp_path / "apt.conf",
+        "MUSTER_CACHE": tmp_path / "cache",
+        "https_proxy": address,
+    }
+    hide = '[ ! -d /usr/share/datasets ] || mount -t tmpfs none /usr/share/datasets; exec "$@"'
+    command = [
+        "unshare",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        hide,
+        "sh",
+        program,
+        "demo",
+        "--out",
+        tmp_path / "out",
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, env=environment) as demo:
         assert any(line.startswith(b"Dealing") for line in demo.stderr)
         demo.terminate()
         demo.communicate(timeout=60)

@@ -74,7 +74,7 @@ def test_a_check_whose_reader_has_gone_still_exits_with_a_status(study):
     command = [study.program, "site", "check", "--kit", study.folder / "kits/site-1"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, restore_signals=False) as process:
         process.stdout.close()
-    assert process.returncode in (1, -13)
+    assert process.returncode == 141
 
 
 def test_the_audit_log_tells_a_masked_update_from_a_plain_one_and_a_small_site_is_named(program, tmp_path):

@@ -70,7 +70,7 @@ def test_a_job_waits_for_each_name_that_it_lists_and_says_that_one_was_never_see
     assert status["state"] == "queued" and '"site2" has never been seen; did you mean "site-2"' in status["reason"]
 
 
-@pytest.mark.parametrize("broken", [{"type": "torch.trainer", "dataset": "absent"}, {"type": "shift", "add": 1000}])
+@pytest.mark.parametrize("broken", [{"type": "torch.trainer", "dataset": "d"}, {"type": "shift", "add": 1000}])
 def test_an_error_in_a_masked_round_fails_it_unless_the_job_has_a_quorum(bench, broken):
     for number in range(1, 4):
         bench.site(f"site-{number}", train=patients(5))

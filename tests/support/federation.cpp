@@ -211,7 +211,7 @@ sites: {{min: {}}}
 model: {{type: zeros, values: {}}}
 server:
   controllers:
-    - {{type: fedavg, rounds: {}}}
+    - {{type: fedavg, rounds: {}, retry_delay: 0s}}
 site:
   executors:
     - {{tasks: [train], {}}}

@@ -34,7 +34,8 @@ TEST_CASE("every route lets through exactly the roles that the table of rights g
                   {"target", "south"}});
   federation.start("server");
   Client(Kit::load(federation.kit("target"))).call(route::hello, {});
-  for (const char* name : {"gone", "gone-site"}) REQUIRE(federation.admin({"cert", "revoke", name}).code == 0);
+  for (const char* name : {"gone", "gone-site"})
+    REQUIRE(federation.admin({"cert", "revoke", name, "--force"}).code == 0);
 
   const Callers site{"site-1"};
   const Callers below{"site-1", "edge-1"};

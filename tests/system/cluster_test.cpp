@@ -160,7 +160,7 @@ TEST_CASE_FIXTURE(
   begin();
   REQUIRE(admin({"job", "pause", id}).code == 0);
 
-  REQUIRE(admin({"cert", "revoke", "member"}).code == 0);
+  REQUIRE(admin({"cert", "revoke", "member", "--force"}).code == 0);
   Names migrate{"server", "migrate", "--workspace", kit("server") / "workspace"};
   migrate.insert(migrate.end(), flags.begin(), flags.end());
   CHECK_HAS(muster(migrate).err, "another server is using");

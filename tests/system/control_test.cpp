@@ -38,15 +38,18 @@ TEST_CASE("a resumed job and one that started meanwhile do not each hold a site 
   };
   const std::string first = start();
   federation.admin({"job", "pause", first});
-  start();
+  const std::string second = start();
   federation.admin({"job", "resume", first});
   federation.stop("server");
   federation.start("server");
   federation.stop("site-1");
-  const int round = federation.status(first)["round"];
+  const int round = federation.status(second)["round"];
   federation.start("site-1");
-  CHECK(federation.await(first, "it goes on", [&](const Json& job) { return job["round"] > round + 1; })["state"] ==
-        "running");
+  federation.await(second, "it goes on", [&](const Json& job) { return job["round"] > round + 1; });
+  const int paused_at = federation.status(first)["round"];
+  federation.admin({"job", "abort", second});
+  CHECK(federation.await(first, "it has its turn",
+                         [&](const Json& job) { return job["round"] > paused_at; })["state"] == "running");
 }
 
 TEST_CASE("a site that was away for the whole of a clone has its state in the next") {

@@ -41,7 +41,7 @@ TEST_CASE("a revocation bars every earlier certificate and no later one, whateve
   replace_key(federation, "lead");
   skew_certificate(federation, "lead", std::chrono::minutes(5));
   fs::copy(federation.kit("lead"), federation.kit("stolen"));
-  REQUIRE(federation.admin({"cert", "revoke", "lead"}).code == 0);
+  REQUIRE(federation.admin({"cert", "revoke", "lead", "--force"}).code == 0);
   CHECK_HAS(federation.admin({"job", "list"}, "lead").err, "the certificate of lead was revoked");
 
   replace_key(federation, "lead");
@@ -50,20 +50,20 @@ TEST_CASE("a revocation bars every earlier certificate and no later one, whateve
   CHECK_HAS(federation.admin({"job", "list"}, "stolen").err, "was revoked");
   CHECK(federation.admin({"cert", "list"}).out.find("revoked") == std::string::npos);
 
-  REQUIRE(federation.admin({"cert", "revoke", "lead"}).code == 0);
+  REQUIRE(federation.admin({"cert", "revoke", "lead", "--force"}).code == 0);
   CHECK_HAS(federation.admin({"job", "list"}, "lead").err, "was revoked");
 }
 
 TEST_CASE("a site keeps the revocations that it has heard of, though the server forgets them") {
   Federation federation({.sites = 2, .via = {{"edge-1", ""}, {"site-2", "edge-1"}}});
-  REQUIRE(federation.admin({"cert", "revoke", "lead"}).code == 0);
+  REQUIRE(federation.admin({"cert", "revoke", "lead", "--force"}).code == 0);
   for (const char* site : {"site-1", "site-2"})
     wait_until("the site has heard", [&] { return knows_of(federation, site, "lead"); });
 
   for (const char* name : {"server", "edge-1", "site-1", "site-2"}) federation.stop(name);
   for (const char* name : {"server", "edge-1"}) fs::remove_all(federation.kit(name) / "workspace");
   for (const char* name : {"server", "edge-1", "site-1", "site-2"}) federation.start(name);
-  REQUIRE(federation.admin({"cert", "revoke", "member"}).code == 0);
+  REQUIRE(federation.admin({"cert", "revoke", "member", "--force"}).code == 0);
   wait_until("the site has the server's new list", [&] { return knows_of(federation, "site-2", "member"); });
 
   const Ran submitted = federation.admin({"job", "submit", federation.job(simple_job("type: shift", 2))}, "lead");

@@ -12,7 +12,7 @@ namespace {
 
 /// site-1 runs `first`, and the others add 1 at once.
 Names rules(const std::string& options, const std::string& first = "type: shift") {
-  return {"server.controllers.0={type: fedavg, " + options + "}",
+  return {"server.controllers.0={type: fedavg, retry_delay: 0s, " + options + "}",
           "site.executors=[{tasks: train, sites: site-1, " + first + "}, {tasks: train, type: shift}]"};
 }
 

@@ -13,9 +13,10 @@ namespace {
 namespace fs = std::filesystem;
 
 Names scored(const std::string& losses, const std::string& options, int rounds = 0) {
-  return {"site.executors.1={tasks: evaluate, type: probe.scores, losses: [" + losses + "]}",
-          fmt::format("server.controllers.0={{type: fedavg, rounds: {}, checkpoints: {{keep: 1}}, {}}}",
-                      rounds > 0 ? rounds : std::ranges::count(losses, ',') + 1, options)};
+  return {
+      "site.executors.1={tasks: evaluate, type: probe.scores, losses: [" + losses + "]}",
+      fmt::format("server.controllers.0={{type: fedavg, retry_delay: 0s, rounds: {}, checkpoints: {{keep: 1}}, {}}}",
+                  rounds > 0 ? rounds : std::ranges::count(losses, ',') + 1, options)};
 }
 
 double first_value(const fs::path& file, const std::string& tensor = "t0") {

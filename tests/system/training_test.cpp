@@ -70,12 +70,12 @@ TEST_CASE_FIXTURE(Training, "a CNN learns from differences, clipped, with its he
   CHECK(results.rounds.at(0)["bytes"]["up"] < results.model().at("4.weight").bytes().size());
 }
 
-TEST_CASE_FIXTURE(Training, "a site that lacks its dataset is named, with the task, the round and the cause") {
+TEST_CASE_FIXTURE(Training, "a site that lacks its dataset is named, with the cause") {
   federation.configure("site-2", "");
   const Ran ran = federation.admin({"job", "submit", federation.job(training_job), "--wait"});
   CHECK(ran.code == 1);
   CHECK_HAS(federation.admin({"job", "status", ran.out.substr(0, 12)}).out,
-            "site-2 failed task \"train\" in round 1 (execution_exception): there is no dataset in site.yml named "
+            "site-2 refused the job: there is no dataset in site.yml named "
             "\"squares\"");
 }
 
@@ -143,7 +143,7 @@ TEST_CASE_FIXTURE(Training, "site check tries no batch with an executor that is 
 TEST_CASE_FIXTURE(Training, "the name of a dataset's file stays in the site's own log") {
   fs::remove(federation.kit("site-2") / "train-labels");
   const Results results = federation.run_job(training_job, {"server.controllers.0.max_failed_rounds=1"});
-  CHECK_HAS(results.summary["reason"], "a file of the dataset cannot be read; the site's own log says where");
+  CHECK_HAS(results.summary["reason"], "is not there; the site's own log says which");
   for (const auto& entry : fs::recursive_directory_iterator(results.folder))
     if (entry.is_regular_file()) CHECK(read_text(entry.path()).find("train-labels") == std::string::npos);
   CHECK_HAS(federation.log("site-2"), "train-labels: No such file");

@@ -138,12 +138,13 @@ export function jobView(id, refresh) {
 
   async function update(overview) {
     admin = overview.admin;
-    const last = overview.jobs.find((one) => one.id === id)?.round;
+    let last;
     // A long history comes in pages.
     do {
       job = await (await ask("job", { id, seen: attempts.length })).json();
+      last ??= job.round;
       for (const one of job.attempts) attempts.push(one);
-    } while (job.attempts.length > 0 && attempts.at(-1).sequence < last);
+    } while (job.attempts.length > 0 && (job.more || attempts.at(-1).sequence < last));
     if (element.isConnected) draw();
   }
   return { element, update };

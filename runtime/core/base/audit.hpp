@@ -6,20 +6,25 @@
 #include <muster/payload.hpp>
 
 #include "core/base/file.hpp"
+#include "core/base/machine_fault.hpp"
 
 namespace muster {
 
-/// A workspace's audit.jsonl, which only grows. Threads and processes may share it, since each line is one write.
+/// A workspace's audit.jsonl, which only grows. Threads and processes may share it. It is opened for each line, so it
+/// can be renamed away at any time.
 class AuditLog {
  public:
-  explicit AuditLog(const std::filesystem::path& workspace) : file_(File::appending(workspace / "audit.jsonl")) {}
+  explicit AuditLog(const std::filesystem::path& workspace);
 
-  /// Throws Error if the line cannot be written.
+  const Anchor& workspace() const { return workspace_; }
+
+  /// Throws Error if the line cannot be written whole, or the workspace is no longer the same.
   void record(const std::string& who, const std::string& action, const std::string& outcome,
               const Metadata& details = {}) const;
 
  private:
-  File file_;
+  std::filesystem::path path_;
+  Anchor workspace_;
 };
 
 }  // namespace muster

@@ -14,6 +14,7 @@
 
 #include "core/base/digest.hpp"
 #include "core/base/disk.hpp"
+#include "core/base/machine_fault.hpp"
 
 namespace muster {
 
@@ -21,7 +22,10 @@ namespace fs = std::filesystem;
 
 void throw_system_error(std::string_view what) {
   const int cause = errno;
-  throw Error(fmt::format("{}: {}", what, std::generic_category().message(cause)));
+  const std::string text = std::generic_category().message(cause);
+  if (!is_machine_fault(cause)) throw Error(fmt::format("{}: {}", what, text));
+  note_machine_fault(text);
+  throw MachineFault(fmt::format("{}: {}", what, text));
 }
 
 Descriptor::~Descriptor() {
@@ -39,6 +43,8 @@ File File::open(const fs::path& path) {
     File file(path, O_RDONLY | O_NONBLOCK, 0);
     if (!fs::is_regular_file(path)) throw Error(path.string() + " is not a file");
     return file;
+  } catch (const MachineFault&) {
+    throw;
   } catch (const Error& error) {
     throw InputError(error.what());
   }
@@ -46,9 +52,11 @@ File File::open(const fs::path& path) {
 
 File File::create(const fs::path& path, unsigned mode) { return {path, O_RDWR | O_CREAT | O_EXCL, mode}; }
 
+File File::editable(const fs::path& path) { return {path, O_RDWR | O_CREAT, 0600}; }
+
 File File::appending(const fs::path& path) {
   real_disk().make_folders(fs::absolute(path).parent_path());
-  return {path, O_WRONLY | O_CREAT | O_APPEND, 0600};
+  return {path, O_RDWR | O_CREAT | O_APPEND, 0600};
 }
 
 File File::unnamed(const fs::path& folder) {
@@ -69,9 +77,22 @@ File File::lock(const fs::path& folder, std::string_view user) {
 File File::await_lock(const fs::path& folder) {
   real_disk().make_folders(folder);
   File file(folder / "lock", O_RDWR | O_CREAT, 0600);
-  if (TEMP_FAILURE_RETRY(flock(file.descriptor_.get(), LOCK_EX)) != 0)
-    throw_system_error("cannot lock " + folder.string());
+  file.hold();
   return file;
+}
+
+void File::hold() const {
+  if (TEMP_FAILURE_RETRY(flock(descriptor_.get(), LOCK_EX)) != 0) throw_system_error("cannot lock " + path_.string());
+}
+
+void File::release() const { flock(descriptor_.get(), LOCK_UN); }
+
+void File::truncate(std::size_t size) const {
+  if (ftruncate(descriptor_.get(), static_cast<off_t>(size)) != 0) throw_system_error("cannot write " + path_.string());
+}
+
+bool File::allocate(std::size_t size) const {
+  return posix_fallocate(descriptor_.get(), 0, static_cast<off_t>(size)) == 0;
 }
 
 std::size_t File::size() const {
@@ -176,6 +197,21 @@ fs::path private_folder(const fs::path& folder) {
 void require_empty_folder(const fs::path& folder) {
   if (fs::exists(folder) && (!fs::is_directory(folder) || !fs::is_empty(folder)))
     throw InputError(fmt::format("{} exists and is not an empty folder; remove it or choose another", folder.string()));
+}
+
+void sweep_litter(const fs::path& folder) {
+  std::vector<fs::path> litter;
+  std::error_code gone;
+  for (fs::recursive_directory_iterator entry(folder, gone), end; !gone && entry != end; entry.increment(gone)) {
+    const std::string name = entry->path().filename();
+    const std::size_t digits = name.find('-') + 1;
+    if (!name.starts_with(entry->is_directory(gone) ? "muster-" : ".part-") || name.size() != digits + 32 ||
+        name.find_first_not_of("0123456789abcdef", digits) != std::string::npos)
+      continue;
+    litter.push_back(entry->path());
+    entry.disable_recursion_pending();
+  }
+  for (const fs::path& path : litter) fs::remove_all(path, gone);
 }
 
 TemporaryFolder::TemporaryFolder(const fs::path& parent) : path_(fs::absolute(parent) / ("muster-" + random_name())) {

@@ -12,7 +12,7 @@
 
 namespace muster {
 
-/// Throws Error with `what` and the text of errno.
+/// Throws Error with `what` and the text of errno, or MachineFault if the cause is one.
 [[noreturn]] void throw_system_error(std::string_view what);
 
 /// Owns a file descriptor.
@@ -37,6 +37,8 @@ class File {
   /// Throws InputError unless it is a regular file that can be read.
   static File open(const std::filesystem::path& path);
   static File create(const std::filesystem::path& path, unsigned mode = 0644);
+  /// Made if need be, and then private to this user. Its folder must exist.
+  static File editable(const std::filesystem::path& path);
   /// Made if need be, and then private to this user. Every write goes to its end.
   static File appending(const std::filesystem::path& path);
   /// A file in `folder` that has no name, so that not even a crash leaves it behind.
@@ -52,6 +54,13 @@ class File {
   void write(std::size_t offset, std::span<const std::byte> bytes) const;
   /// Writes `blob` from the file's start.
   void write_whole(const Blob& blob) const;
+  void truncate(std::size_t size) const;
+  /// Takes this much of the disk for the file. False if there is not enough.
+  bool allocate(std::size_t size) const;
+  /// Waits until nobody else holds the file, and holds it until it is released or closed.
+  void hold() const;
+  /// Unlike closing, this also works while a child that is being started has a copy of the descriptor.
+  void release() const;
   /// Returns once what has been written is on the disk.
   void sync() const;
 
@@ -81,6 +90,10 @@ std::filesystem::path private_folder(const std::filesystem::path& folder);
 
 /// Throws InputError if `folder` exists and holds anything.
 void require_empty_folder(const std::filesystem::path& folder);
+
+/// Removes what a kill has left below `folder` of files that were being written and of temporary folders. Nobody may be
+/// writing there.
+void sweep_litter(const std::filesystem::path& folder);
 
 /// A fresh folder that only this user can enter, removed with its contents at the end.
 class TemporaryFolder {

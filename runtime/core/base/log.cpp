@@ -1,12 +1,16 @@
 #include "core/base/log.hpp"
 
 #include <array>
+#include <atomic>
 #include <cstdlib>
 
 #include <fmt/chrono.h>
 #include <nlohmann/json.hpp>
 #include <spdlog/logger.h>
+#include <spdlog/pattern_formatter.h>
+#include <spdlog/sinks/base_sink.h>
 #include <spdlog/sinks/basic_file_sink.h>
+#include <spdlog/sinks/rotating_file_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
 #include "core/base/file.hpp"
@@ -20,6 +24,30 @@ spdlog::level::level_enum spdlog_level(LogLevel level) {
 }
 
 constexpr const char* format_variable = "MUSTER_JSON_LOGS";
+
+std::atomic<int> times_reopened = 0;
+
+/// Keeps a file and three earlier ones, of 16 MiB each.
+class ServiceFile final : public spdlog::sinks::base_sink<std::mutex> {
+ public:
+  explicit ServiceFile(std::string path) : path_(std::move(path)) {}
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    if (const int now = times_reopened; std::exchange(opened_at_, now) != now || !file_) {
+      file_.emplace(path_, std::size_t{16} << 20U, 3);
+      file_->set_formatter(formatter_->clone());
+    }
+    file_->log(message);
+  }
+  void flush_() override {
+    if (file_) file_->flush();
+  }
+
+  std::string path_;
+  int opened_at_ = 0;
+  std::optional<spdlog::sinks::rotating_file_sink_st> file_;
+};
 
 class JsonLines final : public spdlog::formatter {
  public:
@@ -46,6 +74,8 @@ void use_log_format(LogFormat format) {
   if (format == LogFormat::json) setenv(format_variable, "1", 1);  // NOLINT(concurrency-mt-unsafe)
 }
 
+void reopen_logs() { ++times_reopened; }
+
 std::string printable(std::string_view text) {
   // fmt's debug format escapes controls and invalid UTF-8. Its quotes, and its escapes of them, are not wanted.
   const std::string escaped = fmt::format("{:?}", text);
@@ -59,15 +89,18 @@ std::string printable(std::string_view text) {
 
 std::string format_time(std::int64_t unix_time) { return fmt::format("{:%FT%TZ}", fmt::gmtime(unix_time)); }
 
-Log::Log(const std::string& name, const std::filesystem::path& file, bool quiet)
+Log::Log(const std::string& name, const std::filesystem::path& file, bool quiet, Keeping keeping)
     : logger_(std::make_shared<spdlog::logger>(name)) {
   if (!quiet) logger_->sinks().push_back(std::make_shared<spdlog::sinks::stderr_sink_mt>());
   if (!file.empty()) {
     // A log can quote a site's data, so the file is private before its first line.
     File::appending(file);
-    logger_->sinks().push_back(std::make_shared<spdlog::sinks::basic_file_sink_mt>(file.string()));
+    if (keeping == Keeping::rotated)
+      logger_->sinks().push_back(std::make_shared<ServiceFile>(file.string()));
+    else
+      logger_->sinks().push_back(std::make_shared<spdlog::sinks::basic_file_sink_mt>(file.string()));
   }
-  logger_->set_pattern("%Y-%m-%d %H:%M:%S.%e %l [%n] %v");
+  logger_->set_pattern("%Y-%m-%d %H:%M:%S.%eZ %l [%n] %v", spdlog::pattern_time_type::utc);
   if (secure_getenv(format_variable) != nullptr) logger_->set_formatter(std::make_unique<JsonLines>());
   logger_->set_level(secure_getenv("MUSTER_DEBUG") != nullptr ? spdlog::level::debug : spdlog::level::info);
   logger_->flush_on(spdlog::level::info);
@@ -90,6 +123,8 @@ std::string current_error_in_detail() {
 std::string current_error() {
   try {
     throw;
+  } catch (const std::bad_alloc&) {
+    return "there is not enough memory";
   } catch (const std::exception& error) {
     return error.what();
   } catch (...) {

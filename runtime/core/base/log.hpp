@@ -28,13 +28,20 @@ LogFormat read_log_format(Options& config);
 /// For all later logs of this process and of its workers. Call it before any thread starts.
 void use_log_format(LogFormat format);
 
-/// Timestamped lines on stderr and, if given one, in a file. Copies share both. Safe from any thread.
+/// Has each rotated log open its file again, as after that has been renamed.
+void reopen_logs();
+
+/// Lines with the time in UTC, on stderr and, if given one, in a file. Copies share both. Safe from any thread.
 class Log {
  public:
+  /// A job's log is kept whole, and that of a process which runs for years is rotated.
+  enum class Keeping { whole, rotated };
+
   /// Discards everything.
   Log() = default;
   /// A `quiet` log writes to its file alone. Debug lines appear only with MUSTER_DEBUG in the environment.
-  explicit Log(const std::string& name, const std::filesystem::path& file = {}, bool quiet = false);
+  explicit Log(const std::string& name, const std::filesystem::path& file = {}, bool quiet = false,
+               Keeping keeping = Keeping::whole);
 
   void write(LogLevel level, std::string_view message) const;
   template <class... Args>

@@ -20,6 +20,8 @@ RoundPolicy RoundPolicy::read(Options& options) {
       options.choice("on_failed_round", {"retry", "skip"}, "skip uses up the round, and keeps the model") == "skip";
   policy.max_failed_rounds = options.get("max_failed_rounds", policy.max_failed_rounds,
                                          "failed attempts in a row that fail the job", at_least(1));
+  policy.retry_delay = options.optional<Duration>(
+      "retry_delay", "the wait after a failed attempt, which then triples; by default 10s, and none in a simulation");
   policy.wait_for_sites = options.get("wait_for_sites", policy.wait_for_sites,
                                       "how long lost sites may hold up a round before the job fails");
   Options& checkpoints = options.section("checkpoints", "the earlier models that are kept");

@@ -154,12 +154,21 @@ std::string show_line(const std::string& text, int number) {
 }
 
 Setting parse(const std::string& text, const std::string& name, bool numbered) {
+  // yaml-cpp reads all open brackets into memory before it reports the first.
+  for (std::size_t open = 0; const char letter : text) {
+    if (letter == '[' || letter == '{') ++open;
+    if ((letter == ']' || letter == '}') && open > 0) --open;
+    if (open > 10'000) throw InputError(fmt::format("{}: nested more than {} levels deep", name, max_depth));
+  }
   TreeBuilder builder(name, numbered);
   try {
     std::istringstream stream(text);
     YAML::Parser parser(stream);
-    while (parser.HandleNextDocument(builder)) {
-    }
+    // At a stray comma, it finds empty documents for ever.
+    while (parser.HandleNextDocument(builder))
+      if (builder.documents().size() > 100)
+        throw InputError(builder.documents().back().where +
+                         ": not valid YAML: a value cannot begin with a comma, unless it is in quotes");
   } catch (const YAML::Exception& error) {
     throw InputError(fmt::format("{}: not valid YAML: {}{}", builder.where(error.mark), error.msg,
                                  show_line(text, error.mark.line)));

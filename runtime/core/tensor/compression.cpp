@@ -6,6 +6,7 @@
 
 #include "core/base/digest.hpp"
 #include "core/tensor/packing.hpp"
+#include "core/tensor/safetensors.hpp"
 
 namespace muster {
 namespace {
@@ -136,6 +137,12 @@ std::vector<Tensor> compress(const std::vector<Tensor>& tensors, const Compressi
     // A variance that is off by a little can be negative.
     const bool statistic = tensor.name().ends_with("running_var") || tensor.name().ends_with("running_mean");
     (gains && !statistic && tensor.finite() ? floating : out).push_back(tensor);
+  }
+  // A packed tensor travels as several, and a payload has a limit. Past that, the smallest travel as they are.
+  const std::size_t extra = (how.choice == Packed::LARGEST ? 2 : 0) + (how.bits > 0 ? 1 : 0);
+  if (const std::size_t room = max_tensors - std::min(max_tensors, tensors.size()); extra * floating.size() > room) {
+    std::ranges::stable_sort(floating, std::greater(), &Tensor::size);
+    for (; extra * floating.size() > room; floating.pop_back()) out.push_back(floating.back());
   }
   std::optional<Largest> largest;
   if (how.choice == Packed::LARGEST) largest.emplace(floating, how.keep);

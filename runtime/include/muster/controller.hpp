@@ -235,8 +235,10 @@ struct RoundPolicy {
   Duration wait_for_sites = std::chrono::hours(24);
   int checkpoint_every = 1;
   int checkpoint_keep = 3;
+  /// The wait after a failed attempt, which triples with each further one. Unset, it is 10 s, or none in a simulation.
+  std::optional<Duration> retry_delay;
 
-  /// Reads `round_timeout`, `on_failed_round`, `max_failed_rounds`, `wait_for_sites` and `checkpoints`.
+  /// Reads `round_timeout`, `on_failed_round`, `max_failed_rounds`, `retry_delay`, `wait_for_sites` and `checkpoints`.
   static RoundPolicy read(Options& options);
 };
 

@@ -3,8 +3,10 @@
 #include <muster/text.hpp>
 
 #include "core/base/file.hpp"
+#include "core/base/memory.hpp"
 #include "server/api/call.hpp"
 #include "server/api/reports.hpp"
+#include "server/results/record_json.hpp"
 #include "server/results/result_folder.hpp"
 #include "wire/keyring.hpp"
 #include "wire/routes.hpp"
@@ -26,9 +28,24 @@ JobView job_with_news(const Call& call) {
 
 }  // namespace
 
-Outgoing sites(const Call& call) { return {sites_report(call.roster.sites(), call.admission)}; }
-Outgoing jobs(const Call& call) { return {jobs_report(call.scheduler.views())}; }
-Outgoing source(const Call& call) { return submission_of(call.job()); }
+Outgoing sites(const Call& call) { return {sites_report(call.roster, call.admission)}; }
+Outgoing jobs(const Call& call) {
+  constexpr std::size_t page = 100;
+  constexpr std::size_t largest_page = 1000;
+  const proto::JobRequest request = call.about();
+  Scheduler::Filter filter{.name = request.name(),
+                           .before = request.job(),
+                           .limit = request.limit() == 0 ? page : std::min<std::size_t>(request.limit(), largest_page),
+                           .with_all_begun = request.limit() == 0};
+  for (int state = 0; state < proto::JobRecord::State_ARRAYSIZE; ++state)
+    if (std::ranges::count(request.states(), state_name(static_cast<proto::JobRecord::State>(state))) > 0)
+      filter.states.insert(static_cast<proto::JobRecord::State>(state));
+  return {jobs_report(call.scheduler.views(filter))};
+}
+
+Outgoing source(const Call& call) {
+  return call.server.shelf.serve("source", call.about(), [&] { return submission_of(call.job()); });
+}
 
 Outgoing certificates(const Call& call) {
   call.admission.note(call.server.kit.keyring->own()->identity);
@@ -36,20 +53,11 @@ Outgoing certificates(const Call& call) {
 }
 
 Outgoing revoke(const Call& call) {
-  const auto [names, faults] = call.server.kit.keyring->revocations().add(
-      call.about().revocations(), [&](const std::string& id, const proto::Revocation& entry) {
-        call.server.store.add_revocation(id, entry.SerializeAsString());
-      });
+  const auto [names, faults] = call.site_service.revoke(call.about().revocations());
   call.details["name"] = list_names(names, 100);
   std::vector<proto::Participant> revoked;
-  for (const std::string& name : names) {
-    call.admission.remember(name);
-    // A list that is delivered late can name someone who has another certificate by now.
-    if (revoked.emplace_back(call.admission.find(name)).revoked()) call.roster.expel(name, "is revoked");
-  }
-  call.roster.renew_orders();
-  call.roster.wake_heartbeats();
-  call.scheduler.wake();
+  revoked.reserve(names.size());
+  for (const std::string& name : names) revoked.push_back(call.admission.find(name));
   if (!faults.empty() || names.empty())
     throw InputError(faults.empty() ? "the request has no revocation" : faults.front());
   return {certificates_report(revoked)};
@@ -57,6 +65,7 @@ Outgoing revoke(const Call& call) {
 
 Outgoing disable(const Call& call) {
   call.admission.set_disabled(call.about().name(), true);
+  call.roster.set_disabled(call.about().name(), true);
   call.roster.expel(call.about().name(), "is disabled");
   call.roster.renew_orders();
   return {certificates_report({call.admission.find(call.about().name())})};
@@ -64,19 +73,31 @@ Outgoing disable(const Call& call) {
 
 Outgoing enable(const Call& call) {
   call.admission.set_disabled(call.about().name(), false);
+  call.roster.set_disabled(call.about().name(), false);
   call.roster.renew_orders();
   return {certificates_report({call.admission.find(call.about().name())})};
 }
 
 Outgoing submit(const Call& call) {
-  const auto signed_job = call.request.message.parse<proto::Bundle>();
+  auto signed_job = call.request.message.parse<proto::Bundle>();
+  const std::size_t offset = signed_job.offset();
+  signed_job.clear_offset();
   const OpenedBundle opened = verify_bundle(call.server.kit, signed_job);
   call.details["job"] = opened.id;
   if (opened.signer.name != call.caller() || !opened.retuners.empty() || !opened.withheld.empty())
     throw Refusal(HttpStatus::forbidden, fmt::format("the job is not signed by {} alone", call.caller()));
   if (!opened.origin.job.empty()) call.require(Right::control, owner_of(call.scheduler.view(opened.origin.job)));
   if (const JobCode code = code_in(opened.files); !code.digest.empty()) call.details["code"] = code.digest;
-  call.scheduler.submit(signed_job, opened, call.request.message);
+  // An admin whose answer was lost asks again.
+  if (!call.scheduler.archive(opened.id)) {
+    call.server.store.require_folder();
+    const auto [bytes, files] = call.server.arriving.receive(opened, offset, call.request.message);
+    if (!files) {
+      call.details.clear();
+      return {dump(Json{{"received", bytes}})};
+    }
+    call.scheduler.submit(signed_job, opened, *files);
+  }
   return {status_report(call.scheduler.view(opened.id))};
 }
 
@@ -86,6 +107,7 @@ Outgoing watch(const Call& call) { return {watch_report(job_with_news(call), cal
 Outgoing rounds(const Call& call) { return {"", rounds_report(call.job(), call.about().after())}; }
 
 Outgoing logs(const Call& call) {
+  call.server.store.require_folder();
   const std::filesystem::path file = call.job().archive->log_file();
   return {"", std::filesystem::exists(file) ? file_bytes(file) : Bytes()};
 }
@@ -128,8 +150,17 @@ Outgoing abort_task(const Call& call) {
 
 Outgoing download(const Call& call) {
   const proto::JobRequest request = call.about();
-  const FileSet files = result_folder(call.job(), request.has_round() ? std::optional(request.round()) : std::nullopt);
-  return {files.list.SerializeAsString(), files.contents};
+  call.server.store.require_folder();
+  const auto make = [&] {
+    // A long history takes several times its size to write out, so one is made at a time, and the rest given back.
+    static std::mutex one_at_a_time;
+    const std::scoped_lock lock(one_at_a_time);
+    FileSet files = result_folder(call.job(), request.has_round() ? std::optional(request.round()) : std::nullopt);
+    release_freed_memory();
+    std::string list = files.list.SerializeAsString();
+    return FileOffer{std::move(list), std::move(files)};
+  };
+  return call.server.shelf.serve("download", request, make);
 }
 
 Outgoing remove_job(const Call& call) {

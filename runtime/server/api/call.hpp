@@ -1,6 +1,7 @@
 #pragma once
 
 #include "broker/site_service.hpp"
+#include "server/api/server_site_service.hpp"
 #include "server/jobs/scheduler.hpp"
 
 namespace muster {
@@ -30,7 +31,7 @@ struct Call {
   Scheduler& scheduler;
   Roster& roster;
   Admission& admission;
-  SiteService& site_service;
+  ServerSiteService& site_service;
   Request& request;
   /// For the audit log.
   Metadata& details;
@@ -44,8 +45,12 @@ struct Call {
 };
 
 inline Identity owner_of(const JobView& job) { return {job.record.submitter(), job.record.org()}; }
-inline Outgoing submission_of(const JobView& job) {
-  return {job.record.bundle(), job.archive->submission().open(job.record.contents())};
+/// The signed job, and its files but for those that are `withheld`.
+inline FileOffer submission_of(const JobView& job, const std::set<std::string>& withheld = {}) {
+  job.archive->require_folder();
+  proto::Bundle bundle = bundle_of(job.record);
+  FileSet files = sent_files(bundle, job.archive->submission().open(job.record.contents()), withheld);
+  return {bundle.SerializeAsString(), std::move(files)};
 }
 
 namespace answers {

@@ -1,6 +1,7 @@
 #include "server/api/monitor.hpp"
 
 #include "server/api/reports.hpp"
+#include "wire/keyring.hpp"
 
 namespace muster {
 namespace {
@@ -39,16 +40,29 @@ void add_totals(Exposition& out, const Counters::Totals& totals) {
 }
 
 void add_federation(Exposition& out, Leader& leader) {
-  const std::vector<SiteStatus> all = leader.roster.sites();
+  std::vector<SiteStatus> all = leader.roster.sites();
+  std::erase_if(all, [&](const SiteStatus& one) {
+    return !one.online && (leader.roster.disabled(one.name) || leader.admission.find(one.name).revoked());
+  });
   for (const bool edges : {false, true}) {
-    out.begin(edges ? "edges" : "sites", "gauge", "Those that the leader has heard of.");
+    out.begin(edges ? "edges" : "sites", "gauge", "Those that the leader has heard of, and that are not barred.");
     for (const bool online : {true, false})
       out.add(online ? R"({state="online"})" : R"({state="lost"})",
               std::ranges::count_if(
                   all, [&](const SiteStatus& one) { return one.is_edge == edges && one.online == online; }));
   }
-  std::array<int, proto::JobRecord::State_ARRAYSIZE> jobs{};
-  for (const JobView& job : leader.scheduler.views()) ++jobs.at(job.record.state());
+  out.begin("machines_in_trouble", "gauge", "Sites and edges that report a full disk or the like.");
+  out.add("", leader.roster.troubles().size());
+  // One that has expired stays in the list until it is renewed or revoked.
+  std::int64_t soonest = std::min(openssl::end_of(*leader.parts.kit.keyring->authority()),
+                                  leader.parts.kit.keyring->own()->identity.expires);
+  for (const proto::Participant& one : leader.admission.all())
+    if (const std::string standing = standing_of(one);
+        !one.role().empty() && (standing == "valid" || standing == "expired"))
+      soonest = std::min(soonest, one.expires());
+  out.begin("certificate_end_seconds", "gauge", "When the first of the certificates in use ends, since 1970.");
+  out.add("", soonest);
+  const auto jobs = leader.scheduler.counts();
   out.begin("jobs", "gauge", "Jobs by state.");
   for (std::size_t state = 0; state < jobs.size(); ++state)
     out.add(fmt::format(R"({{state="{}"}})", state_name(static_cast<proto::JobRecord::State>(state))), jobs[state]);
@@ -56,8 +70,10 @@ void add_federation(Exposition& out, Leader& leader) {
 
 }  // namespace
 
-WebResponse answer_monitor(const WebRequest& request, const Counters& counters, const std::shared_ptr<Leader>& leader,
-                           const std::string& fault) {
+WebResponse answer_monitor(const WebRequest& request, const ServerEnvironment& server,
+                           const std::shared_ptr<Leader>& leader, const std::string& fault) {
+  const std::string trouble = server.auditor.workspace().trouble();
+  // A full disk leaves /health as it is, since admins must still reach the server to make room.
   if (request.path == "/health")
     return {.status = fault.empty() ? 200 : 503, .body = (fault.empty() ? "ok" : fault) + "\n"};
   if (request.path != "/metrics") return {.status = 404, .body = std::string("there are /metrics and /health\n")};
@@ -66,7 +82,11 @@ WebResponse answer_monitor(const WebRequest& request, const Counters& counters, 
   out.add("", fault.empty() ? 1 : 0);
   out.begin("leader", "gauge", "Whether it runs the jobs.");
   out.add("", leader ? 1 : 0);
-  add_totals(out, counters.totals());
+  out.begin("in_trouble", "gauge", "Whether its own machine has a full disk or the like.");
+  out.add("", trouble.empty() ? 0 : 1);
+  out.begin("disk_free_bytes", "gauge", "On the disk of its workspace.");
+  out.add("", server.auditor.workspace().free_bytes());
+  add_totals(out, server.counters.totals());
   if (leader) add_federation(out, *leader);
   return {.type = "text/plain; version=0.0.4; charset=utf-8", .body = out.text};
 }

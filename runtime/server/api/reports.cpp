@@ -11,19 +11,14 @@
 namespace muster {
 namespace {
 
-Json status_json(const JobView& job) {
+/// What a list says of a job.
+Json row_json(const JobView& job, const proto::Checkpoint& last) {
   const proto::JobRecord& record = job.record;
-  const proto::Checkpoint last = job.archive->latest().value_or(proto::Checkpoint());
   Json tasks = Json::object();
   if (job.run)
     for (const SiteActivity& activity : job.run->broker().activity())
       tasks.emplace(activity.site,
                     Json{{"task", activity.task.name}, {"fetched", activity.fetched}, {"progress", activity.progress}});
-  std::vector<std::string> warnings = warnings_of(last);
-  if (job.stuck)
-    warnings.emplace_back(
-        "its controller, or another of its components at the server, has not returned since the job was stopped; if it "
-        "never does, restart the server");
   return {{"id", record.id()},
           {"name", record.name()},
           {"state", state_name(record.state())},
@@ -32,12 +27,23 @@ Json status_json(const JobView& job) {
           {"reason", record.reason()},
           {"submitter", record.submitter()},
           {"submitted", format_time(record.submitted_at())},
-          {"metrics", metrics_json(last.metrics())},
-          {"averaged", averaged_json(last.metrics())},
-          {"tasks", tasks},
-          {"privacy", privacy_json(job)},
-          {"retunes", bundle_of(record).retunes_size()},
-          {"warnings", warnings}};
+          {"tasks", tasks}};
+}
+
+Json status_json(const JobView& job) {
+  const proto::Checkpoint last = job.archive->latest().value_or(proto::Checkpoint());
+  std::vector<std::string> warnings = warnings_of(last);
+  if (job.stuck)
+    warnings.emplace_back(
+        "its controller, or another of its components at the server, has not returned since the job was stopped; if it "
+        "never does, restart the server");
+  Json json = row_json(job, last);
+  json.update({{"metrics", metrics_json(last.metrics())},
+               {"averaged", averaged_json(last.metrics())},
+               {"privacy", privacy_json(job)},
+               {"retunes", bundle_of(job.record).retunes_size()},
+               {"warnings", warnings}});
+  return json;
 }
 
 std::string absence(const SiteStatus& site, const proto::Participant& participant) {
@@ -100,19 +106,25 @@ std::string rounds_report(const JobView& job, std::size_t seen) {
 
 std::string jobs_report(const std::vector<JobView>& jobs) {
   Json json = Json::array();
-  for (const JobView& job : jobs) json.push_back(status_json(job));
+  for (const JobView& job : jobs) json.push_back(row_json(job, job.archive->latest().value_or(proto::Checkpoint())));
   return dump(json);
 }
 
-std::string sites_report(const std::vector<SiteStatus>& sites, const Admission& admission) {
+std::string sites_report(const Roster& roster, const Admission& admission) {
+  const std::vector<SiteStatus> sites = roster.sites();
   Json json = Json::array();
   std::vector<SiteStatus> all = sites;
-  // After a restart, a site that is barred is never heard from.
-  for (const proto::Participant& barred : admission.barred())
-    if ((barred.role() == "site" || barred.role() == "edge") &&
-        std::ranges::count(sites, barred.name(), &SiteStatus::name) == 0)
-      all.push_back(
-          {.name = barred.name(), .org = barred.org(), .is_edge = barred.role() == "edge", .via = barred.via()});
+  // After a restart, a site that is barred or switched off is never heard from.
+  const auto names = std::views::transform(sites, &SiteStatus::name);
+  const std::set<std::string> heard(names.begin(), names.end());
+  for (const proto::Participant& known : admission.all())
+    if ((known.role() == "site" || known.role() == "edge") && !heard.contains(known.name()) &&
+        roster.sites_of(known.name()) == std::vector{known.name()})
+      all.push_back({.name = known.name(),
+                     .org = known.org(),
+                     .silent_for = roster.uptime(),
+                     .is_edge = known.role() == "edge",
+                     .via = known.via()});
   for (const SiteStatus& site : all)
     json.push_back({{"name", site.name},
                     {"org", site.org},
@@ -125,7 +137,8 @@ std::string sites_report(const std::vector<SiteStatus>& sites, const Admission& 
                     {"jobs", site.jobs},
                     {"load", site.machine.load()},
                     {"free_memory_bytes", site.machine.free_memory()},
-                    {"devices", site.machine.devices()}});
+                    {"devices", site.machine.devices()},
+                    {"trouble", site.online ? site.machine.trouble() : ""}});
   return dump(json);
 }
 

@@ -22,7 +22,7 @@ std::string watch_report(const JobView& job, std::size_t seen);
 /// The same with each site's part in the attempts, and the best rounds with their tables.
 std::string rounds_report(const JobView& job, std::size_t seen);
 std::string jobs_report(const std::vector<JobView>& jobs);
-std::string sites_report(const std::vector<SiteStatus>& sites, const Admission& admission);
+std::string sites_report(const Roster& roster, const Admission& admission);
 std::string certificates_report(const std::vector<proto::Participant>& participants);
 std::string stats_report(const std::map<std::string, proto::Report::Answer>& answers);
 std::string names_report(const std::vector<std::string>& names);

@@ -77,12 +77,25 @@ bool allowed(const Identity& caller, Right right, const Identity& owner) {
   return false;
 }
 
+/// What a person knows an admin's route as.
+std::string command_of(const std::string& path) {
+  const std::map<std::string_view, const char*> others{
+      {route::servers, "server list"}, {route::sites, "site list"}, {route::certificates, "cert list"},
+      {route::revoke, "cert revoke"},  {route::jobs, "job list"},   {route::source, "job clone"},
+      {route::rounds, "dashboard"}};
+  constexpr std::string_view prefix = "/v1/admin/";
+  if (!path.starts_with(prefix)) return path;
+  std::string words = others.contains(path) ? others.at(path) : path.substr(prefix.size());
+  std::ranges::replace(words, '/', ' ');
+  return fmt::format("`muster {}`", words);
+}
+
 void require_right(const Identity& caller, const std::string& path, Right right, const Identity& owner) {
   if (allowed(caller, right, owner)) return;
   const std::string object =
       owner.name == caller.name ? "" : fmt::format(" on {}{}", right == Right::control ? "a job of " : "", owner.name);
   throw Refusal(HttpStatus::forbidden, fmt::format("{}, whose role is {}, may not use {}{}", caller.name,
-                                                   to_string(caller.role), path, object));
+                                                   to_string(caller.role), command_of(path), object));
 }
 
 Identity site_named(const Admission& admission, const std::string& name) {
@@ -156,11 +169,25 @@ Outgoing Router::answer(Request& request) {
     }
     if (route.right == Right::control) call.require(route.right, owner_of(call.job()));
     if (route.right == Right::manage_site) call.require(route.right, site_named(admission_, call.about().name()));
+    const bool makes_room =
+        std::ranges::count(std::array{route::remove, route::revoke, route::abort, route::pause, route::disable},
+                           route.path) > 0;
+    if (makes_room) server_.reserve.lend();
+    const std::shared_ptr<void> loan(nullptr, [&](void*) {
+      if (makes_room) server_.reserve.refill();
+    });
     Outgoing reply = route.answer(call);
+    // The JSON about very many sites is more than a control message can hold.
+    if (is_admin(request.peer.role) && reply.control.size() > max_control_bytes / 2 && reply.blob.size() == 0)
+      reply = {"", reply.control};
     // A request that was held must not bring a task to a site that has been barred meanwhile.
     if (!is_admin(request.peer.role) && route.right != Right::none_needed) admission_.admit(request.peer);
-    if (route.audit == Audit::always) server_.auditor.record(call.caller(), action_of(route.path), "ok", details);
+    // A transfer is one line, however many requests it takes.
+    if (route.audit == Audit::always && (route.right == Right::submit ? !details.empty() : !call.about().has_file()))
+      server_.auditor.record(call.caller(), action_of(route.path), "ok", details);
     return reply;
+  } catch (const NetworkError&) {
+    throw;
   } catch (const Error& error) {
     if (route.audit == Audit::always || dynamic_cast<const Refusal*>(&error) != nullptr)
       audit_refusal(request.peer, route.path, std::move(details));

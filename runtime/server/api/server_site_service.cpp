@@ -1,12 +1,43 @@
 #include "server/api/server_site_service.hpp"
 
+#include <muster/text.hpp>
+
 #include "server/results/tensorboard.hpp"
+#include "wire/keyring.hpp"
 
 namespace muster {
 
 std::shared_ptr<TaskBroker> ServerSiteService::broker(const std::string& job) {
   const auto run = scheduler_.running(job);
   return run ? std::shared_ptr<TaskBroker>(run, &run->broker()) : nullptr;
+}
+
+Revocations::Outcome ServerSiteService::revoke(const proto::RevocationList& list) {
+  Revocations::Outcome outcome =
+      server_.kit.keyring->revocations().add(list, [this](const std::string& id, const proto::Revocation& entry) {
+        server_.store.add_revocation(id, entry.SerializeAsString());
+      });
+  for (const std::string& name : outcome.names) {
+    admission_.remember(name);
+    // A list that is delivered late can name someone who has another certificate by now.
+    if (admission_.find(name).revoked()) server_.roster.expel(name, "is revoked");
+  }
+  server_.roster.renew_orders();
+  server_.roster.wake_heartbeats();
+  scheduler_.wake();
+  return outcome;
+}
+
+void ServerSiteService::learn(const proto::RevocationList& list) {
+  const proto::RevocationList own = server_.kit.keyring->revocations().all();
+  proto::RevocationList unknown = list;
+  google::protobuf::erase_if(*unknown.mutable_entries(), [&](const proto::Revocation& entry) {
+    return std::ranges::count(own.entries(), entry.statement(), &proto::Revocation::statement) > 0;
+  });
+  if (unknown.entries().empty()) return;
+  if (const auto names = revoke(unknown).names; !names.empty())
+    server_.auditor.record(server_.kit.identity.name, "certificate/learn-revocation", "ok",
+                           {{"name", list_names(names, 100)}});
 }
 
 void ServerSiteService::take_refusal(const std::string& agent, proto::Report report) {
@@ -35,6 +66,7 @@ void ServerSiteService::pass_on(const std::string& agent, const proto::Report& r
   // A site's last words can arrive just after the job has ended.
   const auto archive = scheduler_.archive(report.job());
   if (!archive) return;
+  archive->require_folder();
   const proto::Checkpoint last = archive->latest().value_or(proto::Checkpoint());
   const bool assigned = server_.roster.assigned(agent, report.job());
   for (const auto& [site, text] : logs) {

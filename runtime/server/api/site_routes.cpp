@@ -6,11 +6,11 @@ namespace muster::answers {
 
 namespace {
 
-Outgoing submission_for_sites(const JobView& job) {
-  const auto& kept = job.record.server_files();
-  if (kept.empty()) return submission_of(job);
-  return without_files(bundle_of(job.record), job.archive->submission().open(job.record.contents()),
-                       {kept.begin(), kept.end()});
+Outgoing submission_for_sites(const Call& call) {
+  return call.server.shelf.serve("sites", call.about(), [&] {
+    const JobView job = call.job();
+    return submission_of(job, {job.record.server_files().begin(), job.record.server_files().end()});
+  });
 }
 
 }  // namespace
@@ -27,15 +27,19 @@ Outgoing hello(const Call& /*call*/) { return {}; }
 
 Outgoing bundle(const Call& call) {
   call.site_service.require_part_in(call.request.peer, call.about().job());
-  return submission_for_sites(call.job());
+  return submission_for_sites(call);
 }
 
 Outgoing shared_result(const Call& call) {
   const std::string site = call.site_service.principal(call.request.peer, call.about().name());
-  Outgoing reply = share_result(call.job(), site, call.roster.participant_of(site));
-  // Sites ask until the job has ended, and only the answer with the models is worth a line.
-  if (reply.blob.size() > 0) call.server.auditor.record(site, "shared-result", "ok", {{"job", call.about().job()}});
-  return reply;
+  return call.server.shelf.serve("result of " + site, call.about(), [&] {
+    call.server.store.require_folder();
+    FileOffer offer = share_result(call.job(), site, call.roster.participant_of(site));
+    // Sites ask until the job has ended, and only the answer with the models is worth a line.
+    if (!offer.files.list.files().empty() && !call.about().has_file())
+      call.server.auditor.record(site, "shared-result", "ok", {{"job", call.about().job()}});
+    return offer;
+  });
 }
 
 Outgoing inspect(const Call& call) {
@@ -43,7 +47,7 @@ Outgoing inspect(const Call& call) {
   const JobView job = call.job();
   if (!parse_job(job.record.resolved(), job.archive->job_folder(), {}).sites.allows(site))
     throw Refusal(HttpStatus::forbidden, fmt::format("{} is not part of job {}", site, job.record.id()));
-  return submission_for_sites(job);
+  return submission_for_sites(call);
 }
 
 }  // namespace muster::answers

@@ -20,7 +20,8 @@ Revocations& revocations_with(Store& store, const Kit& kit) {
 ServerEnvironment::ServerEnvironment(ServerSetup given)
     : setup(std::move(given)),
       lock(File::lock(private_folder(setup.workspace), "server")),
-      log(setup.kit.identity.name, setup.workspace / "server.log", setup.quiet),
+      reserve(setup.workspace),
+      log(setup.kit.identity.name, setup.workspace / "server.log", setup.quiet, Log::Keeping::rotated),
       auditor(setup.workspace, log) {}
 
 Leader::Leader(ServerEnvironment& environment, std::unique_ptr<Store> opened, ClusterStore* cluster, bool unbroken)
@@ -31,6 +32,7 @@ Leader::Leader(ServerEnvironment& environment, std::unique_ptr<Store> opened, Cl
           "", revocations_with(*store, environment.setup.kit), store->participants(),
           [this](const proto::Participant& changed) { store->put_participant(changed); }, environment.auditor,
           environment.log),
+      arriving(environment.setup.workspace / "spool"),
       parts{.kit = environment.setup.kit,
             .config = environment.setup.config,
             .store = *store,
@@ -38,6 +40,9 @@ Leader::Leader(ServerEnvironment& environment, std::unique_ptr<Store> opened, Cl
             .auditor = environment.auditor,
             .drain_barrier = drain_barrier,
             .counters = environment.counters,
+            .reserve = environment.reserve,
+            .shelf = shelf,
+            .arriving = arriving,
             .cluster = cluster,
             .spool_folder = environment.setup.workspace / "spool",
             .quiet = environment.setup.quiet},

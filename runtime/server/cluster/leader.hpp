@@ -1,6 +1,7 @@
 #pragma once
 
 #include "server/api/routes.hpp"
+#include "server/reserve.hpp"
 #include "server/server_setup.hpp"
 
 namespace muster {
@@ -11,6 +12,7 @@ struct ServerEnvironment {
 
   const ServerSetup setup;
   const File lock;
+  Reserve reserve;
   const Log log;
   const Auditor auditor;
   Counters counters;
@@ -25,6 +27,8 @@ struct Leader {
   Roster roster;
   Admission admission;
   DrainBarrier drain_barrier;
+  FileShelf shelf;
+  ArrivingJobs arriving;
   const ServerParts parts;
   Scheduler scheduler;
   Router router;

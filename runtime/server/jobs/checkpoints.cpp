@@ -50,6 +50,7 @@ JobState restore_state(const JobArchive& archive, const proto::Checkpoint& check
 
 void commit_state(JobArchive& archive, JobState& state, TensorEncoder& encoder, const proto::RoundRecord* attempt,
                   const RoundPolicy& policy) {
+  archive.require_folder();
   proto::Checkpoint& stored = state.stored;
   const BlobFolder& blobs = archive.blobs();
   // The next round must see the model just as it would after a restart.

@@ -6,6 +6,7 @@
 #include <muster/text.hpp>
 
 #include "core/base/digest.hpp"
+#include "core/base/machine_fault.hpp"
 
 namespace muster {
 
@@ -21,12 +22,16 @@ JobArchive::JobArchive(Store& store, const std::filesystem::path& workspace, std
       id_(std::move(id)),
       folder_(workspace / "jobs" / id_),
       blobs_(folder_ / "blobs", disk),
-      submission_(folder_ / "submission", disk),
-      checkpoints_(store.checkpoints(id_)) {}
+      submission_(folder_ / "submission", disk) {}
+
+std::vector<proto::Checkpoint>& JobArchive::checkpoints() const {
+  if (!loaded_) loaded_ = store_.checkpoints(id_);
+  return *loaded_;
+}
 
 void JobArchive::unpack(const proto::FileList& files, const proto::BlobRef& contents) const {
   // A retune may be reading the folder, so files are replaced one by one, and only strays are removed.
-  unpack_files(files, submission_.open(contents), job_folder());
+  if (!lacking_in(job_folder(), files).files().empty()) unpack_files(files, submission_.open(contents), job_folder());
   std::set<std::filesystem::path> strays;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(job_folder()))
     if (!entry.is_directory()) strays.insert(entry.path());
@@ -36,30 +41,36 @@ void JobArchive::unpack(const proto::FileList& files, const proto::BlobRef& cont
 
 std::optional<proto::Checkpoint> JobArchive::latest() const {
   const std::scoped_lock lock(mutex_);
-  return checkpoints_.empty() ? std::nullopt : std::optional(checkpoints_.back());
+  return checkpoints().empty() ? std::nullopt : std::optional(checkpoints().back());
+}
+
+bool JobArchive::was_committed(const std::string& name) const {
+  const std::scoped_lock lock(mutex_);
+  return !checkpoints().empty() && std::ranges::count(blobs_of(checkpoints().back()), name, &proto::BlobRef::name) > 0;
 }
 
 void JobArchive::commit(const proto::Checkpoint& checkpoint, const proto::RoundRecord* attempt,
                         const RoundPolicy& policy) {
   // Listed before the commit, so that a leader that freezes after it cannot remove what its successor has stored.
   std::set<std::string> unused = blobs_.names();
+  // A folder that was away for a moment has not got what was written meanwhile.
+  for (const proto::BlobRef* blob : blobs_of(checkpoint))
+    if (!blob->name().empty() && !unused.contains(blob->name()) && !was_committed(blob->name()))
+      throw MachineFault(fmt::format("{} has lost a file that was just written", folder_.string()));
   std::unique_lock lock(mutex_);
   std::vector<std::int64_t> drop;
   const auto due = [&](const proto::Checkpoint& one) { return one.sequence() % policy.checkpoint_every == 0; };
   int kept_so_far = due(checkpoint) ? 1 : 0;
-  for (const proto::Checkpoint& earlier : std::views::reverse(checkpoints_))
+  for (const proto::Checkpoint& earlier : std::views::reverse(checkpoints()))
     if (!due(earlier) || ++kept_so_far > policy.checkpoint_keep) drop.push_back(earlier.sequence());
   store_.commit(id_, checkpoint, attempt, drop);
-  std::erase_if(checkpoints_, [&](const proto::Checkpoint& earlier) {
+  std::erase_if(checkpoints(), [&](const proto::Checkpoint& earlier) {
     return std::ranges::find(drop, earlier.sequence()) != drop.end();
   });
-  checkpoints_.push_back(checkpoint);
+  checkpoints().push_back(checkpoint);
 
-  for (const proto::Checkpoint& kept : checkpoints_) {
-    unused.erase(kept.model().name());
-    unused.erase(kept.state().name());
-    for (const auto& file : kept.files()) unused.erase(file.blob().name());
-  }
+  for (const proto::Checkpoint& kept : checkpoints())
+    for (const proto::BlobRef* blob : blobs_of(kept)) unused.erase(blob->name());
   lock.unlock();
   for (const std::string& name : unused) blobs_.remove(name);
 }
@@ -80,7 +91,7 @@ std::map<std::string, proto::Spending> JobArchive::privacy(bool ended) const {
 proto::Checkpoint JobArchive::kept(std::int64_t round) const {
   const std::scoped_lock lock(mutex_);
   std::vector<std::string> rounds;
-  for (const proto::Checkpoint& one : checkpoints_) {
+  for (const proto::Checkpoint& one : checkpoints()) {
     if (one.sequence() == round) return one;
     rounds.push_back(std::to_string(one.sequence()));
   }
@@ -93,9 +104,9 @@ JobArchive::Snapshot JobArchive::snapshot(std::optional<std::int64_t> round) con
   for (std::int64_t latest = round.value_or(std::numeric_limits<std::int64_t>::max());;) {
     if (round) kept(*round);
     std::unique_lock lock(mutex_);
-    const auto after = std::ranges::upper_bound(checkpoints_, latest, {}, &proto::Checkpoint::sequence);
+    const auto after = std::ranges::upper_bound(checkpoints(), latest, {}, &proto::Checkpoint::sequence);
     snapshot.attempts = store_.count_attempts(id_);
-    if (after == checkpoints_.begin() || (round && after[-1].sequence() != *round)) break;
+    if (after == checkpoints().begin() || (round && after[-1].sequence() != *round)) break;
     const proto::Checkpoint& one = snapshot.checkpoint.emplace(after[-1]);
     try {
       snapshot.files.clear();

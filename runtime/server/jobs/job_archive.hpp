@@ -43,6 +43,9 @@ class JobArchive {
   /// Writes the working copy afresh, so that what runs is what was signed, whatever has happened on the disk since.
   void unpack(const proto::FileList& files, const proto::BlobRef& contents) const;
 
+  /// See Store::require_folder.
+  void require_folder() const { store_.require_folder(); }
+
   std::optional<proto::Checkpoint> latest() const;
   /// Throws InputError if the round is not kept.
   proto::Checkpoint kept(std::int64_t round) const;
@@ -73,13 +76,18 @@ class JobArchive {
   Snapshot snapshot(std::optional<std::int64_t> round = {}) const;
 
  private:
+  /// Read on first use, since most stored jobs are never asked about again. It needs the lock held.
+  std::vector<proto::Checkpoint>& checkpoints() const;
+  /// Whether the last checkpoint names this blob.
+  bool was_committed(const std::string& name) const;
+
   Store& store_;
   const std::string id_;
   const std::filesystem::path folder_;
   const BlobFolder blobs_;
   const BlobFolder submission_;
   mutable std::mutex mutex_;
-  std::vector<proto::Checkpoint> checkpoints_;
+  mutable std::optional<std::vector<proto::Checkpoint>> loaded_;
 };
 
 }  // namespace muster

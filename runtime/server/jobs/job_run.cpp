@@ -4,6 +4,7 @@
 
 #include <muster/text.hpp>
 
+#include "client/client.hpp"
 #include "core/job/job_names.hpp"
 #include "server/results/tensorboard.hpp"
 
@@ -22,7 +23,7 @@ void JobRun::start(Ended ended) {
   thread_ = std::jthread([this, ended = std::move(ended)](const std::stop_token& stop) {
     auto state = proto::JobRecord::COMPLETED;
     std::string reason;
-    const auto position = [this] { return archive_->latest().value_or(proto::Checkpoint()).sequence(); };
+
     const std::int64_t began_at = position();
     const auto pause = [&](std::string_view cause, std::string_view remedy) {
       state = proto::JobRecord::PAUSED;
@@ -30,7 +31,7 @@ void JobRun::start(Ended ended) {
                            remedy, id());
     };
     try {
-      execute(stop);
+      execute_through_faults(stop);
     } catch (const CannotLoadJob& error) {
       pause(error.what(), "Mend that and resume the job");
     } catch (const SitesDeclined& declined) {
@@ -85,7 +86,25 @@ int JobRun::retunes() const {
   return bundle_.retunes_size();
 }
 
+void JobRun::execute_through_faults(const std::stop_token& stop) {
+  std::int64_t stuck_at = -1;
+  Instant since;
+  for (Backoff backoff(log_, std::chrono::seconds(5));;) {
+    try {
+      return execute(stop);
+    } catch (...) {
+      if (!is_machine_fault() || !server_.config.patient || server_.store.lost()) throw;
+      if (const std::int64_t now = position(); std::exchange(stuck_at, now) != now) since = Clock::now();
+      if (Clock::now() - since > std::chrono::days(1)) throw;
+      signals_.set_waiting("the server cannot go on just now, and keeps trying: " + current_error());
+      backoff.failed(current_error(), stop);
+      if (AbortSignal(stop).wait_for(std::chrono::seconds(1))) throw RoundCancelled();
+    }
+  }
+}
+
 void JobRun::execute(const std::stop_token& stop) {
+  server_.store.require_folder();
   archive_->unpack(read_bundle(bundle()).files, record_.contents());
   RealTime time(broker_, stop);
   StoredRounds rounds(*archive_, log_, [this](const proto::RoundRecord& attempt) { server_.counters.count(attempt); });
@@ -112,7 +131,9 @@ void JobRun::execute(const std::stop_token& stop) {
                          .hold = hold,
                          .open_blob = [this](const proto::BlobRef& blob) { return archive_->blobs().open(blob); },
                          .check_names = check_names,
-                         .predates = predates()};
+                         .predates = predates(),
+                         .retry_delay = server_.config.retry_delay(),
+                         .is_clone = !opened.origin.job.empty()};
     try {
       components.start();
       done = rounds.run(host, [&] { return retunes() == opened.retunes; });

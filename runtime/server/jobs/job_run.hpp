@@ -7,10 +7,13 @@
 #include <thread>
 
 #include "broker/auditor.hpp"
+#include "broker/file_shelf.hpp"
 #include "server/api/counters.hpp"
+#include "server/jobs/arriving_jobs.hpp"
 #include "server/jobs/drain_barrier.hpp"
 #include "server/jobs/loaded_job.hpp"
 #include "server/jobs/stored_rounds.hpp"
+#include "server/reserve.hpp"
 #include "store/cluster_store.hpp"
 
 namespace muster {
@@ -24,6 +27,9 @@ struct ServerParts {
   const Auditor& auditor;
   DrainBarrier& drain_barrier;
   Counters& counters;
+  Reserve& reserve;
+  FileShelf& shelf;
+  ArrivingJobs& arriving;
   /// Null for a server on its own.
   ClusterStore* cluster;
   std::filesystem::path spool_folder;
@@ -54,7 +60,10 @@ class JobRun {
   std::string waiting_for() const { return signals_.waiting_for(); }
 
  private:
+  /// Goes on from the last commit after each fault of this machine, for up to a day in a row.
+  void execute_through_faults(const std::stop_token& stop);
   void execute(const std::stop_token& stop);
+  std::int64_t position() const { return archive_->latest().value_or(proto::Checkpoint()).sequence(); }
   HostSetup setup(const LoadedJob& job, const std::stop_token& stop);
   proto::Bundle bundle() const;
   int retunes() const;

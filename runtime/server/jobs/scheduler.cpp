@@ -6,9 +6,9 @@
 
 #include <muster/text.hpp>
 
+#include "core/base/disk.hpp"
 #include "core/base/memory.hpp"
 #include "server/api/reports.hpp"
-#include "server/jobs/candidates.hpp"
 #include "server/jobs/continuation.hpp"
 #include "server/jobs/submission.hpp"
 #include "wire/keyring.hpp"
@@ -19,10 +19,26 @@ namespace {
 using Record = proto::JobRecord;
 
 constexpr Duration tick(250);
-/// How long a job that is stopped may take to end its thread, before the status says so.
-constexpr Duration time_to_stop = std::chrono::seconds(2);
+
 /// A job that the server keeps dying under may be the cause, and would otherwise take all other jobs with it.
 constexpr int max_crashes = 5;
+
+std::vector<std::string> members_of(const proto::Checkpoint& checkpoint, const SiteNeeds& needs) {
+  std::vector<std::string> sites;
+  for (const auto& member : checkpoint.members())
+    if (needs.allows(member.site())) sites.push_back(member.site());
+  return sites;
+}
+
+/// A clone keeps to the sites of its origin and to those that it names, unless it needs more.
+SiteNeeds invites_of(const Record& record, const JobArchive& archive, SiteNeeds needs) {
+  if (read_bundle(bundle_of(record)).origin.job.empty()) return needs;
+  std::vector<std::string> sites = members_of(archive.latest().value(), needs);
+  for (const auto* named : {&needs.required, &needs.only})
+    std::ranges::remove_copy_if(*named, std::back_inserter(sites), is_glob);
+  if (std::set(sites.begin(), sites.end()).size() >= needs.min) needs.only = std::move(sites);
+  return needs;
+}
 
 /// As in "the job has ...".
 std::string ending_of(Record::State state) { return state == Record::ABORTED ? "been aborted" : state_name(state); }
@@ -35,22 +51,38 @@ Scheduler::Scheduler(const ServerParts& server, Store& store, std::filesystem::p
   for (const proto::Participant& known : store_.participants()) {
     server_.roster.place(known.name(), known.via());
     if (const auto role = parse_role(known.role())) server_.roster.remember(known.name(), *role);
+    if (known.disabled()) server_.roster.set_disabled(known.name(), true);
   }
-  for (const Record& record : store_.jobs())
-    jobs_.push_back({record, std::make_shared<JobArchive>(store_, workspace_, record.id())});
   const std::scoped_lock lock(mutex_);
-  for (Job& job : jobs_) {
-    index_.put(job.record.id(), {job.archive});
-    if (is_final(job.record.state())) continue;
+  for (const Record& record : store_.jobs())
+    add({record, std::make_shared<JobArchive>(store_, workspace_, record.id())});
+  for (const std::string& id : real_disk().list(workspace_ / "unsettled"))
+    if (is_job_id(id)) settle(id);
+  for (Job* open : open_) {
+    Job& job = *open;
+    sweep_litter(job.archive->job_folder());
     try {
       recover(job, unbroken);
     } catch (const InputError& error) {
       hold(job, error.what());
     } catch (const std::exception& error) {
-      finish(job, Record::FAILED, error.what());
+      fail_to_launch(job, error);
     }
   }
   thread_ = std::jthread([this](const std::stop_token& stop) { work(stop); });
+}
+
+void Scheduler::add(Job job) {
+  job.turn = turns_++;
+  index_.put(job.record.id(), {job.archive});
+  Job& added = jobs_.emplace_back(std::move(job));
+  by_id_[added.record.id()] = std::prev(jobs_.end());
+  if (!is_final(added.record.state())) open_.push_back(&added);
+}
+
+void Scheduler::settle(const std::string& id) {
+  if (!index_.find(id).archive) std::filesystem::remove_all(workspace_ / "jobs" / id);
+  std::filesystem::remove(unsettled_mark(id));
 }
 
 void Scheduler::recover(Job& job, bool unbroken) {
@@ -81,7 +113,8 @@ void Scheduler::close() {
   thread_ = {};
   std::unique_lock lock(mutex_);
   closed_ = true;
-  for (Job& job : jobs_) {
+  for (Job* open : open_) {
+    Job& job = *open;
     if (!job.run) continue;
     index_.put(job.record.id(), {job.archive});
     job.run->stop();
@@ -98,15 +131,15 @@ void Scheduler::close() {
   lock.unlock();
 }
 
-void Scheduler::submit(const proto::Bundle& bundle, const OpenedBundle& opened, Incoming& contents) {
-  const Bytes files = receive_files(opened, contents, server_.spool_folder);
-
+void Scheduler::submit(const proto::Bundle& bundle, const OpenedBundle& opened, const Bytes& files) {
   const std::scoped_lock one_at_a_time(submitting_);
   if (const std::scoped_lock lock(mutex_); find(opened.id) != nullptr) return;
   // A server that runs no job code would not notice an old plugin, and the sites would refuse the job.
   if (const std::scoped_lock lock(mutex_); !code_in(opened.files).files.empty())
     for (const Job& stored : jobs_) refuse_outdated_copies(opened.files, stored.record);
   Job job{.archive = std::make_shared<JobArchive>(store_, workspace_, opened.id)};
+  store_.require_folder();
+  write_file(unsettled_mark(opened.id), {});
   try {
     const auto loaded = store_submission(job.record, bundle, opened, files, *job.archive, server_.config.code);
     job.needs = loaded->spec.sites;
@@ -122,13 +155,13 @@ void Scheduler::submit(const proto::Bundle& bundle, const OpenedBundle& opened, 
     store_.add_job(job.record, start ? &*start : nullptr);
     job.archive = std::make_shared<JobArchive>(store_, workspace_, opened.id);
   } catch (...) {
-    if (!store_.lost()) std::filesystem::remove_all(job.archive->folder());
+    if (!store_.lost()) settle(opened.id);
     throw;
   }
-  job.archive->open_log(server_.quiet).info("{} submitted {}", opened.signer.name, job.record.name());
   const std::scoped_lock lock(mutex_);
-  index_.put(opened.id, {job.archive});
-  jobs_.push_back(std::move(job));
+  add(std::move(job));
+  settle(opened.id);
+  log_of(jobs_.back()).info("{} submitted {}", opened.signer.name, jobs_.back().record.name());
   schedule();
 }
 
@@ -153,7 +186,7 @@ void Scheduler::pause(const std::string& id, const std::string& reason) {
     record.set_state(Record::PAUSED);
     record.set_reason(reason);
   });
-  job.archive->open_log(server_.quiet).info("the job is paused {}", reason);
+  log_of(job).info("the job is paused {}", reason);
   halt(job);
   await_stop(lock, id);
 }
@@ -190,8 +223,7 @@ void Scheduler::retune(const std::string& id, const proto::Bundle& retune, const
   });
   const proto::Bundle bundle = bundle_of(checked);
   if (job.run) job.run->retune(bundle);
-  archive->open_log(server_.quiet)
-      .info("retune {} by {}: {}", bundle.retunes_size(), caller, fmt::join(*changes, ", "));
+  log_of(job).info("retune {} by {}: {}", bundle.retunes_size(), caller, fmt::join(*changes, ", "));
 }
 
 bool Scheduler::pause_for_retune(const std::string& id, int retunes, const std::string& reason) {
@@ -211,14 +243,17 @@ void Scheduler::remove(const std::string& id) {
   if (!is_final(job.record.state()))
     throw Refusal(HttpStatus::conflict,
                   fmt::format("job {} is {}; abort it first", id, state_name(job.record.state())));
-  // A run that was just aborted shares the archive, and may still write to its folder.
-  const std::shared_ptr<JobArchive> archive = job.archive;
+  // A run that was just aborted may still write to its folder.
   changed_.wait_for(lock, std::chrono::seconds(10), [&] { return !is_stopping(id); });
+  store_.require_folder();
+  write_file(unsettled_mark(id), {});
   store_.delete_job(id);
   index_.erase(id);
-  jobs_.remove_if([&](const Job& other) { return other.record.id() == id; });
+  std::erase(open_, &at(id));
+  jobs_.erase(by_id_.extract(id).mapped());
   lock.unlock();
-  std::filesystem::remove_all(archive->folder());
+  server_.shelf.forget(id);
+  settle(id);
   log_.info("job {} is deleted", id);
 }
 
@@ -231,53 +266,69 @@ void Scheduler::wake() {
 void Scheduler::work(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     server_.roster.sweep();
+    server_.shelf.sweep();
+    server_.arriving.sweep();
     std::unique_lock lock(mutex_);
-    schedule();
     // A run is destroyed once no request holds it. Its thread needs no lock by then.
     if (std::erase_if(stopping_, [](const Stopping& one) { return one.run->finished() && one.run.use_count() == 1; }) >
         0) {
       release_freed_memory();
       changed_.notify_all();
+      due_ = true;
     }
-    changed_.wait_for(lock, stop, tick, [this] { return woken_.exchange(false); });
+    if (due_ || server_.roster.places() != places_ || revocations_seen_ != server_.kit.keyring->revocations().count())
+      schedule();
+    due_ = changed_.wait_for(lock, stop, tick, [this] { return woken_.exchange(false); }) || due_;
   }
 }
 
 void Scheduler::schedule() {
   if (closed_ || store_.lost()) return;
+  due_ = false;
   const std::size_t revocations = server_.kit.keyring->revocations().count();
   const bool revoked = std::exchange(revocations_seen_, revocations) != revocations;
-  for (Job& job : jobs_) {
+  running_ = std::ranges::count_if(open_, [](const Job* job) { return job->run != nullptr; });
+  Room room(server_.roster, places_ = server_.roster.places());
+  for (Job* open : open_) {
+    Job& job = *open;
     if (job.unsaved) save(job);
     if (revoked && !is_final(job.record.state()))
       if (const std::string reason = revoked_signer(job.record, server_.kit); !reason.empty()) hold(job, reason);
-    if (!job.run) continue;
-    const Candidates candidates(server_.roster, job.needs);
-    for (const std::string& agent : candidates.agents()) job.run->broker().invite(agent);
-  }
-  for (Job& job : jobs_) {
-    if (job.record.state() != Record::QUEUED) continue;
+    for (const std::string& agent : job.run ? room.agents_for(job.invites) : std::vector<std::string>())
+      if (job.run->broker().invite(agent)) room.take(agent);
     try {
-      try_to_start(job, std::ranges::count_if(jobs_, [](const Job& other) { return other.run != nullptr; }));
+      if (job.record.state() == Record::QUEUED) try_to_start(job, room);
     } catch (const std::exception& error) {
-      finish(job, Record::FAILED, error.what());
+      fail_to_launch(job, error);
     }
   }
+  open_.remove_if([](const Job* job) { return is_final(job->record.state()) && !job->unsaved; });
 }
 
-void Scheduler::try_to_start(Job& job, std::size_t running) {
-  if (running >= server_.config.max_jobs)
+void Scheduler::fail_to_launch(Job& job, const std::exception& error) {
+  if (!is_machine_fault() || !server_.config.patient) return finish(job, Record::FAILED, error.what());
+  job.record.set_state(Record::QUEUED);
+  job.record.set_reason(fmt::format("the server cannot start it just now, and keeps trying: {}", error.what()));
+  due_ = true;
+}
+
+void Scheduler::try_to_start(Job& job, Room& room) {
+  if (running_ >= server_.config.max_jobs)
     return job.record.set_reason(
         fmt::format("waiting for a job to end: the server runs {} at once (max_jobs)", server_.config.max_jobs));
-  if (is_stopping(job.record.id())) return job.record.set_reason("waiting for the paused round to end");
-  // A job that has begun has its sites, and waits for them round by round.
-  if (job.archive->latest()) return launch(job, {});
-  const Candidates candidates(server_.roster, job.needs);
-  job.record.set_reason(candidates.waiting());
-  if (job.record.reason().empty()) launch(job, candidates.agents());
+  // A job that has begun has its sites. While it waits for them here, none of its deadlines runs.
+  const auto last = job.archive->latest();
+  job.record.set_reason(last ? room.claim_for_return(members_of(*last, job.needs)) : room.claim_for_start(job.needs));
+  if (is_stopping(job.record.id())) job.record.set_reason("waiting for the paused round to end");
+  if (!job.record.reason().empty()) return;
+  const std::vector<std::string> agents = last ? std::vector<std::string>() : room.agents_for(job.needs);
+  launch(job, agents);
+  for (const std::string& agent : agents) room.take(agent);
+  ++running_;
 }
 
 void Scheduler::launch(Job& job, const std::vector<std::string>& agents) {
+  job.invites = invites_of(job.record, *job.archive, job.needs);
   job.record.set_state(Record::RUNNING);
   job.record.clear_reason();
   job.record.set_stopped_cleanly(false);
@@ -292,6 +343,8 @@ void Scheduler::launch(Job& job, const std::vector<std::string>& agents) {
       state == Record::PAUSED ? hold(*found, reason) : finish(*found, state, reason);
   });
   job.run = run;
+  // Another pass invites the sites that a job which goes on has not had yet.
+  due_ = true;
   changed_.notify_all();
 }
 
@@ -328,6 +381,14 @@ void Scheduler::await_stop(std::unique_lock<std::mutex>& lock, const std::string
     changed_.wait_for(lock, Duration(2));
 }
 
+Log Scheduler::log_of(const Job& job) const {
+  try {
+    return job.archive->open_log(server_.quiet);
+  } catch (const std::exception&) {
+    return log_;
+  }
+}
+
 void Scheduler::halt(Job& job) {
   index_.put(job.record.id(), {job.archive});
   server_.roster.release(job.record.id());
@@ -352,6 +413,7 @@ void Scheduler::save(Job& job) {
     store_.update_job(job.record);
     job.unsaved = false;
   } catch (const Error& error) {
+    due_ = true;
     if (!std::exchange(job.unsaved, true) && !store_.lost())
       log_.error("cannot record the state of job {}: {}; will keep trying", job.record.id(), error.what());
   }
@@ -367,58 +429,6 @@ Scheduler::Job& Scheduler::unfinished(const std::string& id) {
   if (const auto state = job.record.state(); is_final(state))
     throw Refusal(HttpStatus::conflict, fmt::format("job {} has already {}", id, ending_of(state)));
   return job;
-}
-
-Scheduler::Job* Scheduler::find(const std::string& id) {
-  // The latest jobs are asked for most.
-  for (Job& job : std::views::reverse(jobs_))
-    if (job.record.id() == id) return &job;
-  return nullptr;
-}
-
-Scheduler::Job& Scheduler::at(const std::string& id) {
-  if (Job* job = find(id)) return *job;
-  throw Refusal(HttpStatus::not_found, fmt::format("there is no job \"{:.64}\"; `muster job list` shows the ids", id));
-}
-
-JobView Scheduler::view_of(const Job& job) const {
-  JobView view{job.record, job.archive, job.run};
-  view.stuck = std::ranges::any_of(stopping_, [&](const Stopping& one) {
-    return one.run->id() == job.record.id() && !one.run->finished() && Clock::now() - one.since >= time_to_stop;
-  });
-  if (!job.run && job.record.state() != Record::QUEUED) return view;
-  std::vector<std::string> reasons{job.run ? job.run->waiting_for() : job.record.reason()};
-  for (const std::string& site : server_.roster.with_other_protocol())
-    if (job.needs.allows(site) || server_.roster.identity_of(site)->role == Role::edge)
-      reasons.push_back(server_.roster.version_conflict(site));
-  std::erase(reasons, "");
-  view.record.set_reason(fmt::to_string(fmt::join(reasons, "; ")));
-  return view;
-}
-
-JobView Scheduler::view(const std::string& id) {
-  const std::scoped_lock lock(mutex_);
-  return view_of(at(id));
-}
-
-std::vector<JobView> Scheduler::views() {
-  const std::scoped_lock lock(mutex_);
-  std::vector<JobView> views;
-  for (const Job& job : jobs_) views.push_back(view_of(job));
-  return views;
-}
-
-std::set<std::string> Scheduler::running_jobs() {
-  const std::scoped_lock lock(mutex_);
-  std::set<std::string> ids;
-  for (const Job& job : jobs_)
-    if (job.run) ids.insert(job.record.id());
-  return ids;
-}
-
-void Scheduler::await_change(const std::string& id, Record::State state, Duration time, const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, stop, time, [&] { return at(id).record.state() != state; });
 }
 
 }  // namespace muster

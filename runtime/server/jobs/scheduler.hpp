@@ -1,14 +1,17 @@
 #pragma once
 
+#include <array>
 #include <condition_variable>
 #include <list>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <thread>
+#include <unordered_map>
 #include <vector>
 
 #include "server/jobs/job_index.hpp"
+#include "server/jobs/room.hpp"
 
 namespace muster {
 
@@ -35,7 +38,7 @@ class Scheduler {
   void close();
 
   /// Checks, stores and queues a job whose signature holds. The same bundle again is the same job. Throws InputError.
-  void submit(const proto::Bundle& bundle, const OpenedBundle& opened, Incoming& contents);
+  void submit(const proto::Bundle& bundle, const OpenedBundle& opened, const Bytes& files);
   void abort(const std::string& id, const std::string& reason);
   /// Drops the open round and holds the job. Like resume, it is safe to repeat.
   void pause(const std::string& id, const std::string& reason);
@@ -51,7 +54,22 @@ class Scheduler {
   void wake();
 
   JobView view(const std::string& id);
-  std::vector<JobView> views();
+  /// Which jobs to list.
+  struct Filter {
+    /// Empty for any.
+    std::set<proto::JobRecord::State> states;
+    /// A glob. Empty for any.
+    std::string name;
+    /// Only jobs that were submitted before this one. Empty for none.
+    std::string before;
+    std::size_t limit = 0;
+    /// Whether older jobs that are running or paused come on top of the limit.
+    bool with_all_begun = false;
+  };
+  /// The latest `limit` that fit, oldest first.
+  std::vector<JobView> views(const Filter& filter);
+  /// How many jobs are in each state.
+  std::array<int, proto::JobRecord::State_ARRAYSIZE> counts();
   /// Null unless the job exists.
   std::shared_ptr<JobArchive> archive(const std::string& id) const { return index_.find(id).archive; }
   /// Null unless the job exists and is running.
@@ -61,6 +79,9 @@ class Scheduler {
   void await_change(const std::string& id, proto::JobRecord::State state, Duration time, const std::stop_token& stop);
 
  private:
+  /// How long a job that is stopped may take to end its thread, before the status says so.
+  static constexpr Duration time_to_stop = std::chrono::seconds(2);
+
   struct Job {
     proto::JobRecord record;
     std::shared_ptr<JobArchive> archive;
@@ -68,6 +89,10 @@ class Scheduler {
     std::shared_ptr<JobRun> run;
     /// Its final state has yet to reach the store.
     bool unsaved = false;
+    /// Whom it invites while it runs.
+    SiteNeeds invites;
+    /// Its place in the order of submission.
+    std::size_t turn = 0;
   };
 
   struct Stopping {
@@ -76,9 +101,15 @@ class Scheduler {
   };
 
   void work(const std::stop_token& stop);
+  /// While this file exists, the job's folder is being made or removed. If a kill leaves it, the next start clears up.
+  std::filesystem::path unsettled_mark(const std::string& id) const { return workspace_ / "unsettled" / id; }
+  void settle(const std::string& id);
   // These need the lock held.
   void schedule();
-  void try_to_start(Job& job, std::size_t running);
+  void try_to_start(Job& job, Room& room);
+  void add(Job job);
+  /// For the exception being handled. After a fault of this machine, the job waits in the queue.
+  void fail_to_launch(Job& job, const std::exception& error);
   void launch(Job& job, const std::vector<std::string>& agents);
   void finish(Job& job, proto::JobRecord::State state, const std::string& reason);
   void save(Job& job);
@@ -90,6 +121,8 @@ class Scheduler {
   /// Pauses a job that cannot go on as it is.
   void hold(Job& job, const std::string& reason);
   void halt(Job& job);
+  /// The job's own log, or the server's if a fault of this machine keeps that from being opened.
+  Log log_of(const Job& job) const;
   /// Gives the thread of a job that has just been stopped a moment to end.
   void await_stop(std::unique_lock<std::mutex>& lock, const std::string& id);
   bool is_stopping(const std::string& id) const;
@@ -111,6 +144,16 @@ class Scheduler {
   std::mutex submitting_;
   std::mutex mutex_;
   std::list<Job> jobs_;
+  std::unordered_map<std::string, std::list<Job>::iterator> by_id_;
+  /// The jobs that are not over, or whose end has yet to be stored, oldest first. Only these cost the scheduler time.
+  std::list<Job*> open_;
+  std::size_t turns_ = 0;
+  /// How many run, during a pass over the queue.
+  std::size_t running_ = 0;
+  /// What the sites had free after the last pass over the queue.
+  Room::Places places_;
+  /// Whether the next tick makes a pass even if that is still so.
+  bool due_ = true;
   /// Runs that have been told to stop, until their threads have.
   std::vector<Stopping> stopping_;
   std::condition_variable_any changed_;

@@ -12,7 +12,9 @@ void StoredRounds::recall_sites(const JobArchive& archive, TaskBroker& broker, c
 }
 
 bool StoredRounds::run(const RoundHost& host, const std::function<bool()>& go_on) {
-  Membership membership(host.components, host.spec.sites, Membership::Newcomers::join, host.broker, host.roster);
+  Membership membership(host.components, host.spec.sites,
+                        host.is_clone ? Membership::Newcomers::join_a_clone : Membership::Newcomers::join, host.broker,
+                        host.roster);
   RoundLoop loop(host, progress_, membership, *this);
   if (!std::exchange(begun_, true)) {
     if (const auto checkpoint = archive_.latest()) {

@@ -159,10 +159,11 @@ FileSet result_folder(const JobView& job, std::optional<std::int64_t> round) {
     for (const auto& entry : std::filesystem::recursive_directory_iterator(job.archive->log_folder()))
       if (entry.is_regular_file())
         files.add(entry.path().lexically_relative(job.archive->folder()), unopened_file_bytes(entry.path()));
+  files.add_digests();
   return files;
 }
 
-Outgoing share_result(const JobView& job, const std::string& site, const std::string& participant) {
+FileOffer share_result(const JobView& job, const std::string& site, const std::string& participant) {
   proto::SharedResult reply;
   reply.set_pending(!is_final(job.record.state()));
   const proto::Checkpoint last = job.archive->latest().value_or(proto::Checkpoint());
@@ -183,8 +184,9 @@ Outgoing share_result(const JobView& job, const std::string& site, const std::st
     for (const std::string& path : {best_path(best.group().name()), best_path(best.group().name(), participant)})
       states[path] = state_of(best.members(), site);
   if (const auto datasets = spec_of(job).datasets_at(site); !datasets.empty()) reply.set_dataset(*datasets.begin());
+  files.add_digests();
   *reply.mutable_files() = files.list;
-  return {reply.SerializeAsString(), files.contents};
+  return {reply.SerializeAsString(), std::move(files)};
 }
 
 }  // namespace muster

@@ -8,6 +8,6 @@ namespace muster {
 FileSet result_folder(const JobView& job, std::optional<std::int64_t> round);
 
 /// A proto::SharedResult for a site. It has files only if the job has completed with that site, and shares its result.
-Outgoing share_result(const JobView& job, const std::string& site, const std::string& participant);
+FileOffer share_result(const JobView& job, const std::string& site, const std::string& participant);
 
 }  // namespace muster

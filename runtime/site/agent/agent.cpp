@@ -3,6 +3,7 @@
 #include <list>
 
 #include "client/heartbeat.hpp"
+#include "site/agent/kept_jobs.hpp"
 #include "site/agent/result_downloader.hpp"
 #include "site/agent/supervisor.hpp"
 #include "site/agent/workspace.hpp"
@@ -16,11 +17,11 @@ class Agent {
  public:
   Agent(const AgentSetup& setup, const SiteConfig& config)
       : setup_(setup),
-        log_(setup.kit.identity.name, setup.workspace / "site.log", setup.simulated),
+        log_(setup.kit.identity.name, setup.workspace / "site.log", setup.simulated, Log::Keeping::rotated),
         audit_(setup.workspace),
-        heartbeat_(setup.kit, config.stall_timeout, config.fetch_interval, log_, config.max_jobs),
+        heartbeat_(setup.kit, audit_.workspace(), config.stall_timeout, config.fetch_interval, log_, config.max_jobs),
         slots_(config.max_jobs) {
-    if (!setup.simulated) downloader_.emplace(setup, config.stall_timeout, log_);
+    if (!setup.simulated) downloader_.emplace(setup, audit_, config.stall_timeout, log_);
   }
 
   void run(const std::stop_token& stop) {
@@ -32,6 +33,7 @@ class Agent {
 
  private:
   void follow(const proto::HeartbeatReply& reply) {
+    if (heartbeat_.healthy()) note_contact(setup_.workspace);
     jobs_.remove_if([](const Supervisor& job) { return job.finished(); });
     for (Supervisor& job : jobs_)
       if (std::ranges::find(reply.jobs(), job.id()) == reply.jobs().end()) job.stop();
@@ -64,6 +66,7 @@ void run_agent(const AgentSetup& setup, const std::stop_token& stop) {
   const SiteConfig config = SiteConfig::load(setup.sites.at(0).config_now());
   config.check();
   const File lock = File::lock(private_folder(setup.workspace), "site");
+  KeptJobs(setup.workspace).sweep();
   open_workspace(setup.workspace, config.policy);
   setup.kit.keyring->revocations().keep_in(setup.workspace);
   Agent(setup, config).run(stop);

@@ -2,6 +2,7 @@
 
 #include "core/base/file.hpp"
 #include "site/agent/site_result.hpp"
+#include "site/site_config.hpp"
 #include "wire/bundle.hpp"
 #include "wire/routes.hpp"
 
@@ -15,8 +16,10 @@ constexpr Duration ask_again = std::chrono::seconds(30);
 
 }  // namespace
 
-ResultDownloader::ResultDownloader(const AgentSetup& agent, Duration stall_timeout, Log log)
+ResultDownloader::ResultDownloader(const AgentSetup& agent, const AuditLog& audit, Duration stall_timeout, Log log)
     : agent_(agent),
+      audit_(audit),
+      kept_(agent.workspace),
       client_(agent.kit, stall_timeout),
       log_(std::move(log)),
       thread_([this](const std::stop_token& stop) { work(stop); }) {}
@@ -34,23 +37,31 @@ void ResultDownloader::work(const std::stop_token& stop) {
       changed_.wait_for(lock, stop, ask_again, [&] { return running_ != seen; });
       seen = running_;
     }
-    std::error_code absent;
-    for (const auto& entry : fs::directory_iterator(agent_.workspace / "jobs", absent)) {
-      const std::string job = entry.path().filename();
-      if (!seen || seen->contains(job) || !is_job_id(job)) continue;
-      try {
-        if (!fs::exists(entry.path() / "ended") && collect(job, stop)) write_file(entry.path() / "ended", {});
-      } catch (const NetworkError&) {
-        break;
-      } catch (const std::exception& error) {
-        log_.warning("cannot get the result of job {}: {}", job, error.what());
-      }
+    try {
+      audit_.workspace().require();
+      if (seen) collect_all(*seen, stop);
+      if (const auto age = SiteConfig::load(agent_.sites.front().config_now()).keep_ended_jobs)
+        kept_.forget_older_than(*age, audit_, agent_.kit.identity.name);
+    } catch (const std::exception& error) {
+      log_.warning("cannot look after the jobs that have ended: {}", error.what());
+    }
+  }
+}
+
+void ResultDownloader::collect_all(const std::set<std::string>& running, const std::stop_token& stop) {
+  for (const std::string& job : kept_.all()) {
+    try {
+      if (!running.contains(job) && !kept_.has_ended(job) && collect(job, stop)) kept_.mark_ended(job);
+    } catch (const NetworkError&) {
+      return;
+    } catch (const std::exception& error) {
+      log_.warning("cannot get the result of job {}: {}", job, error.what());
     }
   }
 }
 
 bool ResultDownloader::collect(const std::string& job, const std::stop_token& stop) {
-  const fs::path folder = agent_.workspace / "results" / job;
+  const fs::path folder = kept_.result_of(job);
   if (fs::exists(folder)) return true;
   const HostedSite& site = agent_.sites.front();
   try {

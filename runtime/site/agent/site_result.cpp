@@ -3,6 +3,7 @@
 #include <muster/safetensors.hpp>
 #include <muster/update.hpp>
 
+#include "client/file_cache.hpp"
 #include "core/base/file.hpp"
 #include "site/site_config.hpp"
 #include "site/worker/state_folder.hpp"
@@ -39,16 +40,11 @@ SharedState fetch_site_result(Client& client, const std::string& job, const Host
   proto::JobRequest request;
   request.set_job(job);
   request.set_name(site.name);
-  proto::SharedResult shared;
-  Bytes contents;
-  const auto read = [&](Incoming& reply) {
-    shared = reply.parse<proto::SharedResult>();
-    contents = reply.to_file(own);
-  };
-  client.call(route::shared_result, {request.SerializeAsString()}, read, stop);
+  const FileSource source{client, route::shared_result, request, stop};
+  const auto shared = source.list<proto::SharedResult>();
   if (shared.files().files().empty()) return shared.pending() ? SharedState::pending : SharedState::withheld;
   const TemporaryFolder draft(to.parent_path());
-  unpack_files(shared.files(), contents, draft.path());
+  FileCache(own / "incoming").unpack(source, shared.files(), draft.path());
   const StateFolder states(own / "state" / site.name);
   for (const auto& [path, version] : shared.states())
     if (const auto file = path_inside(draft.path(), path); exists(file)) merge_local_layers(file, states.load(version));

@@ -1,6 +1,7 @@
 #include "site/agent/supervisor.hpp"
 
 #include <csignal>
+#include <fstream>
 
 #include <fmt/ranges.h>
 
@@ -8,6 +9,7 @@
 #include "core/base/clock.hpp"
 #include "core/base/digest.hpp"
 #include "core/job/option_value.hpp"
+#include "site/agent/kept_jobs.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
@@ -25,6 +27,13 @@ OpenedBundle holding(const std::function<OpenedBundle()>& verify) {
   } catch (const Error& error) {
     throw PolicyRefusal(error.what());
   }
+}
+
+/// As by SIGSTOP, and not by a debugger. Such a worker cannot enforce `abort_grace` on itself.
+bool is_stopped(int process) {
+  std::string line;
+  std::getline(std::ifstream(fmt::format("/proc/{}/stat", process)), line);
+  return line.substr(line.rfind(')') + 1).starts_with(" T");
 }
 
 std::string assignments_in(std::span<const std::string> overrides) {
@@ -62,12 +71,21 @@ Supervisor::Supervisor(const AgentSetup& agent, std::string job, JobSlots& slots
 
 void Supervisor::supervise(const std::stop_token& stop) {
   std::optional<proto::Report> refusal;
-  try {
-    // Even settings that cannot be read must be reported.
-    client_.emplace(agent_.kit);
-    refusal = keep_working(stop);
-  } catch (...) {
-    refusal = leave_for_error("");
+  for (Backoff backoff(log_, std::chrono::seconds(5)); !stop.stop_requested();) {
+    try {
+      // Even settings that cannot be read must be reported.
+      client_.emplace(agent_.kit);
+      refusal = keep_working(stop);
+      break;
+    } catch (...) {
+      // The heartbeat tells the server of a fault of this machine, and the job waits for it to pass.
+      if (is_machine_fault()) {
+        backoff.failed(current_error(), stop);
+        continue;
+      }
+      refusal = leave_for_error("");
+      break;
+    }
   }
   if (!refusal || stop.stop_requested()) return log_.info("job {} has ended here", job_);
   log_.error("cannot run job {}: {}", job_, refusal->leaves(0).cause());
@@ -81,26 +99,36 @@ OpenedBundle Supervisor::fetch_job(const SiteConfig& config, std::optional<int> 
                                    const std::filesystem::path& folder, const std::stop_token& stop) {
   proto::JobRequest request;
   request.set_job(job_);
-  // How many of the job's signatures have been checked here, so that a certificate's expiry does not end the job.
+  const FileSource source{*client_, route::bundle, request, stop};
+  // How many of the job's signatures have been checked here, so that each retune is audited once.
   const std::filesystem::path checked = folder / "signatures";
   const int known = std::filesystem::exists(checked) ? std::stoi(read_text(checked)) : 0;
   OpenedBundle bundle;
-  Bytes contents;
-  const auto read = [&](Incoming& reply) {
-    auto sent = reply.parse<proto::Bundle>();
+  const auto fetch = [&] {
+    auto sent = source.list<proto::Bundle>();
     if (retunes) keep_retunes(sent, *retunes);
-    bundle = holding([&] { return verify_bundle(agent_.kit, sent, known); });
+    // The server has taken the job while its certificates were valid, and the job may have waited for long since.
+    bundle = holding([&] { return verify_bundle(agent_.kit, sent, sent.retunes_size() + 1); });
     if (bundle.id != job_) throw PolicyRefusal(fmt::format("the server sent job {} in its place", bundle.id));
     if (!agent_.simulated) {
       config.check_origin(bundle.signer, code_in(bundle.files));
       check_retunes(bundle, config.policy, known - 1);
     }
-    contents = receive_files(bundle, reply, folder);
+    audit_.workspace().require();
+    const KeptJobs kept(agent_.workspace);
+    if (const auto old = agent_.simulated ? "" : kept.admit(bundle); !old.empty())
+      log_.warning("job {} had ended and runs again, as after a restore; its earlier result is now {}", job_,
+                   old.string());
+    // What a script has saved in the job's folder lasts as long as the job. Only signed plugins may be loaded.
+    std::filesystem::remove_all(folder / "job" / "plugins");
+    kept.cache().unpack(source, bundle.sent_files(), folder / "job");
   };
   for (Backoff backoff(log_, fetch_interval_);;) {
     try {
-      client_->call(route::bundle, {request.SerializeAsString()}, read, stop);
+      fetch();
       break;
+    } catch (const DigestMismatch& mismatch) {
+      throw PolicyRefusal(mismatch.what());
     } catch (const NetworkError& error) {
       if (stop.stop_requested()) throw;
       backoff.failed(error.what(), stop);
@@ -110,13 +138,6 @@ OpenedBundle Supervisor::fetch_job(const SiteConfig& config, std::optional<int> 
       if (stop.stop_requested() || refusal.status == HttpStatus::server_error) throw;
       backoff.failed(refusal.what(), stop);
     }
-  }
-  // What a script has saved in the job's folder lasts as long as the job. Only signed plugins may be loaded.
-  std::filesystem::remove_all(folder / "job" / "plugins");
-  try {
-    unpack_files(bundle.sent_files(), contents, folder / "job");
-  } catch (const DigestMismatch& mismatch) {
-    throw PolicyRefusal(mismatch.what());
   }
   require_only_model_withheld(bundle, folder / "job");
   if (bundle.retunes >= known && !agent_.simulated) write_file(checked, std::to_string(bundle.retunes + 1));
@@ -145,6 +166,7 @@ void Supervisor::check_retunes(const OpenedBundle& bundle, const SitePolicy& pol
 }
 
 proto::WorkerSetup Supervisor::admit(std::optional<int> retunes, const std::stop_token& stop) {
+  audit_.workspace().require();
   const SiteConfig config = SiteConfig::load(agent_.sites.front().config_now());
   grace_ = config.abort_grace;
   fetch_interval_ = config.fetch_interval;
@@ -191,7 +213,13 @@ std::optional<proto::Report> Supervisor::keep_working(const std::stop_token& sto
   std::string outdated;
   while (!stop.stop_requested()) {
     const Instant began = Clock::now();
+    audit_.workspace().require();
+    setup.set_has_run(retunes_when_ready().has_value());
     const WorkerEnd ended = run_worker(setup, stop);
+    if (!ended.machine_fault.empty()) {
+      note_machine_fault("a worker cannot start");
+      throw MachineFault(ended.machine_fault);
+    }
     if (ended.left_before_ready && setup.retunes() > retunes_when_ready().value_or(setup.retunes())) {
       log_.error("cannot run job {} with retune {}: {}", job_, setup.retunes(), ended.leave->leaves(0).cause());
       proto::Report refusal = *ended.leave;
@@ -216,6 +244,8 @@ std::optional<proto::Report> Supervisor::keep_working(const std::stop_token& sto
     if (ended.exit.ok() && AbortSignal(stop).wait_for(std::chrono::seconds(1))) break;
 
     std::string cause = "the worker process " + ended.exit.describe();
+    if (ended.frozen)
+      cause = fmt::format("the worker process was stopped for {}, and has been replaced", format_duration(grace_));
     if (ended.ignored_abort)
       cause = fmt::format("the task ignored its abort signal for {}, so {}", format_duration(grace_), cause);
     log_.warning("job {}: {}", job_, cause);
@@ -266,15 +296,23 @@ Supervisor::WorkerEnd Supervisor::run_worker(const proto::WorkerSetup& setup, co
 
   WorkerEnd ended;
   Instant kill_at = Instant::max();
+  // Counted in turns of the loop, so that a machine which was suspended as a whole loses no worker.
+  Duration stopped_for{};
   for (bool open = true; open && Clock::now() < kill_at;) {
     if (stop.stop_requested()) kill_at = std::min(kill_at, Clock::now() + grace_ + last_words);
     if (!link.ready(Duration(100))) {
       open = !worker.wait_for({});
+      stopped_for = is_stopped(worker.id()) ? stopped_for + Duration(100) : Duration();
+      if (stopped_for > std::max(grace_, last_words)) std::tie(ended.frozen, kill_at) = std::pair(true, Clock::now());
       continue;
     }
     const auto bytes = link.receive();
     proto::Report news;
     open = bytes && news.ParseFromString(*bytes);
+    if (!news.machine_fault().empty()) {
+      ended.machine_fault = news.machine_fault();
+      continue;
+    }
     if (news.has_needs_retunes()) ended.needs_retunes = news.needs_retunes();
     if (!news.outdated_plugin().empty()) ended.outdated_plugin = news.outdated_plugin();
     if (news.ready() && !ended.ready && !ended.leave && !agent_.simulated && retunes_when_ready() != setup.retunes())

@@ -38,6 +38,8 @@ class Supervisor {
     ExitStatus exit;
     bool ready = false;
     bool ignored_abort = false;
+    bool frozen = false;
+    std::string machine_fault;
     std::optional<proto::Report> leave;
     bool left_before_ready = false;
     std::optional<int> needs_retunes;

@@ -1,5 +1,7 @@
 #include "site/agent/workspace.hpp"
 
+#include <fstream>
+
 #include <fmt/format.h>
 
 #include <muster/files.hpp>
@@ -58,6 +60,14 @@ void migrate_from_first(const fs::path& workspace, const SitePolicy& policy) {
 }
 
 }  // namespace
+
+void note_contact(const fs::path& workspace) { std::ofstream(workspace / "contact") << '\n'; }
+
+std::optional<Duration> time_since_contact(const fs::path& workspace) {
+  if (!exists(workspace / "contact")) return std::nullopt;
+  return std::chrono::duration_cast<Duration>(fs::file_time_type::clock::now() -
+                                              last_write_time(workspace / "contact"));
+}
 
 void open_workspace(const fs::path& workspace, const SitePolicy& policy) {
   const fs::path file = workspace / "format";

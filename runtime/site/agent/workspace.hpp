@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 
 #include "site/site_policy.hpp"
 
@@ -8,6 +9,11 @@ namespace muster {
 
 /// A file of this name in a job's folder of the workspace says that release 1 ran the job here.
 inline constexpr const char* earlier_release_mark = "release-1";
+
+/// Notes that the agent is in touch with its server, and has no trouble. A failure shows as silence.
+void note_contact(const std::filesystem::path& workspace);
+/// How long ago that was last so. Nothing if it never was.
+std::optional<Duration> time_since_contact(const std::filesystem::path& workspace);
 
 /// Brings a site's workspace up to this Muster's format. The caller holds its lock. If it is killed on the way, the
 /// next call goes on. Throws Error for a later format.

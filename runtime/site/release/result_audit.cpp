@@ -65,14 +65,18 @@ Metadata audit_details(const Answer& answer, const proto::ReleaseFacts& facts, c
 
 std::map<std::string, std::uint64_t> audited_releases(const std::filesystem::path& workspace, const std::string& site) {
   std::map<std::string, std::uint64_t> releases;
-  std::ifstream log(workspace / "audit.jsonl");
-  for (std::string line; std::getline(log, line);) {
-    if (line.find("\"epsilon\":") == std::string::npos) continue;
-    const auto entry = nlohmann::json::parse(line, nullptr, false);
-    if (!entry.is_object() || !entry.contains("epsilon") || entry.value("who", "") != site) continue;
-    // Release 1 did not number them.
-    std::uint64_t& count = releases[entry.value("job", "")];
-    count = std::max(count, entry.value("releases", std::uint64_t{1}));
+  for (const auto& file : std::filesystem::directory_iterator(workspace)) {
+    // Those that have been renamed away count too.
+    if (!file.path().filename().string().starts_with("audit.jsonl")) continue;
+    std::ifstream log(file.path());
+    for (std::string line; std::getline(log, line);) {
+      if (line.find("\"epsilon\":") == std::string::npos) continue;
+      const auto entry = nlohmann::json::parse(line, nullptr, false);
+      if (!entry.is_object() || !entry.contains("epsilon") || entry.value("who", "") != site) continue;
+      // Release 1 did not number them.
+      std::uint64_t& count = releases[entry.value("job", "")];
+      count = std::max(count, entry.value("releases", std::uint64_t{1}));
+    }
   }
   return releases;
 }

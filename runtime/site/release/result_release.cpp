@@ -85,6 +85,7 @@ Parcel ResultRelease::sit_out(ReleaseKind kind, std::string cause) const {
 }
 
 std::optional<Parcel> ResultRelease::begin(const TaskInfo& task, DurableState& state) {
+  require_workspace();
   floor_.begin(*host_.executor(task.name));
   passage_ = {.dropped_state = marks_.open(state)};
   const auto kind = guard_.expected(task);
@@ -189,11 +190,18 @@ Parcel ResultRelease::pack(Payload result, const DataNews& news, TaskContext& co
 
 void ResultRelease::charge(Parcel& parcel, const proto::Task& task, const std::string& state) {
   parcel.answer_.message.set_state(state);
+  // A result is kept for sending again, so its state and its charge must have gone into the real workspace.
+  require_workspace();
   if (!parcel.noise_) return;
   check_ledger();
   parcel.facts_.set_policy(policy_digest());
   ledger_.charge(task, {*parcel.noise_, guard_.datasets(), setup_.policy.privacy_budget, parcel.facts_},
                  parcel.answer_);
+  require_workspace();
+}
+
+void ResultRelease::require_workspace() const {
+  if (setup_.audit != nullptr) setup_.audit->workspace().require();
 }
 
 std::optional<Parcel> ResultRelease::charged(const proto::Task& task) {
@@ -218,7 +226,7 @@ void ResultRelease::seal(Parcel& parcel, const proto::Task& task) {
       protocol->seal(task, parcel.answer_.message.head(), parcel.answer_.tensors);
 }
 
-Parcel ResultRelease::failure(Status status) const {
+Parcel ResultRelease::failure(Status status, const TaskInfo& task) const {
   const SitePolicy& policy = setup_.policy;
   const bool in_full = policy.share_errors == ErrorSharing::full;
   try {
@@ -230,9 +238,16 @@ Parcel ResultRelease::failure(Status status) const {
     parcel.answer_.message.set_changed_by_upgrade(true);
     return parcel;
   } catch (const DataError& error) {
-    return without_contents(
+    Parcel parcel = without_contents(
         status,
         in_full ? error.detail() : policy.shared(fmt::format("{}; the site's own log says where", error.what())));
+    // Data that have been read before may be in the middle of being replaced.
+    parcel.answer_.message.set_lasting(task.controller == 0 && task.round <= 1);
+    return parcel;
+  } catch (const LostState& error) {
+    Parcel parcel = without_contents(status, error.what());
+    parcel.answer_.message.set_lasting(true);
+    return parcel;
   } catch (...) {
     return without_contents(status, in_full ? current_error() : policy.shared(cause_without_data()));
   }
@@ -271,7 +286,9 @@ void ResultRelease::address(Parcel& parcel, const proto::Task& task, const TaskC
                          audit_details(parcel.answer_, parcel.facts_, task));
   } catch (const Error& error) {
     host_.log().error("{}", error.what());
-    parcel = without_contents(Status::task_result_filter_error, "the site cannot write its audit log");
+    const std::string trouble = setup_.audit->workspace().trouble();
+    parcel = without_contents(Status::task_result_filter_error, std::string("the site cannot write its audit log") +
+                                                                    (trouble.empty() ? "" : ": " + trouble));
     label();
   }
 }
@@ -299,7 +316,9 @@ Parcel ResultRelease::take_step(const proto::Task& task, const Payload& data) {
   } catch (const Error& error) {
     // These causes are about the protocol, and the server needs them whatever `share_errors` says.
     host_.log().warning("{} refuses {} of round {}: {}", site_, task.name(), task.round(), error.what());
-    return without_contents(Status::execution_exception, error.what());
+    Parcel parcel = without_contents(Status::execution_exception, error.what());
+    parcel.answer_.message.set_lost_keys(dynamic_cast<const LostKeys*>(&error) != nullptr);
+    return parcel;
   }
 }
 

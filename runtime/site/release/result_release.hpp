@@ -25,6 +25,12 @@ class ChangedByUpgrade : public Error {
   using Error::Error;
 };
 
+/// The site no longer has the saved state that a task starts from. The reason reaches the submitter too.
+class LostState : public Error {
+ public:
+  using Error::Error;
+};
+
 struct ReleaseSetup {
   /// The signed job, with its traits. It must outlive the release.
   const JobSpec* job = nullptr;
@@ -105,7 +111,7 @@ class ResultRelease {
   bool send(const Parcel& parcel, const std::stop_token& stop) { return channel_.send(Cleared(parcel.answer_), stop); }
 
   /// The answer to a task that has ended with the exception being handled.
-  Parcel failure(Status status) const;
+  Parcel failure(Status status, const TaskInfo& task) const;
   Parcel aborted(const std::string& cause) const;
   /// What was charged for this very task before the worker started, unless the policy has changed since.
   std::optional<Parcel> charged(const proto::Task& task);
@@ -130,6 +136,8 @@ class ResultRelease {
   /// A digest of all in the policy that changes a result.
   std::string policy_digest() const;
   void check_ledger();
+  /// Throws MachineFault if it has been swapped.
+  void require_workspace() const;
   SiteProtocol* owner_of(const std::string& step) const;
 
   const ReleaseSetup setup_;

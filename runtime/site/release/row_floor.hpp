@@ -35,7 +35,7 @@ class RowFloor {
   Points pass();
 
  private:
-  static constexpr std::size_t max_waiting = 10'000;
+  static constexpr std::size_t max_waiting = 1'000'000;
 
   const std::size_t min_count_;
   mutable std::mutex mutex_;

@@ -27,8 +27,10 @@ void SideReports::point(const TaskInfo& task, std::string_view name, double valu
 
 void SideReports::send(RowFloor::Points points) {
   proto::Report report;
-  for (proto::Report::Point& point : points) *report.add_points() = std::move(point);
-  if (!points.empty()) channel_.report(report);
+  for (proto::Report::Point& point : points) {
+    *report.add_points() = std::move(point);
+    if (report.points_size() == 5000 || &point == &points.back()) channel_.report(std::exchange(report, {}));
+  }
 }
 
 void SideReports::line(std::string_view text) {

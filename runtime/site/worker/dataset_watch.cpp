@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <muster/samples.hpp>
+#include <muster/text.hpp>
 
 #include "core/base/file.hpp"
 #include "core/base/formats.hpp"
@@ -22,6 +23,14 @@ Metadata below(const Metadata& entry, const std::string& key) {
   return values;
 }
 
+/// Empty if all of the entry's files are there.
+std::string missing_file(const Setting& setting) {
+  std::string missing = setting.path.empty() || std::filesystem::exists(setting.path) ? "" : setting.path;
+  for (const Setting& item : setting.items)
+    if (missing.empty()) missing = missing_file(item);
+  return missing;
+}
+
 bool has_number_marks(const Metadata& entry) {
   return std::ranges::any_of(below(entry, "na"), [](const auto& mark) {
     return std::get<std::string>(mark.second).find_first_of("0123456789") != std::string::npos;
@@ -29,6 +38,40 @@ bool has_number_marks(const Metadata& entry) {
 }
 
 }  // namespace
+
+void require_datasets(const JobSpec& job, const std::string& site, const SiteConfig& config, Catalog& catalog,
+                      const Log& log) {
+  for (const JobTerms::ControllerTerms& controller : job.terms.controllers) {
+    for (const auto& [task, asked] : controller.tasks) {
+      const ComponentEntry* executor = job.executor_of(task, site);
+      const std::string name = executor != nullptr ? executor->dataset() : "";
+      if (name.empty()) continue;
+      const auto entry = std::ranges::find(config.own.datasets, name, &ComponentEntry::id);
+      if (entry == config.own.datasets.end()) {
+        std::vector<std::string> names;
+        for (const ComponentEntry& own : config.own.datasets)
+          if (config.policy.allows_dataset(own.id())) names.push_back(own.id());
+        throw PolicyRefusal(config.policy.shared(
+            fmt::format("there is no dataset in site.yml named \"{}\"{}", name, suggest(name, names))));
+      }
+      if (!entry->try_build(catalog)) continue;
+      // Building an entry fills in its paths.
+      Setting filled = *entry->setting;
+      ComponentEntry copy = *entry;
+      copy.setting = &filled;
+      std::vector<std::shared_ptr<Component>> nested;
+      copy.build(catalog, nested);
+      for (const std::string& split : asked.splits) {
+        const std::string missing = filled.find(split) != nullptr ? missing_file(*filled.find(split)) : "";
+        if (missing.empty()) continue;
+        log.error("{}: No such file", missing);
+        throw PolicyRefusal(config.policy.shared(
+            fmt::format("a file of the split \"{}\" of its dataset \"{}\" is not there; the site's own log says which",
+                        split, name)));
+      }
+    }
+  }
+}
 
 DatasetWatch::DatasetWatch(const ReleaseSetup& setup, const ComponentHost& host, const std::string& job,
                            std::string site, bool simulated)

@@ -2,8 +2,14 @@
 
 #include "core/job/task_context.hpp"
 #include "site/release/result_release.hpp"
+#include "site/site_config.hpp"
 
 namespace muster {
+
+/// Throws PolicyRefusal unless site.yml has each dataset that the job's tasks read at this site, and the files of their
+/// splits are there. The job can then go on without the site, rather than fail with it.
+void require_datasets(const JobSpec& job, const std::string& site, const SiteConfig& config, Catalog& catalog,
+                      const Log& log);
 
 /// Watches one site's datasets for one job. It finds a fault in them at the first task, rather than in the round that
 /// first reads a split. And it keeps a digest of each split, in jobs/ID/splits/SITE.json, to tell when its rows change.

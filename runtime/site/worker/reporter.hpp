@@ -18,10 +18,12 @@ class Reporter {
     if (!report.points().empty() || !report.lines().empty()) unsettled_ = true;
     if (!report.has_progress() && report.points().empty() && report.lines().empty())
       return agent_.send(report.SerializeAsString());
-    const std::scoped_lock lock(mutex_);
-    if (report.has_progress() ||
-        (report.lines().empty() ? pending_.points_size() < max_points : pending_.lines_size() < max_lines))
-      pending_.MergeFrom(report);
+    std::unique_lock lock(mutex_);
+    pending_.MergeFrom(report);
+    if (pending_.points_size() < max_points && pending_.lines_size() < max_lines) return;
+    // Whoever reports faster than the agent can pass it on has to wait.
+    lock.unlock();
+    flush();
   }
 
   void flush() {

@@ -4,13 +4,21 @@
 
 #include "core/base/digest.hpp"
 #include "core/base/file.hpp"
+#include "site/release/result_release.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
 DurableState StateFolder::load(const std::string& version) const {
   if (version.empty()) return {};
+  // A later state means that the server has gone back. Without one, the workspace may yet be put back.
+  if (!disk_.exists(path_inside(folder_, version)) && !disk_.list(folder_).empty())
+    throw LostState(
+        "the site's saved state for this round is lost, or the site has moved past it, as after the server was "
+        "restored from a backup. Start the job afresh with `muster job clone ID`");
   try {
     return DurableState::decode(disk_.read(path_inside(folder_, version)));
+  } catch (const MachineFault&) {
+    throw;
   } catch (const Error& error) {
     throw Error(fmt::format("the site's saved state for this job is lost or damaged: {}", error.what()));
   }
@@ -25,6 +33,8 @@ std::string StateFolder::save(const proto::Task& task, const DurableState& state
 }
 
 void StateFolder::prune(const proto::Task& task) const {
+  // A server that has gone back to a backup must not cost the site its later state.
+  if (!task.state().empty() && !disk_.exists(path_inside(folder_, task.state()))) return;
   for (const std::string& version : disk_.list(folder_)) {
     const auto keeps = [&](const std::string& name) { return !name.empty() && version.starts_with(name); };
     if (!keeps(task.state()) && !keeps(task.committed_state()) &&

@@ -61,7 +61,7 @@ void TaskPipeline::process(const Fetched& fetched, const std::function<bool()>& 
     parcel = run_steps(fetched, received, context, step);
   } catch (...) {
     leave_if_fatal();
-    parcel = release_.failure(step);
+    parcel = release_.failure(step, context.task());
     if (!stop.stop_requested() && !aborted_since())
       run_.log().warning("task \"{}\" of round {} failed at {} ({}): {}", task.name(), task.round(), site_,
                          to_string(step), current_error_in_detail());

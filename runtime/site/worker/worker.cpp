@@ -2,6 +2,7 @@
 
 #include <muster/text.hpp>
 
+#include "core/base/machine_fault.hpp"
 #include "core/tensor/payload_codec.hpp"
 #include "site/release/report_release.hpp"
 #include "wire/routes.hpp"
@@ -13,6 +14,7 @@ void Worker::add_site(PipelineSetup setup, Catalog& catalog) {
   try {
     sites_.emplace(site, std::make_unique<TaskPipeline>(std::move(setup), catalog, channel_));
   } catch (...) {
+    if (is_machine_fault()) throw;
     log_.error("{} cannot build its components: {}", site, current_error());
     channel_.report(leave_for_error(site));
   }

@@ -7,12 +7,14 @@
 #include <unistd.h>
 
 #include "client/server_channel.hpp"
+#include "core/base/machine_fault.hpp"
 #include "core/job/job_traits.hpp"
 #include "core/job/retune.hpp"
 #include "site/link.hpp"
 #include "site/mailbox.hpp"
 #include "site/release/report_release.hpp"
 #include "site/site_config.hpp"
+#include "site/worker/dataset_watch.hpp"
 #include "site/worker/reporter.hpp"
 #include "site/worker/worker.hpp"
 #include "wire/keyring.hpp"
@@ -116,6 +118,7 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
     const SiteConfig& config = materials.config(site);
     try {
       config.policy.check_job(job, site.name());
+      if (!setup.has_run()) require_datasets(job, site.name(), config, materials.catalog(config), log);
     } catch (const PolicyRefusal&) {
       reporter.report(leave_for_error(site.name()));
       continue;
@@ -173,7 +176,9 @@ void run_worker_process() {
   try {
     work(setup, agent, reporter);
   } catch (...) {
-    reporter.report(leave_for_error(""));
+    proto::Report fault;
+    fault.set_machine_fault(current_error());
+    reporter.report(is_machine_fault() ? fault : leave_for_error(""));
   }
   reporter.flush();
 }

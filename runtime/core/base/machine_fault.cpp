@@ -1,0 +1,89 @@
+#include "core/base/machine_fault.hpp"
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include "core/base/clock.hpp"
+
+namespace muster {
+namespace {
+
+constexpr const char* swapped = "has been deleted, replaced or unmounted";
+
+struct RecentFault {
+  std::mutex mutex;
+  std::string cause;
+  Instant until;
+};
+
+RecentFault& recent_fault() {
+  static RecentFault fault;
+  return fault;
+}
+
+}  // namespace
+
+bool is_machine_fault(int cause) {
+  return std::ranges::count(std::array{ENOSPC, EDQUOT, EIO, EROFS, ESTALE, ENOTCONN, EMFILE, ENFILE}, cause) > 0;
+}
+
+bool is_machine_fault() {
+  try {
+    throw;
+  } catch (const MachineFault&) {
+    return true;
+  } catch (const std::filesystem::filesystem_error& error) {
+    if (!is_machine_fault(error.code().value())) return false;
+    note_machine_fault(error.code().message());
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
+
+void note_machine_fault(const std::string& cause) {
+  RecentFault& recent = recent_fault();
+  const std::scoped_lock lock(recent.mutex);
+  recent.cause = cause;
+  recent.until = Clock::now() + std::chrono::seconds(15);
+}
+
+Anchor::Anchor(const std::filesystem::path& workspace) : workspace_(workspace) {
+  for (const std::filesystem::path& path : {workspace, workspace / "lock"})
+    if (Descriptor pin(open(path.c_str(), O_PATH | O_CLOEXEC)); pin.get() >= 0)
+      pins_.emplace_back(path, std::move(pin));
+}
+
+bool Anchor::holds() const {
+  return std::ranges::all_of(pins_, [](const auto& pin) {
+    struct stat then{};
+    struct stat now{};
+    return fstat(pin.second.get(), &then) == 0 && stat(pin.first.c_str(), &now) == 0 && then.st_dev == now.st_dev &&
+           then.st_ino == now.st_ino;
+  });
+}
+
+void Anchor::require() const {
+  if (!holds()) throw MachineFault(fmt::format("the workspace {}; put it back where it was", swapped));
+}
+
+std::uintmax_t Anchor::free_bytes() const {
+  std::error_code unknown;
+  const std::uintmax_t free = std::filesystem::space(workspace_, unknown).available;
+  return unknown ? 0 : free;
+}
+
+std::string Anchor::trouble() const {
+  if (!holds()) return fmt::format("its workspace {}", swapped);
+  if (is_full()) return "its disk is full";
+  RecentFault& recent = recent_fault();
+  const std::scoped_lock lock(recent.mutex);
+  return Clock::now() < recent.until ? fmt::format("its system has just said \"{}\"", recent.cause) : "";
+}
+
+}  // namespace muster
