@@ -30,13 +30,10 @@ toolchain_libraries() {
   done | sort -u
 }
 
-archive() {
-  local tools name prefix own file
-  build muster_product
+# Installs the build into PREFIX, with every library but glibc.
+relocatable() { # PREFIX
+  local prefix=$1 tools own file
   tools=$(environment package "$root/tools/environments/package.yml")/bin
-  make_scratch
-  name=muster-$version-linux-$(uname -m)
-  prefix=$scratch/$name
   cmake --install "$root/build" --prefix "$prefix" --strip >/dev/null
   mapfile -t own < <(find "$prefix" -type f \( -name '*.so' -o -path '*/bin/*' \))
   # conda-forge's libraries look for one another in their own folder. MKL picks its kernels at run time.
@@ -48,6 +45,14 @@ archive() {
     "$tools/patchelf" --force-rpath --set-rpath "\$ORIGIN/$(realpath --relative-to "${file%/*}" "$prefix/lib")" "$file"
   done
   sed -i 's| "/[^"]*/libstdc++[^"]*")$|)|' "$prefix/lib/cmake/muster/muster-config.cmake"
+}
+
+archive() {
+  local name
+  build muster_product
+  make_scratch
+  name=muster-$version-linux-$(uname -m)
+  relocatable "$scratch/$name"
   mkdir -p "$packages"
   tar --create --gzip --owner 0 --group 0 --directory "$scratch" --file "$packages/$name.tar.gz" "$name"
   echo "$packages/$name.tar.gz"
