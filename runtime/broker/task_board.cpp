@@ -13,6 +13,7 @@ std::uint64_t TaskBoard::post(Assignment assignment) {
     return id;
   }
   queues_[assignment.agent].insert(id);
+  by_site_.emplace(assignment.site, id);
   open_.emplace(id, std::move(assignment));
   return id;
 }
@@ -68,11 +69,9 @@ std::optional<Assignment> TaskBoard::withdraw(std::uint64_t id) {
   if (assignment == nullptr) return std::nullopt;
   // A site takes its tasks in order, so one that owes a late result has not begun this one. Only its edge has fetched
   // it.
-  const auto is_owed = [&](std::uint64_t other) {
-    return other != id && open_.at(other).late && open_.at(other).site == assignment->site;
-  };
+  const auto is_owed = [&](std::uint64_t other) { return other != id && open_.at(other).late; };
   if (assignment->fetched && assignment->task->collect_late &&
-      std::ranges::none_of(queues_.at(assignment->agent), is_owed)) {
+      std::ranges::none_of(open_at(assignment->site), is_owed)) {
     assignment->late = true;
     return std::nullopt;
   }
@@ -91,9 +90,17 @@ std::vector<std::uint64_t> TaskBoard::open_for(const std::string& agent) const {
                                 : std::vector(queue->second.begin(), queue->second.end());
 }
 
+std::vector<std::uint64_t> TaskBoard::open_at(const std::string& site) const {
+  std::vector<std::uint64_t> ids;
+  for (auto entry = by_site_.lower_bound({site, 0}); entry != by_site_.end() && entry->first == site; ++entry)
+    ids.push_back(entry->second);
+  return ids;
+}
+
 Assignment TaskBoard::remove(std::uint64_t id) {
   Assignment assignment = std::move(open_.at(id));
   open_.erase(id);
+  by_site_.erase({assignment.site, id});
   const auto queue = queues_.find(assignment.agent);
   queue->second.erase(id);
   if (queue->second.empty()) queues_.erase(queue);

@@ -79,6 +79,8 @@ class TaskBoard {
   /// Null unless it is open.
   Assignment* find(std::uint64_t id);
   std::vector<std::uint64_t> open_for(const std::string& agent) const;
+  /// Of one site. In a simulation, an agent has thousands.
+  std::vector<std::uint64_t> open_at(const std::string& site) const;
   const std::map<std::uint64_t, Assignment>& open() const { return open_; }
 
  private:
@@ -86,6 +88,7 @@ class TaskBoard {
   std::size_t turned_away_ = 0;
   std::map<std::uint64_t, Assignment> open_;
   std::map<std::string, std::set<std::uint64_t>> queues_;
+  std::set<std::pair<std::string, std::uint64_t>> by_site_;
   /// Each agent's latest answers, to tell a repeat from a stale result.
   std::map<std::string, std::deque<std::uint64_t>> answered_;
 };

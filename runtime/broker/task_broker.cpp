@@ -150,7 +150,8 @@ std::uint64_t TaskBroker::post(Assignment assignment) {
   const auto left = attendance_.left.find(assignment.site);
   const std::string agent = assignment.agent;
   const bool contested = assignment.places != nullptr;
-  for (const Arrival& untaken : inbox_) follow_on(assignment, untaken);
+  for (auto [earlier, end] = untaken_.equal_range(assignment.site); earlier != end; ++earlier)
+    follow_on(assignment, *earlier->second);
   const std::uint64_t id = board_.post(std::move(assignment));
   if (board_.find(id) == nullptr) return id;
   if (left != attendance_.left.end()) {
@@ -218,6 +219,7 @@ std::optional<Arrival> TaskBroker::take() {
   const std::scoped_lock lock(mutex_);
   if (spool_failure_) std::rethrow_exception(std::exchange(spool_failure_, nullptr));
   if (inbox_.empty()) return std::nullopt;
+  untaken_.erase(untaken_.lower_bound(inbox_.front().assignment.site));
   Arrival arrival = std::move(inbox_.front());
   inbox_.pop_front();
   return arrival;

@@ -189,6 +189,8 @@ class TaskBroker {
   /// The fetches being held, by agent.
   std::map<std::string, std::pair<Instant, const Incoming*>> held_;
   std::deque<Arrival> inbox_;
+  /// The same by site, in the same order.
+  std::multimap<std::string, const Arrival*> untaken_;
   std::vector<Arrival> relayed_;
   std::set<std::string> attended_;
   std::condition_variable_any assignments_news_;

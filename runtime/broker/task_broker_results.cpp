@@ -111,11 +111,13 @@ void TaskBroker::arrive(std::uint64_t id, proto::Result message, Bytes tensors,
                         std::shared_ptr<const EdgeBatch> batch) {
   uploads_.erase(id);
   Arrival arrival{board_.answer(id), std::move(message), std::move(tensors), std::move(batch)};
-  for (const std::uint64_t next : board_.open_for(arrival.assignment.agent)) follow_on(*board_.find(next), arrival);
-  if (arrival.assignment.origin != 0)
+  for (const std::uint64_t next : board_.open_at(arrival.assignment.site)) follow_on(*board_.find(next), arrival);
+  if (arrival.assignment.origin != 0) {
     relayed_.push_back(std::move(arrival));
-  else
-    inbox_.push_back(std::move(arrival));
+  } else {
+    const Arrival& queued = inbox_.emplace_back(std::move(arrival));
+    untaken_.emplace(queued.assignment.site, &queued);
+  }
   announce_news();
 }
 
