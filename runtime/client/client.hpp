@@ -63,6 +63,8 @@ class Backoff {
   /// Sleeps, longer after each failure in a row.
   void failed(const std::string& cause, const std::stop_token& stop);
   void succeeded();
+  /// The try has failed, but has moved a transfer on, so the next need not wait long.
+  void progressed() { wait_ = shortest; }
 
  private:
   static constexpr Duration shortest{20};

@@ -22,6 +22,7 @@ Fetched ServerChannel::fetch(const std::stop_token& stop) {
       backoff_.succeeded();
       return fetched;
     } catch (const Error& error) {
+      if (cache_.has_more_than(request)) backoff_.progressed();
       backoff_.failed(error.what(), stop);
     }
   }

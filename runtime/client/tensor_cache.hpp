@@ -13,6 +13,9 @@ class TensorCache {
     request.set_have_bytes(received_);
   }
 
+  /// Whether more has arrived than `request` has said was here.
+  bool has_more_than(const proto::Fetch& request) const { return received_ > 0 && received_ != request.have_bytes(); }
+
   /// Reads what the reply has of the task's tensors, and returns all of them.
   Bytes receive(const proto::Task& task, Incoming& reply) {
     if (task.size() == 0) return {};

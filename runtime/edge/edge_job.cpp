@@ -113,6 +113,7 @@ void EdgeJob::fetch_assignments(const std::stop_token& stop) {
       if (reply.over() || (reply.wants_attendance() && reply.assignments().empty()))
         AbortSignal(stop).wait_for(poll_interval);
     } catch (const std::exception& error) {
+      if (cache.has_more_than(request.fetch())) backoff.progressed();
       if (!cut.stop_requested()) backoff.failed(error.what(), stop);
     }
   }
