@@ -95,8 +95,8 @@ int main(int count, char** words) {
     return status;
   } catch (const std::exception& error) {
     // As if by SIGPIPE, which the TLS library needs ignored.
-    if (muster::cli::reader_has_gone(stdout) &&
-        (std::ferror(stdout) != 0 || dynamic_cast<const muster::cli::NoReader*>(&error) != nullptr))
+    if (muster::cli::reader_has_gone(stdout) && (std::ferror(stdout) != 0 || std::ferror(stderr) != 0 ||
+                                                 dynamic_cast<const muster::cli::NoReader*>(&error) != nullptr))
       return 128 + SIGPIPE;
     // Unlike fmt::print, this does not throw if stderr is a closed pipe.
     std::fputs(fmt::format("error: {}\n", muster::printable(muster::current_error_in_detail())).c_str(), stderr);

@@ -80,7 +80,7 @@ def test_an_error_in_a_masked_round_fails_it_unless_the_job_has_a_quorum(bench, 
     assert failed.state == "failed" and "site-3" in failed.reason
     summary = bench.simulate(shift_job({**masks, "quorum": 2}, executors, sites=3)).summary
     assert list(summary["sites"]) == ["site-1", "site-2"]
-    assert "absent" in summary["absent"]["site-3"] or "range" in summary["absent"]["site-3"]
+    assert "data.classes" in summary["absent"]["site-3"] or "range" in summary["absent"]["site-3"]
 
 
 def scored_job(study, losses, rounds, **controller):

@@ -54,7 +54,7 @@ TEST_CASE("a revocation bars every earlier certificate and no later one, whateve
   CHECK_HAS(federation.admin({"job", "list"}, "lead").err, "was revoked");
 }
 
-TEST_CASE("a site keeps the revocations that it has heard of, though the server forgets them") {
+TEST_CASE("a site keeps the revocations that it has heard of, and tells a server that has forgotten them") {
   Federation federation({.sites = 2, .via = {{"edge-1", ""}, {"site-2", "edge-1"}}});
   REQUIRE(federation.admin({"cert", "revoke", "lead", "--force"}).code == 0);
   for (const char* site : {"site-1", "site-2"})
@@ -62,14 +62,18 @@ TEST_CASE("a site keeps the revocations that it has heard of, though the server 
 
   for (const char* name : {"server", "edge-1", "site-1", "site-2"}) federation.stop(name);
   for (const char* name : {"server", "edge-1"}) fs::remove_all(federation.kit(name) / "workspace");
-  for (const char* name : {"server", "edge-1", "site-1", "site-2"}) federation.start(name);
-  REQUIRE(federation.admin({"cert", "revoke", "member", "--force"}).code == 0);
-  wait_until("the site has the server's new list", [&] { return knows_of(federation, "site-2", "member"); });
-
+  federation.start("server");
   const Ran submitted = federation.admin({"job", "submit", federation.job(simple_job("type: shift", 2))}, "lead");
   REQUIRE_MESSAGE(submitted.code == 0, submitted.err);
-  CHECK_HAS(federation.await_end(submitted.out.substr(0, 12))["reason"],
-            "refused the job: the certificate of lead was revoked");
+  const std::string id = submitted.out.substr(0, 12);
+  CHECK_HAS(federation.admin({"site", "inspect", id, "--out", federation.folder() / "inspected"}, "site-1").err,
+            "the certificate of lead was revoked");
+
+  for (const char* name : {"edge-1", "site-2"}) federation.start(name);
+  CHECK_HAS(federation.await(id, "it is paused", [](const Json& job) { return job["state"] == "paused"; })["reason"],
+            "the certificate of lead was revoked");
+  REQUIRE(federation.admin({"cert", "revoke", "member", "--force"}).code == 0);
+  wait_until("the site has the server's new list", [&] { return knows_of(federation, "site-2", "member"); });
 }
 
 TEST_CASE("a server whose key is stolen is revoked and gets another, under the same authority") {

@@ -30,7 +30,9 @@ class Anchor {
  public:
   explicit Anchor(const std::filesystem::path& workspace);
 
-  /// Throws MachineFault if it has been deleted, replaced or unmounted.
+  /// False if it has been deleted, replaced or unmounted.
+  bool holds() const;
+  /// Throws MachineFault unless it holds.
   void require() const;
   std::uintmax_t free_bytes() const;
   bool is_full() const { return free_bytes() < (std::uintmax_t{256} << 10U); }
@@ -39,8 +41,6 @@ class Anchor {
   std::string trouble() const;
 
  private:
-  bool holds() const;
-
   std::filesystem::path workspace_;
   /// The folder and its lock. While they are open, no other file can get their inode numbers.
   std::vector<std::pair<std::filesystem::path, Descriptor>> pins_;

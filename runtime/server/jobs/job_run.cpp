@@ -91,7 +91,7 @@ void JobRun::execute_through_faults(const std::stop_token& stop) {
   Instant since;
   for (Backoff backoff(log_, std::chrono::seconds(5));;) {
     try {
-      return execute(stop);
+      return execute_in_place(stop);
     } catch (...) {
       if (!is_machine_fault() || !server_.config.patient || server_.store.lost()) throw;
       if (const std::int64_t now = position(); std::exchange(stuck_at, now) != now) since = Clock::now();
@@ -103,8 +103,17 @@ void JobRun::execute_through_faults(const std::stop_token& stop) {
   }
 }
 
-void JobRun::execute(const std::stop_token& stop) {
+void JobRun::execute_in_place(const std::stop_token& stop) {
   server_.store.require_folder();
+  try {
+    execute(stop);
+  } catch (const std::exception&) {
+    server_.store.require_folder();
+    throw;
+  }
+}
+
+void JobRun::execute(const std::stop_token& stop) {
   archive_->unpack(read_bundle(bundle()).files, record_.contents());
   RealTime time(broker_, stop);
   StoredRounds rounds(*archive_, log_, [this](const proto::RoundRecord& attempt) { server_.counters.count(attempt); });

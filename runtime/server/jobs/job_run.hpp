@@ -62,6 +62,8 @@ class JobRun {
  private:
   /// Goes on from the last commit after each fault of this machine, for up to a day in a row.
   void execute_through_faults(const std::stop_token& stop);
+  /// A folder that goes away in the middle of a write causes all kinds of errors. This makes each a MachineFault.
+  void execute_in_place(const std::stop_token& stop);
   void execute(const std::stop_token& stop);
   std::int64_t position() const { return archive_->latest().value_or(proto::Checkpoint()).sequence(); }
   HostSetup setup(const LoadedJob& job, const std::stop_token& stop);

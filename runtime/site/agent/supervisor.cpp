@@ -79,7 +79,8 @@ void Supervisor::supervise(const std::stop_token& stop) {
       break;
     } catch (...) {
       // The heartbeat tells the server of a fault of this machine, and the job waits for it to pass.
-      if (is_machine_fault()) {
+      // A workspace that goes away in the middle of a write causes all kinds of errors.
+      if (is_machine_fault() || !audit_.workspace().holds()) {
         backoff.failed(current_error(), stop);
         continue;
       }
@@ -216,6 +217,7 @@ std::optional<proto::Report> Supervisor::keep_working(const std::stop_token& sto
     audit_.workspace().require();
     setup.set_has_run(retunes_when_ready().has_value());
     const WorkerEnd ended = run_worker(setup, stop);
+    audit_.workspace().require();
     if (!ended.machine_fault.empty()) {
       note_machine_fault("a worker cannot start");
       throw MachineFault(ended.machine_fault);
