@@ -24,14 +24,15 @@ class Reserve {
   }
 
   /// Takes as much of it back as there is.
-  void refill() noexcept try {
+  void refill() {
     const std::scoped_lock lock(mutex_);
-    workspace_.require();
-    const File file = File::editable(file_);
-    if (const std::size_t room = std::min(size, file.size() + workspace_.free_bytes()); room > file.size())
-      file.allocate(room);
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): the status names the trouble, and it is tried again
+    try {
+      workspace_.require();
+      const File file = File::editable(file_);
+      if (const std::size_t room = std::min(size, file.size() + workspace_.free_bytes()); room > file.size())
+        file.allocate(room);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the status names the trouble
+    }
   }
 
  private:

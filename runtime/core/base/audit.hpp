@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <mutex>
 #include <string>
 
 #include <muster/payload.hpp>
@@ -10,8 +11,7 @@
 
 namespace muster {
 
-/// A workspace's audit.jsonl, which only grows. Threads and processes may share it. It is opened for each line, so it
-/// can be renamed away at any time.
+/// A workspace's audit.jsonl, which only grows. Threads and processes may share it. It can be renamed away at any time.
 class AuditLog {
  public:
   explicit AuditLog(const std::filesystem::path& workspace);
@@ -23,8 +23,15 @@ class AuditLog {
               const Metadata& details = {}) const;
 
  private:
+  /// Whether the file, which has this size, ends in the middle of a line.
+  bool is_torn(std::size_t size) const;
+
   std::filesystem::path path_;
   Anchor workspace_;
+  mutable std::mutex mutex_;
+  mutable File file_;
+  /// Of the open file, as this object has last left it.
+  mutable FileStatus known_;
 };
 
 }  // namespace muster

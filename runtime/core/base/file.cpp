@@ -77,15 +77,16 @@ File File::lock(const fs::path& folder, std::string_view user) {
 File File::await_lock(const fs::path& folder) {
   real_disk().make_folders(folder);
   File file(folder / "lock", O_RDWR | O_CREAT, 0600);
-  file.hold();
+  if (TEMP_FAILURE_RETRY(flock(file.descriptor_.get(), LOCK_EX)) != 0)
+    throw_system_error("cannot lock " + folder.string());
   return file;
 }
 
-void File::hold() const {
-  if (TEMP_FAILURE_RETRY(flock(descriptor_.get(), LOCK_EX)) != 0) throw_system_error("cannot lock " + path_.string());
+std::optional<FileStatus> FileStatus::of(const fs::path& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return FileStatus{{status.st_dev, status.st_ino}, static_cast<std::size_t>(status.st_size)};
 }
-
-void File::release() const { flock(descriptor_.get(), LOCK_UN); }
 
 void File::truncate(std::size_t size) const {
   if (ftruncate(descriptor_.get(), static_cast<off_t>(size)) != 0) throw_system_error("cannot write " + path_.string());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -31,6 +32,15 @@ class Descriptor {
   int fd_;
 };
 
+struct FileStatus {
+  /// Its device and inode.
+  std::pair<std::uint64_t, std::uint64_t> identity;
+  std::size_t size = 0;
+
+  /// Nothing if it is not there. It takes one system call.
+  static std::optional<FileStatus> of(const std::filesystem::path& path);
+};
+
 /// An open file. Reads and writes are whole or throw Error, and are safe from any thread.
 class File {
  public:
@@ -57,10 +67,6 @@ class File {
   void truncate(std::size_t size) const;
   /// Takes this much of the disk for the file. False if there is not enough.
   bool allocate(std::size_t size) const;
-  /// Waits until nobody else holds the file, and holds it until it is released or closed.
-  void hold() const;
-  /// Unlike closing, this also works while a child that is being started has a copy of the descriptor.
-  void release() const;
   /// Returns once what has been written is on the disk.
   void sync() const;
 

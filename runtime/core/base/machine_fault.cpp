@@ -6,7 +6,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
 
 #include "core/base/clock.hpp"
 
@@ -53,19 +52,15 @@ void note_machine_fault(const std::string& cause) {
   recent.until = Clock::now() + std::chrono::seconds(15);
 }
 
-Anchor::Anchor(const std::filesystem::path& workspace) : workspace_(workspace) {
-  for (const std::filesystem::path& path : {workspace, workspace / "lock"})
-    if (Descriptor pin(open(path.c_str(), O_PATH | O_CLOEXEC)); pin.get() >= 0)
-      pins_.emplace_back(path, std::move(pin));
-}
+Anchor::Anchor(const std::filesystem::path& workspace)
+    : workspace_(workspace),
+      pinned_(exists(workspace / "lock") ? workspace / "lock" : workspace),
+      pin_(open(pinned_.c_str(), O_PATH | O_CLOEXEC)),
+      first_(FileStatus::of(pinned_)) {}
 
 bool Anchor::holds() const {
-  return std::ranges::all_of(pins_, [](const auto& pin) {
-    struct stat then{};
-    struct stat now{};
-    return fstat(pin.second.get(), &then) == 0 && stat(pin.first.c_str(), &now) == 0 && then.st_dev == now.st_dev &&
-           then.st_ino == now.st_ino;
-  });
+  const auto now = FileStatus::of(pinned_);
+  return !first_ || (now && now->identity == first_->identity);
 }
 
 void Anchor::require() const {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
-#include <vector>
 
 #include <muster/error.hpp>
 
@@ -42,8 +42,10 @@ class Anchor {
 
  private:
   std::filesystem::path workspace_;
-  /// The folder and its lock. While they are open, no other file can get their inode numbers.
-  std::vector<std::pair<std::filesystem::path, Descriptor>> pins_;
+  /// Its lock, or the folder if it has none. While that is open, no other file can get its inode number.
+  std::filesystem::path pinned_;
+  Descriptor pin_;
+  std::optional<FileStatus> first_;
 };
 
 }  // namespace muster

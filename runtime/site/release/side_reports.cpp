@@ -29,8 +29,9 @@ void SideReports::send(RowFloor::Points points) {
   proto::Report report;
   for (proto::Report::Point& point : points) {
     *report.add_points() = std::move(point);
-    if (report.points_size() == 5000 || &point == &points.back()) channel_.report(std::exchange(report, {}));
+    if (report.points_size() == 5000) channel_.report(std::exchange(report, {}));
   }
+  if (!report.points().empty()) channel_.report(report);
 }
 
 void SideReports::line(std::string_view text) {
