@@ -4,7 +4,7 @@
 require_programs() { # PROGRAM...
   local program
   for program in "$@"; do
-    command -v "$program" >/dev/null || fail "this needs $program; Debian has buildah, crun, prometheus and systemd"
+    command -v "$program" >/dev/null || fail "this needs $program; Debian has buildah, prometheus and systemd"
   done
 }
 
@@ -37,16 +37,17 @@ image() {
 }
 
 check_deploy() {
-  local file interop
-  require_programs crun promtool systemd-analyze docker
+  local file interop unit
+  require_programs promtool systemd-analyze
   file=$("$root/dev" package --image)
   make_scratch
   interop=$(environment interop "$root/tools/environments/interop.yml")
+  PATH=$(environment deploy "$root/tools/environments/deploy.yml")/bin:$PATH
   promtool check rules "$root/deploy/prometheus/alerts.yml"
   # It also checks that each program exists, and says what it ignores only in its output.
   for unit in "$root"/deploy/systemd/*; do sed "s|/opt/muster|$root/build|" "$unit" >"$scratch/${unit##*/}"; done
   [[ -z $(systemd-analyze verify "$scratch"/*.service 2>&1 | tee /dev/stderr) ]] || fail "a systemd unit has a fault"
-  MUSTER_USER=1000:1000 docker compose --file "$root/deploy/compose.yml" config --quiet
+  MUSTER_USER=1000:1000 docker-compose --file "$root/deploy/compose.yml" config --quiet
   "$interop/bin/python" -m venv "$cache/python/kubernetes"
   "$cache/python/kubernetes/bin/pip" install --quiet kubernetes-validate
   "$cache/python/kubernetes/bin/kubernetes-validate" --strict "$root"/deploy/kubernetes/*.yml

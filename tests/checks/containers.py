@@ -1,4 +1,4 @@
-"""Runs the demo's job between containers of the image, under crun, as root: containers.py IMAGE MUSTER SCRATCH.
+"""Runs the demo's job between containers of the image, under runc, as root: containers.py IMAGE MUSTER SCRATCH.
 
 They share this machine's loopback. Each runs as the image's user, on a read-only root, with no capability.
 """
@@ -15,7 +15,7 @@ sys.path.append(str(pathlib.Path(__file__).parents[1] / "interop"))
 from federation import free_port, wait_until  # noqa: E402
 
 image, program, scratch = sys.argv[1], sys.argv[2], pathlib.Path(sys.argv[3])
-CRUN = ["crun", "--root", scratch / "state", "--cgroup-manager", "disabled"]
+RUNC = ["runc", "--root", scratch / "state"]
 
 
 def muster(*arguments):
@@ -45,7 +45,12 @@ def start(name, settings):
         folder.mkdir(parents=True, exist_ok=True)
         subprocess.run(["chown", "-R", f"{user}:{group}", folder], check=True)
     mounts = [
-        {"destination": inside, "source": str(folder), "options": ["bind", "rw" if inside == "/workspace" else "ro"]}
+        {
+            "destination": inside,
+            "source": str(folder),
+            "type": "bind",
+            "options": ["bind", "rw" if inside == "/workspace" else "ro"],
+        }
         for inside, folder in folders.items()
     ]
     mounts += [
@@ -75,13 +80,25 @@ def start(name, settings):
     }
     (bundle / "config.json").write_text(json.dumps(spec))
     with open(bundle / "log", "w") as log:
-        return subprocess.Popen([*CRUN, "run", "--bundle", bundle, name], stdout=log, stderr=log)
+        return subprocess.Popen([*RUNC, "run", "--bundle", bundle, name], stdout=log, stderr=log)
 
 
 def main():
     settings, sites, port, metrics = unpack(), [f"site-{number}" for number in range(1, 5)], free_port(), free_port()
     muster("demo", "--out", "demo")
-    muster("data", "split", "demo/by-hand/site.yml", "--dataset", "fashion", "--sites", 4, "--out", "data")
+    muster(
+        "data",
+        "split",
+        "demo/by-hand/site.yml",
+        "--dataset",
+        "fashion",
+        "--sites",
+        4,
+        "--dirichlet",
+        0.8,
+        "--out",
+        "data",
+    )
     muster("job", "new", "job", "--from", "fashion-mnist")
     project = {
         "name": "demo",
@@ -96,7 +113,7 @@ def main():
     try:
         for site in sites:
             probe = [
-                *CRUN,
+                *RUNC,
                 "exec",
                 site,
                 "/opt/muster/bin/muster",
@@ -107,7 +124,12 @@ def main():
                 "--workspace",
                 "/workspace",
             ]
-            wait_until(lambda probe=probe: subprocess.run(probe, capture_output=True).returncode == 0)
+            wait_until(
+                lambda probe=probe: (
+                    containers["server"].poll() is not None
+                    or subprocess.run(probe, capture_output=True).returncode == 0
+                )
+            )
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         assert direct.open(f"http://127.0.0.1:{metrics}/health").read() == b"ok\n"
         job = muster("job", "submit", "job", "--wait", "--kit", "kits/admin").decode().strip()
@@ -118,7 +140,7 @@ def main():
         raise
     finally:
         for name in containers:
-            subprocess.run([*CRUN, "kill", name, "TERM"])
+            subprocess.run([*RUNC, "kill", name, "TERM"])
         statuses = [container.wait(30) for container in containers.values()]
     assert statuses == [0] * 5, statuses
     assert (scratch / "result/model.safetensors").read_bytes() == (scratch / "demo/model.safetensors").read_bytes()
