@@ -1,8 +1,8 @@
 #include <muster/safetensors.hpp>
 
 #include "commands/commands.hpp"
-#include "core/job/code_policy.hpp"
 #include "core/job/task_context.hpp"
+#include "core/plugins/code_policy.hpp"
 #include "core/tensor/acceptance.hpp"
 #include "output_file.hpp"
 

@@ -4,7 +4,7 @@
 
 #include "commands/commands.hpp"
 #include "core/base/log.hpp"
-#include "core/job/code_policy.hpp"
+#include "core/plugins/code_policy.hpp"
 #include "terminal/table.hpp"
 
 namespace muster::cli {

@@ -7,8 +7,8 @@
 
 #include "commands/commands.hpp"
 #include "core/base/file.hpp"
-#include "core/job/code_policy.hpp"
 #include "core/job/task_context.hpp"
+#include "core/plugins/code_policy.hpp"
 #include "images/image_file.hpp"
 #include "output_file.hpp"
 #include "predict/input_entry.hpp"

@@ -8,7 +8,7 @@
 
 #include "commands/commands.hpp"
 #include "core/base/file.hpp"
-#include "core/job/catalog.hpp"
+#include "core/plugins/catalog.hpp"
 #include "terminal/table.hpp"
 
 namespace muster::cli {

@@ -8,8 +8,8 @@
 
 #include "core/base/file.hpp"
 #include "core/base/formats.hpp"
-#include "core/job/catalog.hpp"
 #include "core/job/job_spec.hpp"
+#include "core/plugins/catalog.hpp"
 #include "site/agent/site_result.hpp"
 
 namespace muster::cli {

@@ -14,7 +14,7 @@
 #include <muster/text.hpp>
 
 #include "core/base/file.hpp"
-#include "core/job/catalog.hpp"
+#include "core/plugins/catalog.hpp"
 #include "sweep/curves.hpp"
 
 namespace muster::cli {

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <filesystem>
 
-#include "core/job/code_policy.hpp"
+#include "core/plugins/code_policy.hpp"
 #include "wire/https_server.hpp"
 
 namespace muster {

@@ -6,8 +6,8 @@
 #include <muster/safetensors.hpp>
 
 #include "core/base/machine_fault.hpp"
-#include "core/job/catalog.hpp"
 #include "core/job/task_context.hpp"
+#include "core/plugins/catalog.hpp"
 #include "core/tensor/payload_codec.hpp"
 #include "rounds/round_loop.hpp"
 

@@ -5,9 +5,9 @@
 #include <memory>
 
 #include "core/base/log.hpp"
-#include "core/job/code_policy.hpp"
 #include "core/job/component_host.hpp"
 #include "core/job/job_spec.hpp"
+#include "core/plugins/code_policy.hpp"
 #include "site/site_policy.hpp"
 #include "wire/socket.hpp"
 

@@ -1,6 +1,6 @@
 #include <dlfcn.h>
 
-#include "core/job/catalog.hpp"
+#include "core/plugins/catalog.hpp"
 #include "store/sql.hpp"
 
 namespace muster {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "core/job/code_policy.hpp"
+#include "core/plugins/code_policy.hpp"
 #include "wire/file_set.hpp"
 #include "wire/http.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/job/catalog.hpp"
+#include "core/plugins/catalog.hpp"
 #include "rounds/round_loop.hpp"
 #include "support/memory_message.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/job/catalog.hpp"
+#include "core/plugins/catalog.hpp"
 #include "simulation/witness.hpp"
 #include "support/chance.hpp"
 

@@ -8,7 +8,7 @@
 
 #include "core/base/clock.hpp"
 #include "core/base/file.hpp"
-#include "core/job/catalog.hpp"
+#include "core/plugins/catalog.hpp"
 
 namespace muster::test {
 

@@ -1,4 +1,4 @@
-#include "core/job/catalog.hpp"
+#include "core/plugins/catalog.hpp"
 #include "support/check.hpp"
 #include "support/federation.hpp"
 

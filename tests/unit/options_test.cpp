@@ -1,5 +1,5 @@
-#include "core/job/catalog.hpp"
 #include "core/job/job_check.hpp"
+#include "core/plugins/catalog.hpp"
 #include "support/check.hpp"
 
 namespace muster::test {

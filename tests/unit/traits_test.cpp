@@ -1,7 +1,7 @@
-#include "core/job/catalog.hpp"
 #include "core/job/job_check.hpp"
 #include "core/job/job_traits.hpp"
 #include "core/job/retune.hpp"
+#include "core/plugins/catalog.hpp"
 #include "support/check.hpp"
 
 namespace muster::test {

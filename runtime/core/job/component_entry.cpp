@@ -6,7 +6,7 @@
 #include <muster/text.hpp>
 
 #include "core/base/digest.hpp"
-#include "core/job/catalog.hpp"
+#include "core/plugins/catalog.hpp"
 
 namespace muster {
 namespace {

@@ -6,10 +6,10 @@
 
 #include <muster/text.hpp>
 
-#include "core/job/catalog.hpp"
 #include "core/job/job_names.hpp"
 #include "core/job/job_traits.hpp"
 #include "core/job/option_reader.hpp"
+#include "core/plugins/catalog.hpp"
 
 namespace muster {
 namespace {

@@ -7,7 +7,7 @@
 #include <muster/text.hpp>
 
 #include "core/base/file.hpp"
-#include "core/job/catalog.hpp"
+#include "core/plugins/catalog.hpp"
 
 namespace muster {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <muster/text.hpp>
 
-#include "core/job/catalog.hpp"
+#include "core/plugins/catalog.hpp"
 
 namespace muster {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "core/base/file.hpp"
 #include "core/base/log.hpp"
-#include "core/job/catalog.hpp"
 #include "core/job/option_value.hpp"
+#include "core/plugins/catalog.hpp"
 
 namespace muster {
 namespace {

@@ -1,7 +1,7 @@
 #include <muster/testing.hpp>
 
-#include "core/job/catalog.hpp"
 #include "core/job/task_context.hpp"
+#include "core/plugins/catalog.hpp"
 
 namespace muster {
 

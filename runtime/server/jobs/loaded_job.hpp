@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/job/code_policy.hpp"
 #include "core/job/job_check.hpp"
+#include "core/plugins/code_policy.hpp"
 #include "store/records.pb.h"
 #include "wire/bundle.hpp"
 

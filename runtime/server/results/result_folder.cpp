@@ -4,7 +4,7 @@
 
 #include "core/base/file.hpp"
 #include "core/base/formats.hpp"
-#include "core/job/catalog.hpp"
+#include "core/plugins/catalog.hpp"
 #include "core/tensor/payload_codec.hpp"
 #include "server/api/reports.hpp"
 #include "server/results/participation.hpp"

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/job/catalog.hpp"
+#include "core/plugins/catalog.hpp"
 
 namespace muster {
 

@@ -7,7 +7,7 @@
 
 #include "core/base/file.hpp"
 #include "core/base/formats.hpp"
-#include "core/job/catalog.hpp"
+#include "core/plugins/catalog.hpp"
 #include "site/agent/workspace.hpp"
 
 namespace muster {

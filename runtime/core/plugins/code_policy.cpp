@@ -1,4 +1,4 @@
-#include "core/job/code_policy.hpp"
+#include "core/plugins/code_policy.hpp"
 
 #include <fmt/format.h>
 

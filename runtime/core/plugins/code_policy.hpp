@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "core/job/catalog.hpp"
 #include "core/job/option_reader.hpp"
+#include "core/plugins/catalog.hpp"
 
 namespace muster {
 

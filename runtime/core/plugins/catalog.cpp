@@ -1,4 +1,4 @@
-#include "core/job/catalog.hpp"
+#include "core/plugins/catalog.hpp"
 
 #include <dlfcn.h>
 #include <fmt/format.h>
