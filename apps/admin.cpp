@@ -57,10 +57,15 @@ LocalJob::LocalJob(const fs::path& folder, std::vector<std::string> changes, con
         "`muster site inspect` wrote this folder, and its code is there to be read; to run it all the same, delete {}",
         (folder / inspected_mark).string()));
   Catalog catalog;
-  CodePolicy{.plugins = plugins}.load_plugins(catalog);
-  if (!holds_back_code) load_job_plugins(catalog, folder);
+  CodePolicy{.plugins = plugins}.load_plugins(catalog, holds_back_code ? PluginFiles() : plugins_of_job(folder));
   check = check_job(spec, catalog, false);
   require_carried(*spec.root);
+  for (const PluginFile& plugin : catalog.plugins()) builds.push_back(plugin.build);
+  for (const proto::PluginBuild& build : builds)
+    if (const auto range = spec.plugins.find(build.name());
+        build.carried() && range != spec.plugins.end() && !range->second.takes(build.version()))
+      throw InputError(fmt::format("{}: the job carries the plugin {}, and needs {}", spec.root->find("plugins")->where,
+                                   name_and_version(build), range->second.text()));
 }
 
 void LocalJob::require_carried(const Setting& setting) const {

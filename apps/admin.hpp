@@ -9,16 +9,11 @@
 #include "client/client.hpp"
 #include "client/file_cache.hpp"
 #include "core/job/job_check.hpp"
+#include "terminal/json_output.hpp"
 #include "wire/bundle.hpp"
 #include "wire/job_files.hpp"
 
 namespace muster::cli {
-
-using Json = nlohmann::json;
-
-inline void print_json(const Json& json) {
-  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
-}
 
 /// `muster site inspect` leaves a file of this name in the folder that it writes.
 inline constexpr const char* inspected_mark = ".inspected";
@@ -37,6 +32,8 @@ struct LocalJob {
   /// It carries code that a site's officer has fetched to read. It can then only be checked, without that code.
   bool holds_back_code;
   JobCheck check;
+  /// The plugins that it was checked with.
+  std::vector<proto::PluginBuild> builds;
 
  private:
   void require_carried(const Setting& setting) const;

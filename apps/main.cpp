@@ -9,6 +9,7 @@
 #include "core/base/log.hpp"
 #include "core/base/memory.hpp"
 #include "site/worker/worker_process.hpp"
+#include "terminal/json_output.hpp"
 #include "terminal/standard_streams.hpp"
 #include "wire/limits.hpp"
 
@@ -38,6 +39,20 @@ void check_command_names(const CLI::App& app, std::span<char*> words) {
     throw InputError(fmt::format("unknown command \"{}\"{}", words.front(), suggest(words.front(), names)));
 }
 
+/// It goes by the words alone, so that it also knows for a command line that cannot be parsed.
+bool wants_json(int count, char** words) {
+  return std::ranges::any_of(std::span(words, count), [](std::string_view word) { return word == "--json"; });
+}
+
+/// Gives --json to each command that has none of its own.
+void add_plain_json_options(CLI::App& app) {
+  const auto commands = app.get_subcommands({});
+  for (CLI::App* command : commands) add_plain_json_options(*command);
+  if (commands.empty() && app.get_option_no_throw("--json") == nullptr)
+    app.add_flag_callback("--json", keep_stdout_for_json,
+                          "Print only the outcome on stdout, as JSON, and the rest on stderr");
+}
+
 int run(int count, char** words) {
   CLI::App app("Muster trains one model across sites that cannot pool their data.", "muster");
   app.set_version_flag("--version", "muster " MUSTER_VERSION);
@@ -59,6 +74,7 @@ int run(int count, char** words) {
   add_plugin(app);
   add_components(app);
   add_completion(app);
+  add_plain_json_options(app);
   app.add_subcommand("worker")->group("")->callback(run_worker_process);
   check_command_names(app, std::span(words, count).subspan(1));
   try {
@@ -66,9 +82,14 @@ int run(int count, char** words) {
   } catch (const CLI::ParseError& error) {
     if (std::string_view(error.what()) == "--kit is required")
       throw InputError("give your kit with --kit DIR, or set MUSTER_KIT");
-    return app.exit(error) == 0 ? 0 : 2;
+    if (app.exit(error) == 0) return 0;
+    if (wants_json(count, words)) finish_json_output(error.what(), 2);
+    return 2;
   }
-  if (!app.get_subcommands().empty()) return 0;
+  if (!app.get_subcommands().empty()) {
+    finish_json_output();
+    return 0;
+  }
   fmt::print(stderr, "{}", app.help());
   return 2;
 }
@@ -100,6 +121,9 @@ int main(int count, char** words) {
       return 128 + SIGPIPE;
     // Unlike fmt::print, this does not throw if stderr is a closed pipe.
     std::fputs(fmt::format("error: {}\n", muster::printable(muster::current_error_in_detail())).c_str(), stderr);
-    return dynamic_cast<const muster::InputError*>(&error) != nullptr ? 2 : 1;
+    const int status = dynamic_cast<const muster::InputError*>(&error) != nullptr ? 2 : 1;
+    if (muster::cli::wants_json(count, words))
+      muster::cli::finish_json_output(muster::current_error_in_detail(), status);
+    return status;
   }
 }

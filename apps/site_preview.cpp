@@ -6,6 +6,7 @@
 
 #include <muster/text.hpp>
 
+#include "site/release/plugin_report.hpp"
 #include "site/release/release_plan.hpp"
 
 namespace muster {
@@ -14,12 +15,16 @@ std::vector<std::string> preview_releases(const SiteConfig& config, const JobSpe
                                           const std::string& site, Catalog& catalog) {
   if (!job.sites.allows(site)) throw PolicyRefusal(fmt::format("the job's sites.only leaves out {}", site));
   config.policy.check_job(job, site);
+  PluginReport(job, "check", nullptr).add(site, catalog, {});
   const auto known = std::views::transform(config.own.datasets, &ComponentEntry::id);
   const ComponentHost host(config.host_for(job, "check", site), catalog);
   std::vector<std::string> sentences = describe_releases(config.policy, job, host, site);
   for (const std::string& dataset : host.datasets_used())
     if (std::ranges::count(known, dataset) == 0)
       sentences.push_back(fmt::format("The site has no dataset \"{}\", so a task that reads it fails.", dataset));
+  if (const auto replaced = host.replaced_options(); !replaced.empty())
+    sentences.push_back(fmt::format("The site uses its own value, and not the job's, for {}, and tells the server so.",
+                                    list_names({replaced.begin(), replaced.end()})));
   if (!code.files.empty())
     sentences.push_back(fmt::format(
         "The job carries code ({}), which can read the site's data and send it anywhere. Nothing above binds it.",

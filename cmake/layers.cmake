@@ -31,6 +31,9 @@ function(muster_layer name type)
   file(CREATE_LINK ${folder} ${headers}/${name} SYMBOLIC)
 
   add_library(muster_${name} ${type})
+  # The layers also go into the shared library of the test kit for controllers. No function of theirs is ever replaced.
+  set_target_properties(muster_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(muster_${name} PRIVATE -fno-semantic-interposition)
   target_include_directories(muster_${name} PUBLIC ${headers})
   target_include_directories(muster_${name} SYSTEM PUBLIC ${generated})
   set(sources ${ARGN})

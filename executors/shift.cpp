@@ -1,3 +1,5 @@
+#include <random>
+
 #include <muster/plugin.hpp>
 
 namespace muster::executors {
@@ -9,19 +11,47 @@ class Shift final : public Executor {
       : add_(options.get("add", 1.0, "what is added to each floating value")),
         samples_(options.get<std::int64_t>("samples", 1, "the sample count that it claims", at_least(0))),
         delay_(options.get("delay", Duration(0), "how long it takes")),
-        sends_difference_(options.choice("send", {"weights", "diff"}, "the new model, or its change") == "diff") {
+        send_(
+            options.choice("send", {"weights", "diff", "rows"}, "the new model, its change, or the rows that changed")),
+        share_(options.get("share", 1.0, "the share of each tensor's rows that it changes, drawn at random",
+                           {.min = 0, .max = 1})) {
     options.harmless("delay");
   }
 
-  Payload execute(const std::string& /*task*/, Payload data, Context& /*context*/, const AbortSignal& abort) override {
+  Payload execute(const std::string& /*task*/, Payload data, Context& context, const AbortSignal& abort) override {
     if (abort.wait_for(delay_)) return {};
+    if (send_ == "rows" || share_ < 1) {
+      Payload result = shifted_rows(data, context);
+      if (send_ == "rows") return result;
+      result = to_difference(data, std::move(result));
+      return send_ == "diff" ? result : Payload{.tensors = apply_update(data, result).tensors, .samples = samples_};
+    }
     Payload result{.tensors = data.tensors, .samples = samples_};
     for (Tensor& tensor : result.tensors)
       if (is_floating(tensor.dtype())) tensor = shifted(tensor);
-    return sends_difference_ ? to_difference(data, std::move(result)) : result;
+    return send_ == "diff" ? to_difference(data, std::move(result)) : result;
   }
 
  private:
+  Payload shifted_rows(const Payload& model, const Context& context) const {
+    Payload result{.kind = PayloadKind::sparse_diff, .samples = samples_};
+    std::mt19937_64 random(context.seed("rows"));
+    for (const Tensor& tensor : model.tensors) {
+      Shape shape = tensor.shape();
+      if (!is_floating(tensor.dtype()) || shape.empty()) {
+        result.tensors.push_back(
+            is_floating(tensor.dtype()) ? shifted(Tensor::zeros(tensor.name(), tensor.dtype(), shape)) : tensor);
+        continue;
+      }
+      Rows rows;
+      for (std::int64_t row = 0; row < shape[0]; ++row)
+        if (static_cast<double>(random() >> 11U) * 0x1p-53 < share_) rows.push_back(row);
+      shape[0] = std::ssize(rows);
+      add_rows(result, shifted(Tensor::zeros(tensor.name(), tensor.dtype(), shape)), std::move(rows));
+    }
+    return result;
+  }
+
   Tensor shifted(const Tensor& tensor) const {
     if (tensor.dtype() != DType::f32) {
       return combine(tensor, tensor, [this](std::span<double> values, std::span<const double>) {
@@ -37,7 +67,8 @@ class Shift final : public Executor {
   double add_;
   std::int64_t samples_;
   Duration delay_;
-  bool sends_difference_;
+  std::string send_;
+  double share_;
 };
 
 }  // namespace

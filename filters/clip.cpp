@@ -13,6 +13,7 @@ class Clip final : public Filter {
   }
 
   bool protects_updates() const override { return true; }
+  bool takes_sparse() const override { return true; }
 
   Payload process(Payload payload, Context& context) override {
     if (!holds_model(payload)) return payload;

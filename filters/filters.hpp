@@ -12,7 +12,8 @@ void add_exclude(Registry& registry);
 void add_privacy(Registry& registry);
 
 inline bool holds_model(const Payload& payload) {
-  return payload.kind == PayloadKind::weights || payload.kind == PayloadKind::weight_diff;
+  return payload.kind == PayloadKind::weights || payload.kind == PayloadKind::weight_diff ||
+         payload.kind == PayloadKind::sparse_diff;
 }
 
 inline double finite_norm(const Payload& model, const Payload& result) {

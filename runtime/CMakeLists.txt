@@ -6,7 +6,7 @@ muster_copy(include include)
 target_include_directories(muster_core PUBLIC include)
 target_link_libraries(muster_core
   PUBLIC fmt::fmt protobuf::libprotobuf Threads::Threads
-  PRIVATE OpenSSL::Crypto yaml-cpp::yaml-cpp spdlog::spdlog nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  PRIVATE absl::symbolize OpenSSL::Crypto yaml-cpp::yaml-cpp spdlog::spdlog nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 # What a plugin links: the same library, with the public headers alone.
 add_library(muster_api INTERFACE)
@@ -70,3 +70,13 @@ target_include_directories(muster_aggregators PRIVATE aggregators)
 target_link_libraries(muster_aggregators PRIVATE hwy::hwy)
 
 muster_module(models models/plain_models.cpp)
+
+# The test kit for controllers runs the server's own round loop, so it is a library of its own that no plugin loads.
+muster_layer(testing SHARED)
+set_target_properties(muster_testing PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+target_link_libraries(muster_testing PRIVATE muster_rounds INTERFACE muster_api)
+target_link_options(muster_testing PRIVATE LINKER:--exclude-libs,ALL)
+add_library(muster::testing ALIAS muster_testing)
+add_dependencies(muster_product muster_testing)
+install(TARGETS muster_testing DESTINATION lib)

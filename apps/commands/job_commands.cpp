@@ -7,6 +7,7 @@
 #include "core/job/retune.hpp"
 #include "site_preview.hpp"
 #include "terminal/job_progress.hpp"
+#include "terminal/plugin_text.hpp"
 #include "terminal/table.hpp"
 #include "wire/routes.hpp"
 
@@ -26,6 +27,7 @@ struct JobArguments {
   bool overwrite = false;
   std::optional<std::int64_t> round;
   std::string from_round;
+  int more_rounds = 0;
   std::vector<std::string> replacements;
   std::filesystem::path site;
   std::string site_name;
@@ -57,6 +59,13 @@ void print_status(const Json& status, bool json) {
                             number(total["budget"]), dataset);
     rows.push_back({"privacy", line});
   }
+  if (const Json parent = status.value("parent", Json()); !parent.is_null())
+    rows.push_back({"parent", fmt::format("round {} of job {}", text(parent["round"]), text(parent["job"]))});
+  for (const Json& plugin : status.value("plugins", Json::array())) {
+    std::vector<std::string> holders = plugin["sites"];
+    if (plugin["server"].get<bool>()) holders.emplace_back("the server");
+    rows.push_back({"plugin", describe_plugin(plugin) + " at " + list_names(holders)});
+  }
   for (const std::string& sentence : describe_absent(status)) rows.push_back({"without", sentence});
   for (const Json& warning : status["warnings"]) rows.push_back({"warning", warning});
   std::erase_if(rows, [](const Row& row) { return row[1].empty(); });
@@ -77,9 +86,8 @@ std::vector<std::string> releases_at(const std::string& site, const JobArguments
   const SiteConfig config = SiteConfig::load(arguments.site);
   JobSpec job = load_job(arguments.folder, arguments.overrides, arguments.folder / "job.yml");
   Catalog catalog;
-  config.code.load_plugins(catalog);
-  CodePolicy{.plugins = arguments.plugins}.load_plugins(catalog);
-  if (loads_code) load_job_plugins(catalog, arguments.folder);
+  config.code.with(arguments.plugins)
+      .load_plugins(catalog, loads_code ? plugins_of_job(arguments.folder) : PluginFiles());
   add_traits(job, catalog);
   try {
     if (const std::string objection = config.code.objection(code, "site.yml"); !objection.empty())
@@ -102,11 +110,14 @@ void check(const JobArguments& arguments) {
             {"code", {{"files", code.files}, {"digest", code.digest}}},
             {"left_behind", job.files.left_behind},
             {"unchecked", job.check.deferred}};
+  for (const proto::PluginBuild& build : job.builds) json["plugins"].push_back(plugin_json(build));
   if (!site.empty()) json["leaves"] = {{site, releases}};
   if (arguments.json) return print_json(json);
   fmt::print("{} is valid\n", printable(job.spec.name));
   if (!code.files.empty())
     fmt::print("it carries code ({}), with digest {}\n", printable(list_names(code.files)), code.digest);
+  for (const proto::PluginBuild& build : job.builds)
+    fmt::print("{} the plugin {}\n", build.carried() ? "it carries" : "checked with", printable(describe(build)));
   if (job.holds_back_code) fmt::print("none of that code was loaded, since `muster site inspect` wrote this folder\n");
   if (!job.files.left_behind.empty()) fmt::print("{}\n", describe_left_behind(job.files.left_behind));
   if (!job.check.deferred.empty())
@@ -122,7 +133,7 @@ void check(const JobArguments& arguments) {
 void announce(Admin& admin, Json status, const JobArguments& arguments) {
   if (!arguments.json) fmt::print("{}\n", text(status["id"]));
   if (arguments.wait) status = follow_job(admin, status["id"], {.rounds = stderr});
-  if (arguments.json) print_json(status);
+  if (arguments.json) print_json_and_fail(status, arguments.wait ? failure_of(status) : "");
   if (arguments.wait) require_completed(status);
 }
 
@@ -156,7 +167,18 @@ void clone(const JobArguments& arguments) {
     round = admin.call(route::status, Admin::about(arguments.id))["round"].get<std::int64_t>();
   else if (!arguments.from_round.empty())
     round = std::stoll(arguments.from_round);
-  announce(admin, admin.clone(arguments.id, arguments.overrides, round, replacements_of(arguments)), arguments);
+  std::vector<std::string> overrides = arguments.overrides;
+  if (arguments.more_rounds > 0) {
+    proto::JobRequest request = Admin::request(arguments.id);
+    request.set_round(round.value_or(std::numeric_limits<std::int64_t>::max()));
+    const Json place = admin.call(route::status, {request.SerializeAsString()});
+    round = place["round"].get<std::int64_t>();
+    const std::string path = fmt::format("server.controllers.{}.rounds=", text(place["controller"]));
+    if (std::ranges::any_of(overrides, [&](const std::string& change) { return change.starts_with(path); }))
+      throw InputError(fmt::format("give --more-rounds or --set {}N, not both", path));
+    overrides.push_back(path + std::to_string(place["its_round"].get<std::int64_t>() + arguments.more_rounds));
+  }
+  announce(admin, admin.clone(arguments.id, overrides, round, replacements_of(arguments)), arguments);
 }
 
 void retune(const JobArguments& arguments) {
@@ -200,7 +222,8 @@ void watch(const JobArguments& arguments) {
 void wait(const JobArguments& arguments) {
   Admin admin(arguments.kit);
   const Json last = follow_job(admin, arguments.id, {});
-  print_status(last, arguments.json);
+  if (arguments.json) return print_json_and_fail(last, failure_of(last));
+  print_status(last, false);
   require_completed(last);
 }
 
@@ -326,6 +349,11 @@ void add_job_commands(CLI::App& job) {
   cloning.add_option("--from-round", cloned.from_round, "Go on from this round of a job that has ended or is paused")
       ->check((CLI::IsMember({"last"}) | CLI::Range(0, 1'000'000'000)).description(""))
       ->type_name("R|last");
+  cloning
+      .add_option("--more-rounds", cloned.more_rounds,
+                  "Go on for this many rounds, from the last one or from --from-round")
+      ->check(CLI::Range(1, 1'000'000'000).description(""))
+      ->type_name("N");
   cloning.add_option("--replace", cloned.replacements, "Put FILE in the place of the job's file PATH; may be repeated")
       ->type_name("PATH=FILE")
       ->allow_extra_args(false);

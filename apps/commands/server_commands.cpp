@@ -4,6 +4,7 @@
 
 #include "admin.hpp"
 #include "commands/commands.hpp"
+#include "core/plugins/crash_report.hpp"
 #include "edge/edge.hpp"
 #include "server/server.hpp"
 #include "terminal/stop_signal.hpp"
@@ -40,6 +41,7 @@ struct ServerArguments : StartArguments {
 
 void start_server(const ServerArguments& arguments) {
   ServerSetup setup{arguments.setup(Role::server, "a server's")};
+  report_crashes(setup.kit.identity.name, setup.workspace / "server.log");
   const StopSignal stop(setup.kit.identity.name, setup.workspace / "server.log");
   if (!arguments.cluster.url.empty())
     setup.cluster = {arguments.cluster.url, std::filesystem::absolute(arguments.cluster.blobs)};

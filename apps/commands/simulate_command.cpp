@@ -8,6 +8,7 @@
 #include <muster/parallel.hpp>
 
 #include "commands/commands.hpp"
+#include "core/plugins/crash_report.hpp"
 #include "edge/edge.hpp"
 #include "provisioning/provision.hpp"
 #include "server/server.hpp"
@@ -110,9 +111,15 @@ void keep_site_results(const std::string& job, const std::map<std::string, std::
 
 void run_simulate(const SimulateArguments& arguments) {
   bypass_proxy();
+  report_crashes("simulation");
   const StopSignal stop;
   require_empty_folder(arguments.out);
   const LocalJob job(arguments.job, arguments.overrides, arguments.plugins);
+  if (job.spec.earlier_weights)
+    throw InputError(
+        fmt::format("{}: a simulation has no earlier job to take weights from; download that job, and give its "
+                    "model.safetensors as the model's \"weights\" or \"file\"",
+                    job.spec.model->setting->find("weights")->where));
   std::vector<HostedSite> sites = find_sites(arguments.sites);
   std::vector<std::string> all_names;
   std::ranges::transform(sites, std::back_inserter(all_names), &HostedSite::name);
@@ -134,6 +141,8 @@ void run_simulate(const SimulateArguments& arguments) {
   ServerSetup setup{{.workspace = scratch.path() / "server-workspace",
                      .config = {.patient = false, .code = {.plugins = arguments.plugins, .job_code = {"allow"}}},
                      .quiet = true}};
+  // A breakpoint stops the sites too, and they must not be taken for lost.
+  if (arguments.workers == 0) setup.config.site_timeout = std::chrono::days(365);
   std::vector<Listener> edge_listeners;
   while (project.edges.size() < arguments.edges) {
     const std::string name = fmt::format("edge-{}", project.edges.size() + 1);
@@ -164,13 +173,14 @@ void run_simulate(const SimulateArguments& arguments) {
   std::vector<Local> agents;
   agents.reserve(hosts.size());
   for (const auto& [host, hosted] : hosts)
-    agents.emplace_back(Work(std::bind_front(run_agent, AgentSetup{.kit = Kit::load(scratch.path() / host),
-                                                                   .workspace = scratch.path() / host / "workspace",
-                                                                   .sites = hosted,
-                                                                   .worker_command = worker_command(),
-                                                                   .simulated = true,
-                                                                   .plugins = arguments.plugins,
-                                                                   .min_count = arguments.min_count})));
+    agents.emplace_back(Work(std::bind_front(
+        run_agent, AgentSetup{.kit = Kit::load(scratch.path() / host),
+                              .workspace = scratch.path() / host / "workspace",
+                              .sites = hosted,
+                              .worker_command = arguments.workers > 0 ? worker_command() : std::vector<std::string>(),
+                              .simulated = true,
+                              .plugins = arguments.plugins,
+                              .min_count = arguments.min_count})));
   const auto check = [&] {
     for (auto* threads : {&edges, &agents}) std::ranges::for_each(*threads, &Local::check);
   };
@@ -217,8 +227,11 @@ void add_simulate(CLI::App& app) {
       ->type_name("COUNT");
   add_set_option(command, arguments.overrides);
   add_plugins_option(command, arguments.plugins);
-  command.add_option("--workers", arguments.workers, "How many processes the sites share (default: one for each core)")
-      ->check(CLI::Range(1, 1024));
+  command
+      .add_option(
+          "--workers", arguments.workers,
+          "How many processes the sites share (default: one for each core); 0 runs them in this one, for a debugger")
+      ->check(CLI::Range(0, 1024));
 }
 
 }  // namespace muster::cli

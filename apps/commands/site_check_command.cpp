@@ -12,6 +12,8 @@
 #include "site/release/result_audit.hpp"
 #include "site/site_config.hpp"
 #include "site_preview.hpp"
+#include "terminal/checklist.hpp"
+#include "terminal/plugin_text.hpp"
 #include "wire/bundle.hpp"
 #include "wire/job_files.hpp"
 #include "wire/keyring.hpp"
@@ -25,27 +27,7 @@ namespace fs = std::filesystem;
 struct SiteCheckArguments {
   StartArguments site;
   fs::path job;
-};
-
-/// Prints a line for each check, and goes on after one fails.
-class Checklist {
- public:
-  bool check(const std::string& what, const std::function<std::string()>& test) {
-    try {
-      fmt::print("ok      {}: {}\n", printable(what), printable(test()));
-      return true;
-    } catch (...) {
-      fmt::print("FAILED  {}: {}\n", printable(what), printable(current_error_in_detail()));
-      failed_.push_back(what);
-      return false;
-    }
-  }
-  void finish() const {
-    if (!failed_.empty()) throw Error("these checks failed: " + list_names(failed_));
-  }
-
- private:
-  std::vector<std::string> failed_;
+  bool json = false;
 };
 
 std::string check_certificate(const Kit& kit) {
@@ -246,22 +228,28 @@ void run_site_check(const SiteCheckArguments& arguments) {
   const JobCode code = arguments.job.empty() ? JobCode() : code_in(read_job_folder(arguments.job).carried.list);
   auto job =
       arguments.job.empty() ? std::nullopt : std::optional(load_job(arguments.job, {}, arguments.job / "job.yml"));
+  const std::string objection = config.code.objection(code, "site.yml");
   Catalog catalog;
-  config.code.load_plugins(catalog);
+  config.code.load_plugins(catalog, job && objection.empty() ? plugins_of_job(job->folder) : PluginFiles());
+  config.code.own_options.check(catalog);
 
-  Checklist list;
+  Checklist list(arguments.json);
   list.check("certificate", [&] { return check_certificate(kit); });
   list.check("connection", [&] { return check_connection(kit, config); });
   if (catalog.find(ComponentKind::model, "torch.mlp") != nullptr)
     list.check("device", [&] { return check_device(config, catalog); });
+  list.document["plugins"] = Json::array();
+  for (const PluginFile& plugin : catalog.plugins()) {
+    list.document["plugins"].push_back(plugin_json(plugin.build));
+    list.check("plugin", [&] { return describe(plugin.build) + " from " + plugin.path.string(); });
+  }
+  if (const auto types = config.code.own_options.types(); !types.empty())
+    list.check("components", [&] { return "the site has its own options for " + list_names(types); });
   std::optional<Rehearsal> rehearsal;
   std::vector<std::string> releases;
   const bool allowed = list.check("policy", [&] {
-    if (const std::string objection = config.code.objection(code, "site.yml"); !objection.empty())
-      throw Error("the job would be refused: " + objection);
-
+    if (!objection.empty()) throw Error("the job would be refused: " + objection);
     if (job) {
-      load_job_plugins(catalog, job->folder);
       add_traits(*job, catalog);
       releases = preview_releases(config, *job, code, kit.identity.name, catalog);
     }
@@ -283,13 +271,14 @@ void run_site_check(const SiteCheckArguments& arguments) {
       if (table.empty()) return "its paths exist";
       return job ? "every sample suits the job" : "every sample can be read";
     }) && readable;
-    if (!table.empty()) print_table(table);
+    if (!table.empty()) list.show(table);
   }
   if (job && readable) {
     list.check("min_count", [&] { return rehearsal->check_floor(config.policy.min_count); });
     list.check("job " + job->name, [&] { return rehearsal->try_tasks(); });
   }
-  if (job) print_releases(kit.identity.name, releases);
+  if (job) list.document["leaves"] = releases;
+  if (job && !arguments.json) print_releases(kit.identity.name, releases);
   list.finish();
 }
 
@@ -299,6 +288,7 @@ void add_site_check(CLI::App& site) {
   const auto [command, arguments] = add_command(
       site, "check", "Test the kit, the connection, the device and the data; sends no data", run_site_check);
   arguments.site.add_to(command, "site.yml");
+  add_json_option(command, arguments.json);
   command.add_option("--job", arguments.job, "A job folder to hold the policy and the data against")->type_name("DIR");
 }
 

@@ -6,6 +6,7 @@
 #include "site/agent/kept_jobs.hpp"
 #include "site/agent/workspace.hpp"
 #include "site/site_config.hpp"
+#include "terminal/plugin_text.hpp"
 #include "terminal/stop_signal.hpp"
 #include "terminal/table.hpp"
 #include "wire/routes.hpp"
@@ -64,12 +65,14 @@ void add_rows(std::vector<Row>& rows, Json& unlisted, const std::string& via, st
   for (Json& entry : unlisted) {
     if (entry.is_null() || entry["via"] != via) continue;
     const Json site = std::exchange(entry, nullptr);
+    std::vector<std::string> plugins;
+    std::ranges::transform(site["plugins"], std::back_inserter(plugins), describe_plugin);
     rows.push_back({std::string(2 * depth, ' ') + site["name"].get<std::string>(), site["org"], site["state"],
                     site["last_heard_s"].dump() + "s ago",
                     site["load"].is_number() ? fmt::format("{:.2f}", site["load"].get<double>()) : "-",
                     fmt::format("{:.1f} GB", site["free_memory_bytes"].get<double>() / 1e9),
                     list_names(site["devices"]), site["version"],
-                    site["role"] == "edge" ? "(edge)" : list_names(site["jobs"])});
+                    site["role"] == "edge" ? "(edge)" : list_names(site["jobs"]), list_names(plugins)});
     if (site["role"] == "edge") add_rows(rows, unlisted, site["name"], depth + 1);
   }
 }
@@ -82,6 +85,8 @@ void list_sites(const ListArguments& arguments) {
     if (!site["trouble"].get<std::string>().empty())
       troubles.push_back(fmt::format("at {}, {}", site["name"].get<std::string>(), site["trouble"].get<std::string>()));
   std::vector<Row> rows{{"NAME", "ORG", "STATE", "HEARD", "LOAD", "FREE", "DEVICES", "VERSION", "JOBS"}};
+  if (std::ranges::any_of(sites, [](const Json& site) { return !site["plugins"].empty(); }))
+    rows[0].emplace_back("PLUGINS");
   add_rows(rows, sites, "", 0);
   // Those whose edge has not connected since the server started.
   for (const Json& site : sites)

@@ -92,6 +92,7 @@ void run_site_inspect(const SiteInspectArguments& arguments) {
     for (const std::string& assignment : assignments) rows.push_back({"retune by " + signer.name, assignment});
   const JobCode code = code_in(bundle.files);
   for (const std::string& file : code.files) rows.push_back({"code", file});
+  for (const PluginFile& plugin : plugins_of_job(arguments.out)) rows.push_back({"plugin", describe(plugin.build)});
   rows.push_back({"code's digest", code.files.empty() ? "it carries no code" : code.digest});
   std::vector<std::string> releases;
   rows.push_back({"site.yml", verdict_on(bundle, arguments, kit.identity.name, releases)});

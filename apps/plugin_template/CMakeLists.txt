@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(acme CXX)
+# The plugin has this version. Raise it whenever a change could give another result.
+project(acme VERSION 0.1.0 LANGUAGES CXX)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo)
@@ -12,5 +13,5 @@ muster_add_plugin(acme OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/job/plugins plugin
 
 enable_testing()
 add_executable(acme_test test.cpp)
-target_link_libraries(acme_test PRIVATE muster::muster)
+target_link_libraries(acme_test PRIVATE muster::testing)
 add_test(NAME acme COMMAND acme_test $<TARGET_FILE:acme>)

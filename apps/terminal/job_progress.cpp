@@ -155,10 +155,14 @@ Json follow_job(Admin& admin, const std::string& job, const FollowOptions& optio
   throw Error("interrupted");
 }
 
+std::string failure_of(const Json& status) {
+  if (status["state"] == "completed") return "";
+  return fmt::format("job {} {}: {}", status["id"].get<std::string>(),
+                     status["state"] == "failed" ? "failed" : "was aborted", status["reason"].get<std::string>());
+}
+
 void require_completed(const Json& status) {
-  if (status["state"] == "completed") return;
-  throw Error(fmt::format("job {} {}: {}", status["id"].get<std::string>(),
-                          status["state"] == "failed" ? "failed" : "was aborted", status["reason"].get<std::string>()));
+  if (const std::string failure = failure_of(status); !failure.empty()) throw Error(failure);
 }
 
 std::string format_metrics(const Json& record) {

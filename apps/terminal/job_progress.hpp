@@ -24,6 +24,8 @@ Json follow_job(Admin& admin, const std::string& job, const FollowOptions& optio
 
 /// Throws Error with the job's reason unless it has completed.
 void require_completed(const Json& status);
+/// That error's message. Empty if the job has completed.
+std::string failure_of(const Json& status);
 
 /// As in "test loss 0.4012  test accuracy 0.8571", of a status or an attempt.
 std::string format_metrics(const Json& record);

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include <muster/holdout.hpp>
 #include <muster/plugin.hpp>
 
 #include "row_hash.hpp"
@@ -38,17 +39,16 @@ class FileDataset : public Dataset {
   /// The column that a holdout groups by, if any. A format with groups asks for it before it adds `train`.
   const std::string& group_column() {
     has_groups_ = true;
-    return group_;
+    return holdout_.group;
   }
 
   /// Whether anything asks for the lots of the rows in `train`.
-  bool holds_out() const { return !shares_.empty(); }
+  bool holds_out() const { return !holdout_.shares.empty(); }
 
  private:
   void hold_out(const DataSpec& data);
 
-  std::map<std::string, double> shares_;
-  std::string group_;
+  Holdout holdout_;
   bool has_groups_ = false;
   std::map<std::string, Opener> openers_;
   std::map<std::string, std::shared_ptr<const StoredSplit>> opened_;

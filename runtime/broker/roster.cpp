@@ -55,7 +55,7 @@ void Roster::set_online(const std::string& name, Agent& agent, bool online, std:
 
 void Roster::note_state(Agent& agent, const std::string& version, const proto::Machine& machine, std::size_t max_jobs) {
   agent.version = version.substr(0, 32);
-  if (machine.ByteSizeLong() < 1000) agent.machine = machine;
+  if (machine.ByteSizeLong() < 16'000) agent.machine = machine;
   agent.max_jobs = max_jobs;
   agent.other_protocol = 0;
   agent.heard = now_();

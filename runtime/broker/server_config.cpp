@@ -1,5 +1,7 @@
 #include "broker/server_config.hpp"
 
+#include "core/plugins/job_plugins.hpp"
+
 namespace muster {
 namespace {
 
@@ -30,6 +32,14 @@ std::optional<Endpoint> read_metrics_listen(Options& config) {
 
 }  // namespace
 
+void ServerConfig::add_handlers(SideSpec& side, Setting& copy) const {
+  copy = handlers;
+  auto place = side.handlers.begin();
+  for (Setting& entry : copy.items)
+    place =
+        std::next(side.handlers.insert(place, ComponentEntry::of(ComponentKind::handler, entry, {.folder = folder})));
+}
+
 ServerConfig ServerConfig::load(const std::filesystem::path& file, Role role) {
   Setting root = load_yaml(file);
   OptionSource source{.folder = std::filesystem::absolute(file).parent_path()};
@@ -45,7 +55,11 @@ ServerConfig ServerConfig::load(const std::filesystem::path& file, Role role) {
     config.max_jobs = reader.get("max_jobs", config.max_jobs, "how many jobs run at once", at_least(1));
     config.lease = reader.get("lease", config.lease, "how long a cluster waits for a silent leader", at_least(500));
     config.metrics_listen = read_metrics_listen(reader);
-    config.code = CodePolicy::read(reader, reader.section("policy", "what jobs may do here"));
+    config.code = CodePolicy::read(reader, reader.section("policy", "what jobs may do here"), source.folder);
+    const SideSpec own{.handlers = read_entries(reader, "handlers", ComponentKind::handler, source)};
+    for (const ComponentEntry& entry : own.handlers) config.handlers.add(*entry.setting);
+    config.code.imposed = types_in(own);
+    config.folder = source.folder;
   }
   reader.finish();
   return config;

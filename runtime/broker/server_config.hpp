@@ -3,6 +3,7 @@
 #include <chrono>
 #include <filesystem>
 
+#include "core/job/job_spec.hpp"
 #include "core/plugins/code_policy.hpp"
 #include "wire/https_server.hpp"
 
@@ -30,6 +31,12 @@ struct ServerConfig {
   /// For a job that sets none. With the next wait, it bears a fault of half a minute.
   Duration retry_delay() const { return patient ? std::chrono::seconds(10) : Duration(); }
   CodePolicy code;
+  /// The entries of `handlers`, which hear of every job. Building one writes into it, so take a copy.
+  Setting handlers;
+  std::filesystem::path folder;
+
+  /// Adds those to a job's server components. `copy` gets what they point into.
+  void add_handlers(SideSpec& side, Setting& copy) const;
 
   /// Throws InputError, with file and line.
   static ServerConfig load(const std::filesystem::path& file, Role role = Role::server);

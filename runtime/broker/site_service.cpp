@@ -105,7 +105,9 @@ Outgoing SiteService::news(Request& request) {
   for (const auto& attendance : message.attendance()) {
     std::vector<std::string> joined(attendance.joined().begin(), attendance.joined().end());
     std::erase_if(joined, [&](const std::string& agent) { return roster_.carrier_of(agent) != edge; });
-    if (const auto running = broker(attendance.job())) running->attend(edge, joined);
+    PluginUses plugins;
+    for (const proto::PluginUse& use : attendance.plugins()) plugins.by_agent[use.agent()].push_back(use);
+    if (const auto running = broker(attendance.job())) running->attend(edge, joined, plugins);
   }
   for (const proto::Report& report : message.reports())
     if (speaks_for(edge, report.agent())) take_report(report.agent(), report);

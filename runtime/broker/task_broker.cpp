@@ -43,6 +43,7 @@ Outgoing TaskBroker::fetch(const std::string& agent, const proto::Fetch& request
     reply.mutable_try_again();
     return {reply.SerializeAsString()};
   }
+  if (!request.plugins().empty()) note_plugins(agent, {request.plugins().begin(), request.plugins().end()});
   join(agent);
   held_[agent] = {Clock::now(), &message};
   if (request.hold_ms() > 0)
@@ -95,6 +96,8 @@ void TaskBroker::take_leave(const std::string& agent, const std::vector<std::str
   const std::string sentence =
       fmt::format("{} {} the job: {}", list_names(sites, 3), joined ? "left" : "refused", cause.substr(0, max_cause));
   if (!joined && !attendance_.left.contains(sites.front())) ++traffic_.refused_joins["declined"];
+  for (const std::string& site : sites)
+    if (!joined && !attendance_.left.contains(site)) refusals_.emplace(site, cause.substr(0, max_cause));
   remove_sites(agent, sites, sentence);
 }
 

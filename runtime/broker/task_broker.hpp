@@ -59,6 +59,13 @@ struct Attendance {
   std::set<std::string> outdated;
 };
 
+/// The plugins that agents have said they run the job with.
+struct PluginUses {
+  std::map<std::string, std::vector<proto::PluginUse>> by_agent;
+  /// Grows with each change.
+  std::uint64_t version = 0;
+};
+
 struct SiteActivity {
   std::string site;
   TaskInfo task;
@@ -87,7 +94,7 @@ class TaskBroker {
   /// The tensors of the open task with this digest. A follower fetches them once for all of its sites.
   std::optional<Blob> tensors(const std::string& digest) const;
   /// These agents below the edge have asked it for a task.
-  void attend(const std::string& edge, const std::vector<std::string>& joined);
+  void attend(const std::string& edge, const std::vector<std::string>& joined, const PluginUses& plugins = {});
 
   // For the controller.
 
@@ -126,6 +133,10 @@ class TaskBroker {
   /// Puts a line into the site's own log.
   void notify(const std::string& agent, const std::string& text);
   Attendance attendance() const;
+  /// Nothing if its version is still `seen`.
+  std::optional<PluginUses> plugins(std::optional<std::uint64_t> seen = {}) const;
+  /// The sites that have refused the job since the last call, each with its cause.
+  std::map<std::string, std::string> take_refusals();
   Traffic take_traffic();
 
   // For the scheduler and the admins.
@@ -157,6 +168,7 @@ class TaskBroker {
 
   // These need the lock held.
   void join(const std::string& agent);
+  void note_plugins(const std::string& agent, std::vector<proto::PluginUse> uses);
   void announce_news();
   /// Adds to a task's message what differs by site: the assignment's id, and the versions of the site's state.
   void address(proto::Task& task, const Assignment& assignment) const;
@@ -200,6 +212,8 @@ class TaskBroker {
   bool woken_ = false;
   std::exception_ptr spool_failure_;
   Attendance attendance_;
+  PluginUses plugins_;
+  std::map<std::string, std::string> refusals_;
   Traffic traffic_;
   std::optional<std::string> closed_;
 };

@@ -46,11 +46,14 @@ Outgoing TaskBroker::assignments(const std::string& edge, const proto::Assignmen
                       request.fetch());
 }
 
-void TaskBroker::attend(const std::string& edge, const std::vector<std::string>& joined) {
+void TaskBroker::attend(const std::string& edge, const std::vector<std::string>& joined, const PluginUses& plugins) {
   const std::scoped_lock lock(mutex_);
   attended_.insert(edge);
-  for (const std::string& agent : joined)
-    if (attendance_.invited.contains(agent)) join(agent);
+  for (const std::string& agent : joined) {
+    if (!attendance_.invited.contains(agent)) continue;
+    if (plugins.by_agent.contains(agent)) note_plugins(agent, plugins.by_agent.at(agent));
+    join(agent);
+  }
   assignments_changed();
 }
 

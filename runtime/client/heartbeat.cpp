@@ -36,6 +36,8 @@ void Heartbeat::run(const std::stop_token& stop, const std::function<void(const 
     client_.kit().keyring->warn_of_expiry(log_);
     const std::string before = beat_.machine().trouble();
     *beat_.mutable_machine() = measure_machine();
+    for (const proto::PluginBuild& build : list_plugins_ ? list_plugins_() : std::vector<proto::PluginBuild>())
+      *beat_.mutable_machine()->add_plugins() = build;
     const std::string trouble = workspace_.trouble();
     if (trouble != before && !trouble.empty()) log_.error("this machine is in trouble: {}", trouble);
     beat_.mutable_machine()->set_trouble(trouble);

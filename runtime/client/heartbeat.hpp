@@ -15,6 +15,8 @@ class Heartbeat {
   Heartbeat(const Kit& kit, const Anchor& workspace, Duration stall_timeout, Duration longest_wait, Log log,
             std::size_t max_jobs = 0);
 
+  /// Each beat asks `list` which plugins are installed.
+  void tell_of_plugins(std::function<std::vector<proto::PluginBuild>()> list) { list_plugins_ = std::move(list); }
   /// Beats until `stop` is requested. `follow` gets each reply, with only the messages that are new, and an empty one
   /// whenever the server turns the sender away.
   void run(const std::stop_token& stop, const std::function<void(const proto::HeartbeatReply&)>& follow);
@@ -34,6 +36,7 @@ class Heartbeat {
   Log log_;
   Client client_;
   Backoff backoff_;
+  std::function<std::vector<proto::PluginBuild>()> list_plugins_;
   proto::Heartbeat beat_;
   /// The last reply's messages, which come again if the next beat is lost.
   std::set<std::pair<std::uint64_t, std::string>> delivered_;

@@ -25,6 +25,9 @@ class ServerChannel final : public Channel {
         reporter_(std::move(reporter)),
         before_send_(std::move(before_send)) {}
 
+  /// Each fetch names these, so that the server knows them before it hands out a task, also after it has restarted.
+  void announce(std::vector<proto::PluginUse> plugins) { plugins_ = std::move(plugins); }
+
   Fetched fetch(const std::stop_token& stop) override;
   bool send(const Cleared& result, const std::stop_token& stop) override {
     before_send_();
@@ -42,6 +45,7 @@ class ServerChannel final : public Channel {
   Backoff backoff_;
   Reporter reporter_;
   std::function<void()> before_send_;
+  std::vector<proto::PluginUse> plugins_;
   TensorCache cache_;
 };
 

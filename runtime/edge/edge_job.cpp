@@ -249,10 +249,14 @@ void EdgeJob::describe_attendance(proto::News& news) {
   const std::set<std::string> joined = broker_.attendance().joined;
   const std::scoped_lock lock(mutex_);
   const auto told = std::exchange(joins_told_, joined.size());
-  if (told == joined.size() && !news.complete()) return;
+  if (told == joined.size() && !news.complete() && !broker_.plugins(plugins_told_)) return;
   auto& attendance = *news.add_attendance();
   attendance.set_job(id_);
   attendance.mutable_joined()->Assign(joined.begin(), joined.end());
+  const PluginUses plugins = broker_.plugins().value_or(PluginUses());
+  plugins_told_ = plugins.version;
+  for (const auto& [agent, uses] : plugins.by_agent)
+    for (const proto::PluginUse& use : uses) (*attendance.add_plugins() = use).set_agent(agent);
   if (!told || news.complete())
     for (const auto& [site, report] : leaves_) *news.add_reports() = report;
 }

@@ -87,6 +87,7 @@ class EdgeJob {
   std::stop_source ask_again_;
   std::map<std::string, proto::Report> leaves_;
   std::optional<std::size_t> joins_told_;
+  std::uint64_t plugins_told_ = 0;
 
   std::jthread rounds_;
   std::jthread sender_;

@@ -9,6 +9,7 @@
 #include "core/job/task_context.hpp"
 #include "core/plugins/catalog.hpp"
 #include "core/tensor/payload_codec.hpp"
+#include "core/tensor/sparse_rows.hpp"
 #include "rounds/round_loop.hpp"
 
 namespace muster {
@@ -66,12 +67,15 @@ class EdgeRounds final : Committer {
       const auto& withheld = contributions_.try_emplace(assigned.site, Payload{.samples = 0}).first->second.withheld;
       groups[{withheld.begin(), withheld.end()}].push_back(&assigned);
     }
-    const Payload update = to_difference(task_.data, state().model);
+    const Payload update = to_sparse(to_difference(task_.data, state().model));
     std::vector<Arrival> arrivals;
     for (const auto& [withheld, assignments] : groups) {
-      std::vector<Tensor> sent = update.tensors;
-      std::erase_if(sent, [&](const Tensor& tensor) { return withheld.contains(tensor.name()); });
-      const Bytes tensors = encode_tensors(sent).lazily_joined();
+      Payload sent = update;
+      std::erase_if(sent.tensors, [&](const Tensor& tensor) { return withheld.contains(tensor.name()); });
+      for (const std::string& name : withheld) sent.rows.erase(name);
+      PackedList packed;
+      pack_rows(task_.data, sent, packed);
+      const Bytes tensors = encode_tensors(sent.tensors).lazily_joined();
       const auto batch = std::make_shared<const EdgeBatch>(assignments.size(), record_.SerializeAsString(), files.list,
                                                            files.contents.lazily_joined());
       for (const Assignment* assigned : assignments) {
@@ -79,6 +83,7 @@ class EdgeRounds final : Committer {
         head.kind = PayloadKind::weight_diff;
         proto::Result message = with_spending(assigned->site);
         *message.mutable_head() = encode_head(head);
+        *message.mutable_head()->mutable_packed() = packed;
         message.set_local_layers(state().stored.local_layers());
         message.set_number_marks(state().stored.number_marks());
         if (const auto& changed = state().stored.changed_splits(); changed.contains(assigned->site))

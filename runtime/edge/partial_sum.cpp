@@ -5,6 +5,7 @@
 #include "core/job/task_context.hpp"
 #include "core/tensor/acceptance.hpp"
 #include "core/tensor/payload_codec.hpp"
+#include "core/tensor/sparse_rows.hpp"
 
 namespace muster {
 
@@ -63,10 +64,18 @@ Answer PartialSum::mean_of(const std::vector<Arrival>& arrivals) {
   const std::set withheld(results.front().payload.withheld.begin(), results.front().payload.withheld.end());
   std::erase_if(mean.tensors, [&](const Tensor& tensor) { return withheld.contains(tensor.name()); });
 
+  std::set<std::string> tables;
+  for (const Arrival& arrival : arrivals)
+    for (const proto::Packed& entry : arrival.message.head().packed())
+      if (entry.choice() == proto::Packed::ROWS) tables.insert(entry.name());
+  mean = to_sparse(std::move(mean), tables);
+  PackedList packed;
+  pack_rows(model, mean, packed);
+
   Answer answer{as_it_came(arrivals).message, encode_tensors(mean.tensors)};
   for (proto::Result& part : *answer.message.mutable_parts()) {
     part.mutable_head()->set_kind(static_cast<std::uint32_t>(mean.kind));
-    part.mutable_head()->clear_packed();
+    *part.mutable_head()->mutable_packed() = packed;
   }
   return answer;
 }

@@ -47,7 +47,10 @@ class Zeros final : public Model {
  public:
   explicit Zeros(Options& options)
       : tensors_(options.get("tensors", 1, "how many tensors, named t0, t1 and so on", {.min = 1, .max = 100'000})),
-        values_(options.required<std::int64_t>("values", "how many f32 values each has", at_least(0))) {
+        values_(options.required<std::int64_t>("values", "how many f32 values each has", at_least(0))),
+        width_(options.optional<std::int64_t>("width", "makes each a table, with this many values in a row",
+                                              at_least(1))) {
+    if (width_ && values_ % *width_ != 0) options.reject("width", "\"values\" must be a multiple of \"width\"");
     if (values_ > (std::int64_t{1} << 34U) / tensors_)
       options.reject("values", "a model of zeros can have at most 64 GiB");
   }
@@ -55,13 +58,15 @@ class Zeros final : public Model {
   std::vector<Tensor> initial_weights(Context& /*context*/) override {
     std::vector<Tensor> tensors;
     tensors.reserve(tensors_);
-    for (int i = 0; i < tensors_; ++i) tensors.push_back(Tensor::zeros("t" + std::to_string(i), DType::f32, {values_}));
+    const Shape shape = width_ ? Shape{values_ / *width_, *width_} : Shape{values_};
+    for (int i = 0; i < tensors_; ++i) tensors.push_back(Tensor::zeros("t" + std::to_string(i), DType::f32, shape));
     return tensors;
   }
 
  private:
   int tensors_;
   std::int64_t values_;
+  std::optional<std::int64_t> width_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <muster/update.hpp>
 
 #include "core/learning/score_table.hpp"
+#include "core/tensor/sparse_rows.hpp"
 #include "protocols/halves.hpp"
 
 namespace muster {
@@ -38,7 +39,7 @@ class CompressionAtSite final : public SiteProtocol {
     if (terms_.results && result.payload.kind == PayloadKind::metrics) coarsen_scores(result.payload);
     if (!result.changes_model(context)) return;
     // The server adds the difference to its own model, of which the site may have had only an approximation.
-    result.payload = to_difference(*context.task_data(), std::move(result.payload));
+    if (result.payload.rows.empty()) result.payload = to_difference(*context.task_data(), std::move(result.payload));
     if (!terms_.results) return;
     if (terms_.results->choice == proto::Packed::ALL)
       result.payload.tensors = compress(result.payload.tensors, *terms_.results, 0, result.packed);
@@ -50,13 +51,33 @@ class CompressionAtSite final : public SiteProtocol {
  private:
   /// What is not sent is saved, and added to the site's next update.
   void sparsify(OutgoingResult& result, TaskContext& context) const {
+    const std::set<std::string> tables = tables_in(result.payload);
+    result.payload = to_dense(*context.task_data(), std::move(result.payload));
+    adjust(result.payload.tensors, saved_feedback(context), 1);
+    // Of a sparse update, `keep` is a share of the rows that have changed, or that have something left from before.
+    result.payload = to_sparse(std::move(result.payload), tables);
     std::vector<Tensor> due = result.payload.tensors;
-    adjust(due, context.load_state(feedback_key).value_or(Payload()), 1);
     // All sites draw the same random places, so that their values can be summed under masks.
     result.payload.tensors = compress(due, *terms_.results, context.round_seed("sparsify"), result.packed);
     adjust(due, {.tensors = expand(result.payload.tensors, result.packed)}, -1);
     std::erase_if(due, [](const Tensor& tensor) { return !is_floating(tensor.dtype()) || !tensor.finite(); });
+    for (const auto& [name, rows] : result.payload.rows) due.push_back(Tensor::of(name + rows_suffix, rows));
     context.save_state(feedback_key, {.tensors = std::move(due)});
+  }
+
+  /// In the model's shapes.
+  static Payload saved_feedback(TaskContext& context) {
+    Payload saved = context.load_state(feedback_key).value_or(Payload());
+    const Payload stored = saved;
+    const auto index = stored.by_name();
+    for (Tensor& tensor : saved.tensors) {
+      const auto places = index.find(tensor.name() + rows_suffix);
+      const Tensor* table = places != index.end() ? context.task_data()->find(tensor.name()) : nullptr;
+      if (table == nullptr) continue;
+      const auto rows = places->second->values<std::int64_t>();
+      tensor = spread_rows(tensor, {rows.begin(), rows.end()}, table->shape());
+    }
+    return saved;
   }
 
   const JobTerms& terms_;

@@ -29,7 +29,8 @@ struct OutgoingResult {
 
   /// Whether it holds a change to the model that `context` says its task brought.
   bool changes_model(const Context& context) const {
-    return payload.kind <= PayloadKind::weight_diff && !context.task_data()->tensors.empty();
+    return payload.kind != PayloadKind::metrics && payload.kind != PayloadKind::custom &&
+           !context.task_data()->tensors.empty();
   }
 };
 

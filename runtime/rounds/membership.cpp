@@ -25,6 +25,11 @@ Membership::Roll Membership::call_roll(const Members* committed) {
   if (committed != nullptr && announced_.empty())
     leave_out_disabled({std::views::keys(*committed).begin(), std::views::keys(*committed).end()});
   const Attendance attendance = broker_.attendance();
+  for (const auto& [site, cause] : broker_.take_refusals()) {
+    TaskContext context(run_, {.site = site});
+    context.set("reason", cause);
+    run_.announce(Event::job_refused, context);
+  }
   Members members = committed != nullptr ? *committed : Members();
   std::vector<std::string> preparing;
   for (const std::string& agent : attendance.invited) {

@@ -19,7 +19,7 @@ struct OpenAttempt {
         state(so_far.committed),
         journal(lent.time),
         context(lent.components, {.task = round, .state = &state.components, .notes = &journal.notes()}),
-        protocols(server_protocols(lent.spec.terms, round.controller)) {
+        protocols(lent.protocols(lent.spec.terms, round.controller)) {
     state.members = std::move(members);
   }
 

@@ -1,5 +1,7 @@
 #include "rounds/result_intake.hpp"
 
+#include <ranges>
+
 #include <muster/text.hpp>
 
 #include "core/tensor/acceptance.hpp"
@@ -42,7 +44,7 @@ Result ResultIntake::admit(const Arrival& arrival, TaskContext& context) {
     warn(result.site, fmt::format("sits out the task \"{}\": {}", assignment.task->info.name, result.cause));
   else if (!result.ok())
     attempt_.host.components.log().warning("{}", describe_failure(result, label));
-  if (!message.note().empty()) warn(result.site, message.note());
+  for (const std::string& note : std::views::take(message.notes(), 8)) warn(result.site, note);
   attempt_.journal.answered(result);
   if (result.ok()) note_data(result.site, message);
   if (result.ok() && saves_state(arrival)) attempt_.state.members.at(assignment.site) = message.state();

@@ -5,6 +5,7 @@
 #include <stop_token>
 
 #include "core/job/component_host.hpp"
+#include "protocols/server_protocol.hpp"
 #include "rounds/job_state.hpp"
 #include "rounds/round_signals.hpp"
 #include "rounds/timekeeper.hpp"
@@ -43,6 +44,14 @@ struct RoundHost {
   Duration retry_delay{};
   /// Whether the job goes on from a round of another.
   bool is_clone = false;
+  /// Holds the members' plugins against each other, and notes them in the state. It returns why no attempt may begin
+  /// yet, or nothing, and throws if none ever can.
+  std::function<std::string(const Members&, JobState&)> check_plugins = [](const Members&, JobState&) {
+    return std::string();
+  };
+  /// The server's halves of the result protocols, for one attempt of this controller.
+  std::function<std::vector<std::unique_ptr<ServerProtocol>>(const JobTerms&, int controller)> protocols =
+      server_protocols;
 };
 
 /// How far a job has come. It outlasts the loop, which is made anew with the components at each retune.

@@ -37,6 +37,7 @@ Members RoundLoop::gather(const Members* committed) {
   while (true) {
     check_job();
     Membership::Roll roll = membership_.call_roll(committed);
+    if (roll.waiting.empty()) roll.waiting = host_.check_plugins(roll.members, progress_.committed);
     if (std::string reason = host_.hold(); !reason.empty()) roll.waiting = std::move(reason);
     host_.signals.set_waiting(roll.waiting);
     if (roll.waiting.empty()) return std::move(roll.members);
@@ -88,7 +89,10 @@ Attempt RoundLoop::attempt(Controller& controller, const TaskInfo& round, Member
   OpenRound view(open, controller, check_in);
   try {
     host_.components.fire(Event::round_start, open.context);
-    controller.run_round(view);
+    {
+      const Calling call = host_.components.calling(controller);
+      controller.run_round(view);
+    }
     host_.components.fire(Event::round_end, open.context);
     check_in();
     record.set_ok(true);
@@ -119,6 +123,8 @@ Attempt RoundLoop::attempt(Controller& controller, const TaskInfo& round, Member
 
 void RoundLoop::commit(Attempt& attempt, const RoundPolicy& policy) {
   const proto::RoundRecord& record = attempt.record;
+  // A site's worker may have been started again during the round.
+  host_.check_plugins(attempt.next.members, attempt.next);
   proto::Checkpoint& position = attempt.next.stored;
   position.set_sequence(record.sequence());
   position.set_controller(record.controller() + (attempt.finishes_early ? 1 : 0));

@@ -1,7 +1,9 @@
 #include "server/server.hpp"
 
+#include "core/base/file.hpp"
 #include "server/api/monitor.hpp"
 #include "server/cluster/cluster.hpp"
+#include "server/jobs/own_handlers.hpp"
 
 namespace muster {
 namespace {
@@ -63,10 +65,8 @@ struct Server::Parts {
 };
 
 Server::Server(ServerSetup setup, Listener listener) {
-  // A faulty plugin is better found now than when a job needs it.
-  Catalog catalog;
-  setup.config.code.load_plugins(catalog);
   setup.workspace = std::filesystem::absolute(setup.workspace);
+  check_own_components(setup.config, private_folder(setup.workspace));
   parts_ = std::make_unique<Parts>(std::move(setup), std::move(listener));
 }
 

@@ -6,6 +6,8 @@
 
 #include <muster/text.hpp>
 
+#include "core/plugins/job_plugins.hpp"
+
 namespace muster {
 namespace {
 
@@ -41,13 +43,14 @@ SiteConfig SiteConfig::load(const std::filesystem::path& file) {
   config.keep_ended_jobs = reader.optional<Duration>(
       "keep_ended_jobs", "how long a job's files, state and models stay once it has ended; by default, for ever");
   OptionReader& policy = reader.section("policy", "what jobs may do here");
-  config.code = CodePolicy::read(reader, policy);
+  config.code = CodePolicy::read(reader, policy, source.folder);
   config.policy = SitePolicy::read(policy);
   config.own.data_filters = read_entries(policy, "task_data_filters", ComponentKind::filter, source);
   config.own.result_filters = read_entries(policy, "task_result_filters", ComponentKind::filter, source);
   reader.finish();
   for (auto* filters : {&config.own.data_filters, &config.own.result_filters})
     for (ComponentEntry& filter : *filters) filter.imposed = true;
+  config.code.imposed = types_in(config.own);
   for (const ComponentEntry& filter : config.own.result_filters) config.policy.imposed_filters.push_back(filter.digest);
   // A budget under a misspelt name would protect nothing.
   const auto datasets = std::views::transform(config.own.datasets, &ComponentEntry::id);
@@ -62,6 +65,8 @@ SiteConfig SiteConfig::load(const std::filesystem::path& file) {
 
 void SiteConfig::check() const {
   Catalog catalog;
+  catalog.use(code.own_options);
+  code.own_options.check(catalog);
   std::vector<std::shared_ptr<Component>> built;
   for (const auto* entries : {&own.datasets, &own.handlers, &own.data_filters, &own.result_filters}) {
     for (const ComponentEntry& entry : *entries) {

@@ -31,7 +31,8 @@ struct SiteConfig {
 
   /// An empty path gives the defaults. Throws InputError, with file and line.
   static SiteConfig load(const std::filesystem::path& file);
-  /// Checks the options of its built-in components, without loading a plugin or reading a dataset.
+  /// Checks the options of its built-in components, and that its secrets are there, without loading a plugin or reading
+  /// a dataset.
   void check() const;
   /// The job's site components together with the site's own, whose filters sit nearest the wire, and with the
   /// datasets that the policy allows. They point into this object.

@@ -116,7 +116,11 @@ class Drawer {
   }
 
   /// With a shift of 0, whatever it sends but zeros has come from somewhere else.
-  static Json shift() { return {{"type", "shift"}, {"add", 0}}; }
+  Json shift() {
+    Json entry{{"type", "shift"}, {"add", 0}};
+    if (chance_.one_in(2)) entry.update({{"send", "rows"}, {"share", 0.4}});
+    return entry;
+  }
 
   Json executors() {
     const Json evaluator{{"type", "torch.evaluator"}, {"dataset", "d"}};

@@ -128,7 +128,7 @@ void LeakFinder::check_noise(const Received& result, const JobSpec& job, const s
       !reads && history.has_trained && change && largest_in(*change) > 0 && !sends_own_noise(job);
   history.has_trained = history.has_trained || executor.type() == "torch.trainer";
   if (passes_on_state && !result.message.has_privacy()) ++sightings_["state that leaves through another executor"];
-  if (!result.message.note().empty()) ++sightings_["dropped state"];
+  if (!result.message.notes().empty()) ++sightings_["dropped state"];
   const bool from_data = reads || (passes_on_state && !result.message.has_privacy());
   if (from_data && (budget == 0 || policy_.value("datasets", Json{"d"}).empty()))
     leak("a dataset that no job may read was read");
@@ -170,6 +170,17 @@ void LeakFinder::check_masks(const Received& result, const RecordedRun::Ended& e
   for (const std::string& peer : summed)
     if (type_at(peer) != type_at(site)) leak("a sum has a peer that runs another executor");
   if (demand.is_object() && summed.size() < demand.value("threshold", 0U)) leak("a sum has too few sites");
+}
+
+void LeakFinder::check_rows(const Received& result, const JobSpec& job, const std::string& site) {
+  const ComponentEntry* executor = job.executor_of(result.task.name(), site);
+  const Setting* form = executor != nullptr ? executor->setting->find("send") : nullptr;
+  if (!result.ok() || form == nullptr || form->text != "rows") return;
+  const bool names_rows =
+      std::ranges::count(result.message.head().packed(), proto::Packed::ROWS, &proto::Packed::choice) > 0;
+  const bool covered = result.message.has_privacy() || is_masked(result);
+  if (names_rows && covered) leak("the rows that have changed are named beside noise or masks");
+  if (names_rows || covered) ++sightings_[covered ? "a sparse update that is made dense" : "a sparse update"];
 }
 
 void LeakFinder::check_sharing(const Received& result) {
@@ -227,6 +238,7 @@ std::set<std::string> LeakFinder::examine(const RecordedRun::Ended& ended, const
     check_noise(result, *ended.job, site);
     check_masks(result, ended, site);
     check_sharing(result);
+    check_rows(result, *ended.job, site);
   }
   if (!recording.reports.leaves().empty()) ++sightings_["a refusal"];
   check_reports(recording.reports);

@@ -74,7 +74,8 @@ TEST_CASE_FIXTURE(Ground,
   for (const char* what :
        {"a single row's value, with the floor lifted", "a single row's update, with the floor lifted",
         "a bin of scores", "a point", "a charged update, under a budget", "a masked result, where masks are required",
-        "state that leaves through another executor", "dropped state", "a task that is sat out", "a refusal"})
+        "state that leaves through another executor", "dropped state", "a task that is sat out", "a refusal",
+        "a sparse update", "a sparse update that is made dense"})
     CHECK_MESSAGE(sightings[what] > 0, std::string(what));
 }
 

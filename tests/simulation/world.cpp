@@ -132,7 +132,7 @@ class World final : Timekeeper {
     StoredRounds::recall_sites(archive, server.broker, server.roster);
     for (const SimulatedSite& site : sites_) server.broker.invite(site.name);
     ComponentHost components({.job = job_.info("job"), .model = job_.model, .components = job_.server}, catalog_);
-    StoredRounds rounds(archive, {}, [&](const proto::RoundRecord& attempt) {
+    StoredRounds rounds(archive, {}, {}, [&](const proto::RoundRecord& attempt) {
       story_.failed_attempts += attempt.ok() ? 0 : 1;
       witness_.recorded(attempt, *archive.latest());
     });

@@ -1,27 +1,10 @@
 #pragma once
 
+#include "broker/memory_message.hpp"
 #include "broker/task_broker.hpp"
 #include "client/channel.hpp"
 
 namespace muster::test {
-
-/// A request's body that lies in memory, so that a broker can be called with no socket.
-class MemoryMessage final : MessageSource {
- public:
-  explicit MemoryMessage(const Blob& blob = {}) : bytes_(blob.joined()), incoming_(*this, "", bytes_.size()) {}
-  Incoming& incoming() { return incoming_; }
-
- private:
-  void read(std::span<std::byte> out) override {
-    std::ranges::copy(bytes_.view().subspan(std::exchange(offset_, offset_ + out.size()), out.size()), out.begin());
-  }
-  bool closed_by_peer() const override { return false; }
-  std::string peer_certificate() const override { return ""; }
-
-  Bytes bytes_;
-  std::size_t offset_ = 0;
-  Incoming incoming_;
-};
 
 /// What a worker's fetch brings.
 inline Fetched fetch_from(TaskBroker& broker, const std::string& site, Duration hold = {},
@@ -52,14 +35,6 @@ inline Answer echo(const Fetched& fetched) {
   answer.message.add_contributors(task.site());
   *answer.message.mutable_head() = task.head();
   return answer;
-}
-
-inline void send_heartbeat(Roster& roster, const std::string& site) {
-  proto::Heartbeat beat;
-  beat.set_first(true);
-  beat.set_instance(1);
-  beat.set_max_jobs(1);
-  roster.heartbeat({.name = site, .role = Role::site}, beat, "server", {});
 }
 
 }  // namespace muster::test

@@ -14,6 +14,7 @@
 #include <spdlog/sinks/stdout_sinks.h>
 
 #include "core/base/file.hpp"
+#include "core/base/secrets.hpp"
 
 namespace muster {
 namespace {
@@ -101,20 +102,28 @@ Log::Log(const std::string& name, const std::filesystem::path& file, bool quiet,
       logger_->sinks().push_back(std::make_shared<spdlog::sinks::basic_file_sink_mt>(file.string()));
   }
   logger_->set_pattern("%Y-%m-%d %H:%M:%S.%eZ %l [%n] %v", spdlog::pattern_time_type::utc);
-  if (secure_getenv(format_variable) != nullptr) logger_->set_formatter(std::make_unique<JsonLines>());
+  if (logs_are_json()) logger_->set_formatter(std::make_unique<JsonLines>());
   logger_->set_level(secure_getenv("MUSTER_DEBUG") != nullptr ? spdlog::level::debug : spdlog::level::info);
   logger_->flush_on(spdlog::level::info);
 }
 
 void Log::write(LogLevel level, std::string_view message) const {
-  if (logger_) logger_->log(spdlog_level(level), printable(message));
+  if (logger_) logger_->log(spdlog_level(level), printable(without_secrets(message)));
 }
+
+Log Log::named(const std::string& name) const {
+  Log copy;
+  if (logger_) copy.logger_ = logger_->clone(name);
+  return copy;
+}
+
+bool logs_are_json() { return secure_getenv(format_variable) != nullptr; }
 
 std::string current_error_in_detail() {
   try {
     throw;
   } catch (const DataError& error) {
-    return error.detail();
+    return without_secrets(error.detail());
   } catch (...) {
     return current_error();
   }
@@ -126,7 +135,7 @@ std::string current_error() {
   } catch (const std::bad_alloc&) {
     return "there is not enough memory";
   } catch (const std::exception& error) {
-    return error.what();
+    return without_secrets(error.what());
   } catch (...) {
     return "an exception that is not a std::exception";
   }

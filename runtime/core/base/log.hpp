@@ -27,6 +27,7 @@ enum class LogFormat { text, json };
 LogFormat read_log_format(Options& config);
 /// For all later logs of this process and of its workers. Call it before any thread starts.
 void use_log_format(LogFormat format);
+bool logs_are_json();
 
 /// Has each rotated log open its file again, as after that has been renamed.
 void reopen_logs();
@@ -42,6 +43,9 @@ class Log {
   /// A `quiet` log writes to its file alone. Debug lines appear only with MUSTER_DEBUG in the environment.
   explicit Log(const std::string& name, const std::filesystem::path& file = {}, bool quiet = false,
                Keeping keeping = Keeping::whole);
+
+  /// The same log, with another name on its lines.
+  Log named(const std::string& name) const;
 
   void write(LogLevel level, std::string_view message) const;
   template <class... Args>

@@ -7,7 +7,7 @@
 namespace muster {
 
 std::string_view to_string(PayloadKind kind) {
-  constexpr std::array names{"weights", "weight_diff", "metrics", "custom"};
+  constexpr std::array names{"weights", "weight_diff", "metrics", "custom", "sparse_diff"};
   return names.at(static_cast<std::size_t>(kind));
 }
 
@@ -55,7 +55,8 @@ std::string_view to_string(Event event) {
                              "before_aggregation",
                              "after_aggregation",
                              "site_joined",
-                             "site_lost"};
+                             "site_lost",
+                             "job_refused"};
   return names.at(static_cast<std::size_t>(event));
 }
 

@@ -16,6 +16,7 @@ void read_scope(OptionReader& reader, ComponentEntry& entry) {
   // Any controller can say `secure_aggregation: false`, also one that could not mask.
   if (entry.kind == ComponentKind::controller && !reader.is_mapping("secure_aggregation"))
     SecureAggregation::read(reader);
+  if (entry.kind == ComponentKind::model && starts_from_job(*entry.setting)) reader.withhold("weights");
   if (entry.kind != ComponentKind::executor && entry.kind != ComponentKind::filter) return;
   using Names = std::vector<std::string>;
   const char* help = "the tasks that it takes, as names or globs";
@@ -47,9 +48,10 @@ std::string ComponentEntry::type() const {
 
 std::shared_ptr<Component> ComponentEntry::build(Catalog& catalog, std::vector<std::shared_ptr<Component>>& listeners,
                                                  OptionTraits* declared) const {
-  OptionSource source{.folder = folder, .confined = confined, .at_site = at_site, .catalog = &catalog, .types = types};
+  OptionSource source{
+      .folder = folder, .confined = confined, .at_site = at_site, .catalog = &catalog, .types = types, .runs = runs};
   OptionReader reader(*setting, subject_of(*this), source);
-  ComponentEntry scope{.kind = kind};
+  ComponentEntry scope{.kind = kind, .setting = setting};
   read_scope(reader, scope);
   auto component = reader.construct(kind);
   listeners.insert(listeners.end(), source.built.begin(), source.built.end());
@@ -90,6 +92,13 @@ bool ComponentEntry::takes(const std::string& task) const {
 std::string ComponentEntry::dataset() const {
   const Setting* named = setting->find("dataset");
   return named != nullptr ? named->text : "";
+}
+
+bool starts_from_job(const Setting& model) {
+  const Setting* weights = model.find("weights");
+  return weights != nullptr && std::ranges::any_of(weights->items, [](const Setting& item) {
+           return item.key == "from_job" || !nearest_spelling(item.key, {"from_job"}).empty();
+         });
 }
 
 std::vector<ComponentEntry> read_entries(OptionReader& parent, std::string_view name, ComponentKind kind,

@@ -30,6 +30,8 @@ struct ComponentEntry {
   bool at_site = false;
   /// For a filter, a digest of the entry as it is written, before any default has been filled in.
   std::string digest;
+  /// It is built to run, and not only to be checked.
+  bool runs = false;
 
   static ComponentEntry of(ComponentKind kind, Setting& setting, const OptionSource& source);
 
@@ -50,6 +52,10 @@ struct ComponentEntry {
   /// `dataset`, an executor's `tasks`, and the options that the component calls harmless.
   std::string recipe(Catalog& catalog) const;
 };
+
+/// Whether a model's entry has `weights: {from_job: ID}`, or what is probably meant as that. The runtime then takes
+/// that option, and the component does not see it.
+bool starts_from_job(const Setting& model);
 
 /// The entries under `name`: a mapping by name for datasets and shared components, and otherwise a list.
 std::vector<ComponentEntry> read_entries(OptionReader& parent, std::string_view name, ComponentKind kind,

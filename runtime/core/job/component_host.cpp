@@ -4,6 +4,7 @@
 
 #include "core/job/job_check.hpp"
 #include "core/job/task_context.hpp"
+#include "core/tensor/sparse_rows.hpp"
 
 namespace muster {
 namespace {
@@ -13,6 +14,19 @@ bool on_data(FilterPoint point) {
 }
 
 }  // namespace
+
+Payload apply_filter(Filter& filter, Payload payload, Context& context) {
+  if (payload.kind == PayloadKind::sparse_diff && (!filter.takes_sparse() || filter.noise()))
+    payload = to_dense(*context.task_data(), std::move(payload));
+  return filter.process(std::move(payload), context);
+}
+
+void announce_refusal(HostSetup setup, Catalog& catalog, const std::string& reason) {
+  ComponentHost host(std::move(setup), catalog);
+  TaskContext context(host);
+  context.set("reason", reason);
+  host.announce(Event::job_refused, context);
+}
 
 ComponentHost::ComponentHost(HostSetup setup, Catalog& catalog) : setup_(std::move(setup)), catalog_(catalog) {
   const SideSpec& side = setup_.components;
@@ -40,8 +54,15 @@ std::vector<ComponentHost::Built> ComponentHost::build(const std::vector<Compone
 
 Component& ComponentHost::build(const ComponentEntry& entry) {
   std::vector<std::shared_ptr<Component>> added;
-  Component& component = *entry.build(catalog_, added);
+  const std::string type = entry.type();
+  const Calling call(setup_.job.id, setup_.site, type);
+  ComponentEntry running = entry;
+  running.runs = true;
+  OptionTraits declared;
+  Component& component = *running.build(catalog_, added, &declared);
   const std::scoped_lock lock(mutex_);
+  replaced_.merge(declared.replaced);
+  for (const auto& one : added) types_[one.get()] = type;
   listeners_.insert(listeners_.end(), added.begin(), added.end());
   return component;
 }
@@ -86,6 +107,7 @@ void ComponentHost::end() {
 
 void ComponentHost::fire(Event event, TaskContext& context) {
   for (const auto& listener : listeners()) {
+    const Calling call = calling(*listener);
     context.scope.caller = listener.get();
     listener->on_event(event, context);
   }
@@ -95,6 +117,7 @@ void ComponentHost::fire(Event event, TaskContext& context) {
 void ComponentHost::announce(Event event, Context& context) {
   for (const auto& listener : listeners()) {
     try {
+      const Calling call = calling(*listener);
       listener->on_event(event, context);
     } catch (const FatalError& error) {
       if (event != Event::fatal_system_error) context.fatal_system_error(error.what());
@@ -140,7 +163,10 @@ std::vector<const ComponentEntry*> ComponentHost::filters_for_other_sites() cons
 void ComponentHost::filter(FilterPoint point, const std::vector<Filter*>& chain, Payload& payload,
                            TaskContext& context) {
   context.fire_with(on_data(point) ? Event::before_task_data_filter : Event::before_task_result_filter, payload);
-  for (Filter* filter : chain) payload = filter->process(std::move(payload), context);
+  for (Filter* filter : chain) {
+    const Calling call = calling(*filter);
+    payload = apply_filter(*filter, std::move(payload), context);
+  }
   // A site's own filters have the last word on what leaves it, so listeners then get a copy.
   std::optional<Payload> copy;
   context.fire_with(on_data(point) ? Event::after_task_data_filter : Event::after_task_result_filter,
@@ -158,11 +184,16 @@ Metadata ComponentHost::answer(const std::string& topic, const Metadata& message
   return handler(message);
 }
 
-std::string ComponentHost::type_of(const Component& component) const {
-  for (const auto* list : {&actors_, &data_filters_, &result_filters_})
-    if (const auto found = std::ranges::find(*list, &component, &Built::component); found != list->end())
-      return found->entry->type();
-  return "a component";
+const std::string& ComponentHost::type_of(const Component& component) const {
+  static const std::string unknown = "a component";
+  const std::scoped_lock lock(mutex_);
+  const auto found = types_.find(&component);
+  return found != types_.end() ? found->second : unknown;
+}
+
+std::set<std::string> ComponentHost::replaced_options() const {
+  const std::scoped_lock lock(mutex_);
+  return replaced_;
 }
 
 std::vector<std::string> ComponentHost::datasets_used() const {

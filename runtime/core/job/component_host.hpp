@@ -13,6 +13,7 @@
 
 #include "core/base/log.hpp"
 #include "core/job/job_spec.hpp"
+#include "core/plugins/crash_report.hpp"
 
 namespace muster {
 
@@ -47,6 +48,11 @@ struct HostSetup {
   /// At a site, the signed job's terms, which must outlive the run.
   const JobTerms* terms = nullptr;
 };
+
+/// Gives the filter the dense form of a sparse update, unless it takes that as it is.
+Payload apply_filter(Filter& filter, Payload payload, Context& context);
+/// Builds a machine's own handlers, and tells them that it has refused the job. Throws InputError.
+void announce_refusal(HostSetup setup, Catalog& catalog, const std::string& reason);
 
 /// One job at one participant: its components, and what they share for as long as the run lasts.
 class ComponentHost {
@@ -85,8 +91,12 @@ class ComponentHost {
   /// Runs the handler that a component has subscribed to `topic`. Throws Error if there is none.
   Metadata answer(const std::string& topic, const Metadata& message);
   Metadata stats() const;
-  /// The type that one of its executors or filters was built from.
-  std::string type_of(const Component& component) const;
+  /// The type of the entry that a component was built from, or is nested in.
+  const std::string& type_of(const Component& component) const;
+  /// Hold this while calling one of its components.
+  Calling calling(const Component& component) const { return {setup_.job.id, setup_.site, type_of(component)}; }
+  /// See OptionTraits::replaced.
+  std::set<std::string> replaced_options() const;
   /// The datasets that its executors name or its components declare, and any other that one has asked for so far.
   std::vector<std::string> datasets_used() const;
   /// Those that one has asked for so far.
@@ -120,6 +130,8 @@ class ComponentHost {
 
   mutable std::mutex mutex_;
   std::vector<std::shared_ptr<Component>> listeners_;
+  std::map<const Component*, std::string> types_;
+  std::set<std::string> replaced_;
   Properties properties_;
   Metadata stats_;
   std::map<std::string, Context::TopicHandler> topics_;

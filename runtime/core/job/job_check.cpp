@@ -232,7 +232,7 @@ JobCheck check_job(JobSpec& job, Catalog& catalog, bool at_server) {
   checker.check(job.site, false, true);
   JobCheck check{.deferred = checker.deferred,
                  .model_runs_job_code = model && static_cast<Model&>(*model).runs_job_code()};
-  if (model && !static_cast<Model&>(*model).from_site().empty()) check_first_model(job);
+  if (model && !job.earlier_weights && !static_cast<Model&>(*model).from_site().empty()) check_first_model(job);
   for (std::size_t i = 0; i < controllers.size(); ++i) {
     if (!controllers[i]) continue;
     const auto& controller = static_cast<const Controller&>(*controllers[i]);

@@ -52,6 +52,38 @@ void share_problem(Setting& root, const std::vector<ComponentEntry>& executors) 
   }
 }
 
+void read_plugins(JobSpec& job, OptionReader& reader) {
+  if (reader.take("plugins") == nullptr) return;
+  if (!reader.is_mapping("plugins"))
+    reader.reject(
+        "plugins",
+        R"(a job's "plugins" has names and versions, as in {acme: ">=1.2"}; its own files go into its folder plugins/)");
+  Options& listed = reader.section("plugins", "the versions of plugins that it needs");
+  for (const std::string& name : listed.keys()) {
+    const auto text = listed.required<std::string>(name, "its versions");
+    try {
+      job.plugins.emplace(name, VersionRange(text));
+    } catch (const InputError& error) {
+      listed.reject(name, fmt::format("\"{}\" under plugins {}", name, error.what()));
+    }
+  }
+}
+
+std::optional<EarlierWeights> read_earlier_weights(Setting& model) {
+  if (!starts_from_job(model)) return std::nullopt;
+  if (model.find("type")->text == "weights")
+    throw InputError(model.where +
+                     ": \"weights\" says where a model starts, so give it the \"type\" or the \"file\" that it had in "
+                     "the earlier job too");
+  OptionSource source;
+  OptionReader reader(*model.find("weights"), "weights", source);
+  EarlierWeights weights{
+      reader.required<std::string>("from_job", "the id of the job whose model it starts from"),
+      reader.optional<std::string>("best", "a split, for its best model rather than the last").value_or("")};
+  reader.finish();
+  return weights;
+}
+
 void read_terms(JobSpec& job, Options& reader) {
   if (Options* compression = reader.optional_section("compression", "how tensors travel")) {
     if (Options* entry = compression->optional_section("task_data", "to the sites"))
@@ -148,7 +180,9 @@ JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
     if (model->form == Setting::Form::map && !model->items.empty() && model->find("type") == nullptr)
       model->put("type", Setting::scalar(model->items.front().key)).where = model->where;
     job.model = ComponentEntry::of(ComponentKind::model, *model, source);
+    job.earlier_weights = read_earlier_weights(*model);
   }
+  read_plugins(job, reader);
   OptionReader& server = reader.section("server", "what the server runs");
   job.server = read_side(server, "controllers", ComponentKind::controller, source);
   job.site = read_side(reader.section("site", "what each site runs"), "executors", ComponentKind::executor, source);

@@ -11,6 +11,7 @@
 
 #include "core/job/component_entry.hpp"
 #include "core/job/job_terms.hpp"
+#include "core/plugins/version_range.hpp"
 
 namespace muster {
 
@@ -45,6 +46,13 @@ struct SiteNeeds {
   std::string never_seen(const std::vector<std::string>& known) const;
 };
 
+/// The model's `weights: {from_job: ID}`.
+struct EarlierWeights {
+  std::string job;
+  /// The split whose best model is meant. Empty for the last model.
+  std::string best;
+};
+
 /// job.yml. Building its components writes their defaults into `root`, so a copy is for one thread at a time.
 struct JobSpec {
   std::filesystem::path folder;
@@ -53,6 +61,9 @@ struct JobSpec {
   std::int64_t seed = 0;
   SiteNeeds sites;
   std::optional<ComponentEntry> model;
+  std::optional<EarlierWeights> earlier_weights;
+  /// The versions that it takes, by a plugin's name.
+  std::map<std::string, VersionRange> plugins;
   DataSpec data;
   JobTerms terms;
   /// Whether sites get the final and best models.

@@ -59,6 +59,8 @@ void add_helpers(JobSpec& job, const ComponentType& type, const ComponentEntry& 
 }
 
 void add_model_traits(JobSpec& job, Catalog& catalog) {
+  // Such a job asks no site for its first model.
+  if (job.earlier_weights) return;
   // A site that trains by a script must not load a heavy library just to learn that its models need no helper.
   const ComponentType* type = catalog.find_loaded(ComponentKind::model, job.model->type());
   const auto model = type != nullptr && type->traits.helpers ? job.model->try_build(catalog) : nullptr;

@@ -8,7 +8,9 @@
 
 #include "core/base/file.hpp"
 #include "core/base/log.hpp"
+#include "core/base/secrets.hpp"
 #include "core/job/option_value.hpp"
+#include "core/learning/held_out_dataset.hpp"
 #include "core/plugins/catalog.hpp"
 
 namespace muster {
@@ -27,6 +29,14 @@ Setting default_setting(const OptionSpec& spec) {
   Setting list{.form = Form::list};
   for (const Value& value : *spec.fallback) list.add(Setting::scalar(format_option_value(spec, value)));
   return spec.list ? list : list.items.front();
+}
+
+Value parse_secret(const OptionSpec& spec, const std::string& text) {
+  try {
+    return parse_option_value(spec, text);
+  } catch (const InputError&) {
+    throw InputError(fmt::format("must be {}, and its secret value is not", describe_option_value(spec)));
+  }
 }
 
 OptionRow row_of(const OptionSpec& spec) {
@@ -68,11 +78,13 @@ Value OptionReader::convert(const OptionSpec& spec, const Setting& setting) cons
     if (setting.form != Form::scalar)
       throw InputError(fmt::format("must be {}, not a {}", describe_option_value(spec),
                                    setting.form == Form::list ? "list" : "mapping"));
-    Value value = parse_option_value(spec, setting.text);
+    Value value = setting.secret ? parse_secret(spec, setting.text) : parse_option_value(spec, setting.text);
     if (spec.type != OptionType::path) return value;
+    const bool is_own = !setting.own_folder.empty();
     if (const char* home = secure_getenv("HOME");
-        home != nullptr && !source_.confined && setting.text.starts_with("~/"))
+        home != nullptr && (is_own || !source_.confined) && setting.text.starts_with("~/"))
       return setting.path = home + setting.text.substr(1);
+    if (is_own) return setting.path = std::filesystem::path(setting.own_folder) / setting.text;
     try {
       return setting.path =
                  (source_.confined ? path_inside(source_.folder, setting.text) : source_.folder / setting.text)
@@ -89,9 +101,10 @@ Value OptionReader::convert(const OptionSpec& spec, const Setting& setting) cons
 std::optional<std::vector<Value>> OptionReader::read(const OptionSpec& spec) {
   declared_.push_back(row_of(spec));
   if (std::ranges::count(usually_retunable(source_.building), path_ + spec.name) > 0) retunable(spec.name);
-  const Setting* entry = setting_.find(spec.name);
+  const Setting* entry = given(spec.name);
   if (entry == nullptr) {
     if (spec.required) missing_.push_back(declared_.back());
+    if (!withheld_.empty() && spec.name == withheld_) return std::nullopt;
     // A default path is the component's own, so writing it down would change where it starts from.
     if (spec.fallback && spec.type != OptionType::path)
       setting_.put(spec.name, default_setting(spec)).where = setting_.where;
@@ -127,14 +140,35 @@ OptionReader* OptionReader::optional_section(std::string_view name, std::string_
   return entry != nullptr ? &child(*entry, std::string(name), fmt::format("{}.", name)) : nullptr;
 }
 
+std::optional<std::string> OptionReader::secret(std::string_view name, std::string_view help) {
+  declared_.push_back({std::string(name), "a secret, from \"components\" in site.yml", "required", std::string(help)});
+  Setting* entry = given(name);
+  if (entry == nullptr && !source_.runs) return std::nullopt;
+  if (entry == nullptr || entry->own_folder.empty())
+    reject(name,
+           fmt::format("{0} takes its secret \"{1}\" {2} the site.yml or server.yml of the machine that runs it, as in "
+                       "components: {{{0}: {{{1}: {{env: NAME}}}}}}",
+                       subject_, name, entry == nullptr ? "from" : "only from \"components\" in"));
+  entry->secret = true;
+  auto value = std::get<std::string>(convert({.name = std::string(name)}, *entry));
+  keep_secret(value);
+  return value;
+}
+
+void OptionReader::withhold(std::string_view name) {
+  take(name);
+  withheld_ = name;
+}
+
 bool OptionReader::is_mapping(std::string_view name) const {
-  const Setting* entry = setting_.find(name);
+  const Setting* entry = given(name);
   return entry != nullptr ? entry->form == Form::map : source_.describing;
 }
 
 std::vector<std::string> OptionReader::keys() const {
   std::vector<std::string> names;
-  for (const Setting& entry : setting_.items) names.push_back(entry.key);
+  for (const Setting& entry : setting_.items)
+    if (withheld_.empty() || entry.key != withheld_) names.push_back(entry.key);
   return names;
 }
 
@@ -236,9 +270,24 @@ std::shared_ptr<Component> OptionReader::construct(ComponentKind kind) {
   subject_ = *type;
   if (path_.empty()) source_.building = kind;
 
+  const auto own = source_.catalog->own_options().of(*type);
+  if (!own) return make(*found);
+  // The machine's options go into a copy, so that nothing which keeps or sends the entry has them.
+  Setting merged = setting_;
+  for (const std::string& name : lay_over(merged, *own)) source_.declared.replaced.insert(name + " of " + *type);
+  OptionReader reader(merged, subject_, source_);
+  std::tie(reader.path_, reader.withheld_, reader.declared_, reader.missing_) =
+      std::tie(path_, withheld_, declared_, missing_);
+  return reader.make(*found);
+}
+
+std::shared_ptr<Component> OptionReader::make(const ComponentType& type) {
   std::shared_ptr<Component> component;
   try {
-    component = found->make(*this);
+    component = type.make(*this);
+    if (type.kind == ComponentKind::dataset && std::ranges::count(declared_, "holdout", &OptionRow::name) == 0 &&
+        given("holdout") != nullptr)
+      component = with_holdout(std::static_pointer_cast<Dataset>(component), *this);
   } catch (const InputError&) {
     reject_missing();
     throw;

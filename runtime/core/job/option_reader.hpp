@@ -15,6 +15,7 @@
 namespace muster {
 
 class Catalog;
+struct ComponentType;
 
 /// The key that names a component's type.
 constexpr std::string_view type_key(ComponentKind kind) { return kind == ComponentKind::dataset ? "format" : "type"; }
@@ -53,6 +54,8 @@ struct OptionTraits {
   /// Not options but files, by their paths in the job's folder.
   std::set<std::string> server_files;
   std::vector<SiteName> site_names;
+  /// Those to which this machine's `components` gives another value than the entry, each as "OPTION of TYPE".
+  std::set<std::string> replaced;
 };
 
 /// What all the readers of one file share.
@@ -66,6 +69,8 @@ struct OptionSource {
   Catalog* catalog = nullptr;
   /// The types that may be built, as patterns. Null for any.
   const std::vector<std::string>* types = nullptr;
+  /// Whether what is built will run, and so needs its secrets.
+  bool runs = false;
   /// Makes optional sections appear, so that their options are declared too.
   bool describing = false;
   /// Every component built, nested ones included, in order of completion.
@@ -86,6 +91,7 @@ class OptionReader final : public Options {
   std::vector<Options*> sections(std::string_view name, std::string_view help) override;
   std::vector<std::pair<std::string, Options*>> named_sections(std::string_view name, std::string_view help) override;
 
+  std::optional<std::string> secret(std::string_view name, std::string_view help) override;
   bool is_mapping(std::string_view name) const override;
   std::vector<std::string> keys() const override;
   void retunable(std::string_view name) override;
@@ -96,6 +102,8 @@ class OptionReader final : public Options {
 
   /// Declares a key whose value the caller reads by itself. Null if it is absent or empty.
   Setting* take(std::string_view name);
+  /// Declares a key that the component is not to see.
+  void withhold(std::string_view name);
   /// The items of such a value, which must be a list or a map.
   std::vector<Setting*> take_items(std::string_view name, Setting::Form form);
 
@@ -111,6 +119,12 @@ class OptionReader final : public Options {
                                    std::string_view help) override;
   std::string locate(std::string_view name) const override;
 
+  /// Null if it is absent or withheld.
+  Setting* given(std::string_view name) const {
+    return !name.empty() && name == withheld_ ? nullptr : setting_.find(name);
+  }
+  /// The rest of construct(), once the mapping has this machine's own options.
+  std::shared_ptr<Component> make(const ComponentType& type);
   Value convert(const OptionSpec& spec, const Setting& setting) const;
   OptionReader& child(Setting& setting, std::string subject, std::string prefix);
   /// Whether `--set PATH=null` has taken back an option that the component does not have.
@@ -125,6 +139,7 @@ class OptionReader final : public Options {
   std::string prefix_;
   /// The same, from the outermost reader on.
   std::string path_;
+  std::string withheld_;
   std::vector<OptionRow> declared_;
   std::vector<OptionRow> missing_;
   std::list<OptionReader> children_;

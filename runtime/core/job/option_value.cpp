@@ -83,6 +83,8 @@ std::string format_bound(const OptionSpec& spec, double bound) {
 
 }  // namespace
 
+double as_written(float value) { return whole_text<double>(fmt::to_string(value)).value_or(value); }
+
 Value parse_option_value(const OptionSpec& spec, const std::string& text) {
   if (!spec.choices.empty() && std::ranges::find(spec.choices, text) == spec.choices.end())
     throw InputError(fmt::format("cannot be \"{}\"{}", text, suggest(text, spec.choices)));

@@ -21,6 +21,10 @@ struct Setting {
   std::string where;
   /// Where it leads, once it has been read as a path.
   mutable std::string path;
+  /// Set if it comes from a machine's own `components`: the folder that its paths start from.
+  std::string own_folder;
+  /// Its text must appear in no message.
+  bool secret = false;
 
   static Setting scalar(std::string text) { return {.form = Form::scalar, .text = std::move(text)}; }
   Setting* find(std::string_view name);

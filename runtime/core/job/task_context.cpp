@@ -22,9 +22,13 @@ TaskContext::TaskContext(const TaskContext& outer, CallScope initial) : TaskCont
 }
 
 void TaskContext::fire_with(Event event, Payload& payload) {
-  payload_ = &payload;
+  with_payload(&payload, [this, event] { run_.fire(event, *this); });
+}
+
+void TaskContext::with_payload(Payload* payload, const std::function<void()>& call) {
+  payload_ = payload;
   try {
-    run_.fire(event, *this);
+    call();
   } catch (...) {
     payload_ = nullptr;
     throw;

@@ -33,6 +33,7 @@ class TaskContext final : public Context {
 
   /// Fires `event` with `payload` open to its listeners.
   void fire_with(Event event, Payload& payload);
+  void with_payload(Payload* payload, const std::function<void()>& call);
   Metadata public_properties() const;
   /// Like seed(), but the same at every site.
   std::uint64_t round_seed(std::string_view purpose) const { return seed_at("", purpose); }

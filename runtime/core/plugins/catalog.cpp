@@ -5,27 +5,23 @@
 
 #include <muster/text.hpp>
 
-#include "core/base/file.hpp"
 #include "core/base/log.hpp"
+#include "core/plugins/crash_report.hpp"
 
 namespace muster {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<fs::path> libraries_in(const fs::path& folder) {
-  std::vector<fs::path> files;
-  if (!fs::is_directory(folder)) return files;
-  for (const auto& entry : fs::directory_iterator(folder))
-    if (entry.path().extension() == ".so" && !entry.path().filename().string().starts_with('.'))
-      files.push_back(entry.path());
-  std::ranges::sort(files);
-  return files;
-}
+void* open_library(const fs::path& file) { return dlopen(fs::absolute(file).c_str(), RTLD_NOW | RTLD_LOCAL); }
 
-/// A plugin may be both installed on a machine and carried by a job.
-bool same_contents(const fs::path& a, const fs::path& b) {
-  return a == b || (fs::file_size(a) == fs::file_size(b) && file_bytes(a).text() == file_bytes(b).text());
+/// A copy cannot be loaded from a disk that is mounted with `noexec`, or if it looks for other libraries beside itself.
+/// The installed file then stands in, for as long as it is the same build.
+void* open_plugin(const PluginFile& plugin) {
+  if (void* library = open_library(plugin.path)) return library;
+  const bool same =
+      !plugin.installed.empty() && PluginFile::read(plugin.installed).build.sha256() == plugin.build.sha256();
+  return open_library(same ? plugin.installed : plugin.path);
 }
 
 std::string prefix_of(const std::string& name) { return name.substr(0, name.find('.')); }
@@ -41,21 +37,44 @@ fs::path install_prefix() {
 
 Catalog::Catalog() {
   const fs::path modules = install_prefix() / "lib" / "muster";
-  for (const fs::path& file : libraries_in(modules / "on-demand")) on_demand_.emplace(file.stem(), file);
-  load(modules);
+  if (fs::exists(modules / "on-demand"))
+    for (const fs::path& file : libraries_at(modules / "on-demand")) on_demand_.emplace(file.stem(), file);
+  for (const fs::path& file : libraries_at(modules)) load_module(file);
 }
 
 void Catalog::load(const fs::path& path) {
-  if (!fs::exists(path))
-    throw InputError(fmt::format("cannot load plugins from {}: there is no such file or folder", path.string()));
-  for (const fs::path& file : fs::is_directory(path) ? libraries_in(path) : std::vector{path}) load_library(file);
+  for (const PluginFile& plugin : plugins_at({path})) load(plugin);
 }
 
-void Catalog::load_library(const fs::path& file) {
-  if (std::ranges::any_of(loaded_, [&](const fs::path& other) { return same_contents(file, other); })) return;
-  loaded_.insert(file);
+void Catalog::load(const PluginFile& plugin) {
+  // A plugin may be listed twice, or be both installed on a machine and carried by a job.
+  if (std::ranges::any_of(plugins_,
+                          [&](const PluginFile& other) { return other.build.sha256() == plugin.build.sha256(); }))
+    return;
+  loading_plugin_ = plugins_.size();
+  plugins_.push_back(plugin);
   try {
-    void* library = dlopen(fs::absolute(file).c_str(), RTLD_NOW | RTLD_LOCAL);
+    note_loaded_plugin(load_library([&] { return open_plugin(plugin); }, plugin.shown()), plugin.build);
+  } catch (OutdatedPlugin& error) {
+    error.carried = plugin.build.carried();
+    throw;
+  }
+}
+
+void Catalog::load_module(const fs::path& file) {
+  loading_plugin_.reset();
+  if (loaded_.insert(file).second) load_library([&] { return open_library(file); }, file);
+}
+
+const PluginFile* Catalog::plugin_of(const std::string& type) const {
+  for (const auto& [key, entry] : entries_)
+    if (key.second == type && entry.plugin) return &plugins_[*entry.plugin];
+  return nullptr;
+}
+
+const void* Catalog::load_library(const std::function<void*()>& open, const fs::path& shown) {
+  try {
+    void* library = open();
     if (library == nullptr) throw Error(dlerror());  // NOLINT(concurrency-mt-unsafe): glibc keeps it per thread
     const auto version = reinterpret_cast<int (*)()>(dlsym(library, "muster_api_version"));
     if (version != nullptr && version() != api_version)
@@ -66,12 +85,13 @@ void Catalog::load_library(const fs::path& file) {
     if (version == nullptr || add_types == nullptr)
       throw Error(fmt::format("it lacks the symbol {}, which MUSTER_PLUGIN defines",
                               version == nullptr ? "muster_api_version" : "muster_register"));
-    loading_ = file;
+    loading_ = shown;
     add_types(*this);
+    return reinterpret_cast<const void*>(add_types);
   } catch (const OutdatedPlugin& error) {
-    throw OutdatedPlugin(fmt::format("cannot load the plugin {}: {}", file.string(), error.what()));
+    throw OutdatedPlugin(fmt::format("cannot load the plugin {}: {}", shown.string(), error.what()));
   } catch (...) {
-    throw InputError(fmt::format("cannot load the plugin {}: {}", file.string(), current_error()));
+    throw InputError(fmt::format("cannot load the plugin {}: {}", shown.string(), current_error()));
   }
 }
 
@@ -81,14 +101,14 @@ void Catalog::insert(ComponentType type) {
     throw Error(
         fmt::format("the name \"{}\" has the prefix of the built-in module {}", type.name, module->second.string()));
   const auto key = std::pair(type.kind, type.name);
-  const auto [entry, added] = entries_.try_emplace(key, std::move(type), loading_);
+  const auto [entry, added] = entries_.try_emplace(key, std::move(type), loading_, loading_plugin_);
   if (!added)
     throw Error(fmt::format("the {} \"{}\" is already registered by {}", to_string(key.first), key.second,
                             entry->second.origin.string()));
 }
 
 void Catalog::load_on_demand(const std::string& prefix) {
-  if (const auto module = on_demand_.find(prefix); module != on_demand_.end()) load_library(module->second);
+  if (const auto module = on_demand_.find(prefix); module != on_demand_.end()) load_module(module->second);
 }
 
 const ComponentType& Catalog::provider(const std::function<bool(const TypeTraits&)>& wanted,
@@ -124,7 +144,7 @@ std::set<ReleaseKind> Catalog::usual_releases(const std::string& pattern) {
   // The tasks of a module begin as its name does, or with a part of that name.
   if (const std::string prefix = pattern.substr(0, pattern.find_first_of(".*?[")); prefix.size() > 3)
     for (const auto& [name, file] : on_demand_)
-      if (name.starts_with(prefix)) load_library(file);
+      if (name.starts_with(prefix)) load_module(file);
   std::set<ReleaseKind> kinds;
   for (const auto& [key, entry] : entries_)
     for (const auto& [task, kind] : entry.type.traits.usual_tasks)
@@ -133,7 +153,7 @@ std::set<ReleaseKind> Catalog::usual_releases(const std::string& pattern) {
 }
 
 std::vector<const ComponentType*> Catalog::all() {
-  for (const auto& [prefix, file] : on_demand_) load_library(file);
+  for (const auto& [prefix, file] : on_demand_) load_module(file);
   std::vector<const ComponentType*> types;
   types.reserve(entries_.size());
   for (const auto& [key, entry] : entries_) types.push_back(&entry.type);

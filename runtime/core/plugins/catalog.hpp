@@ -9,6 +9,9 @@
 #include <muster/files.hpp>
 #include <muster/plugin.hpp>
 
+#include "core/plugins/own_options.hpp"
+#include "core/plugins/plugin_file.hpp"
+
 namespace muster {
 
 inline std::filesystem::path shared_folder() { return install_prefix() / "share" / "muster"; }
@@ -17,6 +20,8 @@ inline std::filesystem::path shared_folder() { return install_prefix() / "share"
 class OutdatedPlugin : public InputError {
  public:
   using InputError::InputError;
+  /// It came with a job, rather than being installed.
+  bool carried = false;
 };
 
 /// The component types that one job can name: the built-in ones, and those of the plugins loaded into it.
@@ -28,6 +33,15 @@ class Catalog final : public Registry {
   /// Loads a plugin, or each `*.so` in a folder. That runs its code, and it stays in the process for good.
   /// Throws InputError, naming the file and the cause.
   void load(const std::filesystem::path& path);
+  void load(const PluginFile& plugin);
+  /// Those that have been loaded, but for the built-in modules.
+  const PluginFiles& plugins() const { return plugins_; }
+  /// The plugin that has a type of this name. Null if it is built in, or is not here.
+  const PluginFile* plugin_of(const std::string& type) const;
+
+  /// What this machine gives to types, whenever one is built.
+  const OwnOptions& own_options() const { return own_options_; }
+  void use(OwnOptions options) { own_options_ = std::move(options); }
 
   /// Null if there is none. A `shared` component may be of any kind.
   const ComponentType* find(ComponentKind kind, const std::string& name);
@@ -48,17 +62,24 @@ class Catalog final : public Registry {
 
  private:
   void insert(ComponentType type) override;
-  void load_library(const std::filesystem::path& file);
+  void load_module(const std::filesystem::path& file);
+  /// Returns an address within the library. Messages call it `shown`.
+  const void* load_library(const std::function<void*()>& open, const std::filesystem::path& shown);
   void load_on_demand(const std::string& prefix);
 
   struct Entry {
     ComponentType type;
     std::filesystem::path origin;
+    /// Its place in `plugins_`.
+    std::optional<std::size_t> plugin;
   };
   std::map<std::pair<ComponentKind, std::string>, Entry> entries_;
   std::map<std::string, std::filesystem::path> on_demand_;
   std::set<std::filesystem::path> loaded_;
   std::filesystem::path loading_;
+  std::optional<std::size_t> loading_plugin_;
+  PluginFiles plugins_;
+  OwnOptions own_options_;
 };
 
 }  // namespace muster

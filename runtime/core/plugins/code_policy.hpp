@@ -6,6 +6,7 @@
 
 #include "core/job/option_reader.hpp"
 #include "core/plugins/catalog.hpp"
+#include "core/plugins/kept_builds.hpp"
 
 namespace muster {
 
@@ -16,21 +17,28 @@ struct JobCode {
   std::string digest;
 };
 
-/// Which code may run on a machine: the `plugins` and `policy.job_code` of site.yml or server.yml.
+/// Which code may run on a machine: the `plugins`, `components` and `policy.job_code` of site.yml or server.yml.
 struct CodePolicy {
   std::vector<std::filesystem::path> plugins;
   /// "allow", "deny", or digests.
   std::vector<std::string> job_code{"deny"};
 
-  static CodePolicy read(Options& file, Options& policy);
+  OwnOptions own_options;
+  /// The types that the machine's own filters, handlers and datasets name. No job can replace their plugins.
+  std::set<std::string> imposed;
+
+  /// Paths start from `folder`.
+  static CodePolicy read(OptionReader& file, Options& policy, const std::filesystem::path& folder);
 
   /// Why the job's code may not run, and how to approve it in `file`. Empty if it may.
   std::string objection(const JobCode& code, const std::string& file) const;
-  /// Loads this machine's plugins.
-  void load_plugins(Catalog& catalog) const;
+  /// Loads this machine's plugins, from where they are installed or else from the copies that are `kept`.
+  ///
+  /// It also loads those that a job `carries`, so check the policy first: loading a library runs its code. Each takes
+  /// the place of an installed plugin of the same name, unless that one is imposed.
+  void load_plugins(Catalog& catalog, PluginFiles carries = {}, const KeptBuilds* kept = nullptr) const;
+  /// The same policy, with these installed too.
+  CodePolicy with(const std::vector<std::filesystem::path>& more) const;
 };
-
-/// Loads the plugins in a job's folder. Check the policy first: loading a library runs its code.
-void load_job_plugins(Catalog& catalog, const std::filesystem::path& job_folder);
 
 }  // namespace muster

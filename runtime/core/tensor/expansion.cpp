@@ -2,6 +2,7 @@
 
 #include "core/tensor/compression.hpp"
 #include "core/tensor/packing.hpp"
+#include "core/tensor/sparse_rows.hpp"
 
 namespace muster {
 namespace {
@@ -115,6 +116,25 @@ class Decoder {
   std::optional<Tensor> ends_;
 };
 
+/// The second step of decoding, for the tensors of which only some rows have come.
+std::vector<Tensor> spread_tables(std::vector<Tensor> tensors, const PackedList& packed) {
+  if (std::ranges::count(packed, Packed::ROWS, &Packed::choice) == 0) return tensors;
+  const Payload whole{.tensors = std::exchange(tensors, {})};
+  Unclaimed parts = whole.by_name();
+  for (const Packed& entry : packed) {
+    if (entry.choice() != Packed::ROWS) continue;
+    const auto values = parts.extract(entry.name());
+    const auto places = parts.extract(entry.name() + rows_suffix);
+    if (!values || !places) throw Error(fmt::format("the sparse tensor \"{:.200}\" is malformed", entry.name()));
+    const auto rows = places.mapped()->values<std::int64_t>();
+    tensors.push_back(
+        spread_rows(*values.mapped(), {rows.begin(), rows.end()}, {entry.shape().begin(), entry.shape().end()}));
+  }
+  std::ranges::copy_if(whole.tensors, std::back_inserter(tensors),
+                       [&](const Tensor& tensor) { return parts.contains(tensor.name()); });
+  return tensors;
+}
+
 }  // namespace
 
 std::vector<Tensor> expand(const std::vector<Tensor>& tensors, const PackedList& packed) {
@@ -123,13 +143,14 @@ std::vector<Tensor> expand(const std::vector<Tensor>& tensors, const PackedList&
   Unclaimed parts = whole.by_name();
   std::vector<Tensor> expanded;
   for (const Packed& entry : packed) {
+    if (entry.choice() == Packed::ROWS) continue;
     const auto decoder = std::make_shared<const Decoder>(entry, parts);
     expanded.emplace_back(entry.name(), decoder->dtype(), Shape(entry.shape().begin(), entry.shape().end()),
                           Bytes::lazy(decoder->bytes(), std::bind_front(&Decoder::read, decoder)));
   }
   std::ranges::copy_if(tensors, std::back_inserter(expanded),
                        [&](const Tensor& tensor) { return parts.contains(tensor.name()); });
-  return expanded;
+  return spread_tables(std::move(expanded), packed);
 }
 
 }  // namespace muster

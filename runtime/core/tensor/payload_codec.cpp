@@ -53,6 +53,8 @@ google::protobuf::RepeatedPtrField<proto::Metric> encode_metrics(const Metrics& 
 }
 
 proto::PayloadHead encode_head(const Payload& payload) {
+  if (payload.kind == PayloadKind::sparse_diff)
+    throw Error("only a task's result can be a sparse_diff; to_difference makes it dense");
   proto::PayloadHead head;
   head.set_kind(static_cast<std::uint32_t>(payload.kind));
   head.set_samples(payload.samples);

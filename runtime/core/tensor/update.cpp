@@ -4,6 +4,8 @@
 
 #include <muster/update.hpp>
 
+#include "core/tensor/sparse_rows.hpp"
+
 namespace muster {
 namespace {
 
@@ -28,14 +30,15 @@ void each_pair_of_blocks(const Tensor& values, const Tensor& other, Visit visit)
 /// Calls `visit` with each floating tensor of `result` and the model's tensor of the same name.
 template <class Result, class Visit>
 void each_floating(const Payload& model, Result& result, Visit visit) {
-  if (result.kind != PayloadKind::weights && result.kind != PayloadKind::weight_diff)
+  if (result.kind == PayloadKind::metrics || result.kind == PayloadKind::custom)
     throw Error(fmt::format("expected weights or differences, but got a {} payload", to_string(result.kind)));
   const auto index = model.by_name();
   for (auto& tensor : result.tensors) {
     if (!is_floating(tensor.dtype())) continue;
     const auto base = index.find(tensor.name());
     if (base == index.end()) throw Error(fmt::format("tensor \"{}\" is not in the model", tensor.name()));
-    visit(tensor, *base->second);
+    // A difference is never combined with the model's values, so some rows of one can stand in for the model's.
+    visit(tensor, result.rows.contains(tensor.name()) ? tensor : *base->second);
   }
 }
 
@@ -60,7 +63,7 @@ Tensor combine(const Tensor& values, const Tensor& other, const Combination& com
 }
 
 Payload apply_update(const Payload& model, const Payload& result) {
-  Payload weights = result;
+  Payload weights = to_dense(model, result);
   if (result.kind != PayloadKind::weights) rewrite(model, weights, std::plus());
   const auto index = weights.by_name();
   Payload next = model;
@@ -70,6 +73,7 @@ Payload apply_update(const Payload& model, const Payload& result) {
 }
 
 Payload to_difference(const Payload& model, Payload result) {
+  if (result.kind == PayloadKind::sparse_diff) return to_dense(model, std::move(result));
   if (result.kind != PayloadKind::weight_diff) rewrite(model, result, std::minus());
   result.kind = PayloadKind::weight_diff;
   return result;
@@ -94,7 +98,7 @@ bool mend_variances(const Payload& model, std::vector<Tensor>& next) {
 }
 
 double update_norm(const Payload& model, const Payload& result) {
-  const bool difference = result.kind == PayloadKind::weight_diff;
+  const bool difference = result.kind != PayloadKind::weights;
   double squares = 0;
   each_floating(model, result, [&](const Tensor& tensor, const Tensor& base) {
     each_pair_of_blocks(tensor, base, [&](std::size_t, std::span<double> values, std::span<const double> other) {
@@ -108,7 +112,7 @@ double update_norm(const Payload& model, const Payload& result) {
 }
 
 Payload scale_update(const Payload& model, Payload result, double factor) {
-  if (result.kind == PayloadKind::weight_diff)
+  if (result.kind != PayloadKind::weights)
     rewrite(model, result, [factor](double change, double) { return change * factor; });
   else
     rewrite(model, result, [factor](double value, double base) { return base + ((value - base) * factor); });

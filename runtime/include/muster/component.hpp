@@ -57,6 +57,10 @@ enum class Event {
   after_aggregation,
   site_joined,
   site_lost,
+  /// Only for the handlers of site.yml and server.yml, and at the server for a job's own components when a site refuses
+  /// it. The property "reason" says why. Where this machine is the one that refuses, there is no run, and no other
+  /// event.
+  job_refused,
 };
 std::string_view to_string(Event event);
 
@@ -136,6 +140,8 @@ class Filter : public Component {
   /// Whether it protects a model's update, and lets any other payload pass unchanged. A site that imposes such a filter
   /// applies it to every update, whatever the task is called, and refuses a `custom` payload in an update's place.
   virtual bool protects_updates() const { return noise().has_value(); }
+  /// Whether it understands a `sparse_diff`. Any other filter, and any that adds noise, gets the dense form.
+  virtual bool takes_sparse() const { return false; }
 };
 
 /// One site's answer to a task.

@@ -25,6 +25,9 @@ struct JobInfo {
   std::size_t min_sites = 1;
   /// Whether it has a `model` entry.
   bool has_model = false;
+  /// The admin who signed it, and their organisation, as their certificate has them.
+  std::string submitter;
+  std::string org;
 };
 
 struct TaskInfo {

@@ -88,9 +88,14 @@ class Split {
   virtual Files write(std::span<const std::int64_t> /*rows*/, const std::filesystem::path& /*stem*/) const {
     throw InputError("this dataset's format cannot be written, so it cannot be split");
   }
+  /// For the `group` of a `holdout`: the row's value in that column, such as a customer's number.
+  virtual std::string group(std::int64_t /*row*/, const std::string& /*column*/) const {
+    throw InputError("the holdout has a \"group\", and this dataset's format has no groups");
+  }
 };
 
-/// A dataset of site.yml, whose `format` names the type. The constructor opens no file.
+/// A dataset of site.yml, whose `format` names the type. The constructor opens no file. Unless it reads the option
+/// `holdout` itself, the runtime takes that, and derives the splits that it lists from `train`.
 class Dataset : public Component {
  public:
   static constexpr ComponentKind kind = ComponentKind::dataset;

@@ -25,6 +25,9 @@ struct Range {
 constexpr Range at_least(double min) { return {.min = min}; }
 constexpr Range above(double min) { return {.min = min, .min_excluded = true}; }
 
+/// The double with the float's own digits: 0.3 for 0.3F, where a cast gives 0.30000001192092896.
+double as_written(float value);
+
 enum class OptionType { boolean, integer, number, text, path, duration };
 
 /// One option, as its component declares it.
@@ -77,6 +80,12 @@ class Options {
     spec.choices = choices;
     spec.fallback = encode(choices.at(0));
     return decode<std::string>(read(spec).value_or(*spec.fallback));
+  }
+
+  /// A text that only the machine's own `components` can give, such as a key, and that no log or result shows. It is
+  /// required wherever the component runs, and is nothing where a job is only checked.
+  virtual std::optional<std::string> secret(std::string_view /*name*/, std::string_view /*help*/) {
+    return std::nullopt;
   }
 
   /// Builds the component that the nested entry `{type: ...}` names. It receives events like any other.
@@ -163,6 +172,8 @@ class Options {
       return {Value(value)};
     else if constexpr (std::is_integral_v<T>)
       return {Value(static_cast<std::int64_t>(value))};
+    else if constexpr (std::is_same_v<T, float>)
+      return {Value(as_written(value))};
     else if constexpr (std::is_floating_point_v<T>)
       return {Value(static_cast<double>(value))};
     else if constexpr (std::is_same_v<T, Duration>)

@@ -34,6 +34,9 @@ enum class PayloadKind {
   weight_diff,
   metrics,
   custom,
+  /// A `weight_diff` in which some tensors hold only the rows that changed; see add_rows in update.hpp. Only a result
+  /// can be one, and it reaches the server's components as the `weight_diff` that it stands for.
+  sparse_diff,
 };
 std::string_view to_string(PayloadKind kind);
 
@@ -52,6 +55,8 @@ struct Payload {
   std::vector<std::string> withheld;
   /// The sum of the samples' weights, if they have any.
   std::optional<double> weight;
+  /// In a `sparse_diff`, by a tensor's name: which of the model's rows it holds, in rising order.
+  std::map<std::string, std::vector<std::int64_t>> rows;
 
   double weight_in_mean() const { return weight.value_or(static_cast<double>(samples)); }
 

@@ -51,7 +51,19 @@ class Registry {
 
 }  // namespace muster
 
-/// Begins the function that registers a plugin's components. It may run more than once in a process.
+// muster_add_plugin defines these two, as text in quotes. Without a name, a plugin has that of its file.
+#ifndef MUSTER_PLUGIN_NAME
+#define MUSTER_PLUGIN_NAME ""
+#endif
+#ifndef MUSTER_PLUGIN_VERSION
+#define MUSTER_PLUGIN_VERSION ""
+#endif
+
+/// Begins the function that registers a plugin's components. It may run more than once in a process. It also labels the
+/// file, so that its name and version can be read without running it.
 #define MUSTER_PLUGIN(registry)                                                                      \
+  extern "C" [[gnu::visibility("default")]] const char* muster_label() {                             \
+    return "@(#)muster plugin|" MUSTER_PLUGIN_NAME "|" MUSTER_PLUGIN_VERSION "|";                    \
+  }                                                                                                  \
   extern "C" [[gnu::visibility("default")]] int muster_api_version() { return muster::api_version; } \
   extern "C" [[gnu::visibility("default")]] void muster_register(muster::Registry&(registry))

@@ -6,6 +6,8 @@
 #include "core/base/memory.hpp"
 #include "server/api/call.hpp"
 #include "server/api/reports.hpp"
+#include "server/jobs/continuation.hpp"
+#include "server/jobs/own_handlers.hpp"
 #include "server/results/record_json.hpp"
 #include "server/results/result_folder.hpp"
 #include "wire/keyring.hpp"
@@ -24,6 +26,34 @@ JobView job_with_news(const Call& call) {
   if (request.seen() == state_name(state) && !is_final(state))
     call.scheduler.await_change(request.job(), state, status_hold, call.request.stop);
   return call.job();
+}
+
+/// Sets `id` as soon as that is known.
+Outgoing take_submission(const Call& call, std::string& id) {
+  auto signed_job = call.request.message.parse<proto::Bundle>();
+  const std::size_t offset = signed_job.offset();
+  signed_job.clear_offset();
+  const OpenedBundle opened = verify_bundle(call.server.kit, signed_job);
+  call.details["job"] = id = opened.id;
+  if (opened.signer.name != call.caller() || !opened.retuners.empty() || !opened.withheld.empty())
+    throw Refusal(HttpStatus::forbidden, fmt::format("the job is not signed by {} alone", call.caller()));
+  if (!opened.origin.job.empty()) call.require(Right::control, owner_of(call.scheduler.view(opened.origin.job)));
+  if (const JobCode code = code_in(opened.files); !code.digest.empty()) call.details["code"] = code.digest;
+  // An admin whose answer was lost asks again.
+  if (!call.scheduler.archive(opened.id)) {
+    call.server.store.require_folder();
+    const auto [bytes, files] = call.server.arriving.receive(opened, offset, call.request.message);
+    if (!files) {
+      call.details.clear();
+      return {dump(Json{{"received", bytes}})};
+    }
+    call.scheduler.submit(signed_job, opened, *files);
+  }
+  const JobView job = call.scheduler.view(opened.id);
+  if (const proto::Parent& parent = job.record.parent(); job.record.has_parent())
+    call.details.insert(
+        {{"parent", parent.job()}, {"parent_round", parent.round()}, {"first_model", parent.model().sha256()}});
+  return {status_report(job)};
 }
 
 }  // namespace
@@ -79,29 +109,23 @@ Outgoing enable(const Call& call) {
 }
 
 Outgoing submit(const Call& call) {
-  auto signed_job = call.request.message.parse<proto::Bundle>();
-  const std::size_t offset = signed_job.offset();
-  signed_job.clear_offset();
-  const OpenedBundle opened = verify_bundle(call.server.kit, signed_job);
-  call.details["job"] = opened.id;
-  if (opened.signer.name != call.caller() || !opened.retuners.empty() || !opened.withheld.empty())
-    throw Refusal(HttpStatus::forbidden, fmt::format("the job is not signed by {} alone", call.caller()));
-  if (!opened.origin.job.empty()) call.require(Right::control, owner_of(call.scheduler.view(opened.origin.job)));
-  if (const JobCode code = code_in(opened.files); !code.digest.empty()) call.details["code"] = code.digest;
-  // An admin whose answer was lost asks again.
-  if (!call.scheduler.archive(opened.id)) {
-    call.server.store.require_folder();
-    const auto [bytes, files] = call.server.arriving.receive(opened, offset, call.request.message);
-    if (!files) {
-      call.details.clear();
-      return {dump(Json{{"received", bytes}})};
-    }
-    call.scheduler.submit(signed_job, opened, *files);
+  JobInfo job{.submitter = call.caller(), .org = call.request.peer.org};
+  try {
+    return take_submission(call, job.id);
+  } catch (const NetworkError&) {
+    throw;
+  } catch (const Error& error) {
+    if (!is_machine_fault())
+      tell_of_refused_job(call.server.config, call.server.workspace, job, error.what(), call.server.log);
+    throw;
   }
-  return {status_report(call.scheduler.view(opened.id))};
 }
 
-Outgoing status(const Call& call) { return {status_report(job_with_news(call))}; }
+Outgoing status(const Call& call) {
+  if (!call.about().has_round()) return {status_report(job_with_news(call))};
+  const proto::RoundRecord last = last_extendable_round(call.job(), call.about().round());
+  return {dump({{"round", last.sequence()}, {"controller", last.controller()}, {"its_round", last.round()}})};
+}
 Outgoing watch(const Call& call) { return {watch_report(job_with_news(call), call.about().after())}; }
 
 Outgoing rounds(const Call& call) { return {"", rounds_report(call.job(), call.about().after())}; }

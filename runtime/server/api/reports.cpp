@@ -6,6 +6,7 @@
 
 #include "core/tensor/payload_codec.hpp"
 #include "server/results/participation.hpp"
+#include "server/results/provenance.hpp"
 #include "server/results/record_json.hpp"
 
 namespace muster {
@@ -46,6 +47,12 @@ Json status_json(const JobView& job) {
   return json;
 }
 
+Json plugins_json(const proto::Machine& machine) {
+  Json json = Json::array();
+  for (const proto::PluginBuild& build : machine.plugins()) json.push_back(build_json(build));
+  return json;
+}
+
 std::string absence(const SiteStatus& site, const proto::Participant& participant) {
   std::string state = standing_of(participant);
   if (state != "valid" && !participant.role().empty()) return state;
@@ -69,13 +76,17 @@ std::string state_name(proto::JobRecord::State state) {
 
 std::string status_report(const JobView& job) {
   Json json = status_json(job);
-  json["absent"] = absent_json(job.archive->latest().value_or(proto::Checkpoint()));
+  const proto::Checkpoint last = job.archive->latest().value_or(proto::Checkpoint());
+  json["absent"] = absent_json(last);
+  add_provenance(json, job.record, last);
   return dump(json);
 }
 
 std::string watch_report(const JobView& job, std::size_t seen) {
   Json json = status_json(job);
-  json["absent"] = absent_json(job.archive->latest().value_or(proto::Checkpoint()));
+  const proto::Checkpoint last = job.archive->latest().value_or(proto::Checkpoint());
+  json["absent"] = absent_json(last);
+  if (is_final(job.record.state())) add_provenance(json, job.record, last);
   json["attempts"] = Json::array();
   for (proto::RoundRecord& attempt : job.archive->attempts(seen, 200)) {
     // With thousands of sites, their entries would swamp the reply.
@@ -138,6 +149,7 @@ std::string sites_report(const Roster& roster, const Admission& admission) {
                     {"load", site.machine.load()},
                     {"free_memory_bytes", site.machine.free_memory()},
                     {"devices", site.machine.devices()},
+                    {"plugins", plugins_json(site.machine)},
                     {"trouble", site.online ? site.machine.trouble() : ""}});
   return dump(json);
 }

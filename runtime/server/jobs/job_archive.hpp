@@ -10,6 +10,7 @@
 #include <muster/controller.hpp>
 
 #include "core/base/log.hpp"
+#include "core/plugins/kept_builds.hpp"
 #include "store/blob_folder.hpp"
 #include "store/store.hpp"
 #include "wire/file_set.hpp"
@@ -37,6 +38,12 @@ class JobArchive {
   }
   /// The curves that sites and the server's components report, in a file for each.
   std::filesystem::path points_folder() const { return folder_ / "points"; }
+  /// The copies of the server's plugins, which lie beside `jobs/`. With `for_job`, this job keeps to those that it
+  /// loads.
+  KeptBuilds kept_builds(bool for_job) const {
+    return KeptBuilds(folder_.parent_path().parent_path() / "plugins", for_job ? folder_ / "plugins.json" : "");
+  }
+  bool has_kept_builds() const { return exists(folder_ / "plugins.json"); }
   const BlobFolder& blobs() const { return blobs_; }
   const BlobFolder& submission() const { return submission_; }
 

@@ -6,6 +6,7 @@
 
 #include "client/client.hpp"
 #include "core/job/job_names.hpp"
+#include "server/jobs/plugin_roll.hpp"
 #include "server/results/tensorboard.hpp"
 
 namespace muster {
@@ -57,7 +58,10 @@ HostSetup JobRun::setup(const LoadedJob& job, const std::stop_token& stop) {
     log_.info("round {}, step {}: {} = {}", task.round, step, name, value);
     append_report(archive_->points_folder() / server_.kit.identity.name, point_event(name, value, step));
   };
-  return {.job = job.spec.info(record_.id()),
+  JobInfo info = job.spec.info(record_.id());
+  info.submitter = record_.submitter();
+  info.org = record_.org();
+  return {.job = std::move(info),
           .seed = job.spec.seed,
           .model = job.spec.model,
           .components = job.spec.server,
@@ -116,14 +120,19 @@ void JobRun::execute_in_place(const std::stop_token& stop) {
 void JobRun::execute(const std::stop_token& stop) {
   archive_->unpack(read_bundle(bundle()).files, record_.contents());
   RealTime time(broker_, stop);
-  StoredRounds rounds(*archive_, log_, [this](const proto::RoundRecord& attempt) { server_.counters.count(attempt); });
+  StoredRounds rounds(*archive_, record_.parent(), log_,
+                      [this](const proto::RoundRecord& attempt) { server_.counters.count(attempt); });
   const auto hold = [this]() -> std::string {
     return server_.drain_barrier.pass(id()) ? "" : "waiting for another server to take over";
   };
   for (bool done = false; !done;) {
     const OpenedBundle opened = read_bundle(bundle());
-    LoadedJob job(opened, archive_->job_folder(), server_.config.code);
-    ComponentHost components(setup(job, stop), job.catalog);
+    LoadedJob job(opened, *archive_, server_.config, LoadedJob::Purpose::run);
+    HostSetup hosted = setup(job, stop);
+    Setting own_handlers;
+    server_.config.add_handlers(hosted.components, own_handlers);
+    ComponentHost components(std::move(hosted), job.catalog);
+    PluginRoll plugins(job, id(), broker_, server_.roster, server_.auditor, server_.kit.identity.name);
     const auto check_names = [&] {
       return check_site_names(job.check.site_names, server_.roster.ever_seen(Role::site),
                               server_.roster.ever_seen(Role::edge));
@@ -142,7 +151,8 @@ void JobRun::execute(const std::stop_token& stop) {
                          .check_names = check_names,
                          .predates = predates(),
                          .retry_delay = server_.config.retry_delay(),
-                         .is_clone = !opened.origin.job.empty()};
+                         .is_clone = !opened.origin.job.empty(),
+                         .check_plugins = std::bind_front(&PluginRoll::check, &plugins)};
     try {
       components.start();
       done = rounds.run(host, [&] { return retunes() == opened.retunes; });

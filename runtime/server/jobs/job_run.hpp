@@ -32,7 +32,10 @@ struct ServerParts {
   ArrivingJobs& arriving;
   /// Null for a server on its own.
   ClusterStore* cluster;
+  /// This server's own, also in a cluster.
+  std::filesystem::path workspace;
   std::filesystem::path spool_folder;
+  Log log;
   /// Keeps logs off stderr.
   bool quiet = false;
 };

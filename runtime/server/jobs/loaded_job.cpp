@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "core/plugins/crash_report.hpp"
+#include "core/plugins/job_plugins.hpp"
 #include "wire/job_files.hpp"
 
 namespace muster {
@@ -13,12 +15,15 @@ proto::Bundle bundle_of(const proto::JobRecord& record) {
   return bundle;
 }
 
-LoadedJob::LoadedJob(const OpenedBundle& bundle, const std::filesystem::path& folder, const CodePolicy& policy) try
-    : spec(load_job(folder, bundle.overrides)) {
-  refuse_secrets(folder, bundle.files);
-  policy.load_plugins(catalog);
-  const std::string objection = policy.objection(code_in(bundle.files), "server.yml");
-  if (objection.empty()) load_job_plugins(catalog, folder);
+LoadedJob::LoadedJob(const OpenedBundle& bundle, const JobArchive& archive, const ServerConfig& config,
+                     Purpose purpose) try
+    : spec(load_job(archive.job_folder(), bundle.overrides)) {
+  const Calling call(bundle.id, "", "the check of a job");
+  refuse_secrets(spec.folder, bundle.files);
+  const std::string objection = config.code.objection(code_in(bundle.files), "server.yml");
+  const KeptBuilds kept = archive.kept_builds(purpose == Purpose::run || archive.has_kept_builds());
+  config.code.load_plugins(catalog, objection.empty() ? plugins_of_job(spec.folder) : PluginFiles(), &kept);
+  builds = builds_for(spec, "", catalog, config.code.imposed);
   try {
     check = check_job(spec, catalog, true);
   } catch (const UnknownType& error) {

@@ -10,6 +10,7 @@
 #include "core/base/memory.hpp"
 #include "server/api/reports.hpp"
 #include "server/jobs/continuation.hpp"
+#include "server/jobs/plugin_crash.hpp"
 #include "server/jobs/submission.hpp"
 #include "wire/keyring.hpp"
 
@@ -58,8 +59,13 @@ Scheduler::Scheduler(const ServerParts& server, Store& store, std::filesystem::p
     add({record, std::make_shared<JobArchive>(store_, workspace_, record.id())});
   for (const std::string& id : real_disk().list(workspace_ / "unsettled"))
     if (is_job_id(id)) settle(id);
+  for (Job* open : open_)
+    if (const std::string reason = crash_caused_by(open->record, *open->archive, workspace_); !reason.empty())
+      finish(*open, Record::FAILED, reason);
+  await_crashes_in(workspace_);
   for (Job* open : open_) {
     Job& job = *open;
+    if (is_final(job.record.state())) continue;
     sweep_litter(job.archive->job_folder());
     try {
       recover(job, unbroken);
@@ -141,17 +147,10 @@ void Scheduler::submit(const proto::Bundle& bundle, const OpenedBundle& opened, 
   store_.require_folder();
   write_file(unsettled_mark(opened.id), {});
   try {
-    const auto loaded = store_submission(job.record, bundle, opened, files, *job.archive, server_.config.code);
+    const auto loaded = store_submission(job.record, bundle, opened, files, *job.archive, server_.config);
     job.needs = loaded->spec.sites;
-    std::optional<Store::Start> start;
-    if (!opened.origin.job.empty()) {
-      const JobView origin = view(opened.origin.job);
-      if (!is_final(origin.record.state()) && origin.record.state() != Record::PAUSED)
-        throw Refusal(HttpStatus::conflict,
-                      fmt::format("job {} is {}; only a job that has ended or is paused can be continued",
-                                  opened.origin.job, state_name(origin.record.state())));
-      start = carry_over(origin.record, *origin.archive, opened.origin.round, loaded->spec, *job.archive);
-    }
+    const auto start = start_from_parent(job.record, opened, loaded->spec, *job.archive,
+                                         [this](const std::string& parent) { return view(parent); });
     store_.add_job(job.record, start ? &*start : nullptr);
     job.archive = std::make_shared<JobArchive>(store_, workspace_, opened.id);
   } catch (...) {
@@ -212,7 +211,7 @@ void Scheduler::retune(const std::string& id, const proto::Bundle& retune, const
   Record checked = unfinished(id).record;
   const std::shared_ptr<JobArchive> archive = at(id).archive;
   lock.unlock();
-  const auto changes = add_retune(checked, retune, caller, server_.kit, *archive, server_.config.code);
+  const auto changes = add_retune(checked, retune, caller, server_.kit, *archive, server_.config);
   if (!changes) return;
   lock.lock();
   Job& job = unfinished(id);

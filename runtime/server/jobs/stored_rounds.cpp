@@ -2,6 +2,7 @@
 
 #include "core/job/task_context.hpp"
 #include "server/jobs/checkpoints.hpp"
+#include "server/jobs/continuation.hpp"
 
 namespace muster {
 
@@ -49,8 +50,16 @@ void StoredRounds::restore(const proto::Checkpoint& checkpoint) {
 void StoredRounds::begin(const RoundHost& host, RoundLoop& loop) {
   JobState& initial = progress_.committed;
   TaskContext context(host.components, {.state = &initial.components});
-  const std::string source = host.spec.model ? context.model().from_site() : "";
-  if (host.spec.model && source.empty()) initial.model.tensors = context.model().initial_weights(context);
+  std::string source = host.spec.model ? context.model().from_site() : "";
+  if (host.spec.model && source.empty()) {
+    const Calling call = host.components.calling(context.model());
+    initial.model.tensors = context.model().initial_weights(context);
+  }
+  if (host.spec.earlier_weights) {
+    initial.model =
+        first_model_from(parent_, archive_, std::exchange(source, "").empty() ? &initial.model.tensors : nullptr);
+    for (const std::string& warning : parent_.warnings()) initial.add_warning(warning);
+  }
   initial.members = loop.gather(nullptr);
   for (const std::string& warning : host.check_names()) initial.add_warning(warning);
   if (!source.empty()) initial.model = loop.ask_for_first_model(source);

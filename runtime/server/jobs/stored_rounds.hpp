@@ -10,8 +10,9 @@ namespace muster {
 class StoredRounds final : Committer {
  public:
   /// `recorded` is told of each attempt once the store has it.
-  StoredRounds(JobArchive& archive, Log log, std::function<void(const proto::RoundRecord&)> recorded)
-      : archive_(archive), log_(std::move(log)), recorded_(std::move(recorded)) {}
+  StoredRounds(JobArchive& archive, proto::Parent parent, Log log,
+               std::function<void(const proto::RoundRecord&)> recorded)
+      : archive_(archive), parent_(std::move(parent)), log_(std::move(log)), recorded_(std::move(recorded)) {}
 
   /// Tells a new broker which sites the last checkpoint has, and which have left.
   static void recall_sites(const JobArchive& archive, TaskBroker& broker, const Roster& roster);
@@ -29,6 +30,7 @@ class StoredRounds final : Committer {
   void record_failure(const proto::RoundRecord& record) override;
 
   JobArchive& archive_;
+  const proto::Parent parent_;
   const Log log_;
   const std::function<void(const proto::RoundRecord&)> recorded_;
   bool begun_ = false;

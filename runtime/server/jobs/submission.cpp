@@ -37,9 +37,9 @@ void describe_job(proto::JobRecord& record, const proto::Bundle& bundle, const L
 
 std::unique_ptr<LoadedJob> store_submission(proto::JobRecord& record, const proto::Bundle& bundle,
                                             const OpenedBundle& opened, const Bytes& files, const JobArchive& archive,
-                                            const CodePolicy& policy) {
+                                            const ServerConfig& config) {
   unpack_files(opened.files, files, archive.job_folder());
-  auto loaded = std::make_unique<LoadedJob>(opened, archive.job_folder(), policy);
+  auto loaded = std::make_unique<LoadedJob>(opened, archive, config, LoadedJob::Purpose::check);
   describe_job(record, bundle, *loaded);
   record.set_id(opened.id);
   record.set_submitter(opened.signer.name);
@@ -53,7 +53,7 @@ std::unique_ptr<LoadedJob> store_submission(proto::JobRecord& record, const prot
 
 std::optional<std::vector<std::string>> add_retune(proto::JobRecord& record, const proto::Bundle& retune,
                                                    const std::string& caller, const Kit& kit, const JobArchive& archive,
-                                                   const CodePolicy& policy) {
+                                                   const ServerConfig& config) {
   proto::Bundle bundle = bundle_of(record);
   // An admin whose answer was lost sends it again.
   if (!bundle.retunes().empty() && bundle.retunes().rbegin()->signature() == retune.signature()) return std::nullopt;
@@ -64,7 +64,7 @@ std::optional<std::vector<std::string>> add_retune(proto::JobRecord& record, con
     throw Refusal(HttpStatus::forbidden,
                   fmt::format("the retune is signed by {}, not by {}", opened.retuners.back().signer.name, caller));
   const auto changes = std::span(opened.overrides).subspan(known);
-  LoadedJob loaded(opened, archive.job_folder(), policy);
+  LoadedJob loaded(opened, archive, config, LoadedJob::Purpose::check);
   check_retunable(loaded.spec, loaded.catalog, changes, IfUnknown::refuse);
   if (const auto last = archive.latest())
     check_sites_suffice(loaded.spec, loaded.catalog, changes, last->members_size());

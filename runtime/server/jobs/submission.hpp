@@ -12,13 +12,13 @@ namespace muster {
 /// Checks a new job, stores its `files` in the archive, and describes it in `record`. Returns it with its traits.
 std::unique_ptr<LoadedJob> store_submission(proto::JobRecord& record, const proto::Bundle& bundle,
                                             const OpenedBundle& opened, const Bytes& files, const JobArchive& archive,
-                                            const CodePolicy& policy);
+                                            const ServerConfig& config);
 
 /// Checks a retune that `caller` has signed, so that a slip does not fail a job that is running well, and adds it to
 /// `record`. Returns its assignments, or nothing if the record has this very retune already.
 std::optional<std::vector<std::string>> add_retune(proto::JobRecord& record, const proto::Bundle& retune,
                                                    const std::string& caller, const Kit& kit, const JobArchive& archive,
-                                                   const CodePolicy& policy);
+                                                   const ServerConfig& config);
 
 /// Why a stored job cannot go on under this Muster, and what to do about it: it carries plugins that were built for
 /// another. Empty if that is not so. It loads no plugin.

@@ -8,6 +8,7 @@
 #include "core/tensor/payload_codec.hpp"
 #include "server/api/reports.hpp"
 #include "server/results/participation.hpp"
+#include "server/results/provenance.hpp"
 #include "server/results/record_json.hpp"
 #include "server/results/tensorboard.hpp"
 
@@ -151,6 +152,7 @@ FileSet result_folder(const JobView& job, std::optional<std::int64_t> round) {
   if (round) summary["chosen_round"] = *round;
   if (last.number_marks()) summary["number_marks"] = true;
   add_participation(summary, attempts, last);
+  add_provenance(summary, job.record, last);
   files.add("summary.json", Bytes::copy_of(dump(summary, 2) + "\n"));
   if (const Json spent = privacy_json(job); !spent.empty())
     files.add("privacy.json", Bytes::copy_of(dump({{"format", result_format}, {"sites", spent}}, 2) + "\n"));

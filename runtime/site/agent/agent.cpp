@@ -3,6 +3,7 @@
 #include <list>
 
 #include "client/heartbeat.hpp"
+#include "site/agent/installed_plugins.hpp"
 #include "site/agent/kept_jobs.hpp"
 #include "site/agent/result_downloader.hpp"
 #include "site/agent/supervisor.hpp"
@@ -21,7 +22,10 @@ class Agent {
         audit_(setup.workspace),
         heartbeat_(setup.kit, audit_.workspace(), config.stall_timeout, config.fetch_interval, log_, config.max_jobs),
         slots_(config.max_jobs) {
-    if (!setup.simulated) downloader_.emplace(setup, audit_, config.stall_timeout, log_);
+    if (setup.simulated) return;
+    downloader_.emplace(setup, audit_, config.stall_timeout, log_);
+    heartbeat_.tell_of_plugins(
+        [installed = InstalledPlugins(setup.sites.front())]() mutable { return installed.now(); });
   }
 
   void run(const std::stop_token& stop) {

@@ -24,7 +24,7 @@ struct AgentSetup {
   std::filesystem::path workspace;
   /// The kit's own site, or in a simulation all that it speaks for. The first one's settings govern the agent.
   std::vector<HostedSite> sites;
-  /// The command that starts a worker process.
+  /// The command that starts a worker process. With none, each worker is a thread of the agent's process.
   std::vector<std::string> worker_command;
   /// Allows job code, keeps no results and keeps its own log off stderr.
   bool simulated = false;

@@ -1,7 +1,6 @@
 #include "site/agent/supervisor.hpp"
 
 #include <csignal>
-#include <fstream>
 
 #include <fmt/ranges.h>
 
@@ -10,6 +9,7 @@
 #include "core/base/digest.hpp"
 #include "core/job/option_value.hpp"
 #include "site/agent/kept_jobs.hpp"
+#include "site/agent/worker_handle.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
@@ -29,15 +29,14 @@ OpenedBundle holding(const std::function<OpenedBundle()>& verify) {
   }
 }
 
-/// As by SIGSTOP, and not by a debugger. Such a worker cannot enforce `abort_grace` on itself.
-bool is_stopped(int process) {
-  std::string line;
-  std::getline(std::ifstream(fmt::format("/proc/{}/stat", process)), line);
-  return line.substr(line.rfind(')') + 1).starts_with(" T");
-}
-
 std::string assignments_in(std::span<const std::string> overrides) {
   return fmt::format("{:.10000}", fmt::to_string(fmt::join(overrides, ", ")));
+}
+
+/// The job whose model this one says that it starts from. Empty if there is none.
+std::string parent_of(const OpenedBundle& bundle, const std::filesystem::path& folder) {
+  if (!bundle.origin.job.empty()) return bundle.origin.job;
+  return load_job(folder, bundle.overrides).earlier_weights.value_or(EarlierWeights()).job;
 }
 
 /// A server may keep a model's first weights to itself, but no other file that the submitter has signed.
@@ -91,9 +90,26 @@ void Supervisor::supervise(const std::stop_token& stop) {
   if (!refusal || stop.stop_requested()) return log_.info("job {} has ended here", job_);
   log_.error("cannot run job {}: {}", job_, refusal->leaves(0).cause());
   refusal->mutable_leaves(0)->clear_site();
+  report(*refusal, true, stop);
+  tell_handlers(refusal->leaves(0).cause());
   // The server takes the job away once it has heard. It may forget in a restart, so say it until then.
-  do report(*refusal, true, stop);
-  while (!AbortSignal(stop).wait_for(fetch_interval_));
+  while (!AbortSignal(stop).wait_for(fetch_interval_)) report(*refusal, true, stop);
+}
+
+void Supervisor::tell_handlers(const std::string& reason) {
+  try {
+    if (agent_.simulated || retunes_when_ready() ||
+        SiteConfig::load(agent_.sites.front().config_now()).own.handlers.empty())
+      return;
+    proto::WorkerSetup setup = worker_setup();
+    setup.set_refusal(reason);
+    // As at the end of a run, they have `abort_grace`.
+    std::stop_source ending;
+    ending.request_stop();
+    run_worker(setup, ending.get_token());
+  } catch (const std::exception& error) {
+    log_.error("cannot tell the site's handlers that it has refused job {}: {}", job_, error.what());
+  }
 }
 
 OpenedBundle Supervisor::fetch_job(const SiteConfig& config, std::optional<int> retunes,
@@ -111,6 +127,7 @@ OpenedBundle Supervisor::fetch_job(const SiteConfig& config, std::optional<int> 
     // The server has taken the job while its certificates were valid, and the job may have waited for long since.
     bundle = holding([&] { return verify_bundle(agent_.kit, sent, sent.retunes_size() + 1); });
     if (bundle.id != job_) throw PolicyRefusal(fmt::format("the server sent job {} in its place", bundle.id));
+    signed_ = bundle;
     if (!agent_.simulated) {
       config.check_origin(bundle.signer, code_in(bundle.files));
       check_retunes(bundle, config.policy, known - 1);
@@ -142,13 +159,14 @@ OpenedBundle Supervisor::fetch_job(const SiteConfig& config, std::optional<int> 
   }
   require_only_model_withheld(bundle, folder / "job");
   if (bundle.retunes >= known && !agent_.simulated) write_file(checked, std::to_string(bundle.retunes + 1));
-  audit_.record(
-      bundle.signer.name, "job", "received",
-      {{"job", job_},
-       {"org", bundle.signer.org},
-       {"retunes", bundle.retunes},
-       {"set", assignments_in(std::span(bundle.overrides).first(bundle.overrides.size() - bundle.retuned.size()))},
-       {"code", code_in(bundle.files).digest}});
+  Metadata details{
+      {"job", job_},
+      {"org", bundle.signer.org},
+      {"retunes", bundle.retunes},
+      {"set", assignments_in(std::span(bundle.overrides).first(bundle.overrides.size() - bundle.retuned.size()))},
+      {"code", code_in(bundle.files).digest}};
+  if (const std::string parent = parent_of(bundle, folder / "job"); !parent.empty()) details["parent"] = parent;
+  audit_.record(bundle.signer.name, "job", "received", details);
   return bundle;
 }
 
@@ -185,7 +203,15 @@ proto::WorkerSetup Supervisor::admit(std::optional<int> retunes, const std::stop
     std::filesystem::rename(draft.path(), folder / "state");
   }
 
+  return worker_setup();
+}
+
+proto::WorkerSetup Supervisor::worker_setup() const {
+  const std::filesystem::path folder = std::filesystem::absolute(agent_.workspace) / "jobs" / job_;
+  const OpenedBundle& bundle = signed_;
   proto::WorkerSetup setup;
+  setup.set_submitter(bundle.signer.name);
+  setup.set_org(bundle.signer.org);
   setup.set_kit(agent_.kit.folder.string());
   setup.set_workspace(std::filesystem::absolute(agent_.workspace).string());
   setup.set_job(job_);
@@ -193,7 +219,8 @@ proto::WorkerSetup Supervisor::admit(std::optional<int> retunes, const std::stop
   setup.set_job_folder((folder / "job").string());
   setup.mutable_overrides()->Assign(bundle.overrides.begin(), bundle.overrides.end());
   setup.mutable_retuned()->Assign(bundle.retuned.begin(), bundle.retuned.end());
-  setup.set_log_file((folder / "job.log").string());
+  // A job that was refused before it was fetched has no folder.
+  setup.set_log_file((exists(folder) ? folder / "job.log" : folder.parent_path().parent_path() / "site.log").string());
   setup.set_simulated(agent_.simulated);
   setup.set_min_count(agent_.min_count);
   for (const std::string& origin : bundle.origin.line()) setup.add_earlier_jobs(origin);
@@ -284,8 +311,7 @@ Supervisor::WorkerEnd Supervisor::run_worker(const proto::WorkerSetup& setup, co
   Link link(std::move(ours));
   // Declared before the process, so that a send to a frozen worker is freed by its death before the thread is joined.
   std::jthread courier;
-  Process worker({.command = agent_.worker_command, .input = theirs.get()});
-  theirs = Descriptor();
+  WorkerHandle worker(agent_.worker_command, std::exchange(theirs, Descriptor()));
   link.send(setup.SerializeAsString());
   courier = std::jthread([&](const std::stop_token& done) {
     while (const auto message = mail_.take(done)) link.send(message->SerializeAsString());
@@ -303,8 +329,8 @@ Supervisor::WorkerEnd Supervisor::run_worker(const proto::WorkerSetup& setup, co
   for (bool open = true; open && Clock::now() < kill_at;) {
     if (stop.stop_requested()) kill_at = std::min(kill_at, Clock::now() + grace_ + last_words);
     if (!link.ready(Duration(100))) {
-      open = !worker.wait_for({});
-      stopped_for = is_stopped(worker.id()) ? stopped_for + Duration(100) : Duration();
+      open = !worker.ends_within({});
+      stopped_for = worker.is_stopped() ? stopped_for + Duration(100) : Duration();
       if (stopped_for > std::max(grace_, last_words)) std::tie(ended.frozen, kill_at) = std::pair(true, Clock::now());
       continue;
     }
@@ -334,8 +360,7 @@ Supervisor::WorkerEnd Supervisor::run_worker(const proto::WorkerSetup& setup, co
              news.outdated_plugin().empty())
       report(std::move(news), is_leaving, stop);
   }
-  if (!worker.wait_for(Clock::now() < kill_at ? last_words : Duration())) worker.signal(SIGKILL);
-  ended.exit = worker.wait();
+  ended.exit = worker.end(Clock::now() < kill_at ? last_words : Duration());
   return ended;
 }
 

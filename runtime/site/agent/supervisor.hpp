@@ -55,6 +55,9 @@ class Supervisor {
   void check_retunes(const OpenedBundle& bundle, const SitePolicy& policy, int known) const;
   /// With the first `retunes` retunes, or all. Throws Error with the reason to refuse the job.
   proto::WorkerSetup admit(std::optional<int> retunes, const std::stop_token& stop);
+  proto::WorkerSetup worker_setup() const;
+  /// The agent loads no plugin, so a worker tells the site's handlers, if the job has never run here.
+  void tell_handlers(const std::string& reason);
   /// Returns the report of why the site leaves the job, or nothing if it was stopped.
   std::optional<proto::Report> keep_working(const std::stop_token& stop);
   WorkerEnd run_worker(const proto::WorkerSetup& setup, const std::stop_token& stop);
@@ -73,7 +76,9 @@ class Supervisor {
   const Log log_;
   ReportRelease reports_;
   std::optional<Client> client_;
-  Duration grace_{};
+  /// As it was last fetched. Empty until a signature has held.
+  OpenedBundle signed_;
+  Duration grace_ = std::chrono::seconds(10);
   Duration fetch_interval_ = std::chrono::seconds(5);
 
   Mailbox mail_;

@@ -5,6 +5,7 @@
 #include "client/channel.hpp"
 #include "core/base/deadline.hpp"
 #include "core/base/digest.hpp"
+#include "core/base/secrets.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
@@ -27,6 +28,17 @@ proto::Report leave_for_error(const std::string& site) {
     return leave_report(site, refusal.what(), true);
   } catch (...) {
     return leave_report(site, cause_without_data());
+  }
+}
+
+void hide_secrets(proto::Report& report) {
+  if (!has_secrets()) return;
+  for (auto& leave : *report.mutable_leaves()) leave.set_cause(without_secrets(leave.cause()));
+  for (auto& answer : *report.mutable_answers()) {
+    for (auto& entry : *answer.mutable_body()) {
+      entry.set_key(without_secrets(entry.key()));
+      if (entry.has_text()) entry.set_text(without_secrets(entry.text()));
+    }
   }
 }
 

@@ -15,6 +15,9 @@ proto::Report leave_for_error(const std::string& site);
 /// What the exception being handled may tell the server under `share_errors: cause`.
 std::string cause_without_data();
 
+/// Only the worker knows which secrets its components have been given, so it does this before the agent has the report.
+void hide_secrets(proto::Report& report);
+
 /// The agent's half of the one way out. All that a job tells the server apart from its results is a report: points, log
 /// lines, answers to side messages, and why a site or its worker has stopped.
 class ReportRelease {

@@ -53,7 +53,9 @@ Metadata audit_details(const Answer& answer, const proto::ReleaseFacts& facts, c
   if (facts.has_kind()) details["release"] = std::string(describe(static_cast<ReleaseKind>(facts.kind())));
   if (facts.has_rows()) details["rows"] = static_cast<std::int64_t>(facts.rows());
   if (!facts.datasets().empty()) details["datasets"] = fmt::to_string(fmt::join(facts.datasets(), ", "));
-  if (!message.note().empty()) details["note"] = message.note();
+  if (!message.notes().empty()) details["note"] = fmt::to_string(fmt::join(message.notes(), "; "));
+  if (const auto sparse = std::ranges::count(message.head().packed(), proto::Packed::ROWS, &proto::Packed::choice))
+    details["sparse_tensors"] = sparse;
   if (message.has_privacy())
     details.insert({{"epsilon", message.privacy().epsilon()},
                     {"releases", static_cast<std::int64_t>(message.privacy().releases())}});

@@ -3,9 +3,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <muster/text.hpp>
+
 #include "core/base/digest.hpp"
+#include "core/base/secrets.hpp"
 #include "core/learning/score_table.hpp"
 #include "core/tensor/payload_codec.hpp"
+#include "core/tensor/sparse_rows.hpp"
 #include "site/release/report_release.hpp"
 #include "site/release/result_audit.hpp"
 #include "wire/routes.hpp"
@@ -33,9 +37,23 @@ Answer encode_result(const Payload& result, const Metadata& properties, const Ta
   return answer;
 }
 
+/// A name or a tensor cannot be changed to hide one, so the task fails.
+void require_no_secret(const Payload& result, const Payload& task_data) {
+  if (!has_secrets()) return;
+  const auto is_in = [&](const Tensor& tensor) {
+    return (task_data.find(tensor.name()) == nullptr && holds_secret(tensor.name())) ||
+           (size_of(tensor.dtype()) == 1 && holds_secret(tensor.bytes().text()));
+  };
+  if (std::ranges::any_of(result.tensors, is_in) || std::ranges::any_of(result.withheld, holds_secret) ||
+      std::ranges::any_of(std::views::keys(result.metrics), holds_secret))
+    throw Error("the result holds one of the secrets that the site's \"components\" gives");
+}
+
 }  // namespace
 
-void check_sendable(const Payload& result, const TaskContext& context) {
+void check_sendable(Payload result, const TaskContext& context) {
+  check_rows(*context.task_data(), result);
+  if (result.kind == PayloadKind::sparse_diff) result.kind = PayloadKind::weight_diff;
   encode_result(result, context.public_properties(), context, {});
 }
 
@@ -109,7 +127,10 @@ std::optional<Parcel> ResultRelease::excuse(const Payload& result, const TaskInf
 std::vector<Filter*> ResultRelease::filters(FilterPoint point, const Payload& payload, const TaskContext& context) {
   const TaskInfo& task = context.task();
   std::optional<ReleaseKind> kind = guard_.expected(task);
-  if (point == FilterPoint::result_leaving_site) kind = passage_.filtered_as = guard_.release_of(payload, task);
+  if (point == FilterPoint::result_leaving_site) {
+    kind = passage_.filtered_as = guard_.release_of(payload, task);
+    passage_.tables = tables_in(payload);
+  }
   // A first model is no change to any other, so only filters that name its task get it, unless it comes from rows.
   if (task.name == first_model_task && context.task_data()->tensors.empty() && !passage_.rows) kind.reset();
   passage_.chain = guard_.filters(point, task.name, kind);
@@ -150,9 +171,18 @@ Parcel ResultRelease::pack(Payload result, const DataNews& news, TaskContext& co
       guard_.filters(FilterPoint::result_leaving_site, task.name, kind).size() > passage_.chain.size())
     throw PolicyRefusal(fmt::format("a filter has turned the result into {}, after the site's own filters were chosen",
                                     describe(kind)));
+  const Payload& model = *context.task_data();
+  check_rows(model, result);
   Parcel parcel;
   parcel.noise_ = guard_.screen(result, kind, task, passage_.chain);
   screen_figures(result, kind, context);
+  require_no_secret(result, model);
+  // Which rows have changed tells much, and neither noise nor masks would cover it. Without those, a filter that has
+  // needed the dense form is no reason to send its zeros.
+  if (parcel.noise_ || setup_.job->terms.secure_for(task.controller))
+    result = to_dense(model, std::move(result));
+  else if (!passage_.tables.empty())
+    result = to_sparse(std::move(result), passage_.tables);
 
   DurableState& state = *context.scope.state;
   if (kind == ReleaseKind::update) passage_.dropped_state |= marks_.drop_unused_layers(state, result);
@@ -163,6 +193,7 @@ Parcel ResultRelease::pack(Payload result, const DataNews& news, TaskContext& co
       passage_.dropped_state |= marks_.drop_if_made_otherwise(state, key, way_out(task.controller));
     protocol->pack(outgoing, context);
   }
+  pack_rows(model, outgoing.payload, outgoing.packed);
   if (state.changed) marks_.stamp(state, way_out(task.controller));
 
   Metadata properties = context.public_properties();
@@ -170,13 +201,16 @@ Parcel ResultRelease::pack(Payload result, const DataNews& news, TaskContext& co
   parcel.answer_ = encode_result(outgoing.payload, properties, context, outgoing.packed);
   parcel.answer_.message.mutable_changed_splits()->insert(news.changed_splits.begin(), news.changed_splits.end());
   parcel.answer_.message.set_number_marks(news.number_marks);
+  if (const auto replaced = host_.replaced_options(); !replaced.empty())
+    parcel.answer_.message.add_notes("uses its own value, and not the job's, for " +
+                                     list_names({replaced.begin(), replaced.end()}));
   if (!news.trained_split.empty())
-    parcel.answer_.message.set_note(fmt::format(
+    parcel.answer_.message.add_notes(fmt::format(
         "has the same files for \"train\" and \"{}\", so it scores rows that it has trained on", news.trained_split));
   parcel.answer_.message.set_local_layers(
       std::ranges::any_of(state.entries, [](const auto& entry) { return entry.first.starts_with(local_layers_key); }));
   if (passage_.dropped_state)
-    parcel.answer_.message.set_note(
+    parcel.answer_.message.add_notes(
         fmt::format("has dropped state that it had saved under other protection, such as local layers or "
                     "what compression had yet to send, in round {}",
                     task.round));
@@ -268,7 +302,7 @@ void ResultRelease::address(Parcel& parcel, const proto::Task& task, const TaskC
     message.set_site(site_);
     message.add_contributors(site_);
     message.set_status(static_cast<std::uint32_t>(result.status));
-    message.set_cause(result.cause.substr(0, 10'000));
+    message.set_cause(without_secrets(result.cause).substr(0, 10'000));
     message.set_ends_run(ends_run);
     message.mutable_peer()->set_job(job_);
     *message.mutable_head()->mutable_cookies() = task.head().cookies();

@@ -16,7 +16,7 @@
 namespace muster {
 
 /// Throws Error if `result` cannot be sent, or cannot be what its executor meant.
-void check_sendable(const Payload& result, const TaskContext& context);
+void check_sendable(Payload result, const TaskContext& context);
 
 /// This Muster would not go on with a job as an earlier one began it. The reason reaches the submitter, whatever
 /// `share_errors` says.
@@ -159,6 +159,8 @@ class ResultRelease {
     std::optional<std::size_t> rows;
     /// What the result was when its filters were chosen, and those filters.
     std::optional<ReleaseKind> filtered_as;
+    /// The tensors of which the executor has given only some rows.
+    std::set<std::string> tables;
     PrivacyGuard::Chain chain;
   };
   Passage passage_;

@@ -1,5 +1,6 @@
 #include "site/release/side_reports.hpp"
 
+#include "core/base/secrets.hpp"
 #include "core/tensor/payload_codec.hpp"
 #include "site/release/report_release.hpp"
 #include "wire/routes.hpp"
@@ -7,6 +8,14 @@
 namespace muster {
 
 void screen_entries(Metadata& entries, const SitePolicy& policy, const Metadata& given) {
+  if (has_secrets()) {
+    for (const auto& [key, value] : std::exchange(entries, {})) {
+      const auto* text = std::get_if<std::string>(&value);
+      // What has come with the task is left as it is, or a server could try out guesses.
+      const bool echoed = given.contains(key) && given.at(key) == value;
+      entries[echoed ? key : without_secrets(key)] = text == nullptr || echoed ? value : without_secrets(*text);
+    }
+  }
   if (policy.share_points) return;
   std::erase_if(entries, [&](const auto& entry) {
     const auto echoed = given.find(entry.first);
@@ -18,7 +27,7 @@ void SideReports::point(const TaskInfo& task, std::string_view name, double valu
   if (!policy_.share_points || !policy_.share_metrics) return;
   proto::Report::Point point;
   point.set_site(site_);
-  point.set_name(name.substr(0, 200));
+  point.set_name(without_secrets(name).substr(0, 200));
   point.set_value(value);
   point.set_step(step);
   point.set_round(task.round);
@@ -39,7 +48,7 @@ void SideReports::line(std::string_view text) {
   proto::Report report;
   auto& line = *report.add_lines();
   line.set_site(site_);
-  line.set_text(text.substr(0, 1000));
+  line.set_text(without_secrets(text).substr(0, 1000));
   channel_.report(report);
 }
 

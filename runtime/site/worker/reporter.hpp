@@ -4,6 +4,7 @@
 #include <condition_variable>
 
 #include "site/link.hpp"
+#include "site/release/report_release.hpp"
 #include "wire/messages.pb.h"
 
 namespace muster {
@@ -13,7 +14,8 @@ class Reporter {
  public:
   explicit Reporter(Link& agent) : agent_(agent) {}
 
-  void report(const proto::Report& report) {
+  void report(proto::Report report) {
+    hide_secrets(report);
     if (report.ready()) ++unanswered_;
     if (!report.points().empty() || !report.lines().empty()) unsettled_ = true;
     if (!report.has_progress() && report.points().empty() && report.lines().empty())

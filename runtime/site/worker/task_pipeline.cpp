@@ -100,7 +100,7 @@ void TaskPipeline::leave_if_fatal() {
   try {
     throw;
   } catch (const FatalError& error) {
-    leave(error.what(), dynamic_cast<const PolicyRefusal*>(&error) != nullptr);
+    leave(current_error(), dynamic_cast<const PolicyRefusal*>(&error) != nullptr);
   } catch (...) {  // NOLINT(bugprone-empty-catch): any other fails only the task
   }
 }
@@ -170,7 +170,10 @@ Parcel TaskPipeline::execute(const proto::Task& task, Executor& executor, TaskCo
   context.fire_with(Event::before_task_execution, payload);
   throw_if_aborted();
   context.scope.caller = &executor;
-  payload = executor.execute(task.name(), std::move(payload), context, AbortSignal(current_->abort.get_token()));
+  {
+    const Calling call = run_.calling(executor);
+    payload = executor.execute(task.name(), std::move(payload), context, AbortSignal(current_->abort.get_token()));
+  }
   context.scope.caller = nullptr;
   throw_if_aborted();
   step = Status::execution_result_error;

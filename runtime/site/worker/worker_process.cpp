@@ -10,8 +10,10 @@
 #include "core/base/machine_fault.hpp"
 #include "core/job/job_traits.hpp"
 #include "core/job/retune.hpp"
+#include "core/plugins/crash_report.hpp"
 #include "site/link.hpp"
 #include "site/mailbox.hpp"
+#include "site/release/plugin_report.hpp"
 #include "site/release/report_release.hpp"
 #include "site/site_config.hpp"
 #include "site/worker/dataset_watch.hpp"
@@ -25,11 +27,19 @@ namespace {
 
 constexpr Duration tick(100);
 
-/// The outdated plugin is one of the site's own, rather than one that the job carries.
-class OutdatedSitePlugin : public OutdatedPlugin {
- public:
-  using OutdatedPlugin::OutdatedPlugin;
-};
+/// A simulated site runs its plugins from where they are, so that a debugger finds what lies beside them.
+std::optional<KeptBuilds> builds_kept_for(const proto::WorkerSetup& setup) {
+  if (setup.simulated()) return std::nullopt;
+  const std::filesystem::path workspace = setup.workspace();
+  return KeptBuilds(workspace / "plugins",
+                    setup.has_refusal() ? "" : workspace / "jobs" / setup.job() / "plugins.json");
+}
+
+JobInfo with_submitter(JobInfo job, const proto::WorkerSetup& setup) {
+  job.submitter = setup.submitter();
+  job.org = setup.org();
+  return job;
+}
 
 /// The files and plugins that a worker's sites are built from. Sites with the same ones share them.
 class Materials {
@@ -54,21 +64,20 @@ class Materials {
     if (!configs_.contains(site.config())) {
       SiteConfig& loaded = configs_.emplace(site.config(), SiteConfig::load(site.config())).first->second;
       if (setup_.min_count() > 0) loaded.policy.min_count = setup_.min_count();
+      // In a simulation, other sites may need the same variables.
+      if (!setup_.simulated()) loaded.code.own_options.take_from_environment();
     }
     return configs_.at(site.config());
   }
 
   /// The agent has checked the job's code against the policy.
   Catalog& catalog(const SiteConfig& config) {
-    const auto [entry, added] = catalogs_.try_emplace(config.code.plugins);
+    const auto [entry, added] = catalogs_.try_emplace(
+        {config.code.plugins, config.code.imposed, config.code.own_options.types().empty() ? nullptr : &config});
     if (added) {
-      try {
-        config.code.load_plugins(entry->second);
-      } catch (const OutdatedPlugin& error) {
-        throw OutdatedSitePlugin(error.what());
-      }
-      for (const std::string& plugin : setup_.plugins()) entry->second.load(plugin);
-      load_job_plugins(entry->second, setup_.job_folder());
+      const auto kept = builds_kept_for(setup_);
+      config.code.with({setup_.plugins().begin(), setup_.plugins().end()})
+          .load_plugins(entry->second, carried_, kept ? &*kept : nullptr);
     }
     return entry->second;
   }
@@ -77,7 +86,9 @@ class Materials {
   const proto::WorkerSetup& setup_;
   JobSpec job_;
   std::map<std::string, SiteConfig> configs_;
-  std::map<std::vector<std::filesystem::path>, Catalog> catalogs_;
+  const PluginFiles carried_ = plugins_of_job(setup_.job_folder());
+  /// By the site's plugins, the types that it imposes, and its settings if they give options to types.
+  std::map<std::tuple<std::vector<std::filesystem::path>, std::set<std::string>, const SiteConfig*>, Catalog> catalogs_;
 };
 
 /// Ends the process if a component holds up an abort for longer than `grace`.
@@ -94,16 +105,40 @@ void watch(Worker& worker, Reporter& reporter, Duration grace, const std::stop_t
   }
 }
 
-void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
+/// Loads the site's own plugins, and none of the job's.
+void tell_of_refusal(const proto::WorkerSetup& setup, const Log& log) {
+  const SiteConfig config = SiteConfig::load(setup.sites(0).config());
+  JobInfo job = with_submitter({.id = setup.job()}, setup);
+  try {
+    job.name = load_job(setup.job_folder(), {setup.overrides().begin(), setup.overrides().end()}).name;
+  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): a job that is refused for its signer is not fetched
+  }
+  try {
+    Catalog catalog;
+    const auto kept = builds_kept_for(setup);
+    config.code.load_plugins(catalog, {}, kept ? &*kept : nullptr);
+    announce_refusal(
+        {.job = job, .site = setup.sites(0).name(), .components = {.handlers = config.own.handlers}, .log = log},
+        catalog, setup.refusal());
+  } catch (const Error& error) {
+    log.error("the site's handlers cannot be told that it has refused the job: {}", error.what());
+  }
+}
+
+void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter, bool own_process) {
   const Kit kit = Kit::load(setup.kit());
   kit.keyring->revocations().keep_in(setup.workspace());
-  const Log log(fmt::format("{} job {}", kit.identity.name, setup.job()), setup.log_file());
+  const auto log_name = [&](const std::string& who) { return fmt::format("{} job {}", who, setup.job()); };
+  const Log log(log_name(kit.identity.name), setup.log_file());
+  if (own_process) report_crashes(log_name(kit.identity.name), setup.log_file());
+  if (setup.has_refusal()) return tell_of_refusal(setup, log);
   Materials materials(setup);
   const JobSpec& job = materials.job();
   const SiteConfig& first = materials.config(setup.sites(0));
   try {
     materials.read_traits(first);
-  } catch (const OutdatedSitePlugin& error) {
+  } catch (const OutdatedPlugin& error) {
+    if (error.carried) throw;
     proto::Report report;
     report.set_outdated_plugin(error.what());
     return reporter.report(report);
@@ -113,18 +148,21 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
       [&](const proto::Report& report) { reporter.report(report); }, [&] { reporter.settle(); });
   const AuditLog audit(setup.workspace());
   Worker worker(channel, first.fetch_interval, log, setup.retunes());
+  PluginReport plugins(job, setup.job(), setup.simulated() ? nullptr : &audit);
   for (const auto& site : setup.sites()) {
     if (!job.sites.allows(site.name())) continue;
     const SiteConfig& config = materials.config(site);
     try {
       config.policy.check_job(job, site.name());
+      plugins.add(site.name(), materials.catalog(config), config.code.imposed);
       if (!setup.has_run()) require_datasets(job, site.name(), config, materials.catalog(config), log);
     } catch (const PolicyRefusal&) {
       reporter.report(leave_for_error(site.name()));
       continue;
     }
     HostSetup run = config.host_for(job, setup.job(), site.name());
-    run.log = log;
+    run.job = with_submitter(std::move(run.job), setup);
+    run.log = log.named(log_name(site.name()));
     run.hooks.sign = [&kit](std::string_view message) { return kit.sign(message); };
     worker.add_site({.run = std::move(run),
                      .state_folder = site.state_folder(),
@@ -139,7 +177,10 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
                     materials.catalog(config));
   }
 
-  const std::jthread watchdog([&](const std::stop_token& stop) { watch(worker, reporter, first.abort_grace, stop); });
+  channel.announce(plugins.uses());
+
+  const Duration grace = own_process ? first.abort_grace : Duration(std::chrono::years(1));
+  const std::jthread watchdog([&](const std::stop_token& stop) { watch(worker, reporter, grace, stop); });
   // A plugin's topic handler may take its time, and must not hold up an abort.
   Mailbox questions;
   const std::jthread answerer([&](const std::stop_token& stop) {
@@ -161,6 +202,21 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter) {
   worker.run();
 }
 
+void serve(Link& agent, bool own_process) {
+  proto::WorkerSetup setup;
+  if (const auto bytes = agent.receive(); !bytes || !setup.ParseFromString(*bytes) || setup.sites_size() == 0)
+    throw InputError("a worker is started by a site's agent, not by hand");
+  Reporter reporter(agent);
+  try {
+    work(setup, agent, reporter, own_process);
+  } catch (...) {
+    proto::Report fault;
+    fault.set_machine_fault(current_error());
+    reporter.report(is_machine_fault() ? fault : leave_for_error(""));
+  }
+  reporter.flush();
+}
+
 }  // namespace
 
 void run_worker_process() {
@@ -168,19 +224,12 @@ void run_worker_process() {
   Link agent(Descriptor(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)));
   dup2(Descriptor(open("/dev/null", O_RDONLY | O_CLOEXEC)).get(), STDIN_FILENO);
   dup2(STDERR_FILENO, STDOUT_FILENO);
+  serve(agent, true);
+}
 
-  proto::WorkerSetup setup;
-  if (const auto bytes = agent.receive(); !bytes || !setup.ParseFromString(*bytes) || setup.sites_size() == 0)
-    throw InputError("a worker is started by a site's agent, not by hand");
-  Reporter reporter(agent);
-  try {
-    work(setup, agent, reporter);
-  } catch (...) {
-    proto::Report fault;
-    fault.set_machine_fault(current_error());
-    reporter.report(is_machine_fault() ? fault : leave_for_error(""));
-  }
-  reporter.flush();
+void run_worker_thread(Descriptor socket) {
+  Link agent(std::move(socket));
+  serve(agent, false);
 }
 
 }  // namespace muster
