@@ -37,6 +37,8 @@ def write_sources(fashion, folder):
             header = struct.pack(f">4B{values.ndim}I", 0, 0, 8, values.ndim, *values.shape)
             (folder / f"fashion/{split}-{kind}.gz").write_bytes(gzip.compress(header + values.tobytes()))
     subprocess.run([sys.executable, JOBS / "data/make_biopsies.py", folder / "biopsies"], check=True)
+    subprocess.run([sys.executable, JOBS / "data/make_payments.py", folder / "banks"], check=True)
+    (folder / "banks/site-1").rename(folder / "payments")
     subprocess.run(
         [sys.executable, JOBS / "data/make_scenes.py", fashion, folder / "scenes", "--scenes", "48"], check=True
     )
@@ -70,6 +72,8 @@ class Example:
             "--out",
             self.sites,
         )
+        for config in self.sites.glob("*/site.yml") if "fraud.round" in text else []:
+            config.write_text(f"{config.read_text()}\ncomponents: {{fraud.round: {{key: 0123456789012345}}}}\n")
         for config in self.sites.glob("*/site.yml") if "type: python" in text else []:
             config.write_text(f"{config.read_text()}\npython: {json.dumps(sys.executable)}\n")
 

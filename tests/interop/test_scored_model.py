@@ -267,6 +267,12 @@ def test_plain_predict_gives_each_examples_reported_metric_or_names_the_right_fi
     result = tmp_path / "result"
     ran, summary = example.simulate(result)
     assert ran.returncode == 0, ran.stderr
+    if name == "fraud":
+        # Only its plugin's executor knows what the table means.
+        flags = ["--input", example_sources / "payments/payments.csv", "--out", tmp_path / "no.csv"]
+        refused = muster("predict", result, *flags, check=False)
+        assert refused.returncode == 2 and str(result / "model.safetensors") in refused.stderr
+        return
     sites, flags = sorted(example.sites.iterdir()), []
     reported = (
         summary["best"][summary["use_best"]]["other_splits"]["test"]
