@@ -13,7 +13,7 @@ target_link_libraries(muster_test_support
   PUBLIC muster_test_samples muster_client muster_provisioning muster_store nlohmann_json::nlohmann_json)
 add_dependencies(muster_test_support muster_product)
 
-add_executable(muster_bench bench/bare.cpp bench/boosting.cpp bench/edges.cpp bench/figures.cpp bench/main.cpp bench/python.cpp bench/queue.cpp bench/robust.cpp bench/secure.cpp bench/training.cpp)
+add_executable(muster_bench bench/bare.cpp bench/boosting.cpp bench/edges.cpp bench/figures.cpp bench/main.cpp bench/python.cpp bench/queue.cpp bench/robust.cpp bench/secure.cpp bench/sparse.cpp bench/training.cpp)
 set_property(SOURCE bench/figures.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_PEERS="${CMAKE_CURRENT_SOURCE_DIR}/bench/peers.py")
 target_link_libraries(muster_bench PRIVATE muster_site muster_test_support)
 add_dependencies(tests muster_bench)
@@ -50,7 +50,7 @@ function(muster_suite suite)
   endforeach()
 endfunction()
 
-muster_suite(unit muster_test_support muster_fuzz_targets muster_secure muster_server muster_site rapidcheck hwy::hwy)
+muster_suite(unit muster_test_support muster_fuzz_targets muster_secure muster_server muster_site muster_testing rapidcheck hwy::hwy)
 set_property(SOURCE unit/robust_test.cpp PROPERTY COMPILE_OPTIONS -O1) # its reference is cubic
 # These two need no other part of the product, so that CI can afford to build them again under TSan.
 muster_suite(broker muster_broker muster_client rapidcheck)
@@ -67,7 +67,7 @@ endif()
 muster_suite(system muster_test_support muster_server)
 set_property(SOURCE system/install_test.cpp PROPERTY COMPILE_DEFINITIONS
   MUSTER_CMAKE="${CMAKE_COMMAND}" MUSTER_CXX="${CMAKE_CXX_COMPILER}" MUSTER_GENERATOR="${CMAKE_GENERATOR}"
-  MUSTER_CENSUS="${CMAKE_CURRENT_SOURCE_DIR}/plugins/census")
+  MUSTER_SOURCE="${PROJECT_SOURCE_DIR}")
 
 set_property(SOURCE system/boosting_test.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
 
@@ -83,6 +83,17 @@ foreach(plugin probe verbs other_version no_entry)
   add_dependencies(tests ${plugin})
 endforeach()
 target_compile_options(probe PRIVATE -O2) # it fills gigabytes for the soak test
+# Each is acme.so in a folder of its own. The last two have no version.
+set(step 0)
+foreach(build 1.1.0 1.2.0 first second)
+  math(EXPR step "${step} + 1")
+  string(REGEX MATCH "[0-9.]+" PROJECT_VERSION ${build})
+  muster_add_plugin(acme_${step} OUTPUT_DIRECTORY builds/${build} plugins/acme.cpp)
+  set_target_properties(acme_${step} PROPERTIES OUTPUT_NAME acme)
+  target_compile_definitions(acme_${step} PRIVATE ACME_STEP=${step})
+  add_dependencies(tests acme_${step})
+endforeach()
+set(PROJECT_VERSION ${muster_VERSION})
 muster_add_plugin(frozen OUTPUT_DIRECTORY plugins released/1/plugin.cpp)
 add_dependencies(tests frozen)
 if(MUSTER_TORCH)
@@ -92,7 +103,8 @@ endif()
 
 # System tests build these against an installation. This target only gives the linter their commands.
 add_library(muster_outside_plugins OBJECT EXCLUDE_FROM_ALL
-  ../apps/plugin_template/plugin.cpp ../apps/plugin_template/test.cpp plugins/census/plugin.cpp)
+  ../apps/plugin_template/plugin.cpp ../apps/plugin_template/test.cpp ../jobs/fraud/test.cpp plugins/census/plugin.cpp
+  plugins/census/test.cpp plugins/no_sockets.cpp)
 set_target_properties(muster_outside_plugins PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(muster_outside_plugins PRIVATE muster::muster)
 

@@ -32,5 +32,6 @@ void secure_rounds();
 void many_sites();
 void python_script();
 void long_queue();
+void sparse_updates();
 
 }  // namespace muster::bench

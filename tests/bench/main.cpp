@@ -164,7 +164,7 @@ int main(int count, char** words) {
       {"small", bench::small_round},    {"large", bench::large_round},    {"abort", bench::abort_training},
       {"simulate", bench::simulation},  {"training", bench::training},    {"robust", bench::robust_rules},
       {"boosting", bench::boosting},    {"secure", bench::secure_rounds}, {"edges", bench::many_sites},
-      {"python", bench::python_script}, {"queue", bench::long_queue}};
+      {"python", bench::python_script}, {"queue", bench::long_queue},     {"sparse", bench::sparse_updates}};
   const std::set<std::string> chosen(words + 1, words + count);
   try {
     for (const std::string& name : chosen)

@@ -23,6 +23,7 @@ struct Installed {
           std::string::npos);
   }
 
+  const std::filesystem::path source = MUSTER_SOURCE;
   TemporaryFolder folder;
   std::filesystem::path prefix = folder.path() / "a prefix";
   std::filesystem::path project = folder.path() / "a project";
@@ -49,9 +50,39 @@ TEST_CASE_FIXTURE(
   CHECK(mapped.find(install_prefix().string() + "/") == std::string::npos);
 }
 
-TEST_CASE_FIXTURE(Installed, "a plugin adds a kind of task, with a dataset option and a masked sum of its own") {
-  copy_files(MUSTER_CENSUS, project);
+TEST_CASE_FIXTURE(Installed, "the guide's controller passes the guide's test, which has no socket, process or thread") {
+  const std::string guide = read_text(source / "docs/plugin-reference.md");
+  const auto code_with = [&](const std::string& words) {
+    const std::size_t at = guide.find(words);
+    REQUIRE(at != std::string::npos);
+    const std::size_t begin = guide.rfind("```cpp\n", at) + 7;
+    return guide.substr(begin, guide.find("```", at) - begin);
+  };
+  write_file(project / "plugin.cpp", code_with("class Quorum"));
+  write_file(project / "test.cpp", code_with("muster::ControllerKit kit("));
+  write_file(project / "no_sockets.cpp", file_bytes(source / "tests/plugins/no_sockets.cpp"));
+  write_file(project / "CMakeLists.txt", std::string(R"(cmake_minimum_required(VERSION 3.25)
+project(acme CXX)
+find_package(muster REQUIRED)
+muster_add_plugin(acme plugin.cpp)
+add_executable(acme_test test.cpp no_sockets.cpp)
+target_link_libraries(acme_test PRIVATE muster::testing)
+)"));
   build_project();
+  run_ok({.command = {project / "build/acme_test", project / "build/acme.so"}});
+}
+
+TEST_CASE_FIXTURE(Installed, "the example fraud builds against an installation, and passes its tests") {
+  run_ok({.command = {prefix / "bin" / "muster", "job", "new", project, "--from", "fraud"}});
+  std::filesystem::remove_all(project / "plugins");
+  build_project();
+  CHECK_HAS(cmake({"--build", "build", "--target", "test"}), "100% tests passed");
+}
+
+TEST_CASE_FIXTURE(Installed, "a plugin adds a kind of task, with a dataset option and a masked sum of its own") {
+  copy_files(source / "tests/plugins/census", project);
+  build_project();
+  CHECK_HAS(cmake({"--build", "build", "--target", "test"}), "100% tests passed");
   const std::string plugins = fmt::format("plugins: [{:?}]\n", (project / "build" / "census.so").string());
   const std::string site = plugins + "datasets: {people: {format: csv, label: y, train: people.csv}}\n";
   Federation federation({.sites = 3,
