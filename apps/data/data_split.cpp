@@ -92,6 +92,13 @@ void write_site(const DataSplit& request, Setting settings, const std::vector<De
   write_file(folder / "site.yml", to_yaml(settings));
 }
 
+/// Gives each secret's file by its full path.
+void root_secrets(Setting& setting, const std::filesystem::path& folder) {
+  for (Setting& item : setting.items) root_secrets(item, folder);
+  if (Setting* file = setting.find("file"); file != nullptr && setting.items.size() == 1)
+    file->text = folder / file->text;
+}
+
 /// The source's settings as a site in another folder needs them: this dataset alone, and programs by full path.
 Setting settings_for_sites(const SiteConfig& config, const DataSplit& request) {
   Setting settings = load_yaml(request.config);
@@ -103,6 +110,8 @@ Setting settings_for_sites(const SiteConfig& config, const DataSplit& request) {
     holdout->items.remove_if([](const Setting& entry) { return entry.key != "group"; });
   dataset.items.remove_if([](const Setting& entry) { return entry.key == "holdout" && entry.items.empty(); });
   if (settings.find("python") != nullptr) settings.put("python", Setting::scalar(config.resources.python));
+  if (Setting* components = settings.find("components"))
+    root_secrets(*components, absolute(request.config).parent_path());
   if (config.code.plugins.empty()) return settings;
   Setting& plugins = settings.put("plugins", {});
   for (const auto& path : config.code.plugins) plugins.add(Setting::scalar(path));

@@ -24,8 +24,19 @@ void AttemptJournal::offer_ended(const std::string& site) {
   spans.rbegin()->set_end(since_start(time_.now()));
 }
 
-void AttemptJournal::answered(const Result& result) {
+void AttemptJournal::answered(const Result& result, bool late) {
   if (result.ok()) ++accepted_;
+  if (late)
+    late_.insert(result.site);
+  else
+    count(result);
+}
+
+void AttemptJournal::aggregated(const Result& result) {
+  if (late_.erase(result.site) > 0) count(result);
+}
+
+void AttemptJournal::count(const Result& result) {
   proto::RoundRecord::Site& site = sites_[result.site];
   site.set_trained(site.trained() ||
                    (result.ok() && result.payload.kind != PayloadKind::metrics && result.payload.weight_in_mean() > 0));
@@ -77,7 +88,7 @@ void AttemptJournal::write(proto::RoundRecord& record, Traffic traffic, const st
     auto& site = *record.add_sites() = seen;
     site.set_name(name);
     if (notes_.contains(name)) *site.mutable_notes() = encode_entries(notes_[name]);
-    if (site.status().empty()) site.set_status("no_result");
+    if (site.status().empty()) site.set_status(late_.contains(name) ? "late" : "no_result");
   }
   *record.mutable_metrics() = encode_groups(metrics_, averaged);
   for (const auto& [name, rounds] : edges_) *record.add_edges() = rounds;

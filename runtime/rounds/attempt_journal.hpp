@@ -14,7 +14,9 @@ class AttemptJournal {
   void offered(const std::string& site, const std::string& task, bool competes);
   /// The site has answered what it was last offered, or that offer is withdrawn.
   void offer_ended(const std::string& site);
-  void answered(const Result& result);
+  /// One that comes `late`, after its task has ended, counts for the round only once it is aggregated.
+  void answered(const Result& result, bool late = false);
+  void aggregated(const Result& result);
   /// The site's good result does not count after all.
   void fell_away(const std::string& site);
   void spent(const std::string& site, const proto::Spending& spending) { *sites_[site].mutable_privacy() = spending; }
@@ -33,11 +35,14 @@ class AttemptJournal {
   void write(proto::RoundRecord& record, Traffic traffic, const std::set<std::string>& averaged);
 
  private:
+  void count(const Result& result);
+
   const Timekeeper& time_;
   const Instant began_ = time_.now();
   std::map<std::string, proto::RoundRecord::Site> sites_;
   /// The task that each site was last offered, and when, until that offer ends.
   std::map<std::string, std::pair<std::string, Instant>> offers_;
+  std::set<std::string> late_;
   std::map<std::string, Metadata> notes_;
   std::map<std::string, proto::EdgeRecord> edges_;
   MetricGroups metrics_;

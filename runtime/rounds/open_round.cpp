@@ -1,9 +1,12 @@
 #include "rounds/open_round.hpp"
 
+#include <ranges>
+
 #include <muster/text.hpp>
 #include <muster/update.hpp>
 
 #include "core/base/file.hpp"
+#include "core/base/secrets.hpp"
 #include "core/job/option_value.hpp"
 #include "core/tensor/payload_codec.hpp"
 
@@ -12,6 +15,8 @@ namespace {
 
 /// Sites name metrics, and must not be able to swell every record.
 Metrics bounded(Metrics metrics) {
+  if (has_secrets() && std::ranges::any_of(std::views::keys(metrics), holds_secret))
+    throw Error("the name of a metric holds one of the server's secrets");
   std::size_t own = 0;
   std::erase_if(metrics, [&](const auto& entry) {
     return !known_metrics().contains(entry.first) && (entry.first.size() > 200 || ++own > 200);
@@ -122,7 +127,7 @@ void OpenRound::deliver(const Arrival& arrival, TasksInFlight::Listener* listene
   TaskContext context(
       context_,
       {.task = task.info, .site = arrival.assignment.site, .task_data = &task.data, .state = &state_.components});
-  Result result = intake_.admit(arrival, context);
+  Result result = intake_.admit(arrival, context, listener == nullptr);
   if (listener != nullptr)
     listener->take(std::move(result));
   else
@@ -169,11 +174,13 @@ std::map<std::string, Metadata> OpenRound::ask(const std::string& topic, const M
 void OpenRound::aggregate(Aggregator& aggregator, const std::vector<Result>& results) {
   if (results.empty()) throw RoundFailed("there is no result to aggregate");
   host_.components.fire(Event::before_aggregation, context_);
-  for (const Result& result : results)
+  for (const Result& result : results) {
+    attempt_.journal.aggregated(result);
     contributions_[result.site] = {.samples = result.payload.samples,
                                    .metrics = result.payload.metrics,
                                    .withheld = result.payload.withheld,
                                    .weight = result.payload.weight};
+  }
   Payload before = state_.model;
   if (std::ranges::is_sorted(results, {}, &Result::site)) {
     state_.model = aggregator.aggregate(state_.model, results, context_);
@@ -193,6 +200,8 @@ void OpenRound::record(const std::string& group, const Metrics& metrics) {
   attempt_.journal.record(group, state_.metrics[checked_group(group)] = bounded(metrics));
   state_.averaged.erase(group);
 }
+
+void OpenRound::warn(const std::string& sentence) { attempt_.warn(without_secrets(sentence)); }
 
 void OpenRound::mark_averaged(const std::string& group) { state_.averaged.insert(group); }
 
@@ -253,6 +262,8 @@ void OpenRound::save_file(const std::string& path, Bytes contents) {
                   normal) ||
       (normal == "inference.json" && host_.spec.model))
     throw Error(fmt::format("a controller cannot save \"{}\": the result folder needs that name", path));
+  if (has_secrets() && (holds_secret(normal) || holds_secret(contents.text())))
+    throw Error(fmt::format("a controller cannot save \"{}\": it holds one of the server's secrets", path));
   state_.new_files.insert_or_assign(normal, std::move(contents));
 }
 

@@ -47,7 +47,7 @@ class OpenRound final : public Round {
   void prefer_best(const std::string& group) override;
   std::size_t changes_to(const std::string& split, const std::string& site) const override;
   void save_file(const std::string& path, Bytes contents) override;
-  void warn(const std::string& sentence) override { attempt_.warn(sentence); }
+  void warn(const std::string& sentence) override;
   void finish_early() override { finishes_early_ = true; }
 
  private:

@@ -16,7 +16,7 @@ void ResultIntake::note_spending(const Arrival& arrival) {
   attempt_.journal.spent(arrival.assignment.site, arrival.message.privacy());
 }
 
-Result ResultIntake::admit(const Arrival& arrival, TaskContext& context) {
+Result ResultIntake::admit(const Arrival& arrival, TaskContext& context, bool late) {
   const proto::Result& message = arrival.message;
   const Assignment& assignment = arrival.assignment;
   const std::string label = describe(assignment.task->info);
@@ -45,7 +45,7 @@ Result ResultIntake::admit(const Arrival& arrival, TaskContext& context) {
   else if (!result.ok())
     attempt_.host.components.log().warning("{}", describe_failure(result, label));
   for (const std::string& note : std::views::take(message.notes(), 8)) warn(result.site, note);
-  attempt_.journal.answered(result);
+  attempt_.journal.answered(result, late);
   if (result.ok()) note_data(result.site, message);
   if (result.ok() && saves_state(arrival)) attempt_.state.members.at(assignment.site) = message.state();
   return result;

@@ -72,8 +72,6 @@ class Example:
             "--out",
             self.sites,
         )
-        for config in self.sites.glob("*/site.yml") if "fraud.round" in text else []:
-            config.write_text(f"{config.read_text()}\ncomponents: {{fraud.round: {{key: 0123456789012345}}}}\n")
         for config in self.sites.glob("*/site.yml") if "type: python" in text else []:
             config.write_text(f"{config.read_text()}\npython: {json.dumps(sys.executable)}\n")
 

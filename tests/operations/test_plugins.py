@@ -158,6 +158,44 @@ def test_a_jobs_own_copy_takes_the_place_of_an_installed_one_unless_the_site_imp
     assert ran_where(federation, name) == {("1.1.0", digest(builds["1.1.0"]), "installed"): ["site-1"]}
 
 
+def test_a_half_copied_plugin_is_named_and_kills_nothing(rig, builds):
+    federation = with_builds(rig, builds, "1.1.0")
+    install(federation, "server", builds["1.1.0"])
+    federation.start_all()
+    for party in ["site-1", "server"]:
+        (federation.kit(party) / "plugins/acme.so").write_bytes(builds["1.2.0"].read_bytes()[:20000])
+        if party == "site-1":
+            said = failure_of(federation, federation.submit(job(1)))["reason"]
+        else:
+            said = federation.run("job", "submit", federation.job_folder(job(1))).stderr
+        assert "acme.so: the file is cut short" in said
+        shutil.copyfile(builds["1.2.0"], federation.kit(party) / "plugins/acme.so")
+    assert value_of(federation, federation.submit(job(1))) == 4
+
+
+@pytest.mark.parametrize("misspelt", ["acme.trian", "amce.train", "clp"])
+def test_a_type_that_is_misspelt_while_the_site_runs_stops_the_next_job(rig, builds, misspelt):
+    federation = with_builds(rig, builds, "1.1.0").start_all()
+    install(federation, "site-1", builds["1.1.0"], components={misspelt: {"delay": "1ms"}})
+    assert f'unknown type "{misspelt}"' in failure_of(federation, federation.submit(job(1)))["reason"]
+    assert federation.run("site", "check", who="site-1").returncode == 2
+
+
+def test_a_value_under_components_stays_out_of_a_refusal(rig, builds):
+    federation = with_builds(rig, builds, "1.1.0").start_all()
+    for value in [MARKER, {"env": MARKER}]:
+        install(federation, "site-1", builds["1.1.0"], components={"acme.stamp": {"pin": value}})
+        reason = failure_of(federation, federation.submit(job(1, filters=[{"type": "acme.stamp"}])))["reason"]
+        assert '"pin"' in reason and MARKER not in reason
+
+
+def test_the_sites_and_not_the_servers_build_judge_a_sites_options(rig, builds):
+    federation = with_builds(rig, builds, "1.1.0")
+    install(federation, "server", builds["1.1.0"])
+    failed = failure_of(federation.start_all(), federation.submit(job(1, executor={"momentum": 1})))
+    assert "site-1" in failed["reason"] and 'unknown option "momentum"' in failed["reason"]
+
+
 def test_a_sites_own_option_wins_and_the_job_is_told(rig, builds):
     federation = with_builds(rig, builds, "1.1.0", components={"acme.train": {"factor": 0.6}}).start_all()
     silent = federation.submit(job(1))

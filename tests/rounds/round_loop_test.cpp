@@ -1,5 +1,6 @@
 #include <thread>
 
+#include "rounds/attempt_journal.hpp"
 #include "rounds/scripted_job.hpp"
 #include "support/check.hpp"
 
@@ -108,6 +109,20 @@ TEST_CASE_FIXTURE(TimedJob, "a late result reaches a later round, unless its own
   };
   run(*this);
   CHECK(late == Names{"b of round 1"});
+}
+
+TEST_CASE_FIXTURE(TimedJob, "a late result counts for a round only if it is aggregated") {
+  const Result result{.site = "b", .payload = weights({1})};
+  for (const bool used : {false, true}) {
+    AttemptJournal journal(*this);
+    journal.offered("b", "work", false);
+    journal.answered(result, true);
+    if (used) journal.aggregated(result);
+    proto::RoundRecord record;
+    journal.write(record, {}, {});
+    CHECK(record.sites(0).status() == (used ? "ok" : "late"));
+    CHECK(record.sites(0).trained() == used);
+  }
 }
 
 TEST_CASE("sites, an admin and the controller can all be at work on one job at once") {

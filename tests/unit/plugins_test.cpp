@@ -118,7 +118,7 @@ TEST_CASE("a secret is read as editors save it, and a missing one is named") {
   write_file(file, std::string("\n"));
   CHECK_THROWS_WITH(own.of("t"), doctest::Contains("is empty"));
   CHECK_THROWS_WITH(OwnOptions::parse("{t: {key: {env: NO_SUCH_VARIABLE}}}").of("t"),
-                    doctest::Contains("NO_SUCH_VARIABLE is not set"));
+                    doctest::Contains("variable that holds the secret"));
 }
 
 TEST_CASE("the test kit runs an aggregator, and its seeds follow the round") {

@@ -11,6 +11,7 @@
 namespace muster {
 namespace {
 
+constexpr std::string_view mark = "[secret]";
 constexpr std::size_t shortest_hidden = 4;
 constexpr std::size_t shortest_unmistakable = 8;
 
@@ -43,7 +44,6 @@ void keep_secret(const std::string& value) {
 bool has_secrets() { return any_secret; }
 
 std::string without_secrets(std::string_view text) {
-  constexpr std::string_view mark = "[secret]";
   std::string shown(text);
   if (!any_secret) return shown;
   const std::scoped_lock lock(secrets_mutex);
@@ -55,6 +55,11 @@ std::string without_secrets(std::string_view text) {
     if (from > 0) shown = rest.append(shown, from);
   }
   return shown;
+}
+
+Value without_secrets_in(const Value& value) {
+  if (const auto* text = std::get_if<std::string>(&value)) return without_secrets(*text);
+  return any_secret && holds_secret(to_string(value)) ? Value(std::string(mark)) : value;
 }
 
 bool holds_secret(std::string_view bytes) {

@@ -29,7 +29,7 @@ void check_masking(const JobSpec& job, const ComponentEntry& controller) {
 
 class JobChecker {
  public:
-  explicit JobChecker(Catalog& catalog) : catalog_(catalog) {}
+  JobChecker(Catalog& catalog, bool at_server) : catalog_(catalog), at_server_(at_server) {}
 
   /// Null for a type that is left to another machine.
   std::shared_ptr<Component> build(const ComponentEntry& entry, bool may_defer) {
@@ -37,9 +37,12 @@ class JobChecker {
     if (known) return known;
     if (!may_defer || !catalog_.plausibly_elsewhere(entry.kind, entry.type())) {
       OptionTraits declared;
-      known = entry.build(catalog_, built_, &declared);
+      // The sites may have another build than the server, with other options, so the last word on those is theirs.
+      const PluginFile* plugin = catalog_.plugin_of(entry.type());
+      const bool theirs = at_server_ && may_defer && plugin != nullptr && !plugin->build.carried();
+      if (!theirs || entry.try_build(catalog_)) known = entry.build(catalog_, built_, &declared);
       std::ranges::move(declared.site_names, std::back_inserter(site_names));
-      return known;
+      if (known) return known;
     }
     if (entry.tasks.empty())
       throw InputError(fmt::format("{}: {} needs \"tasks\"", entry.setting->where, entry.type()));
@@ -72,6 +75,7 @@ class JobChecker {
   }
 
   Catalog& catalog_;
+  bool at_server_;
   std::vector<std::shared_ptr<Component>> built_;
   std::map<const ComponentEntry*, std::shared_ptr<Component>> by_entry_;
 };
@@ -226,7 +230,7 @@ void require_executor(const JobSpec& job, const ComponentEntry& controller, cons
 
 JobCheck check_job(JobSpec& job, Catalog& catalog, bool at_server) {
   add_traits(job, catalog);
-  JobChecker checker(catalog);
+  JobChecker checker(catalog, at_server);
   const auto model = job.model ? checker.build(*job.model, !at_server) : nullptr;
   const auto controllers = checker.check(job.server, true, !at_server);
   checker.check(job.site, false, true);

@@ -31,11 +31,15 @@ Setting default_setting(const OptionSpec& spec) {
   return spec.list ? list : list.items.front();
 }
 
-Value parse_secret(const OptionSpec& spec, const std::string& text) {
+/// An error can go to the server, so it shows no value that the machine has given.
+Value parse_own(const OptionSpec& spec, const Setting& setting) {
   try {
-    return parse_option_value(spec, text);
+    Value value = parse_option_value(spec, setting.text);
+    if (setting.secret && spec.type != OptionType::path) keep_secret(format_option_value(spec, value));
+    return value;
   } catch (const InputError&) {
-    throw InputError(fmt::format("must be {}, and its secret value is not", describe_option_value(spec)));
+    throw InputError(fmt::format("must be {}, and its {}value is not", describe_option_value(spec),
+                                 setting.secret ? "secret " : ""));
   }
 }
 
@@ -78,9 +82,9 @@ Value OptionReader::convert(const OptionSpec& spec, const Setting& setting) cons
     if (setting.form != Form::scalar)
       throw InputError(fmt::format("must be {}, not a {}", describe_option_value(spec),
                                    setting.form == Form::list ? "list" : "mapping"));
-    Value value = setting.secret ? parse_secret(spec, setting.text) : parse_option_value(spec, setting.text);
-    if (spec.type != OptionType::path) return value;
     const bool is_own = !setting.own_folder.empty();
+    Value value = is_own ? parse_own(spec, setting) : parse_option_value(spec, setting.text);
+    if (spec.type != OptionType::path) return value;
     if (const char* home = secure_getenv("HOME");
         home != nullptr && (is_own || !source_.confined) && setting.text.starts_with("~/"))
       return setting.path = home + setting.text.substr(1);
@@ -144,6 +148,7 @@ std::optional<std::string> OptionReader::secret(std::string_view name, std::stri
   declared_.push_back({std::string(name), "a secret, from \"components\" in site.yml", "required", std::string(help)});
   Setting* entry = given(name);
   if (entry == nullptr && !source_.runs) return std::nullopt;
+  if (entry == nullptr) reject_misspelt(std::string(name));
   if (entry == nullptr || entry->own_folder.empty())
     reject(name,
            fmt::format("{0} takes its secret \"{1}\" {2} the site.yml or server.yml of the machine that runs it, as in "
@@ -265,7 +270,8 @@ std::shared_ptr<Component> OptionReader::construct(ComponentKind kind) {
     throw UnknownType(fmt::format(
         "{}: unknown {} \"{}\"{}", locate(key), to_string(kind), *type,
         source_.catalog->plausibly_elsewhere(kind, *type)
-            ? ": no plugin here has it; build its plugin into the job's plugins folder, or list it under \"plugins\""
+            ? ": no plugin here has it; build its plugin into the job's plugins folder, give it with --plugins, or "
+              "list its file under \"plugins\" in site.yml or server.yml"
             : suggest(*type, source_.catalog->names(kind))));
   subject_ = *type;
   if (path_.empty()) source_.building = kind;
@@ -285,9 +291,12 @@ std::shared_ptr<Component> OptionReader::make(const ComponentType& type) {
   std::shared_ptr<Component> component;
   try {
     component = type.make(*this);
-    if (type.kind == ComponentKind::dataset && std::ranges::count(declared_, "holdout", &OptionRow::name) == 0 &&
-        given("holdout") != nullptr)
-      component = with_holdout(std::static_pointer_cast<Dataset>(component), *this);
+    if (type.kind == ComponentKind::dataset && std::ranges::count(declared_, "holdout", &OptionRow::name) == 0) {
+      if (given("holdout") != nullptr)
+        component = with_holdout(std::static_pointer_cast<Dataset>(component), *this);
+      else
+        take("holdout");
+    }
   } catch (const InputError&) {
     reject_missing();
     throw;
@@ -318,14 +327,17 @@ void OptionReader::reject_unknown() const {
   for (const OptionReader& reader : children_) reader.reject_unknown();
 }
 
+void OptionReader::reject_misspelt(const std::string& name) const {
+  for (const Setting& entry : setting_.items)
+    if (std::ranges::find(declared_, entry.key, &OptionRow::name) == declared_.end() &&
+        !nearest_spelling(entry.key, {name}).empty())
+      reject(entry.key, fmt::format("unknown option \"{}\" for {}; did you mean \"{}\"?", entry.key, subject_, name));
+}
+
 void OptionReader::reject_missing() const {
   for (const OptionRow& row : missing_) {
     // When a constructor has tripped over a placeholder, its later options are undeclared, but a near miss is clear.
-    for (const Setting& entry : setting_.items)
-      if (std::ranges::find(declared_, entry.key, &OptionRow::name) == declared_.end() &&
-          !nearest_spelling(entry.key, {row.name}).empty())
-        reject(entry.key,
-               fmt::format("unknown option \"{}\" for {}; did you mean \"{}\"?", entry.key, subject_, row.name));
+    reject_misspelt(row.name);
     throw InputError(fmt::format("{}: {} needs \"{}\": {}", setting_.where, subject_, row.name, row.help));
   }
   for (const OptionReader& reader : children_) reader.reject_missing();

@@ -130,6 +130,8 @@ class OptionReader final : public Options {
   /// Whether `--set PATH=null` has taken back an option that the component does not have.
   bool is_taken_back(const Setting& entry) const;
   void reject_unknown() const;
+  /// Throws if an option that nothing has read is nearly `name`.
+  void reject_misspelt(const std::string& name) const;
   void reject_missing() const;
 
   Setting& setting_;

@@ -1,6 +1,7 @@
 #include "core/job/task_context.hpp"
 
 #include "core/base/digest.hpp"
+#include "core/base/secrets.hpp"
 
 namespace muster {
 namespace {
@@ -65,7 +66,7 @@ void TaskContext::report_stat(std::string_view name, Value value) {
 }
 
 void TaskContext::annotate(const std::string& site, const std::string& name, Value value) {
-  if (scope.notes != nullptr) (*scope.notes)[site].insert_or_assign(name, std::move(value));
+  if (scope.notes != nullptr) (*scope.notes)[site].insert_or_assign(without_secrets(name), without_secrets_in(value));
 }
 
 std::uint64_t TaskContext::seed_at(const std::string& site, std::string_view purpose) const {

@@ -11,6 +11,7 @@ struct TestKit::Parts {
       : setup(given), model(parse_yaml(given.model, "model")), datasets(parse_yaml(given.datasets, "datasets")) {
     for (const std::filesystem::path& plugin : setup.plugins) catalog.load(plugin);
     catalog.use(OwnOptions::parse(setup.components));
+    catalog.own_options().check_spelling(catalog, {});
     start();
   }
 

@@ -1,6 +1,10 @@
 #include "core/plugins/catalog.hpp"
 
+#include <cstring>
+#include <fstream>
+
 #include <dlfcn.h>
+#include <elf.h>
 #include <fmt/format.h>
 
 #include <muster/text.hpp>
@@ -22,6 +26,16 @@ void* open_plugin(const PluginFile& plugin) {
   const bool same =
       !plugin.installed.empty() && PluginFile::read(plugin.installed).build.sha256() == plugin.build.sha256();
   return open_library(same ? plugin.installed : plugin.path);
+}
+
+/// The loader maps a library, and dies of SIGBUS where the file ends too soon. Its table of sections comes last.
+void require_whole(const fs::path& file) {
+  Elf64_Ehdr header{};
+  if (!std::ifstream(file, std::ios::binary).read(reinterpret_cast<char*>(&header), sizeof header) ||
+      std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
+    return;
+  if (file_size(file) < header.e_shoff + std::size_t{header.e_shnum} * header.e_shentsize)
+    throw Error("the file is cut short; if it was being copied, try again");
 }
 
 std::string prefix_of(const std::string& name) { return name.substr(0, name.find('.')); }
@@ -54,7 +68,11 @@ void Catalog::load(const PluginFile& plugin) {
   loading_plugin_ = plugins_.size();
   plugins_.push_back(plugin);
   try {
-    note_loaded_plugin(load_library([&] { return open_plugin(plugin); }, plugin.shown()), plugin.build);
+    const auto open = [&] {
+      require_whole(plugin.path);
+      return open_plugin(plugin);
+    };
+    note_loaded_plugin(load_library(open, plugin.shown()), plugin.build);
   } catch (OutdatedPlugin& error) {
     error.carried = plugin.build.carried();
     throw;

@@ -49,13 +49,22 @@ void resolve(Setting& setting) {
   const bool from_file = reference->key == "file";
   const char* variable = from_file ? nullptr : secure_getenv(reference->text.c_str());
   setting.text = from_file ? secret_in_file(*reference) : variable != nullptr ? variable : "";
+  // The name stays on this machine, since it may be the secret itself, pasted in the wrong place.
   if (setting.text.empty())
-    throw InputError(fmt::format("{}: the {} {} is {}", reference->where, from_file ? "file" : "environment variable",
-                                 reference->text, from_file || variable != nullptr ? "empty" : "not set"));
+    throw DataError(
+        reference->where,
+        fmt::format("the {} that holds the secret \"{}\" is {}", from_file ? "file" : "environment variable",
+                    setting.key, from_file || variable != nullptr ? "empty" : "not set"),
+        reference->text);
   keep_secret(setting.text);
   setting.form = Setting::Form::scalar;
   setting.secret = true;
   setting.items.clear();
+}
+
+[[noreturn]] void refuse_type(const Setting& entry, const std::vector<std::string>& known) {
+  throw InputError(fmt::format("{}: \"components\" has options for the unknown type \"{}\"{}", entry.where, entry.key,
+                               suggest(entry.key, known)));
 }
 
 }  // namespace
@@ -100,11 +109,24 @@ std::vector<std::string> OwnOptions::types() const {
 
 void OwnOptions::check(Catalog& catalog) const {
   constexpr ComponentKind any = ComponentKind::shared;
+  std::set<std::string> of_plugins;
+  for (const ComponentType* type : catalog.plugins().empty() ? std::vector<const ComponentType*>() : catalog.all())
+    if (catalog.plugin_of(type->name) != nullptr) of_plugins.insert(type->name);
   for (const Setting& entry : by_type_.items) {
     of(entry.key);
     if (catalog.find(any, entry.key) == nullptr && !catalog.plausibly_elsewhere(any, entry.key))
-      throw InputError(fmt::format("{}: \"components\" has options for the unknown type \"{}\"{}", entry.where,
-                                   entry.key, suggest(entry.key, catalog.names(any))));
+      refuse_type(entry, catalog.names(any));
+  }
+  check_spelling(catalog, of_plugins);
+}
+
+void OwnOptions::check_spelling(Catalog& catalog, const std::set<std::string>& used) const {
+  const std::vector<std::string> names(used.begin(), used.end());
+  for (const Setting& entry : by_type_.items) {
+    // Looking for any other type could load a heavy module that the job does not need.
+    const bool suspect = entry.key.find('.') == std::string::npos || !nearest_spelling(entry.key, names).empty();
+    if (suspect && !used.contains(entry.key) && catalog.find(ComponentKind::shared, entry.key) == nullptr)
+      refuse_type(entry, names);
   }
 }
 

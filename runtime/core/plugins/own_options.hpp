@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,8 @@ class OwnOptions {
   std::vector<std::string> types() const;
   /// Reads every value, and looks for misspelt types. Throws InputError.
   void check(Catalog& catalog) const;
+  /// Throws InputError for a type that is unknown and looks like a misspelling, as of one of those that are `used`.
+  void check_spelling(Catalog& catalog, const std::set<std::string>& used) const;
   /// Moves the values out of this process's environment, so that no script inherits them. Call it before any thread
   /// starts.
   void take_from_environment();

@@ -10,10 +10,9 @@ namespace muster {
 void screen_entries(Metadata& entries, const SitePolicy& policy, const Metadata& given) {
   if (has_secrets()) {
     for (const auto& [key, value] : std::exchange(entries, {})) {
-      const auto* text = std::get_if<std::string>(&value);
       // What has come with the task is left as it is, or a server could try out guesses.
       const bool echoed = given.contains(key) && given.at(key) == value;
-      entries[echoed ? key : without_secrets(key)] = text == nullptr || echoed ? value : without_secrets(*text);
+      entries[echoed ? key : without_secrets(key)] = echoed ? value : without_secrets_in(value);
     }
   }
   if (policy.share_points) return;

@@ -11,6 +11,7 @@
 #include "core/job/job_traits.hpp"
 #include "core/job/retune.hpp"
 #include "core/plugins/crash_report.hpp"
+#include "core/plugins/job_plugins.hpp"
 #include "site/link.hpp"
 #include "site/mailbox.hpp"
 #include "site/release/plugin_report.hpp"
@@ -91,6 +92,14 @@ class Materials {
   std::map<std::tuple<std::vector<std::filesystem::path>, std::set<std::string>, const SiteConfig*>, Catalog> catalogs_;
 };
 
+/// site.yml is read anew for each job, so a slip in it can be newer than the site's start.
+void check_own_options(const SiteConfig& config, const JobSpec& job, const std::string& site, Catalog& catalog) {
+  if (config.code.own_options.types().empty()) return;
+  std::set<std::string> used = types_in(job.site, site);
+  used.merge(types_in(config.own));
+  config.code.own_options.check_spelling(catalog, used);
+}
+
 /// Ends the process if a component holds up an abort for longer than `grace`.
 void watch(Worker& worker, Reporter& reporter, Duration grace, const std::stop_token& stop) {
   for (int turn = 1; !AbortSignal(stop).wait_for(tick); ++turn) {
@@ -154,6 +163,7 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter, bool
     const SiteConfig& config = materials.config(site);
     try {
       config.policy.check_job(job, site.name());
+      check_own_options(config, job, site.name(), materials.catalog(config));
       plugins.add(site.name(), materials.catalog(config), config.code.imposed);
       if (!setup.has_run()) require_datasets(job, site.name(), config, materials.catalog(config), log);
     } catch (const PolicyRefusal&) {
