@@ -209,7 +209,7 @@ void Admin::download(const std::string& job, const fs::path& folder, std::option
     std::stable_partition(files.mutable_files()->begin(), files.mutable_files()->end(),
                           [](const proto::FileEntry& file) { return file.path() != "summary.json"; });
     if (exists(partial)) sweep_litter(folder);
-    FileCache(partial).unpack(source, files, folder);
+    FileCache(partial).unpack(source, files, folder, {"tensorboard/*"});
     if (!earlier.is_null()) remove_stale_best(earlier, files, folder);
   });
   fs::remove_all(partial);

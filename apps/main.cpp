@@ -64,6 +64,7 @@ int run(int count, char** words) {
   add_site(app);
   CLI::App& job = add_group(app, "job", "Write, submit and follow jobs");
   add_job_new(job);
+  add_job_debug(job);
   add_job_commands(job);
   add_dashboard(app);
   add_simulate(app);

@@ -15,7 +15,10 @@ Payload rewrite_update(const Payload& model, Payload result, const std::function
   for (Tensor& tensor : result.tensors) {
     if (!is_floating(tensor.dtype())) continue;
     tensor = combine(tensor, *bases.at(tensor.name()), [&](std::span<double> values, std::span<const double> base) {
-      if (weights) std::ranges::transform(values, base, values.begin(), std::minus());
+      // The norm leaves out the places of the model's infinities, so nothing of the site's may leave there.
+      std::ranges::transform(values, base, values.begin(), [&](double value, double from) {
+        return std::isinf(from) ? 0 : value - (weights ? from : 0);
+      });
       change(values);
       if (weights) std::ranges::transform(values, base, values.begin(), std::plus());
     });

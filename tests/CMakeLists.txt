@@ -122,6 +122,16 @@ foreach(source IN LISTS interop)
   set_tests_properties(interop.${name} PROPERTIES TIMEOUT 900 ENVIRONMENT MUSTER=$<TARGET_FILE:muster>)
 endforeach()
 
+# MUSTER_FRAMEWORKS_PYTHON names the Python that the sites of some of these get, with the packages of frameworks.yml.
+file(GLOB scripts CONFIGURE_DEPENDS scripts/test_*.py)
+foreach(source IN LISTS scripts)
+  cmake_path(GET source STEM stem)
+  string(REGEX REPLACE "^test_" "" name ${stem})
+  add_test(NAME scripts.${name}
+    COMMAND sh -c [["${MUSTER_TEST_PYTHON:-python3}" -B -m pytest -q -rs -p no:cacheprovider "$0"]] ${source})
+  set_tests_properties(scripts.${name} PROPERTIES TIMEOUT 900 ENVIRONMENT MUSTER=$<TARGET_FILE:muster>)
+endforeach()
+
 # These mount small file systems, in a namespace of their own.
 file(GLOB operations CONFIGURE_DEPENDS operations/test_*.py)
 foreach(source IN LISTS operations)

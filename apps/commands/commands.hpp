@@ -23,6 +23,7 @@ void add_dashboard(CLI::App& app);
 void add_data(CLI::App& app);
 void add_demo(CLI::App& app);
 void add_job_commands(CLI::App& job);
+void add_job_debug(CLI::App& job);
 void add_job_list(CLI::App& job);
 void add_job_new(CLI::App& job);
 void add_plugin(CLI::App& app);

@@ -1,6 +1,8 @@
 #include <numeric>
 #include <set>
 
+#include <fmt/ranges.h>
+
 #include <muster/text.hpp>
 
 #include "client/client.hpp"
@@ -144,6 +146,14 @@ class Rehearsal {
                        floor);
   }
 
+  /// Has each executor look for what it needs on this machine. Empty if none has anything to look for.
+  std::vector<std::string> check_executors() {
+    std::vector<std::string> found;
+    for (Executor* executor : run_.executors())
+      if (std::string own = executor->check_site(context_); !own.empty()) found.push_back(std::move(own));
+    return found;
+  }
+
   /// For an executor that works in batches, a task that is aborted from the start is a trial of one batch.
   std::string try_tasks() {
     std::stop_source aborted;
@@ -159,7 +169,9 @@ class Rehearsal {
       executor->execute(task, data, context_, AbortSignal(aborted.get_token()));
       tried.push_back(task == split ? task : fmt::format("{} on {}", task, split));
     }
-    return tried.empty() ? "its components are built" : "one batch has run for " + list_names(tried);
+    std::vector<std::string> found = check_executors();
+    if (!tried.empty()) found.push_back("one batch has run for " + list_names(tried));
+    return found.empty() ? "its components are built" : fmt::to_string(fmt::join(found, "; "));
   }
 
  private:

@@ -92,6 +92,12 @@ void write_site(const DataSplit& request, Setting settings, const std::vector<De
   write_file(folder / "site.yml", to_yaml(settings));
 }
 
+Setting command_setting(const std::vector<std::string>& words) {
+  Setting list;
+  for (const std::string& word : words) list.add(Setting::scalar(word));
+  return words.size() == 1 ? list.items.front() : list;
+}
+
 /// Gives each secret's file by its full path.
 void root_secrets(Setting& setting, const std::filesystem::path& folder) {
   for (Setting& item : setting.items) root_secrets(item, folder);
@@ -109,7 +115,9 @@ Setting settings_for_sites(const SiteConfig& config, const DataSplit& request) {
   if (Setting* holdout = dataset.find("holdout"))
     holdout->items.remove_if([](const Setting& entry) { return entry.key != "group"; });
   dataset.items.remove_if([](const Setting& entry) { return entry.key == "holdout" && entry.items.empty(); });
-  if (settings.find("python") != nullptr) settings.put("python", Setting::scalar(config.resources.python));
+  if (settings.find("python") != nullptr) settings.put("python", command_setting(config.resources.python));
+  for (const auto& [name, command] : config.resources.environments)
+    settings.find("environments")->put(name, command_setting(command));
   if (Setting* components = settings.find("components"))
     root_secrets(*components, absolute(request.config).parent_path());
   if (config.code.plugins.empty()) return settings;

@@ -6,7 +6,12 @@ namespace {
 /// Only paths, for a script or a plugin that reads them itself.
 class Files final : public Dataset {
  public:
-  explicit Files(Options& options) { read(options); }
+  explicit Files(Options& options) {
+    if (std::ranges::count(options.keys(), "holdout") > 0)
+      options.reject("holdout",
+                     "Muster cannot read the rows of \"files\", so it cannot hold any out; list a \"val\" split");
+    read(options);
+  }
 
   std::vector<std::string> splits() const override {
     for (const std::filesystem::path& path : paths_)
@@ -24,7 +29,8 @@ class Files final : public Dataset {
       if (entry.is_mapping(key))
         read(entry.section(key, "more paths"));
       else if (key != "format")
-        paths_.push_back(entry.required<std::filesystem::path>(key, "a file or a folder"));
+        std::ranges::copy(entry.required<std::vector<std::filesystem::path>>(key, "a file or a folder, or several"),
+                          std::back_inserter(paths_));
   }
 
   std::vector<std::filesystem::path> paths_;

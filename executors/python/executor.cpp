@@ -1,66 +1,34 @@
-// The other half of the protocol is python/muster/client/_session.py.
-
 #include <mutex>
 
-#include <fcntl.h>
-#include <fmt/format.h>
-#include <unistd.h>
+#include <fmt/ranges.h>
 
 #include <muster/plugin.hpp>
-#include <muster/safetensors.hpp>
+#include <muster/text.hpp>
 
-#include "script.hpp"
+#include "script_run.hpp"
 
 namespace muster::python {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using Words = std::vector<std::string>;
 
-constexpr Duration abort_grace = std::chrono::seconds(2);
-constexpr Duration exit_grace = std::chrono::seconds(5);
-
-Json json_of(const Metadata& metadata) {
-  Json json = Json::object();
-  for (const auto& [key, value] : metadata) std::visit([&](const auto& held) { json[key] = held; }, value);
-  return json;
-}
-
-/// Numbers come as text, since JSON has no NaN.
-double number_in(const Json& text) { return std::strtod(text.get<std::string>().c_str(), nullptr); }
-
-/// `file` is memory that the script owns and maps.
-std::size_t write_tensors(const std::string& file, const std::vector<Tensor>& tensors) {
-  const Handle out(open(file.c_str(), O_WRONLY | O_CLOEXEC), "reach the script's memory");
-  std::vector<std::byte> scratch;
-  std::size_t total = 0;
-  for (const Bytes& part : safetensors_parts(tensors)) {
-    for (std::size_t at = 0; at < part.size();) {
-      const auto block = part.read(at, std::min(part.size() - at, std::size_t{4} << 20U), scratch);
-      const ssize_t count = TEMP_FAILURE_RETRY(write(out.get(), block.data(), block.size()));
-      if (count <= 0) throw Error("cannot pass the model to the script: " + std::generic_category().message(errno));
-      at += count;
-    }
-    total += part.size();
+/// A site approves a job's code, and not its job.yml, so that must not choose which other code is loaded, where the
+/// script's traffic goes, or which of the site's devices it gets.
+std::map<std::string, std::string> read_variables(Options& options) {
+  std::map<std::string, std::string> variables;
+  Options* given = options.optional_section("env", "environment variables for the script");
+  for (const std::string& name : given != nullptr ? given->keys() : Words()) {
+    if (name.empty() || name.find('=') != std::string::npos ||
+        matches_any({"LD_*", "PYTHON*", "MUSTER_*", "*PATH", "*HOME", "ENV", "BASH_*", "OPENSSL_*", "SSL_*", "*_PROXY",
+                     "*_proxy", "*_ENDPOINT", "*PLUGIN*", "*_VISIBLE_DEVICES", "TORCH_FORCE_*"},
+                    name))
+      given->reject(name,
+                    fmt::format("a job cannot set the variable \"{}\"; a site does so in its own environment, or by "
+                                "its \"python\", as in [env, NAME=VALUE, python3]",
+                                name));
+    variables[name] = given->required<std::string>(name, "its value");
   }
-  return total;
-}
-
-Payload payload_of(const Json& message) {
-  Payload result{.kind = PayloadKind::metrics, .samples = message.at("samples"), .withheld = message.at("withheld")};
-  for (const auto& [name, value] : message.at("metrics").items()) result.metrics[name] = number_in(value);
-  for (const auto& [key, value] : message.at("meta").items())
-    if (value.is_string())
-      result.meta[key] = value.get<std::string>();
-    else if (value.is_boolean())
-      result.meta[key] = value.get<bool>();
-    else
-      result.meta[key] = value.is_number_integer() ? Value(value.get<std::int64_t>()) : Value(value.get<double>());
-  if (!message.contains("file")) return result;
-  result.kind = message.at("difference").get<bool>() ? PayloadKind::weight_diff : PayloadKind::weights;
-  result.tensors = load_safetensors(message["file"].get<std::string>());
-  // The script writes its next result to the same place.
-  for (const Tensor& tensor : result.tensors) tensor.bytes().view();
-  return result;
+  return variables;
 }
 
 class Python final : public Executor {
@@ -68,124 +36,142 @@ class Python final : public Executor {
   explicit Python(Options& options)
       : file_(options.required<std::filesystem::path>("script", "a .py file in the job's folder")),
         name_(file_.filename()),
-        args_(options.get<std::vector<std::string>>("args", {}, "its arguments, which no shell sees")),
+        args_(options.get<Words>("args", {}, "its arguments, which no shell sees")),
         dataset_(options.optional<std::string>("dataset", "the dataset of site.yml that dataset() gives by default")),
         params_(options.choice("params", {"auto", "numpy", "torch"},
                                "auto gives torch tensors if the script has imported torch")),
+        requires_(options.get<Words>("requires", {}, "packages that each site must have, as in \"torch>=2.4\"")),
+        environment_(options.optional<std::string>("environment", "one of the \"environments\" of site.yml")),
+        variables_(read_variables(options)),
+        processes_(options.get("processes", 1, "more than 1 are started by torchrun", {.min = 1, .max = 64})),
         init_timeout_(options.get<Duration>("init_timeout", std::chrono::minutes(10),
-                                            "how long it may take to call init()", at_least(1))) {
-    options.harmless("params");
-    options.harmless("init_timeout");
+                                            "how long it may take to call init()", at_least(1))),
+        exit_timeout_(options.get<Duration>("exit_timeout", std::chrono::minutes(10),
+                                            "how long it may go on after its last task", at_least(1))) {
+    for (const char* key : {"params", "requires", "init_timeout", "exit_timeout"}) options.harmless(key);
     // By that ending, sites know it for code that they must approve.
     if (!file_.empty() && (file_.extension() != ".py" || !std::filesystem::is_regular_file(file_)))
       options.reject("script", fmt::format("the script must be a .py file in the job's folder, and {} is none", name_));
   }
 
-  void check_task(const std::string& /*task*/, const TaskTraits& asked) const override {
-    if (asked.control_variates)
-      throw InputError("scaffold needs a trainer that applies control variates, which a script does not");
+  Duration time_to_end() const override { return exit_timeout_; }
+
+  std::string check_site(Context& context) override {
+    ScriptSetup setup = script_setup(context);
+    setup.foreground = false;
+    setup.check = requires_;
+    std::optional<Script> script;
+    start(script, setup);
+    const auto late = [end = std::chrono::steady_clock::now() + init_timeout_, abort = context.run_abort()] {
+      return abort.triggered() || std::chrono::steady_clock::now() > end;
+    };
+    const auto verdict = script->receive(context, late);
+    if (!verdict)
+      throw FatalError(fmt::format("the site's command for scripts does not run Python 3.9 or later: it {}",
+                                   script->ended() ? script->ended()->describe() : "gave no answer"));
+    if (const Words faults = verdict->body.at("faults"); !faults.empty())
+      throw FatalError(fmt::to_string(fmt::join(faults, "; ")));
+    return verdict->body.at("found");
   }
 
   Payload execute(const std::string& task, Payload data, Context& context, const AbortSignal& abort) override {
     const std::scoped_lock lock(mutex_);
-    if (!script_) start(context);
+    if (run_ && run_->is_stale(context)) {
+      context.log(LogLevel::info, name_ + " starts again, since the state that it holds is not the one that counts");
+      stop(context);
+    }
+    if (!run_) start(run_, run_setup(context));
     try {
-      const std::string file = await("ready", context, abort).at("file");
-      const TaskInfo& info = context.task();
-      script_->send({{"type", "task"},
-                     {"name", task},
-                     {"size", write_tensors(file, data.tensors)},
-                     {"meta", json_of(data.meta)},
-                     {"round", info.round},
-                     {"rounds", info.rounds},
-                     {"seed", context.seed("python") >> 32U}});
-      data = {};
-      return payload_of(await("result", context, abort));
+      return run_->answer(task, data, context, abort);
     } catch (...) {
-      script_->stop(context, abort_grace);
-      script_.reset();
+      stop(context);
       throw;
     }
   }
 
   void on_event(Event event, Context& context) override {
+    if (event == Event::start_run) {
+      remove_all(scratch_of(context));
+      if (!requires_.empty() || environment_) check_site(context);
+    }
     if (event != Event::end_run) return;
     const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock || !script_) return;
-    script_->send({{"type", "end"}});
-    const auto late = [end = Clock::now() + exit_grace] { return Clock::now() > end; };
-    while (const auto message = script_->receive(context, late)) serve(*message, context);
-    script_->stop(context, abort_grace);
-    script_.reset();
+    if (!lock || !run_) return;
+    run_->end(context, exit_timeout_);
+    run_.reset();
   }
 
  private:
-  void start(Context& context) {
-    std::vector<std::string> command{std::filesystem::absolute(file_)};
-    command.insert(command.end(), args_.begin(), args_.end());
+  template <class Started, class Setup>
+  static void start(std::optional<Started>& place, const Setup& setup) {
     try {
-      script_.emplace(command, context);
+      place.emplace(setup);
     } catch (const Error& error) {
       throw FatalError(fmt::format("{}; name the interpreter under \"python\" in site.yml", error.what()));
     }
-    init_due_ = Clock::now() + init_timeout_;
   }
 
-  /// Serves the script until it sends a message of this type. What a retry cannot mend is a FatalError.
-  Json await(std::string_view type, Context& context, const AbortSignal& abort) {
-    const auto give_up = [&] { return abort.triggered() || (init_due_ && Clock::now() > *init_due_); };
-    while (const auto message = script_->receive(context, give_up)) {
-      if (message->at("type") == type) return *message;
-      if (message->at("type") == "error") {
-        const std::string cause = message->at("text");
-        if (message->at("misuse").get<bool>()) throw FatalError(cause);
-        throw DataError(name_, message->at("bare"), cause);
-      }
-      if (message->at("type") == "shutdown") throw FatalError(name_ + " called shutdown() before the job's end");
-      serve(*message, context);
-    }
-    if (abort.triggered()) throw Error("the task was aborted");
-    const auto status = script_->ended();
-    if (!status) throw FatalError(name_ + " has not called init() within its init_timeout");
-    if (!status->ok()) throw Error(fmt::format("{} {}; its output is in the site's log", name_, status->describe()));
-    if (init_due_) throw FatalError(name_ + " exited without calling init()");
-    throw FatalError(name_ + (type == "result" ? " exited without sending a result"
-                                               : " exited before the job's end; it must loop while is_running()"));
+  void stop(Context& context) {
+    if (run_) run_->stop(context);
+    run_.reset();
   }
 
-  void serve(const Json& message, Context& context) {
-    const std::string type = message.at("type");
-    if (type == "point")
-      context.report_metric(message.at("name").get<std::string>(), number_in(message.at("value")), message.at("step"));
-    if (type == "init") {
-      init_due_.reset();
-      script_->send({{"type", type},
-                     {"site_name", context.site()},
-                     {"job_id", context.job().id},
-                     {"job_name", context.job().name},
-                     {"device", context.resources().device},
-                     {"threads", context.resources().threads},
-                     {"params", params_},
-                     {"dataset", dataset_.value_or("")}});
-    }
-    if (type != "dataset") return;
-    try {
-      script_->send({{"type", type}, {"entry", json_of(context.dataset_entry(message.at("name")))}});
-    } catch (const Error& error) {
-      script_->send({{"type", type}, {"error", error.what()}});
-    }
+  /// Inside the job's folder, which is all that a container is sure to see.
+  static std::filesystem::path scratch_of(const Context& context) {
+    return absolute(context.job().folder / ".scratch" / context.site());
+  }
+
+  Words command(const Resources& resources) const {
+    if (!environment_) return resources.python;
+    for (const auto& [name, words] : resources.environments)
+      if (name == *environment_ || name == "*") return words;
+    Words names;
+    for (const auto& [name, words] : resources.environments) names.push_back(name);
+    throw FatalError(fmt::format("there is no \"{}\" among the environments of site.yml{}", *environment_,
+                                 suggest(*environment_, names)));
+  }
+
+  ScriptSetup script_setup(const Context& context) const {
+    const Resources& resources = context.resources();
+    auto variables = variables_;
+    variables["OMP_NUM_THREADS"] = std::to_string(std::max(resources.threads / processes_, 1));
+    return {command(resources), context.job().folder, file_, args_, variables, processes_, resources.foreground};
+  }
+
+  RunSetup run_setup(const Context& context) const {
+    // A site may run several scripts, or one script twice.
+    std::uint64_t id = 0;
+    context.secure_random(std::as_writable_bytes(std::span(&id, 1)));
+    const std::filesystem::path scratch = scratch_of(context) / fmt::format("{:x}", id);
+    return {script_setup(context),
+            {{"type", "init"},
+             {"site_name", context.site()},
+             {"job_id", context.job().id},
+             {"job_name", context.job().name},
+             {"min_sites", context.job().min_sites},
+             {"device", context.resources().device},
+             {"threads", context.resources().threads},
+             {"params", params_},
+             {"dataset", dataset_.value_or("")},
+             {"scratch", scratch.string()}},
+            init_timeout_,
+            scratch};
   }
 
   std::filesystem::path file_;
   std::string name_;
-  std::vector<std::string> args_;
+  Words args_;
   std::optional<std::string> dataset_;
   std::string params_;
+  Words requires_;
+  std::optional<std::string> environment_;
+  std::map<std::string, std::string> variables_;
+  int processes_;
   Duration init_timeout_;
+  Duration exit_timeout_;
   /// A worker that gives up on a task ends the run from another thread.
   std::mutex mutex_;
-  std::optional<Script> script_;
-  std::optional<Clock::time_point> init_due_;
+  std::optional<ScriptRun> run_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <csignal>
+#include <cstring>
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -14,6 +15,7 @@
 namespace muster::python {
 namespace {
 
+constexpr int launcher = -1;
 constexpr std::size_t max_line = 10'000;
 constexpr std::size_t max_message = std::size_t{4} << 20U;
 
@@ -32,28 +34,31 @@ std::pair<Handle, Handle> make_pipe() {
 
 std::filesystem::path package_folder() { return install_prefix() / "share/muster/python"; }
 
-ProcessOptions options_for(const std::vector<std::string>& command, Context& context, int socket, int output) {
-  const Resources& resources = context.resources();
+ProcessOptions options_for(const ScriptSetup& setup, const Handle& socket, const Handle& output) {
   const char* path = secure_getenv("PYTHONPATH");
-  // The launcher is run by its path. With -m, modules would be found among the job's files that are not approved as
-  // code.
+  const char* hash_seed = secure_getenv("PYTHONHASHSEED");
   ProcessOptions options{
-      .command = {resources.python, "-u", package_folder() / "launch.py"},
-      .out = fmt::format("/proc/self/fd/{}", output),
-      .folder = context.job().folder,
+      .command = setup.python,
+      .folder = setup.folder,
       .environment = {{"PYTHONPATH",
                        package_folder().string() + (path != nullptr && *path != '\0' ? fmt::format(":{}", path) : "")},
                       // Paths reach the script as UTF-8, whatever the site's locale.
                       {"PYTHONUTF8", "1"},
-                      {"OMP_NUM_THREADS", std::to_string(resources.threads)}},
-      .input = socket};
-  options.err = options.out;
-  options.command.insert(options.command.end(), command.begin(), command.end());
+                      // A set of names then has the same order after a restart.
+                      {"PYTHONHASHSEED", hash_seed != nullptr ? hash_seed : "0"}},
+      .foreground = setup.foreground};
+  if (!setup.foreground) options.out = options.err = output.path();
+  // A container's command may close any other descriptor than the standard input.
+  (setup.foreground ? options.inherited : options.input) = socket.get();
+  // The launcher is run by its path. With -m, modules would be found among the job's files that are not approved as
+  // code.
+  options.command.insert(options.command.end(), {"-u", package_folder() / "launch.py",
+                                                 std::to_string(setup.foreground ? socket.get() : STDIN_FILENO)});
   return options;
 }
 
 /// Returns whether there was anything.
-bool read_more(int fd, std::string& text) {
+bool read_output(int fd, std::string& text) {
   std::array<char, 65536> buffer{};
   pollfd ready{.fd = fd, .events = POLLIN};
   const ssize_t count = poll(&ready, 1, 0) > 0 ? read(fd, buffer.data(), buffer.size()) : 0;
@@ -71,15 +76,33 @@ Handle::~Handle() {
   if (fd_ >= 0) close(fd_);
 }
 
-Script::Script(const std::vector<std::string>& command, Context& context)
-    : socket_(make_socket()),
-      output_(make_pipe()),
-      process_(options_for(command, context, socket_.second.get(), output_.second.get())) {}
+Script::Script(const ScriptSetup& setup) : Script(setup, make_socket()) {}
 
-void Script::send(const Json& message) const {
+Script::Script(const ScriptSetup& setup, std::pair<Handle, Handle> socket)
+    : several_(setup.processes > 1), output_(make_pipe()), process_(options_for(setup, socket.second, output_.second)) {
+  channels_.emplace(launcher, Channel{std::move(socket.first)});
+  Json order{{"file", absolute(setup.file).string()},
+             {"arguments", setup.arguments},
+             {"variables", setup.variables},
+             {"processes", setup.processes}};
+  if (setup.check) order["check"] = *setup.check;
+  send(launcher, order);
+}
+
+Script::~Script() {
+  // The launcher takes that as the order to kill all that the script has started.
+  channels_.clear();
+  process_.wait_for(std::chrono::seconds(2));
+}
+
+void Script::send(int rank, const Json& message) const {
+  if (const auto channel = channels_.find(rank); channel != channels_.end()) channel->second.send(message);
+}
+
+void Script::Channel::send(const Json& message) const {
   const std::string line = message.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
   for (std::string_view rest = line; !rest.empty();) {
-    pollfd ready{.fd = socket_.first.get(), .events = POLLOUT};
+    pollfd ready{.fd = socket.get(), .events = POLLOUT};
     const ssize_t count =
         poll(&ready, 1, 5000) > 0 ? ::send(ready.fd, rest.data(), rest.size(), MSG_NOSIGNAL | MSG_DONTWAIT) : 0;
     if (count <= 0) return;
@@ -87,8 +110,41 @@ void Script::send(const Json& message) const {
   }
 }
 
+bool Script::Channel::read_more() {
+  std::array<char, 65536> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init): it is filled next
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  iovec part{buffer.data(), buffer.size()};
+  msghdr header{.msg_iov = &part, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+  const ssize_t count = closed ? 0 : recvmsg(socket.get(), &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  closed = count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR);
+  if (count <= 0) return false;
+  if (const cmsghdr* rights = CMSG_FIRSTHDR(&header); rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
+    int fd = -1;
+    std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
+    descriptors.emplace_back(fd, "take the script's memory");
+  }
+  unread.append(buffer.data(), count);
+  return true;
+}
+
+std::optional<Message> Script::Channel::take() {
+  std::size_t end = 0;
+  while ((end = unread.find('\n')) == std::string::npos) {
+    if (unread.size() > max_message)
+      throw Error(fmt::format("the script sent more than {} bytes of metrics and meta", max_message));
+    if (!read_more()) return std::nullopt;
+  }
+  Message message{Json::parse(unread.substr(0, end))};
+  unread.erase(0, end + 1);
+  if (!message.body.value("descriptor", false)) return message;
+  if (descriptors.empty()) throw Error("the script's memory has not come with its message");
+  message.memory = std::move(descriptors.front());
+  descriptors.pop_front();
+  return message;
+}
+
 void Script::log_output(Context& context, bool last) {
-  while (lines_.size() < max_message && read_more(output_.first.get(), lines_)) {
+  while (lines_.size() < max_message && read_output(output_.first.get(), lines_)) {
   }
   std::string_view rest = lines_;
   for (std::size_t end = 0;
@@ -102,29 +158,44 @@ void Script::log_output(Context& context, bool last) {
   lines_.erase(0, lines_.size() - rest.size());
 }
 
-std::optional<Json> Script::receive(Context& context, const std::function<bool()>& give_up) {
-  while (!give_up()) {
-    if (const std::size_t end = messages_.find('\n'); end != std::string::npos) {
-      Json message = Json::parse(messages_.substr(0, end));
-      messages_.erase(0, end + 1);
+std::optional<Message> Script::next_message() {
+  for (auto& [rank, channel] : channels_) {
+    auto message = channel.take();
+    if (message && message->type() == "hello" && message->memory) {
+      channels_.emplace(message->body.at("rank").get<int>(), Channel{std::move(*message->memory)});
+      return next_message();
+    }
+    if (message) {
+      message->rank = rank;
       return message;
     }
-    if (messages_.size() > max_message)
-      throw Error(fmt::format("the script sent more than {} bytes of metrics and meta", max_message));
-    const bool over = ended().has_value();
-    const bool more = read_more(socket_.first.get(), messages_);
-    log_output(context, over);
-    if (more) continue;
-    if (over) break;
-    std::array waiting{pollfd{.fd = socket_.first.get(), .events = POLLIN},
-                       pollfd{.fd = output_.first.get(), .events = POLLIN}};
-    poll(waiting.data(), waiting.size(), 20);
+    if (channel.closed && several_ && rank != launcher) {
+      Message last{{{"type", "gone"}}, rank};
+      channels_.erase(last.rank);
+      return last;
+    }
   }
   return std::nullopt;
 }
 
-void Script::stop(Context& context, Duration grace) {
-  process_.stop(grace);
+std::optional<Message> Script::receive(Context& context, const std::function<bool()>& give_up) {
+  while (!give_up()) {
+    const bool over = ended().has_value();
+    auto message = next_message();
+    log_output(context, over);
+    if (message || over) return message;
+    std::vector waiting{pollfd{.fd = output_.first.get(), .events = POLLIN}};
+    for (const auto& [rank, channel] : channels_)
+      if (!channel.closed) waiting.push_back({.fd = channel.socket.get(), .events = POLLIN});
+    // With no socket left, only its exit is to come.
+    poll(waiting.data(), waiting.size(), waiting.size() > 1 ? 20 : 1);
+  }
+  return std::nullopt;
+}
+
+void Script::stop(Context& context) {
+  send(launcher, {{"type", "abort"}});
+  if (!process_.wait_for(std::chrono::seconds(4))) process_.stop({});
   log_output(context, true);
 }
 

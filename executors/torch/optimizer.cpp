@@ -1,12 +1,46 @@
 #include "optimizer.hpp"
 
+#include <fmt/format.h>
 #include <torch/optim/adagrad.h>
 #include <torch/optim/adam.h>
 #include <torch/optim/adamw.h>
 #include <torch/optim/rmsprop.h>
 #include <torch/optim/sgd.h>
 
+#include <muster/torch.hpp>
+
 namespace muster::torch_module {
+namespace {
+
+using ParameterState = std::unique_ptr<torch::optim::OptimizerParamState>;
+
+/// Where an optimizer keeps what it remembers of one parameter.
+struct Fields {
+  std::int64_t* steps;
+  std::vector<at::Tensor*> moments;
+};
+
+template <class State>
+State& made_if_null(ParameterState& state) {
+  if (!state) state = std::make_unique<State>();
+  return static_cast<State&>(*state);
+}
+
+Fields fields_of(const std::string& type, ParameterState& state) {
+  namespace optim = torch::optim;
+  const auto of_adam = [](auto& own) { return Fields{&own.step(), {&own.exp_avg(), &own.exp_avg_sq()}}; };
+  if (type == "adam") return of_adam(made_if_null<optim::AdamParamState>(state));
+  if (type == "adamw") return of_adam(made_if_null<optim::AdamWParamState>(state));
+  if (type == "sgd") return {nullptr, {&made_if_null<optim::SGDParamState>(state).momentum_buffer()}};
+  if (type == "rmsprop") {
+    auto& own = made_if_null<optim::RMSpropParamState>(state);
+    return {&own.step(), {&own.square_avg(), &own.momentum_buffer()}};
+  }
+  auto& own = made_if_null<optim::AdagradParamState>(state);
+  return {&own.step(), {&own.sum()}};
+}
+
+}  // namespace
 
 Optimizer::Optimizer(Options& options)
     : type_(options.choice("type", {"sgd", "adam", "adamw", "rmsprop", "adagrad"},
@@ -28,7 +62,7 @@ Optimizer::Optimizer(Options& options)
     epsilon_ = options.get("eps", type_ == "adagrad" ? 1e-10 : 1e-8, "added to the divisor", above(0));
 }
 
-std::function<void()> Optimizer::make(const std::vector<at::Tensor>& parameters, double rate) const {
+std::shared_ptr<torch::optim::Optimizer> Optimizer::make(const std::vector<at::Tensor>& parameters, double rate) const {
   namespace optim = torch::optim;
   std::shared_ptr<optim::Optimizer> made;
   const auto adaptive = [this](auto options) { return options.weight_decay(weight_decay_).eps(epsilon_); };
@@ -45,7 +79,37 @@ std::function<void()> Optimizer::make(const std::vector<at::Tensor>& parameters,
                                             adaptive(optim::RMSpropOptions(rate).alpha(alpha_).momentum(momentum_)));
   else
     made = std::make_shared<optim::Adagrad>(parameters, adaptive(optim::AdagradOptions(rate)));
-  return [made] { made->step(); };
+  return made;
+}
+
+Payload Optimizer::moments(torch::optim::Optimizer& made, const Parameters& parameters) const {
+  Payload saved{.meta = {{"type", type_}}};
+  for (const auto& [name, values] : parameters) {
+    const auto state = made.state().find(values.unsafeGetTensorImpl());
+    if (state == made.state().end()) continue;
+    const Fields fields = fields_of(type_, state->second);
+    saved.meta["steps/" + name] = fields.steps != nullptr ? *fields.steps : 0;
+    for (std::size_t i = 0; i < fields.moments.size(); ++i)
+      if (fields.moments[i]->defined())
+        saved.tensors.push_back(torch_bridge::copy(fmt::format("{}/{}", i, name), *fields.moments[i]));
+  }
+  return saved;
+}
+
+void Optimizer::restore(torch::optim::Optimizer& made, const Parameters& parameters, const Payload& moments) const {
+  // A clone of a job may have another optimizer.
+  if (get<std::string>(moments.meta, "type") != type_) return;
+  const auto saved = moments.by_name();
+  for (const auto& [name, values] : parameters) {
+    if (!moments.meta.contains("steps/" + name)) continue;
+    const Fields fields = fields_of(type_, made.state()[values.unsafeGetTensorImpl()]);
+    if (fields.steps != nullptr) *fields.steps = get<std::int64_t>(moments.meta, "steps/" + name);
+    for (std::size_t i = 0; i < fields.moments.size(); ++i) {
+      const auto found = saved.find(fmt::format("{}/{}", i, name));
+      *fields.moments[i] = found == saved.end() ? at::zeros_like(values)
+                                                : torch_bridge::view(*found->second).to(values.options(), false, true);
+    }
+  }
 }
 
 }  // namespace muster::torch_module

@@ -6,7 +6,13 @@
 
 #include <muster/options.hpp>
 
+namespace torch::optim {
+class Optimizer;
+}
+
 namespace muster::torch_module {
+
+using Parameters = std::vector<std::pair<std::string, at::Tensor>>;
 
 /// The trainer's section `optimizer`, under PyTorch's names and defaults.
 class Optimizer {
@@ -14,8 +20,10 @@ class Optimizer {
   explicit Optimizer(Options& options);
 
   double rate() const { return rate_; }
-  /// A new optimizer, as a function that takes one step by the parameters' gradients.
-  std::function<void()> make(const std::vector<at::Tensor>& parameters, double rate) const;
+  std::shared_ptr<torch::optim::Optimizer> make(const std::vector<at::Tensor>& parameters, double rate) const;
+  /// What one that `make` has given remembers of its steps, and the way back.
+  Payload moments(torch::optim::Optimizer& made, const Parameters& parameters) const;
+  void restore(torch::optim::Optimizer& made, const Parameters& parameters, const Payload& moments) const;
 
  private:
   std::string type_;

@@ -16,7 +16,6 @@ namespace muster::torch_module {
 namespace {
 
 using Names = std::vector<std::string>;
-using Parameters = std::vector<std::pair<std::string, at::Tensor>>;
 
 constexpr std::int64_t steps_between_reports = 50;
 
@@ -190,7 +189,9 @@ class Trainer final : public Executor {
         batch_size_(options.get<std::size_t>("batch_size", 64, "samples in a batch", {.min = 1, .max = 1e9})),
         shuffle_(options.get("shuffle", true, "draws a new order for each epoch")),
         loss_(options),
-        optimizer_(options.section("optimizer", "starts afresh in each round")),
+        optimizer_(options.section("optimizer", "starts afresh in each round, unless keep_optimizer says otherwise")),
+        keeps_optimizer_(options.optional<bool>("keep_optimizer", "carries the optimizer's moments from round to round")
+                             .value_or(false)),
         schedule_(options),
         augmentation_(Augmentation::read(options.section("augment", "random changes to training images"))),
         frozen_(options.get<Names>("freeze", {}, "layers or parameters that are not trained, as names or globs")),
@@ -212,7 +213,7 @@ class Trainer final : public Executor {
     if (send_ == "gradient" && !data.meta.contains("server_optimizer"))
       throw Error("\"send: gradient\" needs the controller to have a server_optimizer, which takes the step");
     const Samples samples(context, dataset_, "train", data.meta);
-    if (samples.size() == 0) throw Error("the dataset's train split has no samples");
+    if (samples.size() == 0) return {.tensors = std::move(data.tensors), .samples = 0};
     const TorchSeed seed(context.seed("torch"));
     Payload result = torch_bridge::plainly([&] { return train(samples, data, context, abort); });
     result.samples = static_cast<std::int64_t>(samples.size());
@@ -236,16 +237,20 @@ class Trainer final : public Executor {
       if (proximal_ > 0) anchors.push_back(values.detach().clone());
     }
     const double rate = schedule_.rate(optimizer_.rate(), context.task());
-    const auto step = optimizer_.make(trained, rate);
+    const auto optimizer = optimizer_.make(trained, rate);
+    const std::string moments_key = fmt::format("optimizer {}", context.task().controller);
+    if (const auto moments = keeps_optimizer_ ? context.load_state(moments_key) : std::nullopt)
+      optimizer_.restore(*optimizer, parameters, *moments);
     Drift drift(parameters, data, network, context);
 
     const double loss = each_gradient(samples, network, trained, context, abort, [&] {
       if (send_ == "gradient") return;
       for (std::size_t i = 0; i < anchors.size(); ++i)
         if (trained[i].grad().defined()) trained[i].grad().add_(trained[i].detach() - anchors[i], proximal_);
-      step();
+      optimizer->step();
       drift.correct(rate);
     });
+    if (keeps_optimizer_) context.save_state(moments_key, optimizer_.moments(*optimizer, parameters));
     Payload result = apply_update(apply_update(data, {.tensors = torch_bridge::state_dict(network.module())}),
                                   drift.finish(context));
     result = {.tensors = std::move(result.tensors), .metrics = {{"loss", loss}}};
@@ -267,6 +272,8 @@ class Trainer final : public Executor {
     LossWindow whole(samples.size());
     LossWindow last_epoch(samples.size());
     LossWindow lately(samples.size());
+    // The curve goes on from round to round.
+    const std::int64_t earlier_steps = std::max(context.task().round - 1, 0) * steps;
     std::int64_t dealt = 0;
     std::int64_t done = 0;
     const auto learn = [&](const Batch& batch, const Rows& rows) {
@@ -283,7 +290,7 @@ class Trainer final : public Executor {
       if (++done > steps - deck.batches_in_epoch()) last_epoch.add(sum, weight, counted);
       if (done % steps_between_reports == 0 && lately.rows.count() >= context.min_count()) {
         context.set_rows_used(whole.rows.count());
-        context.report_metric("loss", std::exchange(lately, LossWindow(samples.size())).mean(), done);
+        context.report_metric("loss", std::exchange(lately, LossWindow(samples.size())).mean(), earlier_steps + done);
       }
       context.report_progress(static_cast<double>(done) / static_cast<double>(steps));
       return !abort.triggered();
@@ -308,6 +315,7 @@ class Trainer final : public Executor {
   bool shuffle_;
   Loss loss_;
   Optimizer optimizer_;
+  bool keeps_optimizer_;
   Schedule schedule_;
   Augmentation augmentation_;
   Names frozen_;

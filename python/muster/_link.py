@@ -25,19 +25,24 @@ class TaskAborted(BaseException):
 class Link:
     current: ClassVar[Link | None] = None
 
-    def __init__(self, channel: socket.socket) -> None:
+    def __init__(self, channel: socket.socket, rank: int = 0) -> None:
+        self.rank = rank
         self._channel = channel
         self._owner = os.getpid()
         self._sending, self._receiving, self._asking = (threading.Lock() for _ in range(3))
         self._unread = b""
         self._waiting: list[Message] = []
 
-    def send(self, kind: str, **fields: Any) -> None:
+    def send(self, kind: str, descriptor: int | None = None, **fields: Any) -> None:
+        """The site gets the open file `descriptor` with the message."""
         if os.getpid() != self._owner:
             raise MisuseError("a forked process cannot call muster.client; call it first, and pass the result on")
-        line = json.dumps({"type": kind, **fields}, ensure_ascii=False).encode(errors="replace")
+        message = {"type": kind, "descriptor": descriptor is not None, **fields}
+        line = json.dumps(message, ensure_ascii=False).encode(errors="replace") + b"\n"
         with self._sending:
-            self._channel.sendall(line + b"\n")
+            sent = 0 if descriptor is None else socket.send_fds(self._channel, [line], [descriptor])
+            if sent < len(line):
+                self._channel.sendall(line[sent:])
 
     def receive(self, *kinds: str, timeout: float | None = None) -> Message | None:
         """The next message of one of these kinds, or None after `timeout` seconds. Others wait their turn."""
@@ -63,7 +68,7 @@ class Link:
         *lines, self._unread = (self._unread + more).split(b"\n")
         self._waiting += map(json.loads, lines)
 
-    def ask(self, kind: str, **fields: Any) -> Message:
+    def ask(self, kind: str, descriptor: int | None = None, **fields: Any) -> Message:
         with self._asking:
-            self.send(kind, **fields)
+            self.send(kind, descriptor, **fields)
             return self.receive(kind) or {}

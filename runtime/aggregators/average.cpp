@@ -74,10 +74,12 @@ class BlockAverager {
     __extension__ using Wide = __int128;
     std::vector<Wide> sums(block.count);
     std::vector<std::int64_t> values(block.count);
+    const bool is_u64 = block.mean->base->dtype() == DType::u64;
     Wide total = 0;
     for (const Term& term : block.mean->terms) {
       term.tensor->read(block.first, values);
-      for (std::size_t i = 0; i < values.size(); ++i) sums[i] += static_cast<Wide>(values[i]) * term.samples;
+      for (std::size_t i = 0; i < values.size(); ++i)
+        sums[i] += (is_u64 ? Wide{static_cast<std::uint64_t>(values[i])} : Wide{values[i]}) * term.samples;
       total += term.samples;
     }
     for (std::size_t i = 0; i < values.size(); ++i) {
@@ -122,6 +124,7 @@ bool share_tensors(const Payload& a, const Payload& b) {
 class Average : public Aggregator {
  public:
   bool needs_only_mean() const override { return true; }
+  bool takes_wide_model() const override { return true; }
 
   Payload aggregate(const Payload& model, const std::vector<Result>& results, Context& context) override {
     Payload next = model;
@@ -220,7 +223,7 @@ class AlphaFed final : public Average {
       const double alpha = alphas_.contains(participants[i].site) ? alphas_.at(participants[i].site) : alpha_;
       tensors[i]->read(first, values);
       std::ranges::transform(values, sums, values.begin(), [&](double value, double sum) {
-        return (alpha * value) + ((1 - alpha) * (sum - (own * value)) / (total - own));
+        return std::isinf(sum) ? value : (alpha * value) + ((1 - alpha) * (sum - (own * value)) / (total - own));
       });
       tensors[i]->write(first, values);
     }

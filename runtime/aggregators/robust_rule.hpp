@@ -16,6 +16,7 @@ class RobustRule : public Aggregator {
  public:
   Payload aggregate(const Payload& model, const std::vector<Result>& results, Context& context) final;
   bool accepts_non_finite() const final { return true; }
+  bool takes_wide_model() const final { return true; }
   std::size_t min_results() const final;
   std::size_t bears(std::size_t sites) const final;
 

@@ -59,6 +59,7 @@ Outgoing TaskBroker::fetch(const std::string& agent, const proto::Fetch& request
       reply.mutable_try_again()->set_wait_ms(0);
     return {reply.SerializeAsString()};
   }
+  spared_.erase(assignment->site);
   address(*reply.mutable_task() = assignment->task->message, *assignment);
   return with_tensors(reply.SerializeAsString(), *assignment->task, request);
 }
@@ -153,6 +154,10 @@ std::uint64_t TaskBroker::post(Assignment assignment) {
   const auto left = attendance_.left.find(assignment.site);
   const std::string agent = assignment.agent;
   const bool contested = assignment.places != nullptr;
+  const auto place = [](const TaskInfo& task) { return std::tuple(task.controller, task.round, task.step); };
+  if (const auto old = spared_.find(assignment.site);
+      old != spared_.end() && place(assignment.task->info) > place(old->second.task->info))
+    stop_spared(assignment.site);
   for (auto [earlier, end] = untaken_.equal_range(assignment.site); earlier != end; ++earlier)
     follow_on(assignment, *earlier->second);
   const std::uint64_t id = board_.post(std::move(assignment));
@@ -185,8 +190,24 @@ void TaskBroker::send_abort(const Assignment& assignment) {
   roster_.post(assignment.agent, std::move(message));
 }
 
+void TaskBroker::stop_spared(const std::string& site) {
+  if (const auto entry = spared_.extract(site)) send_abort(entry.mapped());
+}
+
+void TaskBroker::spare(std::uint64_t id) {
+  const std::scoped_lock lock(mutex_);
+
+  auto at_work = board_.withdraw(id);
+  if (!at_work) return;
+  uploads_.erase(id);
+  at_work->task = std::make_shared<PostedTask>(PostedTask{.info = at_work->task->info});
+  spared_.insert_or_assign(at_work->site, *at_work);
+  assignments_changed();
+}
+
 void TaskBroker::withdraw(std::uint64_t id) {
   const std::scoped_lock lock(mutex_);
+  if (const Assignment* open = board_.find(id)) stop_spared(open->site);
   if (const auto in_vain = board_.withdraw(id)) {
     uploads_.erase(id);
     send_abort(*in_vain);
@@ -281,6 +302,8 @@ std::vector<std::string> TaskBroker::abort_tasks(const std::vector<std::string>&
     send_abort(assignment);
     sites.push_back(assignment.site);
   }
+  for (const auto& [site, assignment] : spared_)
+    if (names.empty() || matches_any(names, assignment.task->info.name)) send_abort(assignment);
   return sites;
 }
 

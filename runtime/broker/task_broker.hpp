@@ -114,6 +114,9 @@ class TaskBroker {
   /// Answers for a site, with a failure that the server itself has found.
   std::uint64_t post_failure(Assignment assignment, Status status, const std::string& cause);
   void withdraw(std::uint64_t id);
+  /// Withdraws it, but lets a site that is at work on it finish, so that a retry finds the result ready. The site is
+  /// told to stop once the job has moved on, or gives up on the site.
+  void spare(std::uint64_t id);
   /// Returns whether the assignment was withdrawn.
   bool withdraw_unless_fetched(std::uint64_t id);
   /// Whether its answer can still be taken.
@@ -185,6 +188,7 @@ class TaskBroker {
   void take_leave(const std::string& agent, const std::vector<std::string>& sites, const std::string& cause);
   void remove_sites(const std::string& agent, const std::vector<std::string>& sites, const std::string& sentence);
   bool all_left(const std::string& agent) const;
+  void stop_spared(const std::string& site);
   void send_abort(const Assignment& assignment);
   proto::Receipt refuse(const std::string& agent, const proto::Result& result, const Objection& why);
 
@@ -203,6 +207,8 @@ class TaskBroker {
   std::deque<Arrival> inbox_;
   /// The same by site, in the same order.
   std::multimap<std::string, const Arrival*> untaken_;
+  /// By site, without its task's data.
+  std::map<std::string, Assignment> spared_;
   std::vector<Arrival> relayed_;
   std::set<std::string> attended_;
   std::condition_variable_any assignments_news_;

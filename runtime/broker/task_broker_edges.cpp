@@ -14,6 +14,8 @@ proto::RelayedAssignments TaskBroker::gather_assignments(const std::string& edge
   for (const std::uint64_t id : holding)
     if (closed_ || board_.find(id) == nullptr) reply.add_withdrawn(id);
   if (closed_) return reply;
+  for (const auto& [site, assignment] : spared_)
+    if (holding.contains(assignment.id)) reply.add_spared(assignment.id);
   std::set<std::uint64_t> fresh;
   for (const std::string& agent : roster_.carried_by(edge))
     std::ranges::copy_if(board_.open_for(agent), std::inserter(fresh, fresh.end()), [&](std::uint64_t id) {

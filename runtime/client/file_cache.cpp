@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <muster/context.hpp>
+#include <muster/text.hpp>
 
 #include "core/base/digest.hpp"
 #include "core/base/disk.hpp"
@@ -89,12 +90,19 @@ Bytes FileCache::fetch(const FileSource& source, const proto::FileEntry& file) c
   }
 }
 
-void FileCache::unpack(const FileSource& source, const proto::FileList& files, const fs::path& folder) const {
+void FileCache::unpack(const FileSource& source, const proto::FileList& files, const fs::path& folder,
+                       const std::vector<std::string>& growing) const {
   // All are fetched first, so that a failure leaves the folder as it was.
   const proto::FileList lacking = lacking_in(folder, files);
   for (const proto::FileEntry& file : lacking.files()) fetch(source, file);
-  for (const proto::FileEntry& file : lacking.files())
-    write_file(path_inside(folder, file.path()), file_bytes(path_of(file)));
+  for (const proto::FileEntry& file : lacking.files()) {
+    const fs::path path = path_inside(folder, file.path());
+    const Bytes contents = file_bytes(path_of(file));
+    if (matches_any(growing, file.path()) && exists(path) && contents.text().starts_with(file_bytes(path).text()))
+      File::editable(path).write(file_size(path), contents.view().subspan(file_size(path)));
+    else
+      write_file(path, contents);
+  }
 }
 
 void FileCache::drop(const std::function<bool(const fs::path&)>& unwanted) const {

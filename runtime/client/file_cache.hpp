@@ -36,8 +36,10 @@ class FileCache {
   Bytes fetch(const FileSource& source, const proto::FileEntry& file) const;
   /// The file if it is here, without reading it to check it.
   std::optional<Bytes> find(const proto::FileEntry& file) const;
-  /// Brings those of the files that `folder` lacks there, as copies.
-  void unpack(const FileSource& source, const proto::FileList& files, const std::filesystem::path& folder) const;
+  /// Brings those of the files that `folder` lacks there, as copies. One whose path fits `growing`, and which has only
+  /// grown, is appended to, so that a program that has it open sees the rest.
+  void unpack(const FileSource& source, const proto::FileList& files, const std::filesystem::path& folder,
+              const std::vector<std::string>& growing = {}) const;
 
   /// Removes all but the digests that `wanted` returns. No fetch runs meanwhile.
   void keep_only(const std::function<std::set<std::string>()>& wanted) const;

@@ -1,11 +1,23 @@
 #include <random>
 
+#include <muster/update.hpp>
+
 #include "controllers.hpp"
 #include "evaluation.hpp"
 #include "statistics.hpp"
 
 namespace muster::controllers {
 namespace {
+
+/// The relay rounds a narrow model at each site, which would lose small differences.
+Payload replay_in_f32(Round& round, const Outcome& outcome) {
+  return step_in_f32(round.model(), round.context(), "running values", [&](const Payload& wide) {
+    Payload next = wide;
+    for (const Result& result : outcome.results) next = apply_update(next, widened(result.payload));
+    mend_variances(wide, next.tensors);
+    return next;
+  });
+}
 
 class Cyclic final : public Controller {
  public:
@@ -41,7 +53,9 @@ class Cyclic final : public Controller {
                                    .min_responses = needed});
     outcome.require_ok();
     if (!outcome.reason.empty()) round.context().log(LogLevel::warning, "skipped: " + outcome.reason);
-    round.model() = std::move(outcome.relayed);
+    round.model() = std::ranges::any_of(round.model().tensors, is_narrow, &Tensor::dtype)
+                        ? replay_in_f32(round, outcome)
+                        : std::move(outcome.relayed);
     record_training(round, outcome.results);
     // Sites that were just skipped are not waited for now.
     std::vector<std::string> visited;

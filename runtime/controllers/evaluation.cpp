@@ -30,6 +30,16 @@ void drop_misfits(std::vector<Result>& results, Context& context) {
   std::erase_if(results, [&](const Result& result) { return classes.contains(result.site); });
 }
 
+void warn_of_undefined(Round& round, const std::string& group, const std::vector<Result>& results) {
+  std::map<std::string, Names> sites;
+  for (const Result& result : results)
+    for (const auto& [name, value] : result.payload.metrics)
+      if (std::isnan(value) && result.payload.samples > 0) sites[name].push_back(result.site);
+  for (const auto& [name, own] : sites)
+    round.warn(fmt::format("the metric \"{:.200}\" of {} has been NaN at {}, which the mean leaves out", name, group,
+                           list_names(own)));
+}
+
 /// A row for each class, or with no classes a row for each metric.
 std::string table_of(const std::vector<Result>& results, const Metrics& metrics, const Names& classes) {
   const std::vector<Metrics> rows = Tally::pool(results).value_or(Tally()).by_class();
@@ -58,8 +68,10 @@ Metrics record_pooled(Round& round, const std::string& group, const std::vector<
   round.record(group, metrics);
   if (std::ranges::any_of(results, [](const Result& one) {
         return one.payload.samples > 0 && (one.payload.kind != PayloadKind::metrics || one.payload.tensors.empty());
-      }))
+      })) {
     round.mark_averaged(group);
+    warn_of_undefined(round, group, results);
+  }
   return metrics;
 }
 
@@ -196,7 +208,9 @@ bool Evaluation::has_stalled(Context& context, const Scores& now, const Verdict&
   const Standing standing = now.by(stopping.metric);
   // The previous model's score was on other rows, and only the best model has been scored again.
   const auto gain = verdict.rescored && !stopping.against_best ? std::nullopt : standing.gain_over(reference, rule);
-  if (gain) stalls = *gain > 0 && *gain >= stopping.min_delta ? 0 : stalls + 1;
+  // A metric that has never had a value shows no lack of progress.
+  if (gain && (standing.defined() || reference.defined() || !std::isnan(*gain)))
+    stalls = *gain > 0 && *gain >= stopping.min_delta ? 0 : stalls + 1;
   if (verdict.rescored && verdict.is_best) stalls = 0;
   if (stopping.against_best ? gain.value_or(0) > 0 : !std::isnan(gain.value_or(0))) reference = standing;
   Payload state{.metrics = {{"stalls", stalls}}};

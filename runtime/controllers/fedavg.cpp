@@ -20,6 +20,7 @@ class Stepping final : public Aggregator {
     Payload next = rule_.aggregate(model, results, context);
     return optimizer_ ? optimizer_->step(model, next, context) : next;
   }
+  bool takes_wide_model() const override { return rule_.takes_wide_model(); }
 
  private:
   Aggregator& rule_;

@@ -23,9 +23,11 @@ void aggregate_personally(Round& round, Aggregator& aggregator, const std::vecto
   std::vector<Result> participants;
   for (const auto& [name, own] : by_participant(round, results)) {
     const Payload base{.tensors = models.at(name)};
-    Payload& mean =
-        participants.emplace_back(Result{.site = name, .payload = aggregator.aggregate(base, own, round.context())})
-            .payload;
+    Payload& mean = participants
+                        .emplace_back(Result{.site = name,
+                                             .payload = aggregate_model(aggregator, base, own, round.context(),
+                                                                        "running values of " + name)})
+                        .payload;
     mean.samples = 0;
     mean.weight = 0;
     for (const Result& result : own) {

@@ -9,7 +9,8 @@
 namespace muster::controllers {
 
 std::vector<const Tensor*> trainable(const Payload& model, Context& context) {
-  const std::vector<std::string> buffers = context.model().buffers(context);
+  std::vector<std::string> buffers = context.model().buffers(context);
+  std::ranges::copy(context.job().buffers, std::back_inserter(buffers));
   std::vector<const Tensor*> tensors;
   for (const Tensor& tensor : model.tensors)
     if (is_floating(tensor.dtype()) && !matches_any(buffers, tensor.name())) tensors.push_back(&tensor);

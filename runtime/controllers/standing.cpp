@@ -63,8 +63,11 @@ std::optional<double> Standing::gain_over(const Standing& other, const Aggregato
     return HUGE_VAL;
   if (!defined()) return pooled_;
   if (!other.defined()) return HUGE_VAL;
-  if (other.sites_.empty() || std::ranges::equal(std::views::keys(sites_), std::views::keys(other.sites_)))
-    return pooled_ - other.pooled_;
+  // A mean leaves out a site whose score is undefined, as if that site had not been asked.
+  const auto alike = [](const auto& a, const auto& b) {
+    return a.first == b.first && std::isnan(a.second.score) == std::isnan(b.second.score);
+  };
+  if (other.sites_.empty() || std::ranges::equal(sites_, other.sites_, alike)) return pooled_ - other.pooled_;
   return rows > 0 ? std::optional(sum / rows) : std::nullopt;
 }
 

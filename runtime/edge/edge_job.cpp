@@ -123,10 +123,12 @@ void EdgeJob::fetch_assignments(const std::stop_token& stop) {
 void EdgeJob::withdraw(const proto::RelayedAssignments& reply) {
   const std::scoped_lock lock(mutex_);
   if (reply.wants_attendance()) joins_told_.reset();
+  const std::set spared(reply.spared().begin(), reply.spared().end());
   for (const std::uint64_t id : reply.withdrawn()) {
     const auto assigned = assignments_.extract(id);
     if (!assigned) continue;
     Batch& batch = *assigned.mapped().batch;
+    if (spared.contains(id)) broker_.spare(assigned.mapped().posted);
     broker_.withdraw(assigned.mapped().posted);
     batch.unanswered.erase(id);
     std::erase_if(batch.held, [id](const Arrival& arrival) { return arrival.assignment.origin == id; });

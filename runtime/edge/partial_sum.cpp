@@ -60,7 +60,11 @@ Answer PartialSum::mean_of(const std::vector<Arrival>& arrivals) {
   }
   const Payload& model = arrivals.front().assignment.task->data;
   TaskContext context(run_);
-  Payload mean = to_difference(model, static_cast<Aggregator&>(*average_).aggregate(model, results, context));
+  // A narrow model would swallow a small mean of differences.
+  const Payload wide = widened(model);
+  Payload mean = to_difference(wide, static_cast<Aggregator&>(*average_).aggregate(wide, results, context));
+  for (std::size_t i = 0; i < mean.tensors.size(); ++i)
+    mean.tensors[i] = mean.tensors[i].converted(model.tensors[i].dtype());
   const std::set withheld(results.front().payload.withheld.begin(), results.front().payload.withheld.end());
   std::erase_if(mean.tensors, [&](const Tensor& tensor) { return withheld.contains(tensor.name()); });
 

@@ -11,7 +11,8 @@ namespace {
 class FileModel final : public Model {
  public:
   explicit FileModel(Options& options)
-      : file_(options.required<std::filesystem::path>("file", "a safetensors file in the job's folder")) {
+      : file_(options.required<std::filesystem::path>(
+            "file", "a safetensors file or a Hugging Face folder, in the job's folder")) {
     try {
       if (!file_.empty() && options.server_file("file")) load_safetensors(file_);
     } catch (const InputError& error) {
@@ -28,7 +29,12 @@ class FileModel final : public Model {
 class FromSite final : public Model {
  public:
   explicit FromSite(Options& options)
-      : site_(options.required<std::string>("from_site", "the site whose executor makes the first model")) {}
+      : site_(options.required<std::string>("from_site", "the site whose executor makes the first model")) {
+    const auto config = options.optional<std::filesystem::path>(
+        "config", "a folder with a Hugging Face model's or adapter's settings, which the result gets");
+    if (config && !exists(*config / "config.json") && !exists(*config / "adapter_config.json"))
+      options.reject("config", "\"config\" must be a folder that has a config.json or an adapter_config.json");
+  }
 
   std::vector<Tensor> initial_weights(Context& /*context*/) override {
     throw Error("the first model comes from " + site_);

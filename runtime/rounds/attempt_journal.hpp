@@ -21,6 +21,9 @@ class AttemptJournal {
   void fell_away(const std::string& site);
   void spent(const std::string& site, const proto::Spending& spending) { *sites_[site].mutable_privacy() = spending; }
   void warned(const std::string& site, const std::string& sentence);
+  /// A task has met its quorum, and ended without the site's answer.
+  void outrun(const std::string& site) { outrun_.insert(site); }
+  const std::set<std::string>& outrun() const { return outrun_; }
   void count_refusal() { ++refused_; }
   /// What a result's form on the wire has spared.
   void count_saved_bytes(std::int64_t bytes) { saved_up_ += bytes; }
@@ -43,6 +46,7 @@ class AttemptJournal {
   /// The task that each site was last offered, and when, until that offer ends.
   std::map<std::string, std::pair<std::string, Instant>> offers_;
   std::set<std::string> late_;
+  std::set<std::string> outrun_;
   std::map<std::string, Metadata> notes_;
   std::map<std::string, proto::EdgeRecord> edges_;
   MetricGroups metrics_;

@@ -228,7 +228,10 @@ void Dispatch::end(Ending ending) {
   // Sites cut short by another's failure are not to blame, so the reason is settled before they count as silent.
   if (ending == Ending::too_few_responses) outcome_.reason = explain();
   for (const std::string& site : std::exchange(awaited, {})) {
-    offers.withdraw(site);
+    if (ending == Ending::too_few_responses)
+      offers.spare(site);
+    else
+      offers.withdraw(site);
     outcome_.silent.push_back(site);
   }
   if (ending != Ending::too_few_responses) outcome_.reason = explain();

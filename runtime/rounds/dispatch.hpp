@@ -20,6 +20,8 @@ class Offers {
   /// Of these offers, only the first `places` to be fetched stay open.
   virtual void offer_to_first(std::vector<std::string> sites, const Payload& data, std::size_t places) = 0;
   virtual void withdraw(const std::string& site) = 0;
+  /// The task has failed through no fault of the site's, which may finish it, since a retry will ask for the same.
+  virtual void spare(const std::string& site) { withdraw(site); }
   /// Returns whether it did.
   virtual bool withdraw_unless_fetched(const std::string& site) = 0;
   /// Whether the site's answer can still come.

@@ -55,6 +55,11 @@ struct JobState {
   std::set<std::string> averaged;
   std::map<std::string, std::vector<Tensor>> personal;
 
+  /// The rest is not stored. Whether the model has been seen to have no infinity.
+  bool is_finite = false;
+  /// In how many rounds in a row a quorum has been met without each site.
+  std::map<std::string, int> outrun;
+
   /// Notes the model and the sites' states, as they are now, as the best of `group`.
   void keep_best(const std::string& group, const Metrics& scores);
   /// Null if the group has none.

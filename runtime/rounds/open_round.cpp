@@ -182,13 +182,11 @@ void OpenRound::aggregate(Aggregator& aggregator, const std::vector<Result>& res
                                    .weight = result.payload.weight};
   }
   Payload before = state_.model;
-  if (std::ranges::is_sorted(results, {}, &Result::site)) {
-    state_.model = aggregator.aggregate(state_.model, results, context_);
-  } else {
-    std::vector<Result> sorted = results;
-    std::ranges::stable_sort(sorted, {}, &Result::site);
-    state_.model = aggregator.aggregate(state_.model, sorted, context_);
-  }
+  std::vector<Result> sorted = results;
+  std::ranges::stable_sort(sorted, {}, &Result::site);
+  // No result can bring an infinity into a model that has none, so one look is enough.
+  state_.is_finite = state_.is_finite || std::ranges::all_of(before.tensors, &Tensor::finite);
+  state_.model = aggregate_model(aggregator, before, std::move(sorted), context_, "running values", !state_.is_finite);
   state_.model.meta.merge(before.meta);
   if (mend_variances(before, state_.model.tensors))
     warn("some of BatchNorm's variances came out negative, as noise can make them, and have kept their earlier values");

@@ -1,5 +1,8 @@
 #include "rounds/round_loop.hpp"
 
+#include <muster/text.hpp>
+#include <muster/update.hpp>
+
 #include "core/base/machine_fault.hpp"
 #include "core/job/option_value.hpp"
 #include "rounds/open_round.hpp"
@@ -14,8 +17,12 @@ class FirstModel final : public Controller {
 
   int rounds() const override { return 0; }
   void run_round(Round& round) override {
+    const auto has_no_nan = [](const Payload& model) {
+      for (const Tensor& tensor : model.tensors)
+        if (!finite_but_for(tensor, tensor)) throw Error(fmt::format("tensor \"{}\" holds a NaN", tensor.name()));
+    };
     Outcome outcome = round.broadcast(
-        {.name = std::string(first_model_task), .accept = {.kinds = {PayloadKind::weights}, .finite = true}},
+        {.name = std::string(first_model_task), .accept = {.kinds = {PayloadKind::weights}, .check = has_no_nan}},
         {.sites = {site_}});
     if (outcome.ok() ? !outcome.results.front().payload.withheld.empty()
                      : std::ranges::count(outcome.failures, Status::task_result_filter_error, &Result::status) > 0)
@@ -30,6 +37,23 @@ class FirstModel final : public Controller {
  private:
   std::string site_;
 };
+
+/// A site that is always the slowest gives a model nothing, though no round fails.
+void note_slow_sites(OpenAttempt& attempt, const proto::RoundRecord& record, int rounds) {
+  const int patience = std::clamp(rounds, 2, 3);
+  std::vector<std::string> slow;
+  for (const proto::RoundRecord::Site& site : record.sites()) {
+    if (site.trained() || !attempt.journal.outrun().contains(site.name()))
+      attempt.state.outrun.erase(site.name());
+    else if (++attempt.state.outrun[site.name()] == patience)
+      slow.push_back(site.name());
+  }
+  if (!slow.empty())
+    attempt.warn(
+        fmt::format("the quorum has been met without {} in {} rounds in a row, so the model learns nothing "
+                    "there; \"grace\" makes a round wait for slower sites",
+                    list_names(slow), patience));
+}
 
 }  // namespace
 
@@ -115,6 +139,7 @@ Attempt RoundLoop::attempt(Controller& controller, const TaskInfo& round, Member
   }
   in_flight_.end_attempt(record.ok());
   open.journal.write(record, host_.broker.take_traffic(), open.state.averaged);
+  if (record.ok()) note_slow_sites(open, record, round.rounds);
   made.next = std::move(open.state);
   made.contributions = std::move(view.contributions());
   made.finishes_early = view.finishes_early();

@@ -31,7 +31,12 @@ void RunningTask::advance() {
 }
 
 void RunningTask::announce_end() {
-  if (dispatch_->ended() && !std::exchange(announced_, true) && task_.on_done) task_.on_done(dispatch_->outcome());
+  if (!dispatch_->ended() || std::exchange(announced_, true)) return;
+  const Outcome& outcome = dispatch_->outcome();
+  if (outcome.ending == Ending::enough_responses && !task_.collect_late)
+    for (const std::string& site : outcome.silent)
+      if (!lost(site)) attempt_.journal.outrun(site);
+  if (task_.on_done) task_.on_done(dispatch_->outcome());
 }
 
 std::vector<std::string> RunningTask::held_up_by() {
@@ -93,6 +98,12 @@ void RunningTask::withdraw(const std::string& site) {
     attempt_.journal.offer_ended(site);
     attempt_.in_flight.withdraw(entry.mapped());
   }
+}
+
+void RunningTask::spare(const std::string& site) {
+  if (const auto found = assignments_.find(site); found != assignments_.end())
+    attempt_.host.broker.spare(found->second);
+  withdraw(site);
 }
 
 bool RunningTask::withdraw_unless_fetched(const std::string& site) {

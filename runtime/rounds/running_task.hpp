@@ -39,6 +39,7 @@ class RunningTask final : public OpenTask, public Offers, public TasksInFlight::
   void offer(const std::string& site, const Payload& data) override { post(site, data, nullptr); }
   void offer_to_first(std::vector<std::string> sites, const Payload& data, std::size_t places) override;
   void withdraw(const std::string& site) override;
+  void spare(const std::string& site) override;
   bool withdraw_unless_fetched(const std::string& site) override;
   bool is_open(const std::string& site) override;
   bool lost(const std::string& site) override;

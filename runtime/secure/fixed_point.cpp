@@ -120,7 +120,7 @@ std::vector<Tensor> encode(const Payload& result, const Cohort& cohort, std::siz
 
 void check_words(const Payload& masked, const Cohort& cohort) {
   const auto fits = [&](const auto& entry, std::uint32_t dtype) {
-    return dtype <= static_cast<std::uint32_t>(DType::boolean) &&
+    return dtype <= static_cast<std::uint32_t>(DType::c64) &&
            entry.second->dtype() == word_for(static_cast<DType>(dtype), cohort.terms);
   };
   if (!std::ranges::equal(masked.by_name(), cohort.adverts.front().dtypes(), fits))

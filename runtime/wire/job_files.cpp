@@ -11,6 +11,7 @@
 #include "core/base/digest.hpp"
 #include "core/base/file.hpp"
 #include "core/job/option_reader.hpp"
+#include "core/tensor/model_folder.hpp"
 #include "wire/openssl.hpp"
 
 namespace muster {
@@ -61,6 +62,7 @@ class FileChoice {
     for (const std::string& assignment : overrides) apply_override(root, assignment);
     for (const char* part : {"model", "server", "site"})
       if (const Setting* entry = root.find(part)) add_names(*entry);
+    if (const Setting* model = root.find("model")) add_model_folders(*model);
     OptionSource source;
     OptionReader reader(root, "a job", source);
     std::vector<std::string> included;
@@ -114,6 +116,20 @@ class FileChoice {
     if (setting.form != Setting::Form::scalar) return;
     add_name(setting.text);
     if (setting.text.starts_with('-')) add_name(setting.text.substr(setting.text.find('=') + 1));
+  }
+
+  /// A Hugging Face folder stands for its weights and settings, and a model's `config` for the settings beside it.
+  void add_model_folders(const Setting& model) {
+    for (const Setting& option : model.items) {
+      const auto path = std::filesystem::path(option.text).lexically_normal();
+      if (option.key == "type" || path.empty() || path.is_absolute() || *path.begin() == "..") continue;
+      std::vector<std::filesystem::path> files;
+      if (is_model_folder(folder_ / path))
+        files = model_folder_files(folder_ / path);
+      else if (option.key == "config" && exists(folder_ / path))
+        files = settings_files(folder_ / path);
+      for (const std::filesystem::path& file : files) add_name(file.lexically_relative(folder_));
+    }
   }
 
   void add_name(const std::string& text) {

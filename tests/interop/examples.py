@@ -12,7 +12,8 @@ import sys
 import numpy as np
 
 JOBS = pathlib.Path(__file__).parents[2] / "jobs"
-EXAMPLES = sorted(file.parent.name for file in JOBS.glob("*/job.yml"))
+# Those that require a framework are run in tests/scripts.
+EXAMPLES = sorted(file.parent.name for file in JOBS.glob("*/job.yml") if "requires:" not in file.read_text())
 FASHION = """datasets:
   fashion:
     format: idx

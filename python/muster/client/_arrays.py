@@ -12,20 +12,22 @@ from muster._link import MisuseError
 
 Array = NDArray[Any]
 
-# By their names in safetensors. NumPy has no bf16, so an array of that dtype holds its bits.
+# By their names in safetensors. NumPy lacks the last three, so their arrays hold the values' bits.
 DTYPES = {
-    "F64": "f8",
-    "F32": "f4",
-    "F16": "f2",
-    "I64": "i8",
-    "I32": "i4",
-    "I16": "i2",
-    "I8": "i1",
-    "U8": "u1",
-    "BOOL": "?",
-    "BF16": "i2",
+    **{f"F{8 * size}": f"f{size}" for size in (8, 4, 2)},
+    **{f"{kind.upper()}{8 * size}": f"{kind}{size}" for kind in "iu" for size in (8, 4, 2, 1)},
+    **{"BOOL": "?", "C64": "c8", "BF16": "i2", "F8_E4M3": "u1", "F8_E5M2": "u1"},
 }
-FLOATING = {"F64", "F32", "F16", "BF16"}
+# What PyTorch and JAX call those.
+FOREIGN = {"BF16": "bfloat16", "F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2"}
+
+
+def is_whole(dtype: str) -> bool:
+    return dtype[0] in "IU" or dtype == "BOOL"
+
+
+def is_array(value: Any) -> bool:
+    return hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, np.generic)
 
 
 class Stored(NamedTuple):
@@ -33,37 +35,58 @@ class Stored(NamedTuple):
     array: Array
 
     def values(self) -> Array:
-        """bf16 becomes float32, which holds it exactly."""
-        if self.dtype != "BF16":
+        """A dtype that NumPy lacks becomes float32, which holds it exactly."""
+        if self.dtype == "BF16":
+            wide = self.array.view(np.uint16).astype(np.uint32)
+            wide <<= 16
+            return wide.view(np.float32)
+        if self.dtype not in FOREIGN:
             return self.array
-        wide = self.array.view(np.uint16).astype(np.uint32)
-        wide <<= 16
-        return wide.view(np.float32)
+        bits = np.arange(256, dtype=np.uint16)
+        if self.dtype == "F8_E5M2":
+            table = (bits << 8).view(np.float16)
+        else:
+            table = ((bits & 0x80) << 8 | (bits & 0x7F) << 7).view(np.float16) * 256
+            table[[0x7F, 0xFF]] = np.nan
+        return np.asarray(table.astype(np.float32)[self.array])
 
     def tensor(self) -> Any:
         torch = importlib.import_module("torch")
         tensor = torch.from_numpy(self.array)
-        return tensor.view(torch.bfloat16) if self.dtype == "BF16" else tensor
+        return tensor.view(getattr(torch, FOREIGN[self.dtype])) if self.dtype in FOREIGN else tensor
 
-    def cast(self, dtype: str) -> Stored:
+    def fitted(self, name: str, dtype: str) -> Stored:
+        """As the model's `dtype` needs it. The site itself rounds to 16 or 8 bits, in the form that loses least."""
         if dtype == self.dtype:
             return self
-        if dtype != "BF16":
-            return Stored(dtype, self.values().astype(DTYPES[dtype]))
-        wide = self.values().astype(np.float32)
-        bits = wide.reshape(-1).view(np.uint32)
-        nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
-        return Stored(dtype, np.where(np.isnan(wide), 0x7FC0, nearest_even.reshape(wide.shape)).astype(np.int16))
+        if (self.dtype == "C64") > (dtype == "C64"):
+            raise MisuseError(f'the parameter "{name}" is complex, and the model\'s is not')
+        if dtype == "F16" or dtype in FOREIGN:
+            dtype = "F32"
+        with np.errstate(all="ignore"):
+            cast = self.values().astype(DTYPES[dtype], copy=False)
+        if is_whole(dtype) and not np.array_equal(cast, self.values()):
+            raise MisuseError(f'the parameter "{name}" has values that the model\'s {cast.dtype} cannot hold')
+        return Stored(dtype, cast)
 
 
 def store(name: str, value: Any) -> Stored:
     """Shares the value's memory where it can."""
-    if hasattr(value, "detach"):
-        torch = importlib.import_module("torch")
-        value = value.detach().cpu()
-        if value.dtype == torch.bfloat16:
-            return Stored("BF16", value.view(torch.int16).numpy())
-    array = np.asarray(value)
+    kind = str(getattr(value, "dtype", "")).removeprefix("torch.")
+    foreign = next((dtype for dtype, other in FOREIGN.items() if other == kind), None)
+    try:
+        if hasattr(value, "detach"):
+            torch = importlib.import_module("torch")
+            value = value.detach().cpu().resolve_conj()
+            if foreign:
+                value = value.view(torch.int16 if foreign == "BF16" else torch.uint8)
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError):
+        raise MisuseError(f'the parameter "{name}" is no dense array of numbers') from None
+    if foreign:
+        return Stored(foreign, array.view(DTYPES[foreign]))
+    if array.dtype == np.complex128:
+        return Stored("C64", array.astype(np.complex64))
     for dtype, code in DTYPES.items():
         if array.dtype == code:
             return Stored(dtype, array)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import json
 import mmap
-import os
 import weakref
 
 import numpy as np
@@ -21,7 +20,10 @@ class SharedFile:
         self._file = open(ctypes.CDLL(None).memfd_create(b"muster", CLOSE_ON_EXEC), "r+b")  # noqa: SIM115
         self._map: mmap.mmap | None = None
         self._lent: weakref.ref[Array] | None = None
-        self.path = f"/proc/{os.getpid()}/fd/{self._file.fileno()}"
+        self.descriptor = self._file.fileno()
+
+    def __del__(self) -> None:
+        self._file.close()
 
     def in_use(self) -> bool:
         """Whether the script still holds a tensor that lies here."""

@@ -11,15 +11,29 @@ class ParamsType(str, enum.Enum):
 
 class MetaKey:
     NUM_STEPS_CURRENT_ROUND = "NUM_STEPS_CURRENT_ROUND"
+    INITIAL_METRICS = "initial_metrics"
+    CURRENT_ROUND = "current_round"
+    TOTAL_ROUNDS = "total_rounds"
+    JOB_ID = "job_id"
+    SITE_NAME = "site_name"
+
+
+class AlgorithmConstants:
+    SCAFFOLD_CTRL_GLOBAL = "scaffold_c_global"
+    SCAFFOLD_CTRL_DIFF = "scaffold_c_diff"
+
+
+class NPConstants:
+    NUMPY_KEY = "numpy_key"
 
 
 class FLModel:
-    """A task's model, or a result. `current_round` counts from 0. `optimizer_params` never leave the script."""
+    """A task's model, or a result. `current_round` counts from 0. `optimizer_params` never leave the site."""
 
     def __init__(
         self,
         params_type: ParamsType | str | None = None,
-        params: dict[str, Any] | None = None,
+        params: Any = None,
         optimizer_params: Any = None,
         metrics: dict[str, Any] | None = None,
         start_round: int | None = 0,

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from muster._link import Link, Message, MisuseError
-from muster.client._arrays import FLOATING, Array, Stored, store
+from muster.client._arrays import Stored, store
 from muster.client._memory import SharedFile
-from muster.client._model import FLModel, MetaKey, ParamsType
+from muster.client._model import AlgorithmConstants, FLModel, MetaKey, ParamsType
+from muster.client._params import CONTROL_PREFIX, Received, flatten, natural_order, nest
+from muster.client._state import State
+from muster.client._tied import wrap_load_state_dict
+
+CONTROLS, CONTROL_CHANGES = AlgorithmConstants.SCAFFOLD_CTRL_GLOBAL, AlgorithmConstants.SCAFFOLD_CTRL_DIFF
 
 
 def number(name: str, value: Any) -> str:
@@ -21,98 +28,166 @@ def number(name: str, value: Any) -> str:
         raise MisuseError(f'"{name}" must be one number, not a {type(value).__name__}') from None
 
 
-def is_plain(value: Any) -> bool:
-    return isinstance(value, (str, int)) or (isinstance(value, float) and math.isfinite(value))
+def plain(value: Any) -> Any:
+    """None unless a result's meta can hold it."""
+    if getattr(value, "ndim", None) == 0:
+        value = value.item()
+    whole = isinstance(value, int) and -(2**63) <= value < 2**63
+    return value if whole or isinstance(value, str) or (isinstance(value, float) and math.isfinite(value)) else None
+
+
+def listed(names: list[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 class Session:
     def __init__(self, link: Link) -> None:
         self.link = link
         self.info = link.ask("init")
+        self.state = State(link, Path(self.info["scratch"], f"state-{link.rank}"))
         self.task_name = ""
+        # The task that has yet to be answered, and its tensors.
+        self.task: FLModel | None = None
+        self.received = Received({}, False)
         self.steps: dict[str, int] = {}
-        self._model: FLModel | None = None
-        self._over = False
+        self.over = False
+        # Set by a patch that has left the task open: what to say if the script's loop comes round with no answer.
+        self.unanswered = ""
+        self._askers: set[str] = set()
+        self._controls: dict[str, Stored] = {}
         self._inboxes: list[SharedFile] = []
         self._offered: SharedFile | None = None
         self._outbox = SharedFile()
-        self._dtypes: dict[str, str] = {}
-        self._counters: dict[str, Array] = {}
 
-    def receive(self, timeout: float | None) -> FLModel | None:
-        if self._model is not None or self._over:
-            return self._model
+    def receive(self, timeout: float | None = None, asker: str = "") -> FLModel | None:
+        """A rank other than 0 need not send, so there the same `asker`, asking again, means the next task."""
+        if self.unanswered and asker == "is_running":
+            raise MisuseError(self.unanswered)
+        if self.link.rank > 0 and asker in self._askers:
+            self.task = None
+        if self.task is None and not self.over:
+            self._await_task(timeout)
+        self._askers |= {asker} - {""}
+        return self.task
+
+    def _await_task(self, timeout: float | None) -> None:
         if self._offered is None:
             free = [inbox for inbox in self._inboxes if not inbox.in_use()]
             self._offered = free[0] if free else SharedFile()
             self._inboxes = [inbox for inbox in self._inboxes if inbox not in free][-2:] + [self._offered]
-            self.link.send("ready", file=self._offered.path)
+            self.link.send("ready", self._offered.descriptor)
         message = self.link.receive("task", "end", timeout=timeout)
         if message is not None and message["type"] == "end":
             self.end()
         elif message is not None:
-            self._model = self._open(message, self._offered.read(message["size"]))
-            self._offered = None
-        return self._model
+            self.task = self._open(message, self._offered.read(message["size"]))
+            self._offered, self._askers = None, set()
 
-    def _open(self, task: Message, tensors: dict[str, Stored]) -> FLModel:
+    def _open(self, task: Message, given: dict[str, Stored]) -> FLModel:
         self.task_name = task["name"]
-        self._dtypes = {name: one.dtype for name, one in tensors.items()}
-        self._counters = {name: one.array.copy() for name, one in tensors.items() if one.dtype[0] in "IU"}
-        as_torch = self.info["params"] == "torch" or (self.info["params"] == "auto" and "torch" in sys.modules)
+        tensors = {name: given[name] for name in sorted(given, key=natural_order)}
+        controlled = [name for name in tensors if CONTROL_PREFIX + name in tensors]
+        self._controls = {name: tensors.pop(CONTROL_PREFIX + name) for name in controlled}
+        self.received = Received(tensors, watch=self.task_name == "evaluate")
+        wrap_load_state_dict(lambda: self.received)
+        meta = {**task["meta"], "seed": task["seed"]}
+        if self._controls:
+            zeros = {name: Stored(one.dtype, np.zeros_like(one.array)) for name, one in tensors.items()}
+            copies = {name: Stored(one.dtype, one.array.copy()) for name, one in self._controls.items()}
+            meta[CONTROLS] = self._as_params(zeros | copies)
         return FLModel(
-            params={name: one.tensor() if as_torch else one.values() for name, one in tensors.items()},
+            params=self._as_params(tensors),
             current_round=max(task["round"] - 1, 0),
             total_rounds=task["rounds"],
-            meta={**task["meta"], "seed": task["seed"]},
+            meta=meta,
         )
+
+    def _as_params(self, tensors: dict[str, Stored]) -> Any:
+        as_torch = self.info["params"] == "torch" or (self.info["params"] == "auto" and "torch" in sys.modules)
+        return nest({name: one.tensor() if as_torch else one.values() for name, one in tensors.items()})
 
     def send(self, model: FLModel) -> None:
         if not isinstance(model, FLModel):
             raise MisuseError(f"send() takes an FLModel, not a {type(model).__name__}")
-        if self._model is None:
-            raise MisuseError(
-                "send() was called twice for one task"
-                if self.task_name
-                else "send() needs a task: call receive() first"
-            )
+        if self.link.rank == 0:
+            if self.task is None:
+                twice = "send() was called twice for one task"
+                raise MisuseError(twice if self.task_name else "send() needs a task: call receive() first")
+            self._send(model)
+        self.task, self.unanswered, self._controls = None, "", {}
+
+    def _send(self, model: FLModel) -> None:
         weight = float(number("the weight", model.meta.get(MetaKey.NUM_STEPS_CURRENT_ROUND, 1)))
         if not 0 <= weight < 2**53:
-            raise MisuseError(f"{MetaKey.NUM_STEPS_CURRENT_ROUND} must be a count, and cannot be negative")
+            raise MisuseError(f"{MetaKey.NUM_STEPS_CURRENT_ROUND} is the result's weight, and must be 0 or more")
+        meta = {str(key): plain(value) for key, value in model.meta.items() if key not in (CONTROLS, CONTROL_CHANGES)}
+        warnings: list[str] = []
         result: Message = {
             "samples": math.ceil(weight),
             "metrics": {str(name): number(name, value) for name, value in (model.metrics or {}).items()},
-            "meta": {str(key): value for key, value in model.meta.items() if is_plain(value)},
+            "meta": {key: value for key, value in meta.items() if value is not None},
             "withheld": [],
+            "warnings": warnings,
+            **({} if weight.is_integer() else {"weight": weight}),
         }
-        if model.params is None and self.task_name in ("train", "submit_model"):
-            raise MisuseError(f'the result of the task "{self.task_name}" needs params')
-        if not model.metrics and weight > 0 and self.task_name == "evaluate":
-            raise MisuseError('the result of the task "evaluate" needs metrics')
-        if model.params is not None and self.task_name != "evaluate":
-            difference = model.params_type == ParamsType.DIFF
-            tensors = self._fit(model.params, difference)
-            self._outbox.write(tensors)
-            withheld = [name for name in self._dtypes if name not in tensors]
-            result.update(file=self._outbox.path, difference=difference, withheld=withheld)
-        self.link.send("result", **result)
-        self._model = None
+        if dropped := [key for key, value in meta.items() if value is None and model.meta.get(key, 0) is not None]:
+            warnings.append(f"puts {listed(dropped)} into meta, where only text and finite numbers are sent")
+        if model.optimizer_params is not None:
+            warnings.append("sends optimizer_params, which nothing uses; save_state() keeps them at the site")
 
-    def _fit(self, params: Mapping[str, Any], difference: bool) -> dict[str, Stored]:
-        """Gives the tensors the names and dtypes of the task's."""
-        if not isinstance(params, Mapping) or not params:
-            raise MisuseError("params must map names to tensors or arrays, as a state_dict does")
-        tensors = {name: store(name, value) for name, value in params.items()}
-        known = {one.array.ctypes.data for name, one in tensors.items() if name in self._dtypes}
-        fitted = {}
-        for name, one in tensors.items():
-            if name not in self._dtypes and one.array.ctypes.data in known:
-                continue  # a tied weight, which the model has under its other name
-            if difference and name in self._counters:
-                # Muster's differences hold the new values of integers.
-                one = store(name, self._counters[name] + one.values()).cast(self._dtypes[name])
-            fitted[name] = one.cast(self._dtypes[name]) if self._dtypes.get(name) in FLOATING else one
-        return fitted
+        memory = None
+        if self.task_name == "evaluate":
+            if not model.metrics and weight > 0:
+                raise MisuseError('the result of the task "evaluate" needs metrics')
+            if model.params is not None and self.received.differ_from(model.params):
+                warnings.append('changes the model in the task "evaluate", so it may be training on it; ask is_train()')
+        elif model.params is not None:
+            result |= self._write_params(model, weight > 0, warnings)
+            memory = self._outbox.descriptor
+        elif self.task_name == "submit_model" or (self.task_name == "train" and weight > 0):
+            raise MisuseError(f'the result of the task "{self.task_name}" needs params')
+        self.state.send()
+        self.link.send("result", memory, **result)
+
+    def _write_params(self, model: FLModel, counts: bool, warnings: list[str]) -> Message:
+        difference = model.params_type == ParamsType.DIFF
+        tensors = self.received.fit(model.params, difference)
+        withheld = [name for name in self.received.dtypes if name not in tensors]
+        if slips := [name for name in withheld if name not in self.received.unused]:
+            warnings.append(f"leaves {listed(slips)} out of its results, so that this site does not change them")
+        if self._controls and counts and CONTROL_CHANGES not in model.meta:
+            raise MisuseError(
+                f'with scaffold, a result needs the change to its control variates in meta["{CONTROL_CHANGES}"]'
+            )
+        changes = dict(flatten(model.meta.get(CONTROL_CHANGES, {}), self.received.dtypes))
+        for name, control in self._controls.items():
+            if name not in changes or name in withheld:
+                withheld.append(CONTROL_PREFIX + name)
+                continue
+            values = store(name, changes[name]).values() + (0 if difference else control.values())
+            tensors[CONTROL_PREFIX + name] = store(name, values).fitted(name, control.dtype)
+        self._outbox.write(tensors)
+        return {"difference": difference, "withheld": withheld}
 
     def end(self) -> None:
-        self._model, self._over = None, True
+        self.task, self.over = None, True
+
+
+_started: Session | None = None
+
+
+def start() -> Session:
+    global _started
+    if Link.current is None:
+        raise MisuseError(
+            "init() works only in the processes that a job's `python` executor starts; try `muster simulate`, and "
+            'for several processes the executor\'s "processes"'
+        )
+    _started = _started or Session(Link.current)
+    return _started
+
+
+def current() -> Session:
+    if _started is None:
+        raise MisuseError("the script must call init() first")
+    return _started

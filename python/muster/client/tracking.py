@@ -22,3 +22,33 @@ class SummaryWriter:
 
     def close(self) -> None:
         """There is nothing to release."""
+
+
+class WandBWriter:
+    def log(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        log("metrics", metrics, AnalyticsDataType.METRICS, step=step)
+
+
+class MLflowWriter:
+    """Parameters, tags and text go to the job's log at the site."""
+
+    def log_metric(self, key: str, value: Any, step: int | None = None) -> None:
+        log(key, value, AnalyticsDataType.METRIC, step=step)
+
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        log("metrics", metrics, AnalyticsDataType.METRICS, step=step)
+
+    def log_param(self, key: str, value: Any) -> None:
+        log(key, value, AnalyticsDataType.PARAMETER)
+
+    def log_params(self, values: Mapping[str, Any]) -> None:
+        log("params", values, AnalyticsDataType.PARAMETERS)
+
+    def log_text(self, text: str, artifact_file_path: str) -> None:
+        log(artifact_file_path, text, AnalyticsDataType.TEXT)
+
+    def set_tag(self, key: str, tag: Any) -> None:
+        log(key, tag, AnalyticsDataType.TAG)
+
+    def set_tags(self, tags: Mapping[str, Any]) -> None:
+        log("tags", tags, AnalyticsDataType.TAGS)

@@ -42,10 +42,12 @@ void become(const ProcessOptions& options, char* const* arguments, char* const* 
   sigemptyset(&none);
   pthread_sigmask(SIG_SETMASK, &none, nullptr);
   std::signal(SIGPIPE, SIG_DFL);
-  const int input = options.input >= 0 ? options.input : open("/dev/null", O_RDONLY | O_CLOEXEC);
-  const bool ready = setpgid(0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
-                     dup2(input, STDIN_FILENO) >= 0 && redirect(STDOUT_FILENO, options.out) &&
-                     redirect(STDERR_FILENO, options.err) &&
+  int input = options.input;
+  if (input < 0) input = options.foreground ? STDIN_FILENO : open("/dev/null", O_RDONLY | O_CLOEXEC);
+  const bool ready = (options.foreground || setpgid(0, 0) == 0) &&
+                     (options.inherited < 0 || fcntl(options.inherited, F_SETFD, 0) == 0) &&
+                     prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && dup2(input, STDIN_FILENO) >= 0 &&
+                     redirect(STDOUT_FILENO, options.out) && redirect(STDERR_FILENO, options.err) &&
                      (options.folder.empty() || chdir(options.folder.c_str()) == 0);
   if (ready) execvpe(arguments[0], arguments, variables);
   const int cause = errno;

@@ -17,8 +17,11 @@ void read_scope(OptionReader& reader, ComponentEntry& entry) {
   if (entry.kind == ComponentKind::controller && !reader.is_mapping("secure_aggregation"))
     SecureAggregation::read(reader);
   if (entry.kind == ComponentKind::model && starts_from_job(*entry.setting)) reader.withhold("weights");
-  if (entry.kind != ComponentKind::executor && entry.kind != ComponentKind::filter) return;
   using Names = std::vector<std::string>;
+  if (entry.kind == ComponentKind::model)
+    entry.buffers =
+        reader.optional<Names>("buffers", "tensors that are statistics, as names or globs").value_or(Names());
+  if (entry.kind != ComponentKind::executor && entry.kind != ComponentKind::filter) return;
   const char* help = "the tasks that it takes, as names or globs";
   entry.tasks = entry.kind == ComponentKind::executor ? reader.required<Names>("tasks", help)
                                                       : reader.get<Names>("tasks", {"*"}, help);

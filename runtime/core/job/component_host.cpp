@@ -134,6 +134,13 @@ std::vector<Controller*> ComponentHost::controllers() const {
   return controllers;
 }
 
+std::vector<Executor*> ComponentHost::executors() const {
+  std::vector<Executor*> executors;
+  executors.reserve(actors_.size());
+  for (const Built& actor : actors_) executors.push_back(static_cast<Executor*>(actor.component));
+  return executors;
+}
+
 Executor* ComponentHost::executor(const std::string& task) const {
   for (const auto& [entry, executor] : actors_)
     if (entry->takes(task)) return static_cast<Executor*>(executor);

@@ -77,6 +77,7 @@ class ComponentHost {
 
   /// The job's controllers, in order.
   std::vector<Controller*> controllers() const;
+  std::vector<Executor*> executors() const;
   /// The first executor that takes `task` at this site, or null.
   Executor* executor(const std::string& task) const;
   /// The filters at `point` for a task and a site, in order.

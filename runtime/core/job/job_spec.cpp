@@ -177,8 +177,11 @@ JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
   job.sites = read_needs(reader.section("sites", "the sites that the job needs"));
   if (Setting* model = reader.take("model")) {
     // An entry may leave its type out if its first key is that type's name, as in {file: start.safetensors}.
-    if (model->form == Setting::Form::map && !model->items.empty() && model->find("type") == nullptr)
+    if (model->form == Setting::Form::map && !model->items.empty() && model->find("type") == nullptr) {
+      if (model->items.front().key == "buffers")
+        model->items.splice(model->items.end(), model->items, model->items.begin());
       model->put("type", Setting::scalar(model->items.front().key)).where = model->where;
+    }
     job.model = ComponentEntry::of(ComponentKind::model, *model, source);
     job.earlier_weights = read_earlier_weights(*model);
   }

@@ -71,7 +71,13 @@ struct JobSpec {
   SideSpec server;
   SideSpec site;
   JobInfo info(std::string id) const {
-    return {std::move(id), name, folder, data, std::max(sites.min, sites.required.size()), model.has_value()};
+    return {.id = std::move(id),
+            .name = name,
+            .folder = folder,
+            .data = data,
+            .min_sites = std::max(sites.min, sites.required.size()),
+            .has_model = model.has_value(),
+            .buffers = model ? model->buffers : std::vector<std::string>()};
   }
   /// The executor that takes `task` at a site, if any.
   const ComponentEntry* executor_of(const std::string& task, const std::string& at) const;

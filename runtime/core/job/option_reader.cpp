@@ -12,6 +12,7 @@
 #include "core/job/option_value.hpp"
 #include "core/learning/held_out_dataset.hpp"
 #include "core/plugins/catalog.hpp"
+#include "core/tensor/model_folder.hpp"
 
 namespace muster {
 namespace {
@@ -27,7 +28,7 @@ std::vector<std::string> names_of(const std::vector<OptionRow>& rows) {
 
 Setting default_setting(const OptionSpec& spec) {
   Setting list{.form = Form::list};
-  for (const Value& value : *spec.fallback) list.add(Setting::scalar(format_option_value(spec, value)));
+  for (const Value& value : *spec.fallback) list.add(Setting::scalar(format_option_value(spec, value))).value = value;
   return spec.list ? list : list.items.front();
 }
 
@@ -84,7 +85,7 @@ Value OptionReader::convert(const OptionSpec& spec, const Setting& setting) cons
                                    setting.form == Form::list ? "list" : "mapping"));
     const bool is_own = !setting.own_folder.empty();
     Value value = is_own ? parse_own(spec, setting) : parse_option_value(spec, setting.text);
-    if (spec.type != OptionType::path) return value;
+    if (spec.type != OptionType::path) return setting.value.emplace(value);
     if (const char* home = secure_getenv("HOME");
         home != nullptr && (is_own || !source_.confined) && setting.text.starts_with("~/"))
       return setting.path = home + setting.text.substr(1);
@@ -196,8 +197,15 @@ void OptionReader::names_sites(std::string_view name, const std::vector<std::str
 bool OptionReader::server_file(std::string_view name) {
   const Setting* entry = setting_.find(name);
   if (entry == nullptr || entry->path.empty()) return true;
-  source_.declared.server_files.insert(std::filesystem::path(entry->text).lexically_normal());
-  return !source_.at_site || std::filesystem::exists(entry->path);
+  const std::filesystem::path named = entry->path;
+  // Of a Hugging Face folder the server keeps only the weights.
+  if (source_.at_site && is_directory(named) && !is_model_folder(named) && !settings_files(named).empty()) return false;
+  bool all_here = true;
+  for (const std::filesystem::path& file : is_model_folder(named) ? weight_files(named) : std::vector{named}) {
+    source_.declared.server_files.insert(file.lexically_normal().lexically_relative(source_.folder.lexically_normal()));
+    all_here = all_here && exists(file);
+  }
+  return !source_.at_site || all_here;
 }
 
 Setting* OptionReader::take(std::string_view name) {

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include <muster/payload.hpp>
+
 namespace muster {
 
 /// A YAML value that remembers where it was written. Scalars stay text until an option gives them a type.
@@ -25,6 +27,8 @@ struct Setting {
   std::string own_folder;
   /// Its text must appear in no message.
   bool secret = false;
+  /// What its text stands for, once an option has read it.
+  mutable std::optional<Value> value;
 
   static Setting scalar(std::string text) { return {.form = Form::scalar, .text = std::move(text)}; }
   Setting* find(std::string_view name);

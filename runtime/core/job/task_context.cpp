@@ -2,6 +2,7 @@
 
 #include "core/base/digest.hpp"
 #include "core/base/secrets.hpp"
+#include "core/learning/dataset_json.hpp"
 
 namespace muster {
 namespace {
@@ -107,6 +108,18 @@ Metadata TaskContext::dataset_entry(const std::string& name) {
   Metadata entries;
   flatten(*std::ranges::find(run_.setup_.components.datasets, name, &ComponentEntry::id)->setting, "", entries);
   return entries;
+}
+
+std::string TaskContext::dataset_json(const std::string& name, const std::filesystem::path& folder) {
+  find_dataset(name);
+  return entry_as_json(*std::ranges::find(run_.setup_.components.datasets, name, &ComponentEntry::id), run_.catalog(),
+                       folder);
+}
+
+void TaskContext::warn(const std::string& predicate) {
+  run_.log().warning("{} {}", on_server() ? "the server" : site(), predicate);
+  const std::scoped_lock lock(run_.mutex_);
+  if (warnings_.size() < 5 && std::ranges::count(warnings_, predicate) == 0) warnings_.push_back(predicate);
 }
 
 Model& TaskContext::model() {

@@ -59,6 +59,10 @@ class TaskContext final : public Context {
   std::string sign(std::string_view message) const override;
   Dataset& dataset(const std::string& name) override;
   Metadata dataset_entry(const std::string& name) override;
+  std::string dataset_json(const std::string& name, const std::filesystem::path& folder) override;
+  void warn(const std::string& predicate) override;
+  /// What components have said through warn().
+  const std::vector<std::string>& warnings() const { return warnings_; }
   Model& model() override;
   std::optional<Payload> load_state(const std::string& key) override;
   void save_state(const std::string& key, Payload state) override;
@@ -80,6 +84,7 @@ class TaskContext final : public Context {
 
   ComponentHost& run_;
   Payload* payload_ = nullptr;
+  std::vector<std::string> warnings_;
   /// Guarded by the run's mutex.
   ComponentHost::Properties properties_;
 };

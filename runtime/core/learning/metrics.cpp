@@ -273,11 +273,11 @@ Metrics pool_metrics(const std::vector<Result>& results) {
   for (const Result& result : results) {
     if (result.payload.samples <= 0 || result.payload.weight == 0) continue;
     for (const auto& [name, value] : result.payload.metrics) {
-      sums[name] += value * result.payload.weight_in_mean();
-      counts[name] += result.payload.weight_in_mean();
+      sums[name] += std::isnan(value) ? 0 : value * result.payload.weight_in_mean();
+      counts[name] += std::isnan(value) ? 0 : result.payload.weight_in_mean();
     }
   }
-  for (auto& [name, sum] : sums) sum /= counts[name];
+  for (auto& [name, sum] : sums) sum = ratio(sum, counts[name]);
   Metrics pooled = Tally::pool(results).value_or(Tally()).metrics();
   pooled.merge(sums);
   return pooled;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <muster/update.hpp>
+
 namespace muster {
 namespace {
 
@@ -32,9 +34,12 @@ void check_contents(const Payload& result, const Payload& task_data, const Accep
   if (result.samples < accept.min_samples)
     throw Error(fmt::format("it claims {} samples, where at least {} are needed", result.samples, accept.min_samples));
   if (accept.same_tensors) check_tensors(result, task_data);
-  for (const Tensor& tensor : result.tensors)
-    if (accept.finite && !tensor.finite())
+  for (const Tensor& tensor : result.tensors) {
+    if (!accept.finite || tensor.finite()) continue;
+    const Tensor* given = result.kind == PayloadKind::weights ? task_data.find(tensor.name()) : nullptr;
+    if (given == nullptr || !finite_but_for(tensor, *given))
       throw Error(fmt::format("tensor \"{}\" holds a NaN or an infinity", tensor.name()));
+  }
   if (accept.check) accept.check(result);
 }
 

@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include <muster/update.hpp>
+
 #include "core/base/digest.hpp"
 #include "core/tensor/packing.hpp"
 #include "core/tensor/safetensors.hpp"
@@ -133,9 +135,10 @@ std::vector<Tensor> compress(const std::vector<Tensor>& tensors, const Compressi
   std::vector<Tensor> out;
   std::vector<Tensor> floating;
   for (const Tensor& tensor : tensors) {
-    const bool gains = tensor.size() > 0 && is_floating(tensor.dtype()) && (!how.cast || size_of(tensor.dtype()) != 2);
+    const bool gains =
+        tensor.size() > 0 && tensor.dtype() <= DType::bf16 && (!how.cast || size_of(tensor.dtype()) != 2);
     // A variance that is off by a little can be negative.
-    const bool statistic = tensor.name().ends_with("running_var") || tensor.name().ends_with("running_mean");
+    const bool statistic = is_usual_buffer(tensor.name());
     (gains && !statistic && tensor.finite() ? floating : out).push_back(tensor);
   }
   // A packed tensor travels as several, and a payload has a limit. Past that, the smallest travel as they are.

@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <set>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -10,6 +11,7 @@
 #include <muster/error.hpp>
 
 #include "core/base/file.hpp"
+#include "core/tensor/model_folder.hpp"
 
 namespace muster {
 namespace {
@@ -19,8 +21,9 @@ using nlohmann::json;
 static_assert(std::endian::native == std::endian::little,
               "safetensors is little-endian, and tensors are used in place");
 
-constexpr std::array<std::string_view, 10> dtype_names{"F64", "F32", "F16", "BF16", "I64",
-                                                       "I32", "I16", "I8",  "U8",   "BOOL"};
+constexpr std::array<std::string_view, 16> dtype_names{"F64", "F32",     "F16",     "BF16", "I64", "I32",
+                                                       "I16", "I8",      "U8",      "BOOL", "U16", "U32",
+                                                       "U64", "F8_E4M3", "F8_E5M2", "C64"};
 constexpr const char* metadata_key = "__metadata__";
 constexpr std::size_t length_bytes = 8;
 
@@ -46,8 +49,19 @@ Entry parse_entry(const std::string& name, const json& entry) {
   const auto offsets = counts(name, entry, "data_offsets");
   if (offsets.size() != 2 || offsets[0] < 0 || offsets[0] > offsets[1])
     throw Error(fmt::format("tensor \"{}\" has no valid data_offsets", name));
-  return {name, static_cast<DType>(known - dtype_names.begin()), counts(name, entry, "shape"),
-          static_cast<std::size_t>(offsets[0]), static_cast<std::size_t>(offsets[1])};
+  Entry parsed{name, static_cast<DType>(known - dtype_names.begin()), counts(name, entry, "shape"),
+               static_cast<std::size_t>(offsets[0]), static_cast<std::size_t>(offsets[1])};
+  if (parsed.dtype == DType::c64) parsed.shape.push_back(2);
+  return parsed;
+}
+
+Shape stored_shape(const Tensor& tensor) {
+  Shape shape = tensor.shape();
+  if (tensor.dtype() != DType::c64) return shape;
+  if (shape.empty() || shape.back() != 2)
+    throw Error(fmt::format("the shape of the c64 tensor \"{}\" must end with 2", tensor.name()));
+  shape.pop_back();
+  return shape;
 }
 
 std::vector<Entry> parse_header(std::string_view text, std::map<std::string, std::string>& metadata) {
@@ -73,7 +87,9 @@ std::vector<Entry> parse_header(std::string_view text, std::map<std::string, std
 }  // namespace
 
 void sort_for_storage(std::vector<Tensor>& tensors) {
-  std::ranges::stable_sort(tensors, std::greater(), [](const Tensor& tensor) { return size_of(tensor.dtype()); });
+  std::ranges::stable_sort(tensors, std::greater(), [](const Tensor& tensor) {
+    return size_of(tensor.dtype()) * (tensor.dtype() == DType::c64 ? 2 : 1);
+  });
 }
 
 Blob encode_safetensors(const TensorFile& file) {
@@ -88,7 +104,7 @@ Blob encode_safetensors(const TensorFile& file) {
     if (tensor.name() == metadata_key) throw Error(fmt::format("a tensor cannot be named \"{}\"", metadata_key));
     if (header.contains(tensor.name())) throw Error(fmt::format("two tensors are named \"{}\"", tensor.name()));
     header[tensor.name()] = {{"dtype", dtype_names.at(static_cast<std::size_t>(tensor.dtype()))},
-                             {"shape", tensor.shape()},
+                             {"shape", stored_shape(tensor)},
                              {"data_offsets", {offset, offset + tensor.bytes().size()}}};
     offset += tensor.bytes().size();
   }
@@ -140,12 +156,21 @@ TensorFile decode_safetensors(const Bytes& bytes) {
 }
 
 std::vector<Tensor> load_safetensors(const std::filesystem::path& file) {
-  const Bytes bytes = file_bytes(file);
-  try {
-    return decode_safetensors(bytes).tensors;
-  } catch (const Error& error) {
-    throw InputError(fmt::format("{} is not a valid safetensors file: {}", file.string(), error.what()));
+  std::vector<Tensor> tensors;
+  std::set<std::string> names;
+  for (const std::filesystem::path& shard : weight_files(file)) {
+    const Bytes bytes = file_bytes(shard);
+    try {
+      for (Tensor& tensor : decode_safetensors(bytes).tensors) {
+        if (!names.insert(tensor.name()).second)
+          throw Error(fmt::format("another shard has \"{}\" too", tensor.name()));
+        tensors.push_back(std::move(tensor));
+      }
+    } catch (const Error& error) {
+      throw InputError(fmt::format("{} is not a valid safetensors file: {}", shard.string(), error.what()));
+    }
   }
+  return tensors;
 }
 
 std::vector<Bytes> safetensors_parts(const std::vector<Tensor>& tensors) {

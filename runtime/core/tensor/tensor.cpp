@@ -26,6 +26,32 @@ struct BFloat16 {
   explicit operator double() const { return std::bit_cast<float>(static_cast<std::uint32_t>(bits) << 16U); }
 };
 
+/// A float of 8 bits, as PyTorch's float8_e4m3fn and float8_e5m2. The first has no infinity.
+template <int fraction_bits>
+struct Float8 {
+  static constexpr int bias = (1 << (6 - fraction_bits)) - 1;
+  /// The first code that is no finite number.
+  static constexpr int beyond = fraction_bits == 3 ? 0x7F : 0x7C;
+  std::uint8_t bits;
+
+  explicit Float8(double value) {
+    int code = std::isnan(value) ? 0x7F : beyond;
+    if (std::abs(value) < 1e6) {
+      const int exponent = std::max(std::ilogb(value), 1 - bias);
+      const auto steps = static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent)));
+      code = std::min(((exponent + bias - 1) << fraction_bits) + steps, beyond);
+    }
+    bits = code | (std::signbit(value) ? 0x80 : 0);
+  }
+  explicit operator double() const {
+    const int code = bits & 0x7F;
+    const int exponent = std::max(code >> fraction_bits, 1);
+    double size = std::ldexp(code - ((exponent - 1) << fraction_bits), exponent - bias - fraction_bits);
+    if (code >= beyond) size = code == 0x7C ? HUGE_VAL : std::numeric_limits<double>::quiet_NaN();
+    return bits > 0x7F ? -size : size;
+  }
+};
+
 /// A bool whose byte may come from a file, and so hold anything.
 struct Flag {
   std::uint8_t byte;
@@ -38,7 +64,8 @@ template <class Work>
 void with_storage_type(DType dtype, Work work) {
   switch (dtype) {
     case DType::f64: return work(std::type_identity<double>());
-    case DType::f32: return work(std::type_identity<float>());
+    case DType::f32:
+    case DType::c64: return work(std::type_identity<float>());
     case DType::f16: return work(std::type_identity<_Float16>());
     case DType::bf16: return work(std::type_identity<BFloat16>());
     case DType::i64: return work(std::type_identity<std::int64_t>());
@@ -47,6 +74,11 @@ void with_storage_type(DType dtype, Work work) {
     case DType::i8: return work(std::type_identity<std::int8_t>());
     case DType::u8: return work(std::type_identity<std::uint8_t>());
     case DType::boolean: return work(std::type_identity<Flag>());
+    case DType::u16: return work(std::type_identity<std::uint16_t>());
+    case DType::u32: return work(std::type_identity<std::uint32_t>());
+    case DType::u64: return work(std::type_identity<std::uint64_t>());
+    case DType::f8_e4m3: return work(std::type_identity<Float8<3>>());
+    case DType::f8_e5m2: return work(std::type_identity<Float8<2>>());
   }
 }
 
@@ -54,6 +86,8 @@ template <class To, class From>
 To convert(From value) {
   if constexpr (std::is_same_v<To, From>) {
     return value;
+  } else if constexpr (std::is_integral_v<To> && std::is_integral_v<From> && sizeof(To) + sizeof(From) == 16) {
+    return static_cast<To>(value);
   } else if constexpr (!std::is_integral_v<To>) {
     return static_cast<To>(static_cast<double>(value));
   } else {
@@ -116,12 +150,15 @@ std::size_t byte_count(const std::string& name, DType dtype, const Shape& shape)
 }  // namespace
 
 std::size_t size_of(DType dtype) {
-  constexpr std::array<std::size_t, 10> sizes{8, 4, 2, 2, 8, 4, 2, 1, 1, 1};
+  constexpr std::array<std::size_t, 16> sizes{8, 4, 2, 2, 8, 4, 2, 1, 1, 1, 2, 4, 8, 1, 1, 4};
   return sizes.at(static_cast<std::size_t>(dtype));
 }
 
+bool is_narrow(DType dtype) { return is_floating(dtype) && size_of(dtype) < 4; }
+
 std::string_view to_string(DType dtype) {
-  constexpr std::array names{"f64", "f32", "f16", "bf16", "i64", "i32", "i16", "i8", "u8", "bool"};
+  constexpr std::array names{"f64", "f32",  "f16", "bf16", "i64", "i32",     "i16",     "i8",
+                             "u8",  "bool", "u16", "u32",  "u64", "f8_e4m3", "f8_e5m2", "c64"};
   return names.at(static_cast<std::size_t>(dtype));
 }
 
@@ -150,9 +187,24 @@ void Tensor::read(std::size_t first, std::span<std::int64_t> out) const { read_a
 void Tensor::write(std::size_t first, std::span<const double> values) { write_from(*this, first, values); }
 void Tensor::write(std::size_t first, std::span<const std::int64_t> values) { write_from(*this, first, values); }
 
+Tensor Tensor::converted(DType dtype) const {
+  if (dtype == dtype_) return *this;
+  Tensor out = allocate(name_, dtype, shape_);
+  std::vector<double> block;
+  for (std::size_t at = 0; at < size(); at += block_values) {
+    block.resize(std::min(block_values, size() - at));
+    read(at, block);
+    out.write(at, block);
+  }
+  return out;
+}
+
 bool Tensor::finite() const {
   switch (dtype_) {
     case DType::f64: return all_finite<std::uint64_t>(*this, 0x7FF0000000000000);
+    case DType::f8_e4m3: return all_finite<std::uint8_t>(*this, 0x7F);
+    case DType::f8_e5m2: return all_finite<std::uint8_t>(*this, 0x7C);
+    case DType::c64:
     case DType::f32: return all_finite<std::uint32_t>(*this, 0x7F800000);
     case DType::f16: return all_finite<std::uint16_t>(*this, 0x7C00);
     case DType::bf16: return all_finite<std::uint16_t>(*this, 0x7F80);

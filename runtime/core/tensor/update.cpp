@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <muster/text.hpp>
 #include <muster/update.hpp>
 
 #include "core/tensor/sparse_rows.hpp"
@@ -51,7 +52,47 @@ void rewrite(const Payload& model, Payload& result, Formula formula) {
   });
 }
 
+Tensor difference(const Tensor& tensor, const Tensor& base) {
+  bool replaced = false;
+  Tensor changes = combine(tensor, base, [&](std::span<double> values, std::span<const double> other) {
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      replaced |= std::isinf(other[i]) && values[i] != other[i];
+      values[i] = values[i] == other[i] ? 0 : values[i] - other[i];
+    }
+  });
+  if (replaced)
+    throw Error(fmt::format(
+        "tensor \"{}\" has a number where the model has an infinity, and no difference can say that, as masks and "
+        "compression need; start the model with finite values there, or exclude the tensor",
+        tensor.name()));
+  return changes;
+}
+
+bool is_variance(const std::string& name) {
+  return is_usual_buffer(name) && matches_any({"*var", "*moving_variance*", "*#3"}, name);
+}
+
 }  // namespace
+
+const std::vector<std::string>& usual_buffers() {
+  static const std::vector<std::string> globs{"*running_mean",     "*running_var",  "*moving_mean*",
+                                              "*moving_variance*", "*batch_stats*", "*batch_normalization*#[23]"};
+  return globs;
+}
+
+std::vector<std::string> Model::buffers(Context& /*context*/) { return usual_buffers(); }
+
+bool is_usual_buffer(const std::string& name) { return matches_any(usual_buffers(), name); }
+
+bool finite_but_for(const Tensor& values, const Tensor& base) {
+  if (values.finite()) return true;
+  bool fine = values.shape() == base.shape();
+  if (fine)
+    each_pair_of_blocks(values, base, [&](std::size_t, std::span<double> own, std::span<const double> other) {
+      for (std::size_t i = 0; i < own.size(); ++i) fine &= std::isfinite(own[i]) || own[i] == other[i];
+    });
+  return fine;
+}
 
 Tensor combine(const Tensor& values, const Tensor& other, const Combination& combination) {
   Tensor combined = Tensor::allocate(values.name(), values.dtype(), values.shape());
@@ -74,7 +115,8 @@ Payload apply_update(const Payload& model, const Payload& result) {
 
 Payload to_difference(const Payload& model, Payload result) {
   if (result.kind == PayloadKind::sparse_diff) return to_dense(model, std::move(result));
-  if (result.kind != PayloadKind::weight_diff) rewrite(model, result, std::minus());
+  if (result.kind != PayloadKind::weight_diff)
+    each_floating(model, result, [](Tensor& tensor, const Tensor& base) { tensor = difference(tensor, base); });
   result.kind = PayloadKind::weight_diff;
   return result;
 }
@@ -82,7 +124,7 @@ Payload to_difference(const Payload& model, Payload result) {
 bool mend_variances(const Payload& model, std::vector<Tensor>& next) {
   bool any = false;
   for (Tensor& tensor : next) {
-    const Tensor* before = tensor.name().ends_with("running_var") ? model.find(tensor.name()) : nullptr;
+    const Tensor* before = is_variance(tensor.name()) ? model.find(tensor.name()) : nullptr;
     if (before == nullptr || !is_floating(tensor.dtype())) continue;
     bool negative = false;
     Tensor mended = combine(tensor, *before, [&](std::span<double> values, std::span<const double> earlier) {
@@ -98,12 +140,12 @@ bool mend_variances(const Payload& model, std::vector<Tensor>& next) {
 }
 
 double update_norm(const Payload& model, const Payload& result) {
-  const bool difference = result.kind != PayloadKind::weights;
+  const bool is_difference = result.kind != PayloadKind::weights;
   double squares = 0;
   each_floating(model, result, [&](const Tensor& tensor, const Tensor& base) {
     each_pair_of_blocks(tensor, base, [&](std::size_t, std::span<double> values, std::span<const double> other) {
       for (std::size_t i = 0; i < values.size(); ++i) {
-        const double change = difference ? values[i] : values[i] - other[i];
+        const double change = is_difference ? values[i] : std::isinf(other[i]) ? 0 : values[i] - other[i];
         squares += change * change;
       }
     });
@@ -115,7 +157,9 @@ Payload scale_update(const Payload& model, Payload result, double factor) {
   if (result.kind != PayloadKind::weights)
     rewrite(model, result, [factor](double change, double) { return change * factor; });
   else
-    rewrite(model, result, [factor](double value, double base) { return base + ((value - base) * factor); });
+    rewrite(model, result, [factor](double value, double base) {
+      return std::isinf(base) ? value : base + ((value - base) * factor);
+    });
   return result;
 }
 

@@ -112,6 +112,11 @@ class Executor : public Component {
   virtual void check_task(const std::string& /*task*/, const TaskTraits& /*asked*/) const {}
   /// The most rows that its options let one task use, for `muster site check` to hold against the site's `min_count`.
   virtual std::optional<std::size_t> most_rows() const { return std::nullopt; }
+  /// For `muster site check --job`: throws Error if this machine lacks what it needs. Returns what it has found, if it
+  /// has looked for anything.
+  virtual std::string check_site(Context& /*context*/) { return {}; }
+  /// How much longer than the site's `abort_grace` it may take over the event `end_run`.
+  virtual Duration time_to_end() const { return {}; }
 };
 
 enum class FilterPoint { data_leaving_server, data_reaching_site, result_leaving_site, result_reaching_server };
@@ -174,6 +179,10 @@ class Aggregator : public Component {
   /// tensors of several results by their mean.
   virtual bool needs_only_mean() const { return false; }
 
+  /// Whether `aggregate` may get a model in f32 where the results have 16 or 8 bits. The server then keeps the model's
+  /// running values in f32, so that small updates add up.
+  virtual bool takes_wide_model() const { return false; }
+
   /// Whether each participant, an edge or a site that has none, gets a model of its own.
   virtual bool is_personal() const { return false; }
   /// Turns what `aggregate` has made of each participant's results, with their sample count, into its next model.
@@ -187,8 +196,8 @@ class Model : public Component {
 
   /// The weights before round 1. Any randomness must come from the context's seed.
   virtual std::vector<Tensor> initial_weights(Context& context) = 0;
-  /// The tensors that are statistics rather than trainable parameters, as names or globs.
-  virtual std::vector<std::string> buffers(Context& /*context*/) { return {"*running_mean", "*running_var"}; }
+  /// The tensors that are statistics rather than trainable parameters, as names or globs. By default, usual_buffers().
+  virtual std::vector<std::string> buffers(Context& context);
   /// How many channels it takes images in. 0 if it takes any, or no images.
   virtual int channels() const { return 0; }
   /// Whether it runs code from the job's folder, which the server's `policy.job_code` must then allow.

@@ -28,6 +28,8 @@ struct JobInfo {
   /// The admin who signed it, and their organisation, as their certificate has them.
   std::string submitter;
   std::string org;
+  /// The model's `buffers`: tensors that are statistics, beside those that Model::buffers names.
+  std::vector<std::string> buffers;
 };
 
 struct TaskInfo {
@@ -48,8 +50,12 @@ struct TaskInfo {
 struct Resources {
   std::string device = "auto";
   int threads = 1;
-  /// The interpreter for scripts.
-  std::string python = "python3";
+  /// The command that runs scripts.
+  std::vector<std::string> python{"python3"};
+  /// Others, which a job can choose by name. One named "*" stands for any.
+  std::map<std::string, std::vector<std::string>> environments;
+  /// Scripts have the terminal, as under `muster job debug`.
+  bool foreground = false;
 };
 
 enum class LogLevel { debug, info, warning, error };
@@ -151,6 +157,14 @@ class Context {
   /// At a site, the task's controller as the signed job describes it, for options that the server must not be able to
   /// change. It is built only to be asked. Null if the site lacks its type.
   virtual const Controller* controller() const { return nullptr; }
+  /// Logs a warning. During a site's task the job's status gets it too, after the site's name and as far as
+  /// `share_points` allows, so word it as in "has skipped 3 files".
+  virtual void warn(const std::string& predicate) { log(LogLevel::warning, predicate); }
+  /// A dataset's entry as JSON, for a program that reads the files itself: with lists, numbers and absolute paths. The
+  /// splits that a holdout makes are written below `folder`, and listed as if they had files of their own.
+  virtual std::string dataset_json(const std::string& name, const std::filesystem::path& /*folder*/) {
+    throw Error("there is no dataset \"" + name + "\"");
+  }
 
  protected:
   virtual Component& shared_component(const std::string& id) = 0;

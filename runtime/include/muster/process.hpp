@@ -32,6 +32,10 @@ struct ProcessOptions {
   std::map<std::string, std::string> environment;
   /// A descriptor for its standard input, which is otherwise empty.
   int input = -1;
+  /// One more descriptor that it keeps, under the same number.
+  int inherited = -1;
+  /// It stays in our process group and shares our standard input, so that it can use the terminal.
+  bool foreground = false;
 };
 
 /// A child in a process group of its own, so that Ctrl-C reaches only its parent. It cannot outlive this object, or

@@ -8,7 +8,8 @@
 namespace muster {
 
 /// Checks the file's framing and returns its tensors, whose values stay in the file until they are needed.
-/// Throws InputError, naming the file and the fault.
+/// `file` may also be a Hugging Face model's folder, or its index of shards. Throws InputError, naming the file and the
+/// fault.
 std::vector<Tensor> load_safetensors(const std::filesystem::path& file);
 
 /// Writes the file whole or not at all.

@@ -13,14 +13,17 @@
 
 namespace muster {
 
-enum class DType { f64, f32, f16, bf16, i64, i32, i16, i8, u8, boolean };
+/// A `c64` tensor holds complex numbers as pairs of f32, so its shape ends with a 2 that a file does not show.
+enum class DType { f64, f32, f16, bf16, i64, i32, i16, i8, u8, boolean, u16, u32, u64, f8_e4m3, f8_e5m2, c64 };
 using Shape = std::vector<std::int64_t>;
 
 std::size_t size_of(DType dtype);
 std::string_view to_string(DType dtype);
 /// As in "[784, 200]".
 std::string to_string(const Shape& shape);
-constexpr bool is_floating(DType dtype) { return dtype <= DType::bf16; }
+constexpr bool is_floating(DType dtype) { return dtype <= DType::bf16 || dtype >= DType::f8_e4m3; }
+/// Whether it is floating and has fewer than 32 bits, so that rounding can swallow a small update.
+bool is_narrow(DType dtype);
 
 template <class T>
 consteval DType dtype_of() {
@@ -83,12 +86,15 @@ class Tensor {
 
   /// Converts the values from index `first` on, of any dtype. A tensor that lies in a file stays there.
   void read(std::size_t first, std::span<double> out) const;
-  /// The same for integer and bool tensors, exactly.
+  /// The same for integer and bool tensors, exactly. A u64 keeps its bits.
   void read(std::size_t first, std::span<std::int64_t> out) const;
   /// Stores values from index `first` on, rounding each once to the nearest, ties to even. Integers saturate.
   /// Threads may write different blocks of a tensor that shares its bytes with no other.
   void write(std::size_t first, std::span<const double> values);
   void write(std::size_t first, std::span<const std::int64_t> values);
+
+  /// With each value rounded to another dtype.
+  Tensor converted(DType dtype) const;
 
   /// Whether no value is NaN or infinite.
   bool finite() const;

@@ -1,10 +1,25 @@
 #include "server/jobs/stored_rounds.hpp"
 
+#include <muster/text.hpp>
+
 #include "core/job/task_context.hpp"
 #include "server/jobs/checkpoints.hpp"
 #include "server/jobs/continuation.hpp"
 
 namespace muster {
+namespace {
+
+/// A server optimizer would step a buffer whose name is misspelt.
+void require_buffers(const ComponentEntry& entry, const Payload& model) {
+  std::vector<std::string> names;
+  std::ranges::transform(model.tensors, std::back_inserter(names), &Tensor::name);
+  for (const std::string& glob : entry.buffers)
+    if (std::ranges::none_of(names, [&](const std::string& name) { return matches_any({glob}, name); }))
+      throw Error(fmt::format("{}: \"{}\" in the model's buffers fits no tensor{}",
+                              entry.setting->find("buffers")->where, glob, suggest(glob, names)));
+}
+
+}  // namespace
 
 void StoredRounds::recall_sites(const JobArchive& archive, TaskBroker& broker, const Roster& roster) {
   const proto::Checkpoint last = archive.latest().value_or(proto::Checkpoint());
@@ -63,6 +78,7 @@ void StoredRounds::begin(const RoundHost& host, RoundLoop& loop) {
   initial.members = loop.gather(nullptr);
   for (const std::string& warning : host.check_names()) initial.add_warning(warning);
   if (!source.empty()) initial.model = loop.ask_for_first_model(source);
+  if (host.spec.model) require_buffers(*host.spec.model, initial.model);
   commit_state(archive_, initial, progress_.encoder, nullptr, {});
 }
 

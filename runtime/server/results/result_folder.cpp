@@ -7,6 +7,7 @@
 #include "core/plugins/catalog.hpp"
 #include "core/tensor/payload_codec.hpp"
 #include "server/api/reports.hpp"
+#include "server/results/model_files.hpp"
 #include "server/results/participation.hpp"
 #include "server/results/provenance.hpp"
 #include "server/results/record_json.hpp"
@@ -137,7 +138,8 @@ JobSpec spec_of(const JobView& job) { return parse_job(job.record.resolved(), jo
 }  // namespace
 
 FileSet result_folder(const JobView& job, std::optional<std::int64_t> round) {
-  const JobArchive::Snapshot snapshot = job.archive->snapshot(round);
+  JobArchive::Snapshot snapshot = job.archive->snapshot(round);
+  if (snapshot.checkpoint) complete_model_folder(snapshot, spec_of(job));
   const proto::Checkpoint last = snapshot.checkpoint.value_or(proto::Checkpoint());
   FileSet files;
   for (const auto& [path, blob] : snapshot.files) files.add(path, blob.bytes, blob.sha256);
@@ -174,13 +176,16 @@ FileOffer share_result(const JobView& job, const std::string& site, const std::s
     return {reply.SerializeAsString()};
 
   FileSet files;
-  for (const auto& [path, blob] : job.archive->snapshot(last.sequence()).files)
-    if (matches_any({"model.*", "inference.json", personal_path(participant), best_path("*", participant)}, path) ||
+  JobArchive::Snapshot snapshot = job.archive->snapshot(last.sequence());
+  const std::vector<std::string> settings = complete_model_folder(snapshot, spec_of(job));
+  for (const auto& [path, blob] : snapshot.files)
+    if (std::ranges::count(settings, path) > 0 ||
+        matches_any({"model.*", "inference.json", personal_path(participant), best_path("*", participant)}, path) ||
         (matches_any({best_path("*")}, path) && !matches_any({"best/*/*"}, path)))
       files.add(path, blob.bytes, blob.sha256);
   add_inference(files, spec_of(job), last);
   auto& states = *reply.mutable_states();
-  states["model.safetensors"] = state_of(last.members(), site);
+  states["model.safetensors"] = states[adapter_file] = state_of(last.members(), site);
   states[personal_path(participant)] = state_of(last.members(), site);
   for (const auto& best : last.best())
     for (const std::string& path : {best_path(best.group().name()), best_path(best.group().name(), participant)})

@@ -30,7 +30,7 @@ class Agent {
 
   void run(const std::stop_token& stop) {
     heartbeat_.run(stop, [this](const proto::HeartbeatReply& reply) { follow(reply); });
-    for (Supervisor& job : jobs_) job.stop();
+    for (Supervisor& job : jobs_) job.hurry();
     jobs_.clear();
     heartbeat_.say_goodbye(stop);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <stop_token>
 #include <string>
@@ -32,6 +33,12 @@ struct AgentSetup {
   std::vector<std::filesystem::path> plugins;
   /// In a simulation, takes the place of each site's `min_count`, unless it is 0.
   std::size_t min_count = 0;
+  /// Likewise for each site's `python` and `environments`, unless it is empty.
+  std::string python;
+  /// Scripts have the terminal.
+  bool foreground = false;
+  /// If it is not null, counts the jobs that have yet to end here.
+  std::atomic<int>* jobs_at_work = nullptr;
 };
 
 /// Holds the heartbeat, and runs a worker for each job that the server gives the site, until `stop` is requested.

@@ -5,6 +5,7 @@
 
 #include "client/file_cache.hpp"
 #include "core/base/file.hpp"
+#include "core/tensor/safetensors.hpp"
 #include "site/site_config.hpp"
 #include "site/worker/state_folder.hpp"
 #include "wire/file_set.hpp"
@@ -18,7 +19,7 @@ void merge_local_layers(const std::filesystem::path& file, const DurableState& s
   for (const auto& [key, own] : state.entries)
     if (key.starts_with(local_layers_key))
       model = apply_update(model ? *model : Payload{.tensors = load_safetensors(file)}, own);
-  if (model) save_safetensors(file, model->tensors);
+  if (model) write_file(file, encode_safetensors({model->tensors, decode_safetensors(file_bytes(file)).metadata}));
 }
 
 void note_reading(const HostedSite& site, const std::string& dataset, const std::filesystem::path& folder) {

@@ -4,6 +4,8 @@
 
 #include <fmt/ranges.h>
 
+#include <muster/text.hpp>
+
 #include "client/channel.hpp"
 #include "core/base/clock.hpp"
 #include "core/base/digest.hpp"
@@ -45,7 +47,10 @@ void require_only_model_withheld(const OpenedBundle& bundle, const std::filesyst
   const JobSpec job = load_job(folder, bundle.overrides);
   for (const std::string& path : bundle.withheld) {
     const auto names_it = [&](const Setting& option) {
-      return std::filesystem::path(option.text).lexically_normal() == path;
+      const auto named = std::filesystem::path(option.text).lexically_normal();
+      // A folder, or an index, names the shards that lie there.
+      const auto shards = (named.extension() == ".json" ? named.parent_path() : named) / "*.safetensors";
+      return named == path || (!option.text.empty() && matches_any({shards}, path));
     };
     if (!job.model || job.server.data_filters.empty() || std::ranges::none_of(job.model->setting->items, names_it))
       throw PolicyRefusal(fmt::format("the server has left the file {} out of the job", path));
@@ -62,7 +67,9 @@ Supervisor::Supervisor(const AgentSetup& agent, std::string job, JobSlots& slots
       reports_(job_, agent.simulated ? nullptr : &audit, log_),
       thread_([this, &slots](const std::stop_token& stop) {
         if (slots.acquire(job_, stop)) {
+          if (agent_.jobs_at_work != nullptr) ++*agent_.jobs_at_work;
           supervise(stop);
+          if (agent_.jobs_at_work != nullptr) --*agent_.jobs_at_work;
           slots.release(job_);
         }
         finished_ = true;
@@ -223,6 +230,8 @@ proto::WorkerSetup Supervisor::worker_setup() const {
   setup.set_log_file((exists(folder) ? folder / "job.log" : folder.parent_path().parent_path() / "site.log").string());
   setup.set_simulated(agent_.simulated);
   setup.set_min_count(agent_.min_count);
+  setup.set_python(agent_.python);
+  setup.set_foreground(agent_.foreground);
   for (const std::string& origin : bundle.origin.line()) setup.add_earlier_jobs(origin);
   for (const std::filesystem::path& plugin : agent_.plugins) setup.add_plugins(plugin.string());
   for (const HostedSite& hosted : agent_.sites) {
@@ -324,10 +333,12 @@ Supervisor::WorkerEnd Supervisor::run_worker(const proto::WorkerSetup& setup, co
 
   WorkerEnd ended;
   Instant kill_at = Instant::max();
+  Duration time_to_end{};
   // Counted in turns of the loop, so that a machine which was suspended as a whole loses no worker.
   Duration stopped_for{};
   for (bool open = true; open && Clock::now() < kill_at;) {
-    if (stop.stop_requested()) kill_at = std::min(kill_at, Clock::now() + grace_ + last_words);
+    if (stop.stop_requested())
+      kill_at = std::min(kill_at, Clock::now() + grace_ + last_words + (hurried_ ? Duration() : time_to_end));
     if (!link.ready(Duration(100))) {
       open = !worker.ends_within({});
       stopped_for = worker.is_stopped() ? stopped_for + Duration(100) : Duration();
@@ -341,6 +352,7 @@ Supervisor::WorkerEnd Supervisor::run_worker(const proto::WorkerSetup& setup, co
       ended.machine_fault = news.machine_fault();
       continue;
     }
+    time_to_end = std::max(time_to_end, Duration(news.ms_to_end()));
     if (news.has_needs_retunes()) ended.needs_retunes = news.needs_retunes();
     if (!news.outdated_plugin().empty()) ended.outdated_plugin = news.outdated_plugin();
     if (news.ready() && !ended.ready && !ended.leave && !agent_.simulated && retunes_when_ready() != setup.retunes())

@@ -29,6 +29,11 @@ class Supervisor {
   void tell(const proto::SideMessage& message) { mail_.put(message); }
   /// Ends the worker's run. Does not wait.
   void stop() { thread_.request_stop(); }
+  /// The same for an agent that is stopping, and cannot give the components more than `abort_grace`.
+  void hurry() {
+    hurried_ = true;
+    stop();
+  }
   bool stopping() const { return thread_.get_stop_token().stop_requested(); }
   bool finished() const { return finished_; }
 
@@ -83,6 +88,7 @@ class Supervisor {
 
   Mailbox mail_;
   std::atomic<bool> finished_ = false;
+  std::atomic<bool> hurried_ = false;
   std::jthread thread_;
 };
 

@@ -19,6 +19,9 @@ namespace {
 
 constexpr const char* no_metrics = "its policy.share_metrics keeps metrics at the site";
 
+/// A simulation's workspaces are gone when it ends, but it has printed their logs.
+const char* log_says(bool simulated) { return simulated ? "the simulation's output says" : "the site's own log says"; }
+
 Answer encode_result(const Payload& result, const Metadata& properties, const TaskContext& context,
                      const PackedList& packed) {
   if (result.kind < PayloadKind::weights || result.kind > PayloadKind::custom)
@@ -63,6 +66,7 @@ ResultRelease::ResultRelease(ReleaseSetup setup, const ComponentHost& host, cons
       host_(host),
       job_(job),
       site_(site),
+      simulated_(simulated),
       channel_(channel),
       guard_(setup_.policy, *setup_.job, host, site),
       marks_(setup_.policy, *setup_.job, guard_, {job, setup_.overrides, setup_.earlier_jobs}, site),
@@ -120,6 +124,8 @@ std::optional<Parcel> ResultRelease::excuse(const Payload& result, const TaskInf
     return sit_out(kind, fmt::format("its result would come from fewer than {} rows, the site's policy.min_count",
                                      setup_.policy.min_count));
   if (kind == ReleaseKind::evaluation && !setup_.policy.share_metrics) return sit_out(kind, no_metrics);
+  if (guard_.expected(task) == ReleaseKind::update && result.weight_in_mean() == 0)
+    return sit_out(kind, "it has no rows, or their weight is 0");
   side_reports_.send_waiting_points();
   return std::nullopt;
 }
@@ -204,6 +210,8 @@ Parcel ResultRelease::pack(Payload result, const DataNews& news, TaskContext& co
   if (const auto replaced = host_.replaced_options(); !replaced.empty())
     parcel.answer_.message.add_notes("uses its own value, and not the job's, for " +
                                      list_names({replaced.begin(), replaced.end()}));
+  for (const std::string& predicate : setup_.policy.share_points ? context.warnings() : std::vector<std::string>())
+    parcel.answer_.message.add_notes(without_secrets(predicate).substr(0, 1000));
   if (!news.trained_split.empty())
     parcel.answer_.message.add_notes(fmt::format(
         "has the same files for \"train\" and \"{}\", so it scores rows that it has trained on", news.trained_split));
@@ -274,7 +282,7 @@ Parcel ResultRelease::failure(Status status, const TaskInfo& task) const {
   } catch (const DataError& error) {
     Parcel parcel = without_contents(
         status,
-        in_full ? error.detail() : policy.shared(fmt::format("{}; the site's own log says where", error.what())));
+        in_full ? error.detail() : policy.shared(fmt::format("{}; {} where", error.what(), log_says(simulated_))));
     // Data that have been read before may be in the middle of being replaced.
     parcel.answer_.message.set_lasting(task.controller == 0 && task.round <= 1);
     return parcel;

@@ -144,6 +144,7 @@ class ResultRelease {
   const ComponentHost& host_;
   const std::string job_;
   const std::string site_;
+  const bool simulated_;
   Channel& channel_;
   PrivacyGuard guard_;
   StateMarks marks_;

@@ -40,6 +40,12 @@ void TaskPipeline::start() {
   }
 }
 
+Duration TaskPipeline::time_to_end() const {
+  Duration time{};
+  for (const Executor* executor : run_.executors()) time += executor->time_to_end();
+  return time;
+}
+
 void TaskPipeline::open(const proto::Task& task) {
   const std::scoped_lock lock(mutex_);
   current_.emplace(

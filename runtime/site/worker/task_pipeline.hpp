@@ -35,6 +35,8 @@ class TaskPipeline {
 
   /// Fires the start events. If one fails, the site leaves the job.
   void start();
+  /// See Executor::time_to_end.
+  Duration time_to_end() const;
   /// Answers the task, with a failure if need be, unless `stop` is requested first. `aborted_early` says whether an
   /// abort has overtaken the task on its way here.
   void process(const Fetched& fetched, const std::function<bool()>& aborted_early, const std::stop_token& stop);

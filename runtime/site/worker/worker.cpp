@@ -13,6 +13,7 @@ void Worker::add_site(PipelineSetup setup, Catalog& catalog) {
   const std::string site = setup.run.site;
   try {
     sites_.emplace(site, std::make_unique<TaskPipeline>(std::move(setup), catalog, channel_));
+    time_to_end_ = std::min<Duration>(time_to_end_ + sites_.at(site)->time_to_end(), std::chrono::days(365));
   } catch (...) {
     if (is_machine_fault()) throw;
     log_.error("{} cannot build its components: {}", site, current_error());
@@ -25,6 +26,7 @@ void Worker::run() {
     for (const auto& [name, site] : sites_) site->start();
     proto::Report report;
     report.set_ready(true);
+    report.set_ms_to_end(time_to_end_.count());
     channel_.report(report);
     fetch_and_answer();
   } catch (...) {
@@ -88,7 +90,8 @@ void Worker::end_runs() {
 std::optional<Instant> Worker::held_up_since() const {
   const std::scoped_lock lock(mutex_);
   const auto aborted = busy_ != nullptr ? busy_->aborted_since() : std::nullopt;
-  return aborted ? aborted : stopped_at_;
+  if (aborted || !stopped_at_) return aborted;
+  return *stopped_at_ + time_to_end_;
 }
 
 void Worker::on_message(const proto::SideMessage& message) {

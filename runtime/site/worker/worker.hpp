@@ -47,6 +47,7 @@ class Worker {
   mutable std::mutex mutex_;
   TaskPipeline* busy_ = nullptr;
   std::optional<Instant> stopped_at_;
+  Duration time_to_end_{};
   /// The latest assignments to be aborted. An abort travels apart from its task, and may get here first.
   std::deque<std::uint64_t> aborted_;
 };

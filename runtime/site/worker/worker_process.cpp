@@ -65,6 +65,11 @@ class Materials {
     if (!configs_.contains(site.config())) {
       SiteConfig& loaded = configs_.emplace(site.config(), SiteConfig::load(site.config())).first->second;
       if (setup_.min_count() > 0) loaded.policy.min_count = setup_.min_count();
+      loaded.resources.foreground = setup_.foreground();
+      if (!setup_.python().empty()) {
+        loaded.resources.python = {setup_.python()};
+        loaded.resources.environments = {{"*", {setup_.python()}}};
+      }
       // In a simulation, other sites may need the same variables.
       if (!setup_.simulated()) loaded.code.own_options.take_from_environment();
     }

@@ -34,8 +34,9 @@ class TorchSeed {
 namespace torch_bridge {
 
 /// In the order of DType.
-inline constexpr std::array scalar_types{at::kDouble, at::kFloat, at::kHalf, at::kBFloat16, at::kLong,
-                                         at::kInt,    at::kShort, at::kChar, at::kByte,     at::kBool};
+inline constexpr std::array scalar_types{
+    at::kDouble, at::kFloat, at::kHalf,   at::kBFloat16, at::kLong,   at::kInt,           at::kShort,       at::kChar,
+    at::kByte,   at::kBool,  at::kUInt16, at::kUInt32,   at::kUInt64, at::kFloat8_e4m3fn, at::kFloat8_e5m2, at::kFloat};
 
 /// The same values, with no copy. The view keeps them alive, and must not be written to.
 inline at::Tensor view(const Tensor& tensor) {

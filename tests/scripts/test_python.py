@@ -7,58 +7,16 @@ import re
 import signal
 import subprocess
 import sys
-import textwrap
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
 from federation import Federation, wait_until
+from rig import children_of
+from scripted import SITE, START, running, script
 
 JOBS = pathlib.Path(__file__).parents[2] / "jobs"
-SITE = {"python": sys.executable, "policy": {"job_code": "allow"}}
-START = "import muster.client as flare\nflare.init()\n"
-
-
-@pytest.fixture
-def job(tmp_path):
-    def write(script, model=None, controller=None, executor=None, sites=2, **more):
-        (tmp_path / "job/scripts").mkdir(parents=True, exist_ok=True)
-        (tmp_path / "job/scripts/train.py").write_text(script)
-        entry = {"tasks": ["train", "evaluate"], "type": "python", "script": "scripts/train.py", **(executor or {})}
-        spec = {
-            "name": "script",
-            "sites": {"min": sites},
-            "model": model or {"type": "zeros", "values": 3},
-            "server": {"controllers": [{"type": "fedavg", "rounds": 2, "max_failed_rounds": 1, **(controller or {})}]},
-            "site": {"executors": [entry]},
-            **more,
-        }
-        (tmp_path / "job/job.yml").write_text(json.dumps(spec))
-        return tmp_path / "job"
-
-    return write
-
-
-@pytest.fixture
-def run(muster, job, tmp_path):
-    """Simulates a script, and returns the summary and the model."""
-
-    def simulate(script, *changes, sites=2, site=None, **options):
-        for number in range(1, sites + 1):
-            (tmp_path / f"sites/site-{number}").mkdir(parents=True)
-            (tmp_path / f"sites/site-{number}/site.yml").write_text(json.dumps({**SITE, **(site or {})}))
-        folder, out = job(script, sites=sites, **options), tmp_path / "out"
-        ran = muster("simulate", folder, "--sites", tmp_path / "sites", "--out", out, *changes, check=False)
-        assert ran.returncode != 2, ran.stderr
-        summary = json.loads((out / "summary.json").read_text())
-        return summary, summary["state"] == "completed" and safetensors.torch.load_file(out / "model.safetensors")
-
-    return simulate
-
-
-def script(body):
-    return START + textwrap.dedent(body)
 
 
 def test_a_script_for_nvflare_runs_with_its_imports_changed(run, tmp_path):
@@ -211,7 +169,7 @@ def test_a_missing_interpreter_is_named(run):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"controller": {"scaffold": True}}, "applies control variates"),
+        ({"executor": {"env": {"LD_PRELOAD": "data.bin"}}}, 'cannot set the variable "LD_PRELOAD"'),
         ({"executor": {"script": "job.yml"}}, "must be a .py file"),
         ({"executor": {"script": "scripts/trian.py"}}, "trian.py is none"),
         ({"model": {"from_site": "site-1"}, "controller": {"secure_aggregation": {"threshold": 2}}}, "as a file"),
@@ -221,18 +179,14 @@ def test_the_check_refuses_what_cannot_work(muster, job, options, cause):
     assert cause in muster("job", "check", job(START, **options), check=False).stderr
 
 
-def running(pid):
-    stat = pathlib.Path(f"/proc/{pid}/stat")
-    return stat.exists() and ") Z " not in stat.read_text()
-
-
 @pytest.mark.parametrize("how", ["abort", "crash"])
-def test_a_script_needs_approval_and_ends_with_its_whole_group(program, job, tmp_path, how):
+def test_d12_a_script_needs_approval_and_ends_with_all_that_it_has_started(program, job, tmp_path, how):
     text = script("""
         import os, subprocess, time
         flare.receive()
         try:
-            print("pids", os.getppid(), os.getpid(), subprocess.Popen(["sleep", "300"]).pid)
+            detached = subprocess.check_output("setsid sleep 100 >/dev/null 2>&1 & echo $!", shell=True, text=True)
+            print("pids", os.getpid(), subprocess.Popen(["sleep", "100"]).pid, detached)
             time.sleep(300)
         except flare.TaskAborted:
             print("cleaning up")
@@ -243,7 +197,7 @@ def test_a_script_needs_approval_and_ends_with_its_whole_group(program, job, tmp
         name = federation.admin("job", "submit", job(text, sites=1))
         found = wait_until(lambda: re.search(r"pids (\d+) (\d+) (\d+)", federation.log("site-1")))
         assert "it carries code (scripts/train.py)" in federation.log("site-2")
-        worker, *group = map(int, found.groups())
+        (worker,), group = children_of(federation.processes["site-1"]), list(map(int, found.groups()))
         if how == "abort":
             federation.admin("job", "abort", name)
             wait_until(lambda: "cleaning up" in federation.log("site-1"))

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "core/job/component_entry.hpp"
+
+namespace muster {
+
+/// See Context::dataset_json.
+std::string entry_as_json(const ComponentEntry& dataset, Catalog& catalog, const std::filesystem::path& folder);
+
+}  // namespace muster
