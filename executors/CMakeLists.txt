@@ -1,7 +1,7 @@
 muster_module(shift shift.cpp)
 
-muster_module(python python/executor.cpp python/script.cpp python/script_run.cpp python/script_state.cpp python/shared_tensors.cpp)
-target_link_libraries(muster_python PRIVATE nlohmann_json::nlohmann_json)
+muster_module(python python/executor.cpp python/script_run.cpp)
+target_link_libraries(muster_python PRIVATE muster_scripts)
 muster_copy(../python share/muster/python)
 
 find_package(PNG REQUIRED)

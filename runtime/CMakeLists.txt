@@ -53,6 +53,11 @@ foreach(layer client server)
   target_compile_definitions(muster_${layer} PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")
 endforeach()
 
+# The host of Python processes, for the components that run scripts. Like them, it sees only the public headers.
+muster_layer(scripts STATIC)
+set_target_properties(muster_scripts PROPERTIES CXX_VISIBILITY_PRESET hidden)
+target_link_libraries(muster_scripts PUBLIC muster::muster fmt::fmt nlohmann_json::nlohmann_json)
+
 muster_module(controllers
   controllers/collusion.cpp controllers/criterion.cpp controllers/cross_site_eval.cpp controllers/cyclic.cpp
   controllers/evaluation.cpp controllers/fedavg.cpp controllers/personal.cpp controllers/plugin.cpp

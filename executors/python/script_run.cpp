@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "shared_tensors.hpp"
+#include "scripts/shared_tensors.hpp"
 
 namespace muster::python {
 namespace {

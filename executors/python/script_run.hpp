@@ -2,8 +2,8 @@
 
 // The other half of this protocol is python/muster/client/_session.py.
 
-#include "script.hpp"
-#include "script_state.hpp"
+#include "scripts/script.hpp"
+#include "scripts/script_state.hpp"
 
 namespace muster::python {
 

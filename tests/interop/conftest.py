@@ -6,6 +6,7 @@ import threading
 
 import numpy as np
 import pytest
+
 pytest_plugins = ["shared_fixtures"]
 
 

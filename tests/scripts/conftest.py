@@ -47,7 +47,7 @@ def sites_folder(tmp_path):
 
 
 @pytest.fixture
-def run(muster, job, sites_folder, tmp_path):  
+def run(muster, job, sites_folder, tmp_path):
     """Simulates a script, and returns the summary and the model. The summary also gets the command's output."""
     runs = itertools.count()
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from muster._arrays import Stored, store
 from muster._link import Link, Message, MisuseError
-from muster.client._arrays import Stored, store
-from muster.client._memory import SharedFile
+from muster._memory import SharedFile
+from muster._params import CONTROL_PREFIX, Received, flatten, natural_order, nest
+from muster._state import State
 from muster.client._model import AlgorithmConstants, FLModel, MetaKey, ParamsType
-from muster.client._params import CONTROL_PREFIX, Received, flatten, natural_order, nest
-from muster.client._state import State
 from muster.client._tied import wrap_load_state_dict
 
 CONTROLS, CONTROL_CHANGES = AlgorithmConstants.SCAFFOLD_CTRL_GLOBAL, AlgorithmConstants.SCAFFOLD_CTRL_DIFF

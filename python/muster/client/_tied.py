@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from muster.client._params import EXTRA_STATE, Received
+from muster._params import EXTRA_STATE, Received
 
 
 def place_of(tensor: Any) -> tuple[Any, ...]:

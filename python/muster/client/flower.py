@@ -24,11 +24,11 @@ from flwr.app import Array, ArrayRecord, ConfigRecord, Context, Message, Metadat
 from flwr.client import Client, NumPyClient
 from flwr.clientapp import ClientApp
 
+from muster._arrays import store
 from muster._link import MisuseError
+from muster._params import flatten
 from muster.client import FLModel, MetaKey, dataset, get_job_id, get_site_name
-from muster.client._arrays import store
 from muster.client._frameworks import seed_everything, without_split
-from muster.client._params import flatten
 from muster.client._session import current, listed, start
 
 PART = "flower"

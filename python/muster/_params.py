@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from muster._arrays import Array, Stored, is_array, is_whole, store
 from muster._link import MisuseError
-from muster.client._arrays import Array, Stored, is_array, is_whole, store
 
 # Joins the keys of nested params, such as Keras's lists of weights and Flax's trees, as in "dense#0".
 JOINT = "#"

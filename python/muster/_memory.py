@@ -9,7 +9,7 @@ import weakref
 
 import numpy as np
 
-from muster.client._arrays import DTYPES, Array, Stored
+from muster._arrays import DTYPES, Array, Stored
 
 CLOSE_ON_EXEC = 1
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from muster._arrays import Stored, is_array, store
 from muster._link import Link, MisuseError
-from muster.client._arrays import Stored, is_array, store
-from muster.client._memory import SharedFile
+from muster._memory import SharedFile
 
 STATE_FORMAT = 1
 STRUCTURE = "structure"

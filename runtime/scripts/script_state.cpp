@@ -1,6 +1,6 @@
-#include "script_state.hpp"
+#include "scripts/script_state.hpp"
 
-#include "shared_tensors.hpp"
+#include "scripts/shared_tensors.hpp"
 
 namespace muster::python {
 namespace {

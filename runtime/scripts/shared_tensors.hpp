@@ -2,7 +2,7 @@
 
 // Tensors on their way to and from a script, as safetensors in memory that the script owns and maps.
 
-#include "script.hpp"
+#include "scripts/script.hpp"
 
 namespace muster::python {
 

@@ -1,4 +1,4 @@
-#include "script.hpp"
+#include "scripts/script.hpp"
 
 #include <array>
 #include <csignal>

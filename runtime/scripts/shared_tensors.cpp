@@ -1,4 +1,4 @@
-#include "shared_tensors.hpp"
+#include "scripts/shared_tensors.hpp"
 
 #include <cmath>
 
