@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "commands/commands.hpp"
+#include "core/job/resources.hpp"
 #include "core/plugins/crash_report.hpp"
 #include "edge/edge.hpp"
 #include "provisioning/provision.hpp"
@@ -112,6 +113,11 @@ Json simulate(const Simulation& arguments) {
   ServerSetup setup{{.workspace = scratch / "server-workspace",
                      .config = {.patient = false, .code = {.plugins = arguments.plugins, .job_code = {"allow"}}},
                      .quiet = true}};
+  const std::string python =
+      arguments.python.find('/') != std::string::npos ? fs::absolute(arguments.python).string() : arguments.python;
+  use_interpreter(setup.config.resources, python);
+  setup.config.resources.foreground = arguments.foreground;
+  setup.config.shows_components = job.check.server_runs_job_code;
   // A breakpoint stops the sites too, and they must not be taken for lost.
   if (arguments.workers == 0) setup.config.site_timeout = std::chrono::days(365);
   std::vector<Listener> edge_listeners;
@@ -143,8 +149,6 @@ Json simulate(const Simulation& arguments) {
         [setup, &own = edge_listeners[i]](const std::stop_token& done) { run_edge(setup, std::move(own), done); }));
   }
   std::atomic<int> jobs_at_work = 0;
-  const std::string python =
-      arguments.python.find('/') != std::string::npos ? fs::absolute(arguments.python).string() : arguments.python;
   std::vector<Local> agents;
   agents.reserve(hosts.size());
   for (const auto& [host, hosted] : hosts)

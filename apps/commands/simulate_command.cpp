@@ -109,7 +109,9 @@ void run_debug(const DebugArguments& arguments) {
 
 void add_shared_options(CLI::App& command, Simulation& arguments) {
   command.add_option("job", arguments.job, "The folder that holds job.yml")->required()->type_name("DIR");
-  command.add_option("--python", arguments.python, "The interpreter for scripts, in place of each site's own")
+  command
+      .add_option("--python", arguments.python,
+                  "The interpreter for scripts, in place of each site's own and the server's")
       ->type_name("PATH");
   command
       .add_option("--keep", arguments.keep, "Keeps the workspaces here, with the sites' logs and what scripts saved")

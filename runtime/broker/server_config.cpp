@@ -1,5 +1,6 @@
 #include "broker/server_config.hpp"
 
+#include "core/job/resources.hpp"
 #include "core/plugins/job_plugins.hpp"
 
 namespace muster {
@@ -55,6 +56,7 @@ ServerConfig ServerConfig::load(const std::filesystem::path& file, Role role) {
     config.max_jobs = reader.get("max_jobs", config.max_jobs, "how many jobs run at once", at_least(1));
     config.lease = reader.get("lease", config.lease, "how long a cluster waits for a silent leader", at_least(500));
     config.metrics_listen = read_metrics_listen(reader);
+    config.resources = read_resources(reader, source.folder);
     config.code = CodePolicy::read(reader, reader.section("policy", "what jobs may do here"), source.folder);
     const SideSpec own{.handlers = read_entries(reader, "handlers", ComponentKind::handler, source)};
     for (const ComponentEntry& entry : own.handlers) config.handlers.add(*entry.setting);

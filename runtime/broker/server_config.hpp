@@ -31,6 +31,9 @@ struct ServerConfig {
   /// For a job that sets none. With the next wait, it bears a fault of half a minute.
   Duration retry_delay() const { return patient ? std::chrono::seconds(10) : Duration(); }
   CodePolicy code;
+  Resources resources;
+  /// Whether what a job's components log, such as a script's output, also goes to stderr where the server is quiet.
+  bool shows_components = false;
   /// The entries of `handlers`, which hear of every job. Building one writes into it, so take a copy.
   Setting handlers;
   std::filesystem::path folder;

@@ -58,9 +58,10 @@ class Spool::FileSlot final : public Slot {
 
  private:
   Bytes share(std::shared_ptr<Slot> self) override {
-    return Bytes::lazy(size_, [this, self = std::move(self)](std::size_t offset, std::span<std::byte> out) {
+    const auto read = [this, self = std::move(self)](std::size_t offset, std::span<std::byte> out) {
       space_->file.read(start_ + offset, out);
-    });
+    };
+    return Bytes::lazy(size_, read, Bytes::Place{space_->file.descriptor(), start_});
   }
 
   std::shared_ptr<Space> space_;

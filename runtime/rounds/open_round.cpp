@@ -38,6 +38,11 @@ OpenRound::OpenRound(OpenAttempt& attempt, Controller& controller, std::function
   for (const auto& [site, version] : state_.members) sites_.push_back(site);
 }
 
+bool OpenRound::has_executor(const std::string& task) const {
+  return std::ranges::any_of(sites_,
+                             [&](const std::string& site) { return host_.spec.executor_of(task, site) != nullptr; });
+}
+
 template <class Options>
 OpenTask& OpenRound::start(Task task, Options options, std::unique_ptr<Dispatch> (*make)(Dispatch::Start, Options)) {
   check_in_();

@@ -24,6 +24,7 @@ class OpenRound final : public Round {
   std::string dataset_of(const std::string& task, const std::string& site) const override {
     return host_.spec.dataset_of(task, site);
   }
+  bool has_executor(const std::string& task) const override;
   Payload& model() override { return state_.model; }
   std::string participant_of(const std::string& site) const override { return host_.roster.participant_of(site); }
   std::map<std::string, std::vector<Tensor>>& personal() override { return state_.personal; }

@@ -24,7 +24,7 @@ Result ResultIntake::admit(const Arrival& arrival, TaskContext& context, bool la
   if (message.changed_by_upgrade() && attempt_.host.predates)
     throw SitesDeclined(fmt::format("{} cannot go on: {}", assignment.site, message.cause()));
   attempt_.progress.causes.lasting |= message.lasting() || result.status == Status::task_unknown;
-  attempt_.progress.causes.lost_keys |= message.lost_keys();
+  attempt_.progress.causes.interrupted |= message.lost_keys();
   Status step = Status::refused;
   try {
     if (message.status() > static_cast<std::uint32_t>(Status::sat_out)) throw Error("its status is unknown");

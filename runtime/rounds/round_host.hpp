@@ -63,14 +63,14 @@ struct JobProgress {
   int failed_attempts = 0;
   /// Those of the failed attempts that count toward `max_failed_rounds`.
   int counted_failures = 0;
-  /// Attempts that were repeated because a site had lost its keys, or was disabled.
+  /// Attempts that were repeated because they were interrupted, or a site was disabled.
   int repeats = 0;
   /// What sites have said of their failures in the latest attempt.
   struct Causes {
     /// No wait would mend one of them.
     bool lasting = false;
-    /// A site has restarted in the middle of a masked sum.
-    bool lost_keys = false;
+    /// A site has restarted in the middle of a masked sum, or a process that the controller needs was killed.
+    bool interrupted = false;
   };
   Causes causes;
   /// The sites whose result was refused, and which must not answer again from memory.

@@ -110,6 +110,10 @@ Attempt RoundLoop::attempt(Controller& controller, const TaskInfo& round, Member
     check_job();
     check_attempt(round, policy, began);
   };
+  open.context.scope.check_in = [&](const std::string& doing) {
+    host_.signals.set_waiting(doing);
+    check_in();
+  };
   OpenRound view(open, controller, check_in);
   try {
     host_.components.fire(Event::round_start, open.context);
@@ -123,6 +127,7 @@ Attempt RoundLoop::attempt(Controller& controller, const TaskInfo& round, Member
   } catch (const RoundFailed& failure) {
     record.set_reason(failure.what());
     made.skips = dynamic_cast<const RoundSkipped*>(&failure) != nullptr;
+    progress_.causes.interrupted |= dynamic_cast<const RoundInterrupted*>(&failure) != nullptr;
   } catch (const SitesDeclined& declined) {
     record.set_reason(declined.what());
     made.fatal = made.declined = true;
@@ -178,7 +183,8 @@ void RoundLoop::handle_failure(Attempt& attempt, const RoundPolicy& policy) {
   const bool disabled = std::ranges::any_of(record.sites(), [this](const proto::RoundRecord::Site& site) {
     return !site.cause().empty() && host_.roster.disabled(site.name());
   });
-  if (constexpr int most_repeats = 100; (progress_.causes.lost_keys || disabled) && ++progress_.repeats <= most_repeats)
+  if (constexpr int most_repeats = 100;
+      (progress_.causes.interrupted || disabled) && ++progress_.repeats <= most_repeats)
     return host_.components.log().info("round {} starts again: {}", record.round(), record.reason());
   host_.components.log().warning("attempt {} at round {} failed: {}", record.attempt(), record.round(),
                                  record.reason());

@@ -6,6 +6,7 @@
 
 #include <muster/text.hpp>
 
+#include "core/job/resources.hpp"
 #include "core/plugins/job_plugins.hpp"
 
 namespace muster {
@@ -17,22 +18,6 @@ bool is_device(const std::string& name) {
   return name == "auto" || name == "cpu" || name == "cuda" || numbered;
 }
 
-using Command = std::vector<std::string>;
-
-/// A script runs in the job's folder, so a word that names a file beside site.yml gets that file's full path.
-std::optional<Command> read_command(Options& options, const std::string& key, const std::filesystem::path& folder) {
-  auto words = options.optional<Command>(key, "the interpreter for a job's scripts, or a command as a list");
-  if (!words) return words;
-  if (words->empty() || words->front().empty()) options.reject(key, fmt::format("\"{}\" must name a program", key));
-  for (std::string& word : *words) {
-    std::error_code no_path;
-    if (&word == words->data() ? word.find('/') != std::string::npos
-                               : !folder.empty() && is_regular_file(folder / word, no_path))
-      word = folder / word;
-  }
-  return words;
-}
-
 }  // namespace
 
 SiteConfig SiteConfig::load(const std::filesystem::path& file) {
@@ -41,15 +26,10 @@ SiteConfig SiteConfig::load(const std::filesystem::path& file) {
   OptionReader reader(*config.root, "a site", source);
   config.own.datasets = read_entries(reader, "datasets", ComponentKind::dataset, source);
   config.own.handlers = read_entries(reader, "handlers", ComponentKind::handler, source);
+  config.resources = read_resources(reader, source.folder);
   config.resources.device = reader.get("device", config.resources.device, "auto, cpu or cuda:N");
   if (!is_device(config.resources.device))
     reader.reject("device", fmt::format("\"device\" must be auto, cpu or cuda:N, not \"{}\"", config.resources.device));
-  config.resources.threads =
-      reader.get("threads", config.resources.threads, "how many threads a task may use", {.min = 1, .max = 1024});
-  config.resources.python = read_command(reader, "python", source.folder).value_or(config.resources.python);
-  if (Options* environments = reader.optional_section("environments", "other interpreters, which a job can choose"))
-    for (const std::string& name : environments->keys())
-      config.resources.environments[name] = read_command(*environments, name, source.folder).value_or(Command());
   config.log_format = read_log_format(reader);
   config.fetch_interval = reader.get("fetch_interval", config.fetch_interval,
                                      "the longest wait before asking the server again", at_least(1));

@@ -115,6 +115,8 @@ class FileChoice {
     for (const Setting& item : setting.items) add_names(item);
     if (setting.form != Setting::Form::scalar) return;
     add_name(setting.text);
+    // As in "model.py:build".
+    add_name(setting.text.substr(0, setting.text.rfind(':')));
     if (setting.text.starts_with('-')) add_name(setting.text.substr(setting.text.find('=') + 1));
   }
 

@@ -15,6 +15,7 @@ struct Bytes::State {
   std::atomic<const std::byte*> data = nullptr;
   std::shared_ptr<const void> owner;
   Reader reader;
+  std::optional<Place> place;
   std::once_flag load;
   /// Whether `owner` is memory that no other State points into, except through this one.
   bool writable = false;
@@ -56,11 +57,12 @@ Bytes Bytes::borrow(std::span<const std::byte> memory, std::shared_ptr<const voi
   return bytes;
 }
 
-Bytes Bytes::lazy(std::size_t size, Reader reader) {
+Bytes Bytes::lazy(std::size_t size, Reader reader, std::optional<Place> place) {
   Bytes bytes;
   bytes.state_ = std::make_shared<State>();
   bytes.state_->size = size;
   bytes.state_->reader = std::move(reader);
+  bytes.state_->place = place;
   return bytes;
 }
 
@@ -68,11 +70,16 @@ std::size_t Bytes::size() const { return state_ ? state_->size : 0; }
 
 bool Bytes::in_memory() const { return !state_ || state_->data != nullptr; }
 
+std::optional<Bytes::Place> Bytes::place() const { return in_memory() ? std::nullopt : state_->place; }
+
 Bytes Bytes::slice(std::size_t offset, std::size_t size) const {
   check_range(offset, size, this->size());
   if (in_memory()) return borrow(view().subspan(offset, size), state_);
-  return lazy(size,
-              [whole = state_, offset](std::size_t at, std::span<std::byte> out) { whole->reader(offset + at, out); });
+  std::optional<Place> part = place();
+  if (part) part->offset += offset;
+  return lazy(
+      size, [whole = state_, offset](std::size_t at, std::span<std::byte> out) { whole->reader(offset + at, out); },
+      part);
 }
 
 std::span<const std::byte> Bytes::view() const {

@@ -59,6 +59,7 @@ class File {
   /// The same, but waits its turn.
   static File await_lock(const std::filesystem::path& folder);
 
+  int descriptor() const { return descriptor_.get(); }
   std::size_t size() const;
   void read(std::size_t offset, std::span<std::byte> out) const;
   void write(std::size_t offset, std::span<const std::byte> bytes) const;

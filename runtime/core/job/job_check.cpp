@@ -64,6 +64,9 @@ class JobChecker {
     return actors;
   }
 
+  /// Of all that has been built so far, nested components included.
+  bool runs_job_code() const { return std::ranges::any_of(built_, &Component::runs_job_code); }
+
   Names deferred;
   std::vector<SiteName> site_names;
 
@@ -192,10 +195,10 @@ void check_protection(const JobSpec& job, JobChecker& checker) {
   for (const auto* filters : {&job.site.result_filters, &job.server.result_filters}) {
     for (const ComponentEntry& entry : *filters) {
       const auto may_get_update = [&](const JobTerms::ControllerTerms& controller) {
-        return controller.tasks.empty() || std::ranges::any_of(controller.tasks, [&](const auto& task) {
-                 const ReleaseKind kind = task.second.release.value_or(ReleaseKind::update);
-                 return entry.takes(task.first) && (kind == ReleaseKind::update || kind == ReleaseKind::own_model);
-               });
+        return !controller.tasks_are_known() || std::ranges::any_of(controller.tasks, [&](const auto& task) {
+          const ReleaseKind kind = task.second.release.value_or(ReleaseKind::update);
+          return entry.takes(task.first) && (kind == ReleaseKind::update || kind == ReleaseKind::own_model);
+        });
       };
       const auto filter = std::static_pointer_cast<Filter>(checker.build(entry, true));
       if (filter && filter->protects_updates() && std::ranges::none_of(job.terms.controllers, may_get_update))
@@ -233,9 +236,9 @@ JobCheck check_job(JobSpec& job, Catalog& catalog, bool at_server) {
   JobChecker checker(catalog, at_server);
   const auto model = job.model ? checker.build(*job.model, !at_server) : nullptr;
   const auto controllers = checker.check(job.server, true, !at_server);
+  const bool server_runs_job_code = checker.runs_job_code();
   checker.check(job.site, false, true);
-  JobCheck check{.deferred = checker.deferred,
-                 .model_runs_job_code = model && static_cast<Model&>(*model).runs_job_code()};
+  JobCheck check{.deferred = checker.deferred, .server_runs_job_code = server_runs_job_code};
   if (model && !job.earlier_weights && !static_cast<Model&>(*model).from_site().empty()) check_first_model(job);
   for (std::size_t i = 0; i < controllers.size(); ++i) {
     if (!controllers[i]) continue;

@@ -14,7 +14,8 @@ struct JobCheck {
   std::vector<std::string> deferred;
   /// Of all controllers that are here.
   std::int64_t rounds = 0;
-  bool model_runs_job_code = false;
+  /// Whether the model, or one of the server's components, runs code from the job's folder.
+  bool server_runs_job_code = false;
   /// The files of the job that sites do not get.
   std::set<std::string> server_files;
   /// For check_site_names(), once the server has the job's sites.

@@ -61,7 +61,7 @@ void check_filter_tasks(const JobSpec& job) {
   bool all_declared = true;
   for (const JobTerms::ControllerTerms& controller : job.terms.controllers) {
     if (!controller.built) return;
-    all_declared = all_declared && !controller.tasks.empty();
+    all_declared = all_declared && controller.tasks_are_known();
     for (const auto& [task, traits] : controller.tasks) tasks.push_back(task);
   }
   for (const JobTerms::Helper& helper : job.terms.helpers) tasks.push_back(helper.task.name);

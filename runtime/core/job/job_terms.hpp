@@ -18,6 +18,9 @@ struct JobTerms {
     std::map<std::string, TaskTraits> tasks;
     /// Built only to be asked. Null if it cannot be.
     std::shared_ptr<const Controller> built;
+
+    /// Whether it hands out no other task than `tasks`.
+    bool tasks_are_known() const { return !tasks.empty() && !built->has_other_tasks(); }
   };
   std::vector<ControllerTerms> controllers;
 

@@ -72,18 +72,33 @@ void add_model_traits(JobSpec& job, Catalog& catalog) {
   add_helpers(job, *type, *job.model, site);
 }
 
+/// For a controller that does not know all of its tasks: those that the job's executors name or usually take.
+std::set<std::string> likely_tasks(const JobSpec& job, const TypeTraits& traits) {
+  std::set<std::string> tasks;
+  for (const ComponentEntry& executor : job.site.actors) {
+    std::ranges::remove_copy_if(executor.tasks, std::inserter(tasks, tasks.end()), is_glob);
+    for (const auto& [task, kind] : traits.usual_tasks)
+      if (executor.takes(task)) tasks.insert(task);
+  }
+  for (const JobTerms::Helper& helper : job.terms.helpers) tasks.erase(helper.task.name);
+  return tasks;
+}
+
 }  // namespace
 
 void add_traits(JobSpec& job, Catalog& catalog) {
   if (job.model) add_model_traits(job, catalog);
   for (std::size_t place = 0; place < job.server.actors.size(); ++place) {
     const ComponentEntry& entry = job.server.actors[place];
-    if (const ComponentType* type = catalog.find(entry.kind, entry.type()); type != nullptr && type->traits.helpers)
-      add_helpers(job, *type, entry, "");
+    const ComponentType* type = catalog.find(entry.kind, entry.type());
+    if (type == nullptr) continue;
+    if (type->traits.helpers) add_helpers(job, *type, entry, "");
     JobTerms::ControllerTerms& terms = job.terms.controllers[place];
     terms.built = std::static_pointer_cast<Controller>(entry.try_build(catalog));
-    if (terms.built)
-      for (const std::string& task : terms.built->tasks()) terms.tasks[task] = terms.built->task_traits(task);
+    if (!terms.built) continue;
+    std::vector<std::string> tasks = terms.built->tasks();
+    if (terms.built->has_other_tasks()) std::ranges::copy(likely_tasks(job, type->traits), std::back_inserter(tasks));
+    for (const std::string& task : tasks) terms.tasks[task] = terms.built->task_traits(task);
   }
 }
 

@@ -275,12 +275,8 @@ std::shared_ptr<Component> OptionReader::construct(ComponentKind kind) {
     reject(key, fmt::format("the type {} is not in the site's policy.components", *type));
   const ComponentType* found = source_.catalog->find(kind, *type);
   if (found == nullptr)
-    throw UnknownType(fmt::format(
-        "{}: unknown {} \"{}\"{}", locate(key), to_string(kind), *type,
-        source_.catalog->plausibly_elsewhere(kind, *type)
-            ? ": no plugin here has it; build its plugin into the job's plugins folder, give it with --plugins, or "
-              "list its file under \"plugins\" in site.yml or server.yml"
-            : suggest(*type, source_.catalog->names(kind))));
+    throw UnknownType(fmt::format("{}: unknown {} \"{}\"{}", locate(key), to_string(kind), *type,
+                                  source_.catalog->explain_unknown(kind, *type)));
   subject_ = *type;
   if (path_.empty()) source_.building = kind;
 

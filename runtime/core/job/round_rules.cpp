@@ -68,6 +68,21 @@ RoundRules::RoundRules(Options& options, const std::optional<SecureAggregation>&
   if (join_window_ && !first_come_) options.reject("join_window", "\"join_window\" needs \"select: first_come\"");
 }
 
+RoundRules RoundRules::with(Changes changes) const {
+  RoundRules rules = *this;
+  if (!changes.sites.empty()) rules.cohort_ = changes.sites.size();
+  if (changes.cohort) rules.cohort_ = changes.cohort;
+  if (!changes.sites.empty() || changes.cohort) rules.quorum_ = std::min(quorum_, rules.cohort_.value_or(0));
+  if (changes.quorum) {
+    rules.quorum_ = *changes.quorum;
+    rules.tolerates_errors_ = true;
+  }
+  rules.grace_ = changes.grace.value_or(grace_);
+  if (changes.result_window) rules.result_window_ = changes.result_window;
+  rules.only_ = std::move(changes.sites);
+  return rules;
+}
+
 void RoundRules::fit_to(const EdgeShare& share) {
   if (!share.needs_all && quorum_is_all_) {
     // Each site is waited for until it is lost or has failed.
@@ -87,11 +102,12 @@ std::size_t RoundRules::quorum_of(std::size_t cohort) const {
 }
 
 std::vector<std::string> RoundRules::able_sites(Round& round) const {
-  if (!max_load_) return round.sites();
+  const std::vector<std::string>& sites = only_.empty() ? round.sites() : only_;
+  if (!max_load_) return sites;
   for (Duration wait(250);; wait = std::min<Duration>(wait * 2, std::chrono::seconds(10))) {
     std::vector<std::string> able;
     std::vector<std::string> overloaded;
-    for (const std::string& site : round.sites()) (round.load(site) > *max_load_ ? overloaded : able).push_back(site);
+    for (const std::string& site : sites) (round.load(site) > *max_load_ ? overloaded : able).push_back(site);
     if (overloaded.empty() || (able.size() > overloaded.size() && able.size() >= quorum_)) return able;
     round.wait(wait, fmt::format("waiting for the load at {} to fall to {}", list_names(overloaded), *max_load_));
   }

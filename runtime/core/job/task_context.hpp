@@ -20,6 +20,8 @@ struct CallScope {
   std::map<std::string, Metadata>* notes = nullptr;
   /// The executor or the listener that is being called.
   const Component* caller = nullptr;
+  /// See Context::check_in.
+  std::function<void(const std::string& doing)> check_in;
 };
 
 /// The Context of one task, one round or one event of a run.
@@ -75,6 +77,9 @@ class TaskContext final : public Context {
   std::size_t min_count() const override { return run_.setup_.min_count; }
   void set_rows_used(std::size_t count) override;
   const Controller* controller() const override;
+  void check_in(const std::string& doing) override {
+    if (scope.check_in) scope.check_in(doing);
+  }
 
  private:
   Component& shared_component(const std::string& id) override;

@@ -158,6 +158,16 @@ bool Catalog::plausibly_elsewhere(ComponentKind kind, const std::string& name) {
   return std::ranges::none_of(entries_, [&](const auto& entry) { return prefix_of(entry.first.second) == prefix; });
 }
 
+std::string Catalog::explain_unknown(ComponentKind kind, const std::string& name) {
+  // A package that leaves a built-in module out puts a sentence in its place, which names the package that has it.
+  const fs::path note = install_prefix() / "lib/muster/on-demand" / (prefix_of(name) + ".txt");
+  if (std::string sentence; name.find('/') == std::string::npos && std::getline(std::ifstream(note), sentence))
+    return ": " + sentence;
+  if (!plausibly_elsewhere(kind, name)) return suggest(name, names(kind));
+  return ": no plugin here has it; build its plugin into the job's plugins folder, give it with --plugins, or list its "
+         "file under \"plugins\" in site.yml or server.yml";
+}
+
 std::set<ReleaseKind> Catalog::usual_releases(const std::string& pattern) {
   // The tasks of a module begin as its name does, or with a part of that name.
   if (const std::string prefix = pattern.substr(0, pattern.find_first_of(".*?[")); prefix.size() > 3)

@@ -53,6 +53,9 @@ class Catalog final : public Registry {
   /// Whether a type that is not here looks like another machine's plugin, rather than a misspelling.
   bool plausibly_elsewhere(ComponentKind kind, const std::string& name);
 
+  /// What to say of a type that is not here, after its name: where it can be had, or what may have been meant.
+  std::string explain_unknown(ComponentKind kind, const std::string& name);
+
   /// What the names of tasks stand for, of those that fit `pattern` and that a type declares as usual.
   std::set<ReleaseKind> usual_releases(const std::string& pattern);
 

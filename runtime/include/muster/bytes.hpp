@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -16,18 +17,26 @@ class Bytes {
   /// Fills `out` with the bytes from `offset` on. Must be safe to call from several threads at once.
   using Reader = std::function<void(std::size_t offset, std::span<std::byte> out)>;
 
+  /// Where bytes lie in an open file.
+  struct Place {
+    int descriptor = -1;
+    std::size_t offset = 0;
+  };
+
   Bytes() = default;
   /// Memory with unspecified contents, aligned for any dtype.
   static Bytes allocate(std::size_t size);
   static Bytes copy_of(std::string_view text);
   /// Someone else's memory, which `owner` keeps alive and unchanged.
   static Bytes borrow(std::span<const std::byte> memory, std::shared_ptr<const void> owner);
-  /// Bytes that `reader` produces on demand.
-  static Bytes lazy(std::size_t size, Reader reader);
+  /// Bytes that `reader` produces on demand. With a `place`, it reads them from there, and keeps that file open.
+  static Bytes lazy(std::size_t size, Reader reader, std::optional<Place> place = {});
 
   std::size_t size() const;
   Bytes slice(std::size_t offset, std::size_t size) const;
   bool in_memory() const;
+  /// Where they can be mapped, if anywhere. They stay there only for as long as this object or a copy of it lives.
+  std::optional<Place> place() const;
   /// Whether both are copies of one object, which implies equal contents.
   bool same_as(const Bytes& other) const { return state_ == other.state_; }
 

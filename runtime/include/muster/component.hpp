@@ -82,6 +82,9 @@ class Component {
   /// The datasets of site.yml that it reads. A site whose `policy.datasets` leaves one out refuses the job before
   /// anything runs, and noise is charged to their budgets. One that the option `dataset` names need not be listed.
   virtual std::vector<std::string> datasets() const { return {}; }
+  /// Whether it runs code from the job's folder. For the job's model and for any of the server's components, the
+  /// server's `policy.job_code` must then allow that.
+  virtual bool runs_job_code() const { return false; }
 };
 
 /// Listens to events, and does nothing else.
@@ -200,8 +203,6 @@ class Model : public Component {
   virtual std::vector<std::string> buffers(Context& context);
   /// How many channels it takes images in. 0 if it takes any, or no images.
   virtual int channels() const { return 0; }
-  /// Whether it runs code from the job's folder, which the server's `policy.job_code` must then allow.
-  virtual bool runs_job_code() const { return false; }
   /// The site whose answer to `first_model_task` is the first model, in place of `initial_weights`.
   virtual std::string from_site() const { return {}; }
 

@@ -46,7 +46,7 @@ struct TaskInfo {
   int attempt = 0;
 };
 
-/// What the site lets a task use.
+/// What this machine lets a component use.
 struct Resources {
   std::string device = "auto";
   int threads = 1;
@@ -165,6 +165,10 @@ class Context {
   virtual std::string dataset_json(const std::string& name, const std::filesystem::path& /*folder*/) {
     throw Error("there is no dataset \"" + name + "\"");
   }
+  /// For a controller or an aggregator that works or waits for long. The job's status shows `doing`, as in "waiting for
+  /// strategy.py", until a call with no text. Throws if the round has been cancelled or has run out of time, and the
+  /// caller must let that pass.
+  virtual void check_in(const std::string& /*doing*/) {}
 
  protected:
   virtual Component& shared_component(const std::string& id) = 0;

@@ -161,6 +161,8 @@ class Round {
   virtual const std::vector<std::string>& sites() const = 0;
   /// The `dataset` of the executor that takes `task` at `site`. Empty if it names none.
   virtual std::string dataset_of(const std::string& task, const std::string& site) const = 0;
+  /// Whether the job has an executor for `task` at any of its sites.
+  virtual bool has_executor(const std::string& /*task*/) const { return true; }
   /// Starts as the committed model. Assign the next one to it.
   virtual Payload& model() = 0;
   /// The edge that `site` dials, or with none the site itself.
@@ -267,6 +269,9 @@ class Controller : public Component {
   virtual void run_round(Round& round) = 0;
   /// The names of the tasks that it hands out. A job with no executor for one of them fails its check.
   virtual std::vector<std::string> tasks() const { return {}; }
+  /// Whether it may hand out other tasks too, as a script can. It is then taken to use those that the job's executors
+  /// name.
+  virtual bool has_other_tasks() const { return false; }
   /// What it asks for in one of those tasks. Sites read it too, from a controller that they build and never run.
   virtual TaskTraits task_traits(const std::string& /*task*/) const { return {}; }
   /// Whether a job with no `model` fails its check.

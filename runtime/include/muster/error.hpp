@@ -55,4 +55,11 @@ class RoundSkipped : public RoundFailed {
   using RoundFailed::RoundFailed;
 };
 
+/// The same, but nothing is wrong with the round, as when a helper process was killed. It starts again at once with the
+/// same cohort, and does not count as a failure.
+class RoundInterrupted : public RoundFailed {
+ public:
+  using RoundFailed::RoundFailed;
+};
+
 }  // namespace muster

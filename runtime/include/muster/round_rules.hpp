@@ -22,6 +22,15 @@ class RoundRules {
   /// is at most their number. If all of them sit the task out, the outcome says so and has no result.
   using Choice = std::function<std::vector<std::string>(std::vector<std::string> sites)>;
   Outcome ask_all(Round& round, Task task, const Choice& choose = {}) const;
+  /// What one task does otherwise than the options say. With `sites`, only those are asked, and by default all of them.
+  struct Changes {
+    std::vector<std::string> sites;
+    std::optional<std::size_t> cohort;
+    std::optional<std::size_t> quorum;
+    std::optional<Duration> grace;
+    std::optional<Duration> result_window;
+  };
+  RoundRules with(Changes changes) const;
   /// For an edge's own rounds, which must not wait for, or need, a site that the job's round can do without.
   void fit_to(const EdgeShare& share);
   /// The fewest results that a round can end with, in a job with this many sites.
@@ -34,6 +43,8 @@ class RoundRules {
   std::vector<std::string> able_sites(Round& round) const;
   Outcome ask(Round& round, Task task, BroadcastOptions options) const;
 
+  /// Empty for all of the round's sites.
+  std::vector<std::string> only_;
   std::optional<std::size_t> cohort_;
   bool first_come_;
   std::optional<Duration> join_window_;

@@ -58,6 +58,8 @@ HostSetup JobRun::setup(const LoadedJob& job, const std::stop_token& stop) {
     log_.info("round {}, step {}: {} = {}", task.round, step, name, value);
     append_report(archive_->points_folder() / server_.kit.identity.name, point_event(name, value, step));
   };
+  const auto show = [shown = server_.config.shows_components ? Log(server_.kit.identity.name) : Log()](
+                        std::string_view line) { shown.write(LogLevel::info, line); };
   JobInfo info = job.spec.info(record_.id());
   info.submitter = record_.submitter();
   info.org = record_.org();
@@ -65,10 +67,12 @@ HostSetup JobRun::setup(const LoadedJob& job, const std::stop_token& stop) {
           .seed = job.spec.seed,
           .model = job.spec.model,
           .components = job.spec.server,
+          .resources = server_.config.resources,
           .abort = stop,
           .log = log_,
           .hooks = {.sign = [this](std::string_view message) { return server_.kit.sign(message); },
                     .metric = log_metric,
+                    .log = show,
                     .fatal_task_error = [this](const std::string& cause) { signals_.raise_task_error(cause); },
                     .fatal_system_error = [this](const std::string& cause) { signals_.raise_system_error(cause); }}};
 }

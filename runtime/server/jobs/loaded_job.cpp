@@ -30,8 +30,8 @@ LoadedJob::LoadedJob(const OpenedBundle& bundle, const JobArchive& archive, cons
     if (objection.empty()) throw;
     throw InputError(fmt::format("{}. The server has not loaded the job's plugins: {}", error.what(), objection));
   }
-  if (check.model_runs_job_code && !objection.empty())
-    throw InputError("the server must run the job's model to get its first weights, but " + objection);
+  if (check.server_runs_job_code && !objection.empty())
+    throw InputError("the server itself must run the job's model or script, but " + objection);
 } catch (const InputError& error) {
   throw CannotLoadJob(error.what());
 }

@@ -85,7 +85,7 @@ Demand PrivacyGuard::demand() const {
 void PrivacyGuard::check_terms(const JobTerms& terms, const std::string& site, const Demand& demand) {
   if (!demand.any()) return;
   for (const JobTerms::ControllerTerms& controller : terms.controllers) {
-    bool only_evaluates = !controller.tasks.empty();
+    bool only_evaluates = controller.tasks_are_known();
     for (const auto& [task, asked] : controller.tasks) {
       only_evaluates = only_evaluates && asked.release == ReleaseKind::evaluation;
       if (!asked.release) continue;

@@ -46,7 +46,7 @@ class Plan {
 
   void add_controller(std::vector<std::string>& all, int controller) const {
     const JobTerms::ControllerTerms& terms = job_.terms.controllers[controller];
-    if (terms.tasks.empty())
+    if (!terms.tasks_are_known())
       all.push_back(fmt::format("It is not known here which tasks {} hands out. Each result is checked as it leaves.",
                                 terms.type));
     // Tasks that send the same share a sentence.

@@ -9,6 +9,7 @@
 #include "client/server_channel.hpp"
 #include "core/base/machine_fault.hpp"
 #include "core/job/job_traits.hpp"
+#include "core/job/resources.hpp"
 #include "core/job/retune.hpp"
 #include "core/plugins/crash_report.hpp"
 #include "core/plugins/job_plugins.hpp"
@@ -66,10 +67,7 @@ class Materials {
       SiteConfig& loaded = configs_.emplace(site.config(), SiteConfig::load(site.config())).first->second;
       if (setup_.min_count() > 0) loaded.policy.min_count = setup_.min_count();
       loaded.resources.foreground = setup_.foreground();
-      if (!setup_.python().empty()) {
-        loaded.resources.python = {setup_.python()};
-        loaded.resources.environments = {{"*", {setup_.python()}}};
-      }
+      use_interpreter(loaded.resources, setup_.python());
       // In a simulation, other sites may need the same variables.
       if (!setup_.simulated()) loaded.code.own_options.take_from_environment();
     }
