@@ -5,6 +5,7 @@ With several processes, torchrun starts each as launch.py --rank SCRIPT [ARGUMEN
 
 from __future__ import annotations
 
+import importlib
 import json
 import os
 import runpy
@@ -48,7 +49,7 @@ def take_socket(descriptor: int) -> socket.socket:
     return socket.socket(fileno=descriptor)
 
 
-def run_script(site: socket.socket, rank: int, command: list[str]) -> int:
+def run_script(site: socket.socket, rank: int, command: list[str], called: bool = False) -> int:
     ours, theirs = socket.socketpair()
     with site, theirs:
         Link(site).send("hello", theirs.fileno(), rank=rank)
@@ -64,8 +65,14 @@ def run_script(site: socket.socket, rank: int, command: list[str]) -> int:
     signal.signal(signal.SIGTERM, abort)
     os.register_at_fork(after_in_child=leave_to_parent)
     try:
-        runpy.run_path(script, run_name="__main__")
+        if called:
+            importlib.import_module("muster.server._main").serve(link, script)
+        else:
+            runpy.run_path(script, run_name="__main__")
     except TaskAborted:
+        # The server tells by the signal that the script was ended from outside, as at a shutdown, and is not at fault.
+        if called:
+            _keeper.exit_like(signal.SIGTERM)
         return 1
     except Exception as error:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -100,7 +107,9 @@ def main() -> int:
     _keeper.fork_under_keeper(site)
     os.environ.update(order["variables"])
     command = [order["file"], *order["arguments"]]
-    return run_script(site, 0, command) if order["processes"] == 1 else run_torchrun(site, order["processes"], command)
+    if order["processes"] > 1:
+        return run_torchrun(site, order["processes"], command)
+    return run_script(site, 0, command, order["called"])
 
 
 if __name__ == "__main__":

@@ -62,7 +62,9 @@ muster_module(controllers
   controllers/collusion.cpp controllers/criterion.cpp controllers/cross_site_eval.cpp controllers/cyclic.cpp
   controllers/evaluation.cpp controllers/fedavg.cpp controllers/personal.cpp controllers/plugin.cpp
   controllers/scaffold.cpp controllers/scorers.cpp controllers/server_optimizer.cpp controllers/standing.cpp
-  controllers/statistics.cpp)
+  controllers/statistics.cpp controllers/python/components.cpp controllers/python/lent_results.cpp
+  controllers/python/scripted_round.cpp controllers/python/server_script.cpp)
+target_link_libraries(muster_controllers PRIVATE muster_scripts)
 
 muster_module(aggregators
   aggregators/average.cpp aggregators/kernels.cpp aggregators/plugin.cpp aggregators/robust_rule.cpp

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "scripts/script_values.hpp"
 #include "scripts/shared_tensors.hpp"
 
 namespace muster::python {
@@ -9,29 +10,15 @@ namespace {
 
 constexpr std::size_t tasks_kept_for_ranks = 3;
 
-Json json_of(const Metadata& metadata) {
-  Json json = Json::object();
-  for (const auto& [key, value] : metadata) std::visit([&](const auto& held) { json[key] = held; }, value);
-  return json;
-}
-
-/// Numbers come as text, since JSON has no NaN.
-double number_in(const Json& text) { return std::strtod(text.get<std::string>().c_str(), nullptr); }
-
 Payload payload_of(const Message& sent) {
   const Json& message = sent.body;
   Payload result{.kind = PayloadKind::metrics, .samples = message.at("samples"), .withheld = message.at("withheld")};
-  for (const auto& [name, value] : message.at("metrics").items()) result.metrics[name] = number_in(value);
-  for (const auto& [key, value] : message.at("meta").items())
-    if (value.is_string())
-      result.meta[key] = value.get<std::string>();
-    else if (value.is_boolean())
-      result.meta[key] = value.get<bool>();
-    else
-      result.meta[key] = value.is_number_integer() ? Value(value.get<std::int64_t>()) : Value(value.get<double>());
+  result.metrics = metrics_in(message.at("metrics"));
+  result.meta = metadata_in(message.at("meta"));
   if (message.contains("weight")) result.weight = message["weight"].get<double>();
   if (!sent.memory) return result;
   result.kind = message.at("difference").get<bool>() ? PayloadKind::weight_diff : PayloadKind::weights;
+  if (message.at("custom").get<bool>()) result.kind = PayloadKind::custom;
   result.tensors = read_tensors(sent);
   return result;
 }

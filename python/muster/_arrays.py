@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import sys
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,3 +93,9 @@ def store(name: str, value: Any) -> Stored:
         if array.dtype == code:
             return Stored(dtype, array)
     raise MisuseError(f'the parameter "{name}" holds {array.dtype}, which a model cannot')
+
+
+def for_script(tensors: Mapping[str, Stored], params: str) -> dict[str, Any]:
+    """As the kind of arrays that the option `params` asks for."""
+    as_torch = params == "torch" or (params == "auto" and "torch" in sys.modules)
+    return {name: one.tensor() if as_torch else one.values() for name, one in tensors.items()}

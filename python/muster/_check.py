@@ -49,7 +49,7 @@ def unmet(requirement: str) -> str:
         return f"the job requires {requirement}, which is not installed there"
     bounds = re.findall(r"([=!<>~]+)([^,]+)", parts[2])
     fits = all(meets(version, sign, bound) for sign, bound in bounds)
-    return "" if fits else f"the job requires {requirement}, and the site has {version}"
+    return "" if fits else f"the job requires {requirement}, and that machine has {version}"
 
 
 def imports_of(tree: ast.Module) -> Iterator[tuple[str, int]]:
@@ -83,7 +83,7 @@ def faults_in(file: str, folder: str, seen: set[str]) -> Iterator[str]:
 
 
 def look_at(file: str, requires: list[str], processes: int) -> dict[str, Any]:
-    needed = {"numpy": "muster.client", **({"torch": '"processes"'} if processes > 1 else {})}
+    needed = {"numpy": "a script", **({"torch": '"processes"'} if processes > 1 else {})}
     faults = [
         f"{user} needs {name}, which is not installed there"
         for name, user in needed.items()

@@ -1,4 +1,4 @@
-"""The process between a site's worker and a script, which sees to it that nothing of the script's outlives it."""
+"""The process between Muster and a script, which sees to it that nothing of the script's outlives it."""
 
 from __future__ import annotations
 

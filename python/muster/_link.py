@@ -1,4 +1,4 @@
-"""The socket to the site's executor, which carries a line of JSON for each message."""
+"""The socket to the component that has started the script, which carries a line of JSON for each message."""
 
 from __future__ import annotations
 
@@ -31,12 +31,13 @@ class Link:
         self._owner = os.getpid()
         self._sending, self._receiving, self._asking = (threading.Lock() for _ in range(3))
         self._unread = b""
+        self._descriptors: list[int] = []
         self._waiting: list[Message] = []
 
     def send(self, kind: str, descriptor: int | None = None, **fields: Any) -> None:
-        """The site gets the open file `descriptor` with the message."""
+        """Muster gets the open file `descriptor` with the message."""
         if os.getpid() != self._owner:
-            raise MisuseError("a forked process cannot call muster.client; call it first, and pass the result on")
+            raise MisuseError("a forked process cannot call Muster; call it first, and pass the result on")
         message = {"type": kind, "descriptor": descriptor is not None, **fields}
         line = json.dumps(message, ensure_ascii=False).encode(errors="replace") + b"\n"
         with self._sending:
@@ -62,11 +63,16 @@ class Link:
             ready.poll(1000 * max(0.0, min(end - time.monotonic(), 0.1)))
 
     def _read(self) -> None:
-        more = self._channel.recv(65536)
+        """A message that comes with an open file gets its number as "descriptor"."""
+        more, descriptors, _, _ = socket.recv_fds(self._channel, 65536, 1)
         if not more:
             raise TaskAborted
+        self._descriptors += descriptors
         *lines, self._unread = (self._unread + more).split(b"\n")
-        self._waiting += map(json.loads, lines)
+        for message in map(json.loads, lines):
+            if "descriptor" in message:
+                message["descriptor"] = self._descriptors.pop(0)
+            self._waiting.append(message)
 
     def ask(self, kind: str, descriptor: int | None = None, **fields: Any) -> Message:
         with self._asking:

@@ -6,12 +6,31 @@ import ctypes
 import json
 import mmap
 import weakref
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from muster._arrays import DTYPES, Array, Stored
 
 CLOSE_ON_EXEC = 1
+
+
+def tensors_in(whole: Array, header: Mapping[str, Any], starts: Mapping[str, int]) -> dict[str, Stored]:
+    """The tensors that a safetensors `header` describes, as views of `whole` from their `starts` on."""
+    tensors = {}
+    for name, start in starts.items():
+        begin, end = header[name]["data_offsets"]
+        values = whole[start : start + end - begin].view(DTYPES[header[name]["dtype"]])
+        tensors[name] = Stored(header[name]["dtype"], values.reshape(header[name]["shape"]))
+    return tensors
+
+
+def parse_safetensors(whole: Array) -> dict[str, Stored]:
+    start = 8 + int.from_bytes(whole[:8].tobytes(), "little")
+    header = json.loads(whole[8:start].tobytes())
+    header.pop("__metadata__", None)
+    return tensors_in(whole, header, {name: start + entry["data_offsets"][0] for name, entry in header.items()})
 
 
 class SharedFile:
@@ -35,14 +54,7 @@ class SharedFile:
             self._map = mmap.mmap(self._file.fileno(), size)
         whole = np.frombuffer(self._map, np.uint8)
         self._lent = weakref.ref(whole)
-        start = 8 + int.from_bytes(self._map[:8], "little")
-        tensors = {}
-        for name, entry in json.loads(self._map[8:start]).items():
-            if name != "__metadata__":
-                begin, end = entry["data_offsets"]
-                values = whole[start + begin : start + end].view(DTYPES[entry["dtype"]])
-                tensors[name] = Stored(entry["dtype"], values.reshape(entry["shape"]))
-        return tensors
+        return parse_safetensors(whole)
 
     def write(self, tensors: dict[str, Stored]) -> None:
         header, size = {}, 0
@@ -55,3 +67,16 @@ class SharedFile:
         for _, array in tensors.values():
             self._file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         self._file.truncate()
+
+
+class Inboxes:
+    """Memory for tensors that come to the script. It remembers the last few pieces, to use again once they are free."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._known: list[SharedFile] = []
+
+    def take(self) -> SharedFile:
+        inbox = next((one for one in self._known if not one.in_use()), None) or SharedFile()
+        self._known = [one for one in self._known if one is not inbox][1 - self._most :] + [inbox]
+        return inbox

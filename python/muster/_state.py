@@ -59,7 +59,8 @@ def decode(node: Any, tensors: dict[str, Stored]) -> Any:
 class State:
     """It has named parts, so that a framework's patch and the script itself keep out of each other's way."""
 
-    def __init__(self, link: Link, folder: Path) -> None:
+    def __init__(self, link: Link, folder: Path = Path()) -> None:
+        """Only folder() needs the `folder`."""
         self._link = link
         self._folder = folder
         self._unsent: dict[str, SharedFile] = {}

@@ -117,8 +117,8 @@ Names Evaluation::with_task(Names tasks) const {
   return tasks;
 }
 
-void Evaluation::run(Round& round, const Ask& ask, const Aggregator* rule) const {
-  const bool last = round.number() == round.context().task().rounds;
+void Evaluation::run(Round& round, const Ask& ask, const Aggregator* rule, bool ends_early) const {
+  const bool last = ends_early || round.number() == round.context().task().rounds;
   /// Once training has stopped early, what has become of the best model by the split that it watches.
   std::optional<Verdict> stopped;
   for (const Plan& plan : plans_) {

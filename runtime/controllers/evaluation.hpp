@@ -31,9 +31,9 @@ class Evaluation {
   TaskTraits traits_of(const std::string& task) const;
 
   /// Scores the round's model on each split that is due, records the metrics and keeps the best models. All splits are
-  /// due in the last round, also if early stopping makes it so.
+  /// due in the last round, also if early stopping makes it so, or the controller `ends_early`.
   /// The choice of the best model bears as many hostile sites as `rule` does.
-  void run(Round& round, const Ask& ask, const Aggregator* rule = nullptr) const;
+  void run(Round& round, const Ask& ask, const Aggregator* rule = nullptr, bool ends_early = false) const;
 
  private:
   struct Plan {

@@ -5,4 +5,5 @@ MUSTER_PLUGIN(registry) {
   muster::controllers::add_cyclic(registry);
   muster::controllers::add_statistics(registry);
   muster::controllers::add_cross_site_eval(registry);
+  muster::controllers::add_scripts(registry);
 }

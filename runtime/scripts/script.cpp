@@ -84,7 +84,8 @@ Script::Script(const ScriptSetup& setup, std::pair<Handle, Handle> socket)
   Json order{{"file", absolute(setup.file).string()},
              {"arguments", setup.arguments},
              {"variables", setup.variables},
-             {"processes", setup.processes}};
+             {"processes", setup.processes},
+             {"called", setup.called}};
   if (setup.check) order["check"] = *setup.check;
   send(launcher, order);
 }
@@ -95,18 +96,27 @@ Script::~Script() {
   process_.wait_for(std::chrono::seconds(2));
 }
 
-void Script::send(int rank, const Json& message) const {
-  if (const auto channel = channels_.find(rank); channel != channels_.end()) channel->second.send(message);
+void Script::send(int rank, const Json& message, int descriptor) const {
+  if (const auto channel = channels_.find(rank); channel != channels_.end()) channel->second.send(message, descriptor);
 }
 
-void Script::Channel::send(const Json& message) const {
-  const std::string line = message.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
-  for (std::string_view rest = line; !rest.empty();) {
+void Script::Channel::send(const Json& message, int descriptor) const {
+  std::string line = message.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  for (std::span<char> rest = line; !rest.empty(); descriptor = -1) {
+    iovec part{rest.data(), rest.size()};
+    msghdr header{.msg_iov = &part, .msg_iovlen = 1};
+    if (descriptor >= 0) {
+      header.msg_control = control.data();
+      header.msg_controllen = control.size();
+      cmsghdr* rights = CMSG_FIRSTHDR(&header);
+      *rights = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+      std::memcpy(CMSG_DATA(rights), &descriptor, sizeof descriptor);
+    }
     pollfd ready{.fd = socket.get(), .events = POLLOUT};
-    const ssize_t count =
-        poll(&ready, 1, 5000) > 0 ? ::send(ready.fd, rest.data(), rest.size(), MSG_NOSIGNAL | MSG_DONTWAIT) : 0;
+    const ssize_t count = poll(&ready, 1, 5000) > 0 ? sendmsg(ready.fd, &header, MSG_NOSIGNAL | MSG_DONTWAIT) : 0;
     if (count <= 0) return;
-    rest.remove_prefix(count);
+    rest = rest.subspan(count);
   }
 }
 

@@ -47,6 +47,8 @@ struct ScriptSetup {
   bool foreground = false;
   /// If set, the script is not run. It and these packages are only looked at, and a message says what is amiss.
   std::optional<std::vector<std::string>> check;
+  /// The script is imported rather than run, and muster.server calls its functions as messages say.
+  bool called = false;
 };
 
 struct Message {
@@ -67,8 +69,9 @@ class Script {
   explicit Script(const ScriptSetup& setup);
   ~Script();
 
-  /// A message for a process that has gone is lost.
-  void send(int rank, const Json& message) const;
+  /// A message for a process that has gone is lost. The process gets the open file `descriptor` with it, if there is
+  /// one.
+  void send(int rank, const Json& message, int descriptor = -1) const;
   /// Logs its output until there is a message. Nothing once it has ended, or `give_up` says so. When one of several
   /// processes ends, a message of the type "gone" is the last of its rank.
   std::optional<Message> receive(Context& context, const std::function<bool()>& give_up);
@@ -83,7 +86,7 @@ class Script {
     std::deque<Handle> descriptors;
     bool closed = false;
 
-    void send(const Json& message) const;
+    void send(const Json& message, int descriptor) const;
     /// Returns whether there was anything.
     bool read_more();
     std::optional<Message> take();

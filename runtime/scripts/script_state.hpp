@@ -4,8 +4,8 @@
 
 namespace muster::python {
 
-/// What one run of a script loads and saves, in the site's durable state. It has named parts, so that a framework's
-/// patch and the script itself keep out of each other's way. The other half is python/muster/_state.py.
+/// What one run of a script loads and saves, in the job's durable state on its machine. It has named parts, so that a
+/// framework's patch and the script itself keep out of each other's way. The other half is python/muster/_state.py.
 class ScriptState {
  public:
   /// Answers the message "load". Between tasks `context` is null, and the script gets what it last loaded or saved.

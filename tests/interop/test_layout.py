@@ -11,12 +11,15 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-COMPONENT_FOLDERS = ("runtime/controllers", "runtime/aggregators", "runtime/models", "apps/plugin_template")
+COMPONENT_FOLDERS = (
+    *("runtime/controllers", "runtime/aggregators", "runtime/models", "runtime/scripts"),
+    "apps/plugin_template",
+)
 
 # These names are everyday words too, so they count only where they stand alone or as a type in YAML.
 EVERYDAY = {
     *("average", "clip", "csv", "evaluate", "exclude", "file", "files", "images", "masks", "median", "parquet"),
-    *("percentile", "python", "safetensors", "shift", "statistics", "train", "zeros"),
+    *("percentile", "python", "safetensors", "script", "shift", "statistics", "train", "zeros"),
 }
 
 # Where such a word means something else.
@@ -27,7 +30,8 @@ OTHER_MEANINGS = {
     "runtime/core/learning/holdout.cpp": {"train": "a split"},
     "runtime/core/plugins/kept_builds.cpp": {"file": "a key of its JSON"},
     "runtime/core/plugins/own_options.cpp": {"file": "where a secret comes from"},
-    "runtime/site/site_config.cpp": {"python": "a key of site.yml", "train": "a split"},
+    "runtime/core/job/resources.cpp": {"python": "a key of site.yml and server.yml"},
+    "runtime/site/site_config.cpp": {"train": "a split"},
     "runtime/site/worker/dataset_watch.cpp": {"train": "a split"},
     "runtime/site/site_policy.cpp": {"masks": "those of secure aggregation"},
     "apps/commands/aggregate_command.cpp": {"files": "an argument"},

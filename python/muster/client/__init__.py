@@ -21,9 +21,10 @@ from pathlib import Path
 from typing import Any
 
 from muster._link import MisuseError, TaskAborted
+from muster._values import number
 from muster.client._decorators import evaluate, train
 from muster.client._model import AlgorithmConstants, FLModel, MetaKey, NPConstants, ParamsType
-from muster.client._session import current, number, start
+from muster.client._session import current, start
 
 FLMetaKey = MetaKey
 

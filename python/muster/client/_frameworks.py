@@ -3,32 +3,14 @@
 from __future__ import annotations
 
 import importlib
-import random
-import re
-import sys
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from muster._link import MisuseError
+from muster._values import listed
 from muster.client._model import FLModel
-from muster.client._session import current, listed
+from muster.client._session import current
 from muster.client._tied import completed, place_of
-
-
-def seed_everything(seed: int) -> None:
-    """With the task's seed, a task that is run again after a crash draws the same numbers."""
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].manual_seed(seed)
-
-
-def without_split(metrics: Mapping[str, Any]) -> dict[str, Any]:
-    """An evaluation's group names its split already, so "val_loss" becomes "loss"."""
-    short = {re.sub(r"^(val|valid|eval|test)[_/]", "", name): value for name, value in metrics.items()}
-    return short if len(short) == len(metrics) else dict(metrics)
 
 
 def without_ties(state: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,41 +3,21 @@
 from __future__ import annotations
 
 import math
-import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from muster._arrays import Stored, store
+from muster._arrays import Stored, for_script, store
 from muster._link import Link, Message, MisuseError
-from muster._memory import SharedFile
+from muster._memory import Inboxes, SharedFile
 from muster._params import CONTROL_PREFIX, Received, flatten, natural_order, nest
 from muster._state import State
+from muster._values import listed, number, plain
 from muster.client._model import AlgorithmConstants, FLModel, MetaKey, ParamsType
 from muster.client._tied import wrap_load_state_dict
 
 CONTROLS, CONTROL_CHANGES = AlgorithmConstants.SCAFFOLD_CTRL_GLOBAL, AlgorithmConstants.SCAFFOLD_CTRL_DIFF
-
-
-def number(name: str, value: Any) -> str:
-    """As text, since JSON has no NaN."""
-    try:
-        return repr(float(value.item() if hasattr(value, "item") else value))
-    except (TypeError, ValueError, RuntimeError):
-        raise MisuseError(f'"{name}" must be one number, not a {type(value).__name__}') from None
-
-
-def plain(value: Any) -> Any:
-    """None unless a result's meta can hold it."""
-    if getattr(value, "ndim", None) == 0:
-        value = value.item()
-    whole = isinstance(value, int) and -(2**63) <= value < 2**63
-    return value if whole or isinstance(value, str) or (isinstance(value, float) and math.isfinite(value)) else None
-
-
-def listed(names: list[str]) -> str:
-    return ", ".join(f'"{name}"' for name in names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 class Session:
@@ -55,7 +35,7 @@ class Session:
         self.unanswered = ""
         self._askers: set[str] = set()
         self._controls: dict[str, Stored] = {}
-        self._inboxes: list[SharedFile] = []
+        self._inboxes = Inboxes(3)
         self._offered: SharedFile | None = None
         self._outbox = SharedFile()
 
@@ -72,9 +52,7 @@ class Session:
 
     def _await_task(self, timeout: float | None) -> None:
         if self._offered is None:
-            free = [inbox for inbox in self._inboxes if not inbox.in_use()]
-            self._offered = free[0] if free else SharedFile()
-            self._inboxes = [inbox for inbox in self._inboxes if inbox not in free][-2:] + [self._offered]
+            self._offered = self._inboxes.take()
             self.link.send("ready", self._offered.descriptor)
         message = self.link.receive("task", "end", timeout=timeout)
         if message is not None and message["type"] == "end":
@@ -103,8 +81,7 @@ class Session:
         )
 
     def _as_params(self, tensors: dict[str, Stored]) -> Any:
-        as_torch = self.info["params"] == "torch" or (self.info["params"] == "auto" and "torch" in sys.modules)
-        return nest({name: one.tensor() if as_torch else one.values() for name, one in tensors.items()})
+        return nest(for_script(tensors, self.info["params"]))
 
     def send(self, model: FLModel) -> None:
         if not isinstance(model, FLModel):
@@ -152,6 +129,10 @@ class Session:
     def _write_params(self, model: FLModel, counts: bool, warnings: list[str]) -> Message:
         difference = model.params_type == ParamsType.DIFF
         tensors = self.received.fit(model.params, difference)
+        if self.task_name not in ("train", "submit_model") and not tensors.keys() & self.received.dtypes.keys():
+            # Such as counts that a strategy has asked for. They are no change to the model.
+            self._outbox.write(tensors)
+            return {"custom": True, "difference": False}
         withheld = [name for name in self.received.dtypes if name not in tensors]
         if slips := [name for name in withheld if name not in self.received.unused]:
             warnings.append(f"leaves {listed(slips)} out of its results, so that this site does not change them")
@@ -167,7 +148,7 @@ class Session:
             values = store(name, changes[name]).values() + (0 if difference else control.values())
             tensors[CONTROL_PREFIX + name] = store(name, values).fitted(name, control.dtype)
         self._outbox.write(tensors)
-        return {"difference": difference, "withheld": withheld}
+        return {"custom": False, "difference": difference, "withheld": withheld}
 
     def end(self) -> None:
         self.task, self.over = None, True

@@ -2,6 +2,7 @@
 
 ```python
 from client_app import app
+from muster._values import seed_everything, without_split, listed
 from muster.client import flower
 
 flower.run(app, config={"lr": 0.1})
@@ -14,22 +15,20 @@ import importlib
 import re
 import sys
 import time
-import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from flwr.app import Array, ArrayRecord, ConfigRecord, Context, Message, Metadata, MetricRecord, RecordDict
+from flwr.app import ConfigRecord, Context, Message, Metadata, MetricRecord, RecordDict
 from flwr.client import Client, NumPyClient
 from flwr.clientapp import ClientApp
 
-from muster._arrays import store
+from muster._flower import ROUND_KEY, arrays_of, id_of, numbers_in, record_of
 from muster._link import MisuseError
-from muster._params import flatten
+from muster._params import flatten, natural_order
+from muster._values import listed, seed_everything, without_split
 from muster.client import FLModel, MetaKey, dataset, get_job_id, get_site_name
-from muster.client._frameworks import seed_everything, without_split
-from muster.client._session import current, listed, start
+from muster.client._session import current, start
 
 PART = "flower"
 WEIGHT_KEYS = ("num-examples", "num_examples")
@@ -53,7 +52,7 @@ def run(
     session = start()
     app = _as_app(client)
     first = None if initial is None else _arrays_of(initial)
-    node = zlib.crc32(get_site_name().encode())
+    node = id_of(get_site_name())
     settings = {**_node_config(), **(node_config or {})}, {**_project_config(), **(run_config or {})}
     while (task := session.receive()) is not None:
         if session.task_name == "submit_model" and first is not None:
@@ -61,11 +60,13 @@ def run(
             continue
         seed_everything(task.meta["seed"])
         saved = session.state.load(PART)
-        context = Context(zlib.crc32(get_job_id().encode()), node, settings[0], _records_from(saved), settings[1])
+        context = Context(id_of(get_job_id()), node, settings[0], _records_from(saved), settings[1])
         number = (task.current_round or 0) + 1
-        given = {"server-round": number, **task.meta, **((config(number) if callable(config) else config) or {})}
+        given = {ROUND_KEY: number, **task.meta, **((config(number) if callable(config) else config) or {})}
         answer = _ask_with_lists if app._call is not None else _ask_with_messages
         result = answer(app, context, _arrays_of(task.params, first), given)
+        if isinstance(task.params, list) and result.params is not None:
+            result.params = [result.params[name] for name in sorted(result.params, key=natural_order)]
         if saved or context.state:
             session.state.save(PART, _records_to(context.state))
         session.send(result)
@@ -100,9 +101,7 @@ def _project_config() -> dict[str, Any]:
 
 
 def _arrays_of(params: Any, order: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """A list's arrays are named by their places, as Flower names them."""
-    named = params if isinstance(params, Mapping) else {str(place): item for place, item in enumerate(params)}
-    arrays = {name: store(name, value).values() for name, value in flatten(named, {})}
+    arrays = arrays_of(params)
     if order is None or not arrays:
         return arrays
     if odd := sorted(arrays.keys() ^ order.keys()):
@@ -112,10 +111,6 @@ def _arrays_of(params: Any, order: Mapping[str, Any] | None = None) -> dict[str,
 
 class _InOrder(dict[str, Any]):
     """Arrays whose order the script has given."""
-
-
-def _record_of(arrays: Mapping[str, Any]) -> Any:
-    return ArrayRecord({name: Array(np.asarray(array)) for name, array in arrays.items()})
 
 
 def _call(app: Any, context: Any, kind: str, content: Any) -> Any:
@@ -128,27 +123,24 @@ def _call(app: Any, context: Any, kind: str, content: Any) -> Any:
 
 def _result(params: Any, values: Mapping[str, Any]) -> FLModel:
     """Numbers are metrics, and a list of them is one for each place. Text goes into meta."""
-    metrics: dict[str, Any] = {}
-    meta: dict[str, Any] = {}
-    for name, value in values.items():
-        if name in WEIGHT_KEYS:
-            meta[MetaKey.NUM_STEPS_CURRENT_ROUND] = value
-        elif isinstance(value, list) and all(isinstance(item, (int, float)) for item in value):
-            metrics |= {f"{name}/{place}": item for place, item in enumerate(value)}
-        else:
-            (metrics if isinstance(value, (int, float)) else meta)[name] = value
-    return FLModel(params=params, metrics=without_split(metrics) if params is None else metrics, meta=meta)
+    own = {name: value for name, value in values.items() if name not in WEIGHT_KEYS}
+    meta = {name: value for name, value in own.items() if not numbers_in({name: value})}
+    if weights := [values[name] for name in WEIGHT_KEYS if name in values]:
+        meta[MetaKey.NUM_STEPS_CURRENT_ROUND] = weights[0]
+    # A Flower strategy looks for the client's own names.
+    keeps_names = params is not None or ROUND_KEY in (current().task or FLModel()).meta
+    return FLModel(params=params, metrics=numbers_in(own) if keeps_names else without_split(numbers_in(own)), meta=meta)
 
 
 def _ask_with_messages(app: Any, context: Any, arrays: dict[str, Any], config: Config) -> FLModel:
     task = current().task_name
     if task == "submit_model":
         raise MisuseError("a ClientApp has no first model, so give run() one as `initial`, or the job a file")
-    reply = _call(app, context, task, RecordDict({"arrays": _record_of(arrays), "config": ConfigRecord(dict(config))}))
+    reply = _call(app, context, task, RecordDict({"arrays": record_of(arrays), "config": ConfigRecord(dict(config))}))
     records = list(reply.array_records.values())
     if len(records) > 1:
         raise MisuseError(f"a reply can have one ArrayRecord, and this has {listed(list(reply.array_records))}")
-    params = {name: array.numpy() for name, array in records[0].items()} if records and task != "evaluate" else None
+    params = arrays_of(records[0]) if records and task != "evaluate" else None
     parts = [*reply.metric_records.values(), *reply.config_records.values()]
     return _result(params, {name: value for part in parts for name, value in part.items()})
 
@@ -185,14 +177,11 @@ def _ask_with_lists(app: Any, context: Any, arrays: dict[str, Any], config: Conf
 
 
 def _records_to(state: Any) -> dict[str, Any]:
-    saved = {
-        name: ("arrays", {key: array.numpy() for key, array in one.items()})
-        for name, one in state.array_records.items()
-    }
+    saved = {name: ("arrays", arrays_of(one)) for name, one in state.array_records.items()}
     for kind, records in [("config", state.config_records), ("metrics", state.metric_records)]:
         saved |= {name: (kind, dict(record)) for name, record in records.items()}
     return saved
 
 
 def _records_from(saved: Mapping[str, Any] | None) -> Any:
-    return RecordDict({name: RECORDS.get(kind, _record_of)(values) for name, (kind, values) in (saved or {}).items()})
+    return RecordDict({name: RECORDS.get(kind, record_of)(values) for name, (kind, values) in (saved or {}).items()})

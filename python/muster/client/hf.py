@@ -19,17 +19,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from muster._link import MisuseError
+from muster._values import seed_everything, without_split
 from muster.client import *  # noqa: F403
 from muster.client import FLModel, MetaKey, log
-from muster.client._frameworks import (
-    Layers,
-    Tasks,
-    require_same_names,
-    seed_everything,
-    tensors_of,
-    without_split,
-    without_ties,
-)
+from muster.client._frameworks import Layers, Tasks, require_same_names, tensors_of, without_ties
 from muster.client._session import current, start
 
 PART = "transformers"

@@ -22,9 +22,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from muster._link import MisuseError
+from muster._values import seed_everything, without_split
 from muster.client import *  # noqa: F403
 from muster.client import AnalyticsDataType, FLModel, MetaKey, get_site_name, log
-from muster.client._frameworks import Layers, Tasks, seed_everything, tensors_of, without_split, without_ties
+from muster.client._frameworks import Layers, Tasks, tensors_of, without_ties
 from muster.client._session import current, start
 
 PACKAGES = ("lightning.pytorch", "pytorch_lightning")
