@@ -7,12 +7,18 @@ import pytest
 import safetensors.torch
 
 TESTS = pathlib.Path(__file__).parents[1]
-sys.path += [str(TESTS / "interop"), str(TESTS / "operations")]
+sys.path += [str(TESTS / "interop"), str(TESTS / "operations"), str(TESTS / "upgrade"), str(TESTS.parent / "python")]
 
-
+from muster import admin  # noqa: E402
 from scripted import SITE  # noqa: E402
+from strategies import write_job  # noqa: E402
 
-pytest_plugins = ["shared_fixtures"]
+pytest_plugins = ["shared_fixtures", "rig_fixtures"]
+
+
+@pytest.fixture(autouse=True)
+def program_for_admin(program, monkeypatch):
+    monkeypatch.setenv("MUSTER", str(program))
 
 
 @pytest.fixture
@@ -71,3 +77,16 @@ def first_model(tmp_path):
         return {"file": "first.safetensors"}
 
     return save
+
+
+@pytest.fixture
+def strategy(tmp_path):
+    """Simulates a server's script through muster.admin, and returns the result. It takes write_job's options."""
+    folders = (tmp_path / f"strategy-{number}" for number in itertools.count())
+
+    def simulate(script, sites=3, edges=None, python=None, **options):
+        return admin.simulate(
+            write_job(next(folders), script, sites=sites, **options), sites, edges=edges, python=python
+        )
+
+    return simulate
