@@ -25,7 +25,9 @@ struct ScaffoldArguments {
 void copy_folder(const fs::path& from, const fs::path& to, const std::function<Blob(const fs::path&)>& read) {
   require_empty_folder(to);
   for (const auto& entry : fs::recursive_directory_iterator(from))
-    if (entry.is_regular_file()) write_file(to / entry.path().lexically_relative(from), read(entry.path()));
+    // pip compiles the examples' scripts as it installs a wheel.
+    if (entry.is_regular_file() && entry.path().extension() != ".pyc")
+      write_file(to / entry.path().lexically_relative(from), read(entry.path()));
 }
 
 /// The folder's name, as a name that suits a CMake target, a library and a prefix of types.

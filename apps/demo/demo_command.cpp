@@ -8,6 +8,7 @@
 #include "data/data_split.hpp"
 #include "demo/fashion_mnist.hpp"
 #include "provisioning/provision.hpp"
+#include "simulation.hpp"
 #include "terminal/job_progress.hpp"
 #include "terminal/stop_signal.hpp"
 #include "wire/routes.hpp"
@@ -23,6 +24,7 @@ constexpr double skew = 0.8;
 struct DemoArguments {
   fs::path out;
   bool dashboard = false;
+  bool numpy = false;
 };
 
 std::string project_yaml(std::uint16_t port) {
@@ -105,7 +107,35 @@ To do the same by hand:
              shell_word(fs::path(program_path()).parent_path()), shell_word(folder), site_count, skew);
 }
 
+/// For an installation with no LibTorch, and for a machine that cannot fetch Fashion-MNIST.
+void run_numpy_demo(const DemoArguments& arguments) {
+  Simulation simulation{.job = shared_folder() / "jobs" / "python-strategy",
+                        .out = arguments.out.empty() ? unused_folder() : arguments.out};
+  for (std::size_t number = 1; number <= site_count; ++number)
+    simulation.sites.push_back({fmt::format("site-{}", number)});
+  fmt::print(stderr, "Starting a server and {} sites on 127.0.0.1, over TLS, with certificates at both ends\n",
+             site_count);
+  const Json status = simulate(simulation);
+  require_completed(status);
+  fmt::print(R"(
+The model scores {:.2f}% on the sites' test rows. It is in {}
+
+To change the strategy and run it again:
+
+  muster job new my-job --from python-strategy
+  muster simulate my-job --sites {} --out result
+)",
+             100 * status["metrics"]["test"]["accuracy"].get<double>(), (simulation.out / "model.safetensors").string(),
+             site_count);
+  if (!arguments.dashboard) return;
+  const StopSignal stop;
+  const Dashboard dashboard(folder_source(simulation.out), 0);
+  fmt::print("\nThe dashboard stays at {} until Ctrl-C\n", dashboard.url());
+  stop.wait();
+}
+
 void run_demo(const DemoArguments& arguments) {
+  if (arguments.numpy || !exists(install_prefix() / "lib/muster/on-demand/torch.so")) return run_numpy_demo(arguments);
   bypass_proxy();
   const StopSignal stop;
   const fs::path out = arguments.out.empty() ? unused_folder() : arguments.out;
@@ -157,6 +187,8 @@ void add_demo(CLI::App& app) {
       add_command(app, "demo", "Train a model on Fashion-MNIST across four local sites", run_demo);
   command.add_option("--out", arguments.out, "The result folder (default: muster-demo)")->type_name("DIR");
   command.add_flag("--dashboard", arguments.dashboard, "Show it live in a browser, until Ctrl-C");
+  command.add_flag("--numpy", arguments.numpy,
+                   "Train on made-up rows with Python scripts instead, as is the default without LibTorch");
 }
 
 }  // namespace muster::cli

@@ -60,6 +60,7 @@ class Example:
         self.dataset = (re.findall(r"dataset: (\w+)", text) or [None])[0]
         self.flags = ["--edges", 2] if "edge_rounds" in text else []
         if self.dataset is None:
+            self.flags += ["--python", sys.executable]
             self.sites = count
             return
         muster(

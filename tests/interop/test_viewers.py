@@ -4,6 +4,7 @@ import http.client
 import io
 import json
 import os
+import pathlib
 import pty
 import re
 import shutil
@@ -13,6 +14,8 @@ import urllib.parse
 import urllib.request
 import zipfile
 
+import nbclient
+import nbformat
 import pytest
 from federation import Federation, wait_until
 from prometheus_client.parser import text_string_to_metric_families
@@ -251,3 +254,18 @@ def test_bash_completes_commands_and_flags(program, typed, offered):
     words = f'COMP_WORDS=("$0" {typed}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))'
     script = f'source <("$0" completion bash); {words}; _muster; echo "${{COMPREPLY[@]}}"'
     assert subprocess.check_output(["bash", "-c", script, program], text=True).split() == offered
+
+
+def test_the_notebook_simulates_sweeps_and_plots(muster, program, tmp_path, monkeypatch):
+    muster("job", "new", tmp_path / "job", "--from", "python-strategy")
+    monkeypatch.setenv("PYTHONPATH", str(pathlib.Path(program).resolve().parents[1] / "share/muster/python"))
+    monkeypatch.delenv("MUSTER", raising=False)
+    notebook = nbformat.read(tmp_path / "job/sweep.ipynb", 4)
+    notebook.cells.append(nbformat.v4.new_code_cell("print(losses.to_json(orient='values'))"))
+    settings = {"resources": {"metadata": {"path": tmp_path / "job"}}, "timeout": 120}
+    outputs = [
+        one for cell in nbclient.NotebookClient(notebook, **settings).execute().cells for one in cell.get("outputs", [])
+    ]
+    assert sum("image/png" in one.get("data", {}) for one in outputs) == 2
+    losses = json.loads(outputs[-1]["text"])
+    assert len(losses) == 10 and losses[2][0] > losses[2][1] > losses[2][2]

@@ -1,5 +1,5 @@
-# The browser's driver, TensorBoard and Prometheus's parser, for tests/interop/test_viewers.py. They do not resolve
-# beside interop.yml.
+# The browser's driver, TensorBoard, Prometheus's parser and a notebook's kernel, for tests/interop/test_viewers.py. They
+# do not resolve beside interop.yml.
 name: muster-viewers
 channels:
   - conda-forge
@@ -10,3 +10,7 @@ dependencies:
   - tensorboard=2.20.*
   - prometheus_client=0.26.*
   - selenium=4.*
+  - nbclient=0.*
+  - ipykernel=7.*
+  - pandas=3.*
+  - matplotlib-base=3.*
