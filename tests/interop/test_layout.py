@@ -27,6 +27,8 @@ OTHER_MEANINGS = {
     "runtime/core/learning/data_spec.cpp": {"statistics": "a key of job.yml"},
     "runtime/server/results/result_folder.cpp": {"file": "a model's key", "statistics": "a key of inference.json"},
     "runtime/core/learning/held_out_dataset.cpp": {"train": "a split"},
+    "runtime/server/results/model_files.cpp": {"file": "a model's key"},
+    "runtime/core/learning/dataset_json.cpp": {"train": "a split"},
     "runtime/core/learning/holdout.cpp": {"train": "a split"},
     "runtime/core/plugins/kept_builds.cpp": {"file": "a key of its JSON"},
     "runtime/core/plugins/own_options.cpp": {"file": "where a secret comes from"},
@@ -52,6 +54,8 @@ USERS = {
     "apps/predict/input_entry.cpp": {"cifar10", "csv", "idx", "images", "libsvm", "npy", "parquet", "safetensors"},
     "apps/predict/trained_model.cpp": {"statistics", "torch."},
     "apps/commands/site_check_command.cpp": {"files", "torch.", "train"},
+    "apps/commands/simulate_command.cpp": {"from_site"},
+    "apps/demo/demo_command.cpp": {"torch."},
     "apps/demo/fashion_mnist.cpp": {"files", "idx", "images", "train"},
 }
 

@@ -85,7 +85,7 @@ TEST_CASE("the studies draw every built-in component that a table and no job cod
     Chance chance(seed);
     all += draw_study(chance, "").job.dump();
   }
-  const std::vector<std::string> job_code{"python", "torch.script"};
+  const std::vector<std::string> job_code{"python", "script", "torch.script"};
   const std::vector<std::string> for_images_or_prediction{"torch.cnn", "torch.resnet", "torch.unet", "boosting.model"};
   Catalog catalog;
   for (const ComponentType* type : catalog.all())

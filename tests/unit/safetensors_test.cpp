@@ -45,7 +45,7 @@ TEST_CASE("a malformed header is refused with its fault") {
     return decode_safetensors(file_of("{\"w\":" + entry + "}", data));
   };
   CHECK(values_of(one(R"({"dtype":"I16","shape":[1],"data_offsets":[0,2]}  )", {7, 0}).tensors.at(0)) == Numbers{7});
-  CHECK_FAILS(one(R"({"dtype":"F8_E4M3","shape":[1],"data_offsets":[0,1]})", "x"), "unsupported dtype F8_E4M3");
+  CHECK_FAILS(one(R"({"dtype":"F8_E8M0","shape":[1],"data_offsets":[0,1]})", "x"), "unsupported dtype F8_E8M0");
   CHECK_FAILS(one(R"({"dtype":"U8","shape":[-1],"data_offsets":[0,1]})", "x"), "no valid shape");
   CHECK_FAILS(one(R"({"dtype":"U8","shape":[2],"data_offsets":[0,1]})", "x"), "needs 2 bytes but has 1");
   CHECK_FAILS(one(R"({"dtype":"U8","shape":[1],"data_offsets":[1,2]})", "xy"), "follows a gap");

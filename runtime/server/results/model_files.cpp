@@ -9,10 +9,11 @@
 namespace muster {
 namespace {
 
-/// Empty if the model names no such path.
+/// Empty if the model names no such path inside the job's folder.
 std::filesystem::path path_under(const char* key, const JobSpec& spec) {
   const Setting* option = spec.model->setting->find(key);
-  return option == nullptr || option->text.empty() ? "" : spec.folder / option->text;
+  const auto path = std::filesystem::path(option != nullptr ? option->text : "").lexically_normal();
+  return path.empty() || path.is_absolute() || *path.begin() == ".." ? "" : spec.folder / path;
 }
 
 bool is_marked_as_pytorch(const std::filesystem::path& file) {
@@ -26,7 +27,8 @@ std::vector<std::string> complete_model_folder(JobArchive::Snapshot& snapshot, c
   if (!spec.model || !snapshot.files.contains("model.safetensors")) return {};
   const std::filesystem::path first = path_under("file", spec);
   std::filesystem::path settings = !first.empty() && is_model_folder(first) ? first : "";
-  if (spec.model->setting->find("from_site") != nullptr) settings = path_under("config", spec);
+  if (const auto config = path_under("config", spec); is_directory(config) && !settings_files(config).empty())
+    settings = config;
   if (settings.empty() && !is_marked_as_pytorch(first)) return {};
   for (auto& [path, file] : snapshot.files)
     if (matches_any({"model.safetensors", "best/*.safetensors", "personal/*.safetensors"}, path))
