@@ -17,13 +17,15 @@ import tempfile
 
 from system import Work
 from with_flower import Flower, OldFlower, TunedFlower
-from with_muster import PROGRAM, Muster
+from with_muster import PROGRAM, Muster, PythonBothEnds, PythonSites
 from with_nvflare import NVFlare, OffloadingNVFlare, TunedNVFlare
 
 # The peers' defaults are far behind their best, and slow, so those run once.
 REPEATS = collections.defaultdict(lambda: 3, {NVFlare: 1, Flower: 1})
 # Each system's rounds of the small model, enough for some seconds. 0 leaves that out.
-SYSTEMS = {Muster: 1000, NVFlare: 4, TunedNVFlare: 20, OffloadingNVFlare: 0, Flower: 3, TunedFlower: 3, OldFlower: 200}
+OURS = {Muster: 1000, PythonSites: 1000, PythonBothEnds: 1000}
+PEERS = {NVFlare: 4, TunedNVFlare: 20, OffloadingNVFlare: 0, Flower: 3, TunedFlower: 3, OldFlower: 200}
+SYSTEMS = OURS | PEERS
 SMALL, LARGE, FIRST = "a round of 10,000 values, s", "a round of 100 MB, s", "from submission to the first task, s"
 SERVER, IDLE, SIXTEEN = "the server's peak at 100 MB, MB", "an idle site, MB", "the server's peak at 16 sites, MB"
 SIMULATE, TRAIN = "simulating 10 sites for 5 rounds, s", "the demo's training, s"
@@ -73,7 +75,7 @@ def measure(kind, data):
             seconds, accuracy = system.train(data)
             assert accuracy > 0.83, accuracy
             note(TRAIN, seconds)
-    for _ in range(REPEATS[kind] if kind in (Muster, NVFlare, TunedNVFlare) else 0):
+    for _ in range(REPEATS[kind] if kind in (*OURS, NVFlare, TunedNVFlare) else 0):
         with running(kind, 10, deploy=False) as system:
             note(SIMULATE, system.simulate(Work(1, 10_000, 5)))
     for _ in range(REPEATS[kind] if kind is Muster else 0):
@@ -81,10 +83,10 @@ def measure(kind, data):
             note(SIXTEEN, system.measure(Work(50, 500_000, 3))[1])
 
 
-def lead(what, among=None):
+def lead(what, among=PEERS, ours=Muster):
     """The best peer's median over Muster's."""
     medians = {kind: statistics.median(values) for kind, values in figures[what].items()}
-    return min(value for kind, value in medians.items() if kind in (among or set(SYSTEMS) - {Muster})) / medians[Muster]
+    return min(value for kind, value in medians.items() if kind in among) / medians[ours]
 
 
 def judge():
@@ -98,10 +100,13 @@ def judge():
         ("an idle site, against the smallest peer", lead(IDLE), 3),
         ("the first task, against the fastest peer", lead(FIRST), 20),
         ("simulation, against NVFlare", lead(SIMULATE), 50),
+        ("all in Python: the small round, against tuned NVFlare", lead(SMALL, {TunedNVFlare}, PythonBothEnds), 30),
+        ("all in Python: the small round, against any peer", lead(SMALL, ours=PythonBothEnds), 1),
+        ("all in Python: the large round, against any peer", lead(LARGE, ours=PythonBothEnds), 3),
     ]
     for what, ratio, least in targets:
-        print(f"{what:<52}{ratio:8.2f}x  target at least {least:.3g}: {'met' if ratio >= least else 'MISSED'}")
-    print(f"{'the training of the demo, against tuned NVFlare':<52}{lead(TRAIN):8.2f}x")
+        print(f"{what:<56}{ratio:8.2f}x  target at least {least:.3g}: {'met' if ratio >= least else 'MISSED'}")
+    print(f"{'the training of the demo, against tuned NVFlare':<56}{lead(TRAIN):8.2f}x")
     return all(ratio >= least for _, ratio, least in targets)
 
 
