@@ -6,3 +6,8 @@ channels:
 dependencies:
   - rattler-build
   - patchelf
+  - python=3.13.*
+  - setuptools
+  - wheel
+  - pip
+  - auditwheel=6.*
