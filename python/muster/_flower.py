@@ -35,7 +35,7 @@ def record_of(arrays: Mapping[str, Any]) -> Any:
 
 def numbers_in(values: Mapping[str, Any]) -> dict[str, Any]:
     """Those that are numbers. A list of numbers is one for each place."""
-    numbers = {}
+    numbers: dict[str, Any] = {}
     for name, value in values.items():
         if isinstance(value, list) and all(isinstance(item, (int, float)) for item in value):
             numbers |= {f"{name}/{place}": item for place, item in enumerate(value)}

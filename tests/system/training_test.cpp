@@ -129,8 +129,8 @@ TEST_CASE_FIXTURE(Training,
 }
 
 TEST_CASE_FIXTURE(Training, "site check tries no batch with an executor that is not LibTorch's") {
-  write_file(federation.kit("site-1") / "site.yml",
-             read_text(federation.kit("site-1") / "site.yml") + "policy: {job_code: allow}\npython: " + python() + "\n");
+  write_file(federation.kit("site-1") / "site.yml", read_text(federation.kit("site-1") / "site.yml") +
+                                                        "policy: {job_code: allow}\npython: " + python() + "\n");
   const fs::path job = federation.job(
       "name: script\nmodel: {type: torch.mlp, layers: [3, 2]}\nserver: {controllers: [{type: fedavg, rounds: 1}]}\n"
       "site: {executors: [{tasks: train, type: python, script: scripts/train.py, dataset: squares}]}");

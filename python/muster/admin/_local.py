@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 from muster.admin._command import Changes, Command, JobFailed, MusterError, PathLike
 from muster.admin._records import JobCheck, typed
@@ -30,8 +31,8 @@ def simulate(
     output as they come.
     """
     result = JobResult(out)
-    options = {"sites": sites, "out": result.folder, "set": set, "python": python, "edges": edges, "workers": workers}
-    options |= {"min_count": min_count, "plugins": plugins, "keep": keep, "overwrite": overwrite}
+    options: dict[str, Any] = {"sites": sites, "out": result.folder, "set": set, "python": python, "edges": edges}
+    options |= {"workers": workers, "min_count": min_count, "plugins": plugins, "keep": keep, "overwrite": overwrite}
     try:
         Command("simulate", [folder], options, show).run()
     except MusterError as error:

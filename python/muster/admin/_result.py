@@ -63,7 +63,8 @@ class JobResult:
 
         Each has the "round" and the metrics. With `by_site` there is one for each "site", with that site's own.
         """
-        records, groups = [], set()
+        records = []
+        groups: set[str] = set()
         for attempt in (attempt for attempt in self.attempts if attempt.result == "ok"):
             groups |= attempt.metrics.keys()
             for site, entry in attempt.json["sites"].items() if by_site else [(None, attempt.json)]:

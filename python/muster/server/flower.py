@@ -137,7 +137,9 @@ class _FlowerRound:
         if len(params) == 1 and all(config == configs[one] for config in configs.values()):
             results = self.round.broadcast(task, params[id(shares[one][0])], configs[one], sites=shares)
         else:
-            results = self.round.broadcast(task, lambda site: params[id(shares[site][0])], configs.get, sites=shares)
+            results = self.round.broadcast(
+                task, lambda site: params[id(shares[site][0])], lambda site: configs[site], sites=shares
+            )
         if task == "evaluate" and results:
             self.round.record(self.split, results)
         return results
