@@ -187,8 +187,10 @@ Json simulate(const Simulation& arguments) {
     admin.download(id, arguments.out, {}, arguments.overwrite);
     keep_site_results(id, hosts, scratch, arguments.out);
   }
-  if (!job.files.left_behind.empty() && has_code)
-    fmt::print(stderr, "{}\n", describe_left_behind(job.files.left_behind));
+  // A script may miss any file but the notebook that runs it.
+  std::vector<std::string> missed = job.files.left_behind;
+  std::erase_if(missed, [](const std::string& path) { return path.ends_with(".ipynb"); });
+  if (!missed.empty() && has_code) fmt::print(stderr, "{}\n", describe_left_behind(missed));
   std::ranges::for_each(agents, &Local::stop);
   if (!arguments.out.empty()) fmt::print(stderr, "The result is in {}\n", arguments.out.string());
   if (!arguments.keep.empty())

@@ -61,7 +61,7 @@ def a_federation_with_an_edge_gives_the_simulations_model():
 
 
 def trees_learn_from_a_csv_file():
-    rows = "".join(f"{number},{int(number >= 50)}\n" for number in range(100))
+    rows = "".join(f"{number % 10 / 4},{int(number % 10 >= 5)}\n" for number in range(100))
     write("sites/site-1/rows.csv", "x,y\n" + rows)
     write("sites/site-1/site.yml", {"datasets": {"rows": {"format": "csv", "train": "rows.csv", "label": "y"}}})
     job = {
@@ -71,7 +71,7 @@ def trees_learn_from_a_csv_file():
         "site": {"executors": [{"tasks": ["boost.*"], "type": "boosting", "dataset": "rows"}]},
     }
     write("trees/job.yml", job)
-    assert (simulate("trees", sites="sites").folder / "model.json").exists()
+    assert (simulate("trees", sites="sites", out="forest").folder / "model.json").exists()
 
 
 def a_job_for_libtorch_names_the_package_that_has_it():

@@ -10,4 +10,4 @@ dependencies:
   - setuptools
   - wheel
   - pip
-  - auditwheel=6.*
+  - pyelftools
