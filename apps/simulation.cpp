@@ -6,6 +6,7 @@
 #include "commands/commands.hpp"
 #include "core/job/resources.hpp"
 #include "core/plugins/crash_report.hpp"
+#include "core/tensor/model_folder.hpp"
 #include "edge/edge.hpp"
 #include "provisioning/provision.hpp"
 #include "server/server.hpp"
@@ -71,9 +72,38 @@ void keep_site_results(const std::string& job, const std::map<std::string, std::
 /// So that no file of an earlier run passes for one of this run's. What the user has added stays.
 void remove_earlier_result(const fs::path& out) {
   if (!exists(out / "summary.json") || !exists(out / "rounds.jsonl")) return;
+  if (is_marked_as_pytorch(out / "model.safetensors"))
+    for (const fs::path& file : settings_files(out)) fs::remove(file);
   for (const char* name : {"best", "edges", "history", "logs", "personal", "sites", "tensorboard", "model.safetensors",
                            "adapter_model.safetensors", "adapter_config.json", "inference.json", "privacy.json"})
     fs::remove_all(out / name);
+}
+
+/// Throws InputError if writing the result would lose an input, or without --overwrite anything at all.
+void check_result_folder(const Simulation& arguments, const LocalJob& job) {
+  const fs::path& out = arguments.out;
+  if (out.empty() || !exists(out)) return;
+  std::vector<fs::path> inputs;
+  for (const proto::FileEntry& file : job.files.carried.list.files()) inputs.push_back(arguments.job / file.path());
+  for (const HostedSite& site : arguments.sites)
+    if (!site.config.empty()) inputs.push_back(site.config);
+  const fs::path folder = canonical(out);
+  for (const fs::path& input : inputs)
+    if (*weakly_canonical(input).lexically_relative(folder).begin() != "..")
+      throw InputError(fmt::format("{} holds the input {}, which a result could replace; choose another folder",
+                                   out.string(), input.string()));
+  if (!is_directory(out) || (!arguments.overwrite && !is_empty(out)))
+    throw InputError(fmt::format("{} exists and is not an empty folder; choose another{}", out.string(),
+                                 is_directory(out) ? ", or give --overwrite" : ""));
+}
+
+/// A bare name is looked for on the path when a script starts.
+std::string interpreter_of(const std::string& given) {
+  if (given.find('/') == std::string::npos) return given;
+  if (!fs::is_regular_file(given))
+    throw InputError(fmt::format("--python needs an interpreter such as .venv/bin/python, and {} {}", given,
+                                 fs::exists(given) ? "is a folder" : "does not exist"));
+  return fs::absolute(given);
 }
 
 }  // namespace
@@ -82,9 +112,10 @@ Json simulate(const Simulation& arguments) {
   bypass_proxy();
   report_crashes("simulation");
   const StopSignal stop;
-  if (!arguments.out.empty() && !arguments.overwrite) require_empty_folder(arguments.out);
+  const std::string python = interpreter_of(arguments.python);
   if (!arguments.keep.empty()) require_empty_folder(arguments.keep);
   const LocalJob job(arguments.job, arguments.overrides, arguments.plugins);
+  check_result_folder(arguments, job);
   const bool has_code = !code_in(job.files.carried.list).files.empty();
   if (job.spec.earlier_weights)
     throw InputError(
@@ -113,8 +144,6 @@ Json simulate(const Simulation& arguments) {
   ServerSetup setup{{.workspace = scratch / "server-workspace",
                      .config = {.patient = false, .code = {.plugins = arguments.plugins, .job_code = {"allow"}}},
                      .quiet = true}};
-  const std::string python =
-      arguments.python.find('/') != std::string::npos ? fs::absolute(arguments.python).string() : arguments.python;
   use_interpreter(setup.config.resources, python);
   setup.config.resources.foreground = arguments.foreground;
   setup.config.shows_components = job.check.server_runs_job_code;

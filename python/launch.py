@@ -78,7 +78,8 @@ def run_script(site: socket.socket, rank: int, command: list[str], called: bool 
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         print_traceback(error, folder)
         # A message can hold a cell or a file's name in any form, so the site may send only the bare type and line.
-        text, bare = describe(error, f": {str(error)[:1000]}", folder), describe(error, "", folder)
+        lacking = f": {error.name}" if isinstance(error, ModuleNotFoundError) and error.name else ""
+        text, bare = describe(error, f": {str(error)[:1000]}", folder), describe(error, lacking, folder)
         link.send("error", text=text, bare=bare, misuse=isinstance(error, MisuseError))
         return 1
     return 0

@@ -124,9 +124,12 @@ class Rehearsal {
   /// task that is no evaluation.
   std::string check_floor(std::size_t floor) const {
     std::vector<std::string> unscored;
+    std::vector<std::string> uncounted;
     for (const auto& [task, split, evaluates] : reads()) {
       const ComponentEntry* executor = job_->executor_of(task, site_);
       const auto size = executor != nullptr ? sizes_.find({executor->dataset(), split}) : sizes_.end();
+      if (executor != nullptr && !is_counted(*executor) && std::ranges::count(uncounted, task) == 0)
+        uncounted.push_back(task);
       if (size == sizes_.end() || !is_counted(*executor)) continue;
       const std::size_t rows = std::min(size->second, run_.executor(task)->most_rows().value_or(size->second));
       if (rows >= floor || floor == 1) continue;
@@ -141,7 +144,9 @@ class Rehearsal {
       for (const auto& [place, rows] : sizes_)
         if (rows < floor && floor > 1 && std::ranges::count(unscored, place.second) == 0)
           unscored.push_back(place.second);
-    if (unscored.empty()) return fmt::format("no task has fewer than {} rows", floor);
+    if (unscored.empty())
+      return fmt::format("no task has fewer than {} rows{}", floor,
+                         uncounted.empty() ? "" : ", but the rows of " + list_names(uncounted) + " are not counted");
     return fmt::format("the site would not score the split {}, which has fewer than {} rows", list_names(unscored),
                        floor);
   }

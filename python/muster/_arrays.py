@@ -92,7 +92,8 @@ def store(name: str, value: Any) -> Stored:
     for dtype, code in DTYPES.items():
         if array.dtype == code:
             return Stored(dtype, array)
-    raise MisuseError(f'the parameter "{name}" holds {array.dtype}, which a model cannot')
+    hint = "; text goes into a task's config or a result's meta" if array.dtype.kind in "SU" else ""
+    raise MisuseError(f'the parameter "{name}" holds {array.dtype}, which a model cannot{hint}')
 
 
 def for_script(tensors: Mapping[str, Stored], params: str) -> dict[str, Any]:

@@ -31,13 +31,17 @@ void drop_misfits(std::vector<Result>& results, Context& context) {
 }
 
 void warn_of_undefined(Round& round, const std::string& group, const std::vector<Result>& results) {
-  std::map<std::string, Names> sites;
+  std::map<std::string, Names> undefined;
+  std::map<std::string, Names> infinite;
   for (const Result& result : results)
     for (const auto& [name, value] : result.payload.metrics)
-      if (std::isnan(value) && result.payload.samples > 0) sites[name].push_back(result.site);
-  for (const auto& [name, own] : sites)
+      if (!std::isfinite(value) && result.payload.samples > 0)
+        (std::isnan(value) ? undefined : infinite)[name].push_back(result.site);
+  for (const auto& [name, sites] : undefined)
     round.warn(fmt::format("the metric \"{:.200}\" of {} has been NaN at {}, which the mean leaves out", name, group,
-                           list_names(own)));
+                           list_names(sites)));
+  for (const auto& [name, sites] : infinite)
+    round.warn(fmt::format("the metric \"{:.200}\" of {} has been infinite at {}", name, group, list_names(sites)));
 }
 
 /// A row for each class, or with no classes a row for each metric.

@@ -58,6 +58,15 @@ def test_a_lightning_job_has_the_same_bytes_after_a_pause_and_three_kills(run, p
     assert troubled == (tmp_path / "out/model.safetensors").read_bytes()
 
 
+def test_lightning_on_two_ranks_scores_the_rows_of_both(run):
+    text = LIGHTNING.replace("float(flare.is_train())", "float(self.global_rank)")
+    options = {"model": FROM_SITE, "executor": {"processes": 2}, "controller": {"rounds": 1, "evaluate": {"val": {}}}}
+    summary, model = run(text.replace("max_epochs=1", "max_epochs=1, devices=2"), sites=1, site=FRAMEWORKS, **options)
+    assert model, summary["output"]
+    assert summary["metrics"]["val"]["steps"] == 0.5
+    assert "give the Trainer devices=2" in run(text, sites=1, site=FRAMEWORKS, **options)[0]["reason"]
+
+
 TINY = "vocab_size=16, n_positions=8, n_embd=16, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0"
 TRANSFORMERS = f"""
 import transformers
@@ -134,6 +143,16 @@ flower.run(app, config=lambda number: {"lr": number / 10}, initial=[np.full(plac
     assert model, summary["output"]
     assert model["11"].tolist() == [11 + 0.75 * (1 + 2 * 2)] * 12
     assert summary["metrics"]["val"] == {"loss": 2, "recall/0": 0.5, "recall/1": 1}
+
+
+def test_flowers_own_secure_aggregation_is_refused_with_what_to_use(run):
+    text = """
+from flwr.client.mod import secaggplus_mod
+from flwr.clientapp import ClientApp
+from muster.client import flower
+flower.run(ClientApp(mods=[secaggplus_mod]))
+"""
+    assert "take out the mod, and use secure_aggregation" in run(text, sites=1, site=FRAMEWORKS)[0]["reason"]
 
 
 def test_keras_on_jax_sends_its_layers_lists(run):

@@ -61,7 +61,7 @@ def federation(program, tmp_path_factory):
         ("import helper", {}, {}, '"absent" is not installed there (scripts/helper.py, line 1)'),
         (START, {}, {"python": "no-such-python"}, "cannot start no-such-python"),
         (START, {}, {"python": "false"}, "does not run Python"),
-        (START, {"requires": ["numpy>=1.20,<1.21"]}, {}, "requires numpy>=1.20,<1.21, and the site has 2."),
+        (START, {"requires": ["numpy>=1.20,<1.21"]}, {}, "requires numpy>=1.20,<1.21, and that machine has 2."),
         (START, {"requires": ["no-such-package"]}, {}, "requires no-such-package, which is not installed"),
         (START, {"requires": ["numpy=2"]}, {}, "must be a package and its versions"),
         (START, {"environment": "lmm"}, {"environments": {"llm": "python3"}}, 'did you mean "llm"'),
@@ -134,6 +134,23 @@ def test_simulate_takes_an_interpreter_keeps_workspaces_overwrites_and_prints_js
     failed = json.loads(muster(*command, "--overwrite", check=False).stdout)
     assert failed["exit_status"] == 1 and "ZeroDivisionError" in failed["error"]
     assert (out / "notes.txt").exists() and not (out / "best").exists()
+
+
+@pytest.mark.parametrize("out", [".", "job", "job/scripts", "sites"])
+def test_a_result_never_replaces_an_input(muster, job, sites_folder, tmp_path, out):
+    command = ["simulate", job(loop("flare.send(task)")), "--sites", sites_folder(2), "--out", tmp_path / out]
+    ran = muster(*command, "--overwrite", check=False)
+    assert ran.returncode == 2 and "holds the input" in ran.stderr
+
+
+def test_a_wrong_interpreter_a_lacking_package_and_a_forgotten_send_are_named(muster, job, run, tmp_path):
+    for given, fault in [(tmp_path, "is a folder"), (tmp_path / "python", "does not exist")]:
+        ran = muster("simulate", job(""), "--sites", 2, "--python", given, "--out", tmp_path / "out", check=False)
+        assert "--python" in ran.stderr and fault in ran.stderr
+    assert "ModuleNotFoundError: not_here (" in run("import not_here")[0]["reason"]
+    warning = "come round without send()"
+    assert warning in run(loop("if next(turns) % 2: flare.send(task)", "turns = iter(range(9))"))[0]["output"]
+    assert warning not in run(loop("for _ in range(3): flare.is_running()\nflare.send(task)"))[0]["output"]
 
 
 def test_job_debug_stops_at_a_breakpoint_on_the_terminal(program, job, sites_folder):

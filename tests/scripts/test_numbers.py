@@ -302,3 +302,14 @@ def test_d13_a_first_model_may_be_in_shards(run, tmp_path, named, withheld):
     assert model, summary["reason"]
     assert (model["a"], model["b"]) == (3, 1 if withheld else 3) and (tmp_path / "out/config.json").exists()
     assert safetensors.safe_open(tmp_path / "out/model.safetensors", "pt").metadata() == {"format": "pt"}
+
+
+@pytest.mark.parametrize("key", ["num_steps_current_round", "NUM_STEP_CURRENT_ROUND"])
+def test_a_misspelt_weight_is_not_taken_for_a_note(run, key):
+    summary, _ = run(loop(f"flare.send(flare.FLModel(params=task.params, meta={{'{key}': site}}))"))
+    assert f'meta has "{key}"' in summary["reason"]
+
+
+def test_an_infinite_metric_is_named_with_its_site(run):
+    summary, _ = run(loop("flare.send(flare.FLModel(params=task.params, metrics={'loss': [1, 1e999][site - 1]}))"))
+    assert summary["warnings"] == ['the metric "loss" of train has been infinite at site-2']

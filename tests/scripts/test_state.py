@@ -95,6 +95,11 @@ def test_a_script_with_scaffold_finds_the_optimum_that_fedavg_drifts_from(run, k
 
 def test_scaffold_is_never_ignored(run):
     assert "scaffold_c_diff" in run(loop("flare.send(task)"), controller={"scaffold": True})[0]["reason"]
+    sends = "flare.send(flare.FLModel(params=task.params, meta={{'scaffold_c_diff': {}}}))"
+    summary, _ = run(loop(sends.format("{'module.t0': task.params['t0']}")), controller={"scaffold": True})
+    assert '"module.t0", which the model has not' in summary["reason"]
+    summary, _ = run(loop(sends.format("{}")), controller={"scaffold": True})
+    assert 'leaves "t0" out of meta["scaffold_c_diff"]' in summary["warnings"][0]
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ from typing import Any
 from muster._link import MisuseError, TaskAborted
 from muster._values import number
 from muster.client._decorators import evaluate, train
-from muster.client._model import AlgorithmConstants, FLModel, MetaKey, NPConstants, ParamsType
+from muster.client._model import AlgorithmConstants, FLModel, MetaKey, ModelName, NPConstants, ParamsType
 from muster.client._session import current, start
 
 FLMetaKey = MetaKey
@@ -35,6 +35,7 @@ __all__ = [
     "FLModel",
     "MetaKey",
     "MisuseError",
+    "ModelName",
     "NPConstants",
     "ParamsType",
     "TaskAborted",

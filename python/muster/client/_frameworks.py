@@ -9,7 +9,7 @@ from typing import Any
 from muster._link import MisuseError
 from muster._values import listed
 from muster.client._model import FLModel
-from muster.client._session import current
+from muster.client._session import CONTROLS, current
 from muster.client._tied import completed, place_of
 
 
@@ -49,6 +49,10 @@ class Tasks:
         session = current()
         if not session.task_name or (trains and self._trained_on is session.received):
             session.receive()
+        if session.task is not None and CONTROLS in session.task.meta:
+            raise MisuseError(
+                "a patched trainer does not apply scaffold; take that out of the job, or use the plain API"
+            )
         if trains:
             self._trained_on = session.received
         return session.task

@@ -23,6 +23,11 @@ class AlgorithmConstants:
     SCAFFOLD_CTRL_DIFF = "scaffold_c_diff"
 
 
+class ModelName:
+    BEST_MODEL = "best_model"
+    FINAL_MODEL = "final_model"
+
+
 class NPConstants:
     NUMPY_KEY = "numpy_key"
 

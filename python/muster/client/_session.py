@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import difflib
 import math
+import re
+import sys
+import traceback
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +19,28 @@ from muster._memory import Inboxes, SharedFile
 from muster._params import CONTROL_PREFIX, Received, flatten, natural_order, nest
 from muster._state import State
 from muster._values import listed, number, plain
-from muster.client._model import AlgorithmConstants, FLModel, MetaKey, ParamsType
+from muster.client._model import AlgorithmConstants, FLModel, MetaKey, ModelName, ParamsType
 from muster.client._tied import wrap_load_state_dict
 
 CONTROLS, CONTROL_CHANGES = AlgorithmConstants.SCAFFOLD_CTRL_GLOBAL, AlgorithmConstants.SCAFFOLD_CTRL_DIFF
+# What other runtimes call a result's weight.
+COUNT = re.compile(r"(num|n)[-_](examples|samples)")
+
+
+def weight_in(meta: Mapping[str, Any]) -> float:
+    key = MetaKey.NUM_STEPS_CURRENT_ROUND
+    for given in map(str, meta) if key not in meta else ():
+        if difflib.get_close_matches(given.upper(), [key], cutoff=0.85):
+            raise MisuseError(f'meta has "{given}"; the result\'s weight must be spelt "{key}"')
+    weight = float(number("the weight", meta.get(key, 1)))
+    if not 0 <= weight < 2**53:
+        raise MisuseError(f"{key} is the result's weight, and must be 0 or more")
+    return weight
+
+
+def calls_so_far() -> list[tuple[object, int]]:
+    """Those that led to the caller. They are the same twice only if a loop has come round."""
+    return [(frame.f_code, line) for frame, line in traceback.walk_stack(sys._getframe(2))]
 
 
 class Session:
@@ -34,6 +57,7 @@ class Session:
         # Set by a patch that has left the task open: what to say if the script's loop comes round with no answer.
         self.unanswered = ""
         self._askers: set[str] = set()
+        self._received_by: list[tuple[object, int]] = []
         self._controls: dict[str, Stored] = {}
         self._inboxes = Inboxes(3)
         self._offered: SharedFile | None = None
@@ -47,6 +71,10 @@ class Session:
             self.task = None
         if self.task is None and not self.over:
             self._await_task(timeout)
+            self._received_by = calls_so_far()
+        elif self.task is not None and self._received_by == calls_so_far():
+            self._received_by = []
+            print("warning: the loop has come round without send(), so it gets the same task again", file=sys.stderr)
         self._askers |= {asker} - {""}
         return self.task
 
@@ -68,7 +96,9 @@ class Session:
         self._controls = {name: tensors.pop(CONTROL_PREFIX + name) for name in controlled}
         self.received = Received(tensors, watch=self.task_name == "evaluate")
         wrap_load_state_dict(lambda: self.received)
-        meta = {**task["meta"], "seed": task["seed"]}
+        meta = {"seed": task["seed"], **task["meta"]}
+        if self.task_name == "submit_model":
+            meta.setdefault("submit_model_name", ModelName.BEST_MODEL)
         if self._controls:
             zeros = {name: Stored(one.dtype, np.zeros_like(one.array)) for name, one in tensors.items()}
             copies = {name: Stored(one.dtype, one.array.copy()) for name, one in self._controls.items()}
@@ -94,9 +124,7 @@ class Session:
         self.task, self.unanswered, self._controls = None, "", {}
 
     def _send(self, model: FLModel) -> None:
-        weight = float(number("the weight", model.meta.get(MetaKey.NUM_STEPS_CURRENT_ROUND, 1)))
-        if not 0 <= weight < 2**53:
-            raise MisuseError(f"{MetaKey.NUM_STEPS_CURRENT_ROUND} is the result's weight, and must be 0 or more")
+        weight = weight_in(model.meta)
         meta = {str(key): plain(value) for key, value in model.meta.items() if key not in (CONTROLS, CONTROL_CHANGES)}
         warnings: list[str] = []
         result: Message = {
@@ -109,6 +137,8 @@ class Session:
         }
         if dropped := [key for key, value in meta.items() if value is None and model.meta.get(key, 0) is not None]:
             warnings.append(f"puts {listed(dropped)} into meta, where only text and finite numbers are sent")
+        if MetaKey.NUM_STEPS_CURRENT_ROUND not in meta and (counts := [key for key in meta if COUNT.fullmatch(key)]):
+            warnings.append(f"puts {listed(counts)} into meta, but weighs 1 without {MetaKey.NUM_STEPS_CURRENT_ROUND}")
         if model.optimizer_params is not None:
             warnings.append("sends optimizer_params, which nothing uses; save_state() keeps them at the site")
 
@@ -141,6 +171,10 @@ class Session:
                 f'with scaffold, a result needs the change to its control variates in meta["{CONTROL_CHANGES}"]'
             )
         changes = dict(flatten(model.meta.get(CONTROL_CHANGES, {}), self.received.dtypes))
+        if self._controls and (unknown := [name for name in changes if name not in self.received.dtypes]):
+            raise MisuseError(f'meta["{CONTROL_CHANGES}"] has {listed(unknown)}, which the model has not')
+        if counts and (slips := [name for name in self._controls if name not in changes and name not in withheld]):
+            warnings.append(f'leaves {listed(slips)} out of meta["{CONTROL_CHANGES}"], so scaffold does not correct it')
         for name, control in self._controls.items():
             if name not in changes or name in withheld:
                 withheld.append(CONTROL_PREFIX + name)

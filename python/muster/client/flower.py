@@ -51,6 +51,8 @@ def run(
     """
     session = start()
     app = _as_app(client)
+    if any(getattr(mod, "__name__", "").startswith("secagg") for mod in app._mods):
+        raise MisuseError("Flower's secure aggregation needs its server; take out the mod, and use secure_aggregation")
     first = None if initial is None else _arrays_of(initial)
     node = id_of(get_site_name())
     settings = {**_node_config(), **(node_config or {})}, {**_project_config(), **(run_config or {})}

@@ -16,6 +16,8 @@ import copy
 import functools
 import importlib
 import inspect
+import os
+import statistics
 import sys
 import zlib
 from collections.abc import Mapping
@@ -41,6 +43,8 @@ def patch(
     `update_fit_loop`, `max_epochs` and `max_steps` hold for each round.
     """
     start()
+    if (processes := int(os.environ.get("LOCAL_WORLD_SIZE", 1))) > trainer.world_size:
+        raise MisuseError(f"the executor has {processes} processes, so give the Trainer devices={processes}")
     if not any(hasattr(callback, "federates") for callback in trainer.callbacks):
         _Patch(trainer, restore_state, load_state_dict_strict, update_fit_loop)
 
@@ -111,7 +115,7 @@ class _Patch:
                 return self._fit(task, module, given)
             elif method == "validate":
                 scores = self._run("validate", task, module, given)
-                self._scores = {name: value for part in scores for name, value in part.items()}
+                self._scores = self._of_all_ranks(scores)
                 return scores
         if method == "fit":
             return None
@@ -142,10 +146,19 @@ class _Patch:
                 return None
             given = {"datamodule": data, "dataloaders": loaders, "verbose": False}
         scores = self._run(needed, task, module, given)
-        metrics = without_split({name: value for part in scores for name, value in part.items()})
+        metrics = without_split(self._of_all_ranks(scores))
         rows = _rows_in(getattr(self._trainer, f"{split}_dataloaders"))
         current().send(FLModel(metrics=metrics, meta={MetaKey.NUM_STEPS_CURRENT_ROUND: rows}))
         return scores if method == needed else None
+
+    def _of_all_ranks(self, scores: list[dict[str, float]]) -> dict[str, float]:
+        """The mean over ranks, which have equal shares of the rows. Without `sync_dist`, each knows only its own."""
+        own = {name: value for part in scores for name, value in part.items()}
+        if self._trainer.world_size == 1:
+            return own
+        ranks = [own] * self._trainer.world_size
+        sys.modules["torch"].distributed.all_gather_object(ranks, own)
+        return {name: statistics.mean(rank[name] for rank in ranks if name in rank) for name in own}
 
     def _trackers(self) -> dict[str, Any]:
         loop = self._trainer.fit_loop

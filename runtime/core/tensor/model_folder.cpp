@@ -8,6 +8,7 @@
 #include <muster/text.hpp>
 
 #include "core/base/file.hpp"
+#include "core/tensor/safetensors.hpp"
 
 namespace muster {
 namespace {
@@ -45,6 +46,11 @@ std::vector<std::filesystem::path> weight_files(const std::filesystem::path& pat
     throw InputError(fmt::format("{} is no index of shards: {:.200}", file.string(), error.what()));
   }
   return {shards.begin(), shards.end()};
+}
+
+bool is_marked_as_pytorch(const std::filesystem::path& file) {
+  return file.extension() == ".safetensors" && is_regular_file(file) &&
+         decode_safetensors(file_bytes(file)).metadata["format"] == "pt";
 }
 
 std::vector<std::filesystem::path> settings_files(const std::filesystem::path& path) {

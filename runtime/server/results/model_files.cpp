@@ -16,11 +16,6 @@ std::filesystem::path path_under(const char* key, const JobSpec& spec) {
   return path.empty() || path.is_absolute() || *path.begin() == ".." ? "" : spec.folder / path;
 }
 
-bool is_marked_as_pytorch(const std::filesystem::path& file) {
-  return file.extension() == ".safetensors" && is_regular_file(file) &&
-         decode_safetensors(file_bytes(file)).metadata["format"] == "pt";
-}
-
 }  // namespace
 
 std::vector<std::string> complete_model_folder(JobArchive::Snapshot& snapshot, const JobSpec& spec) {
