@@ -200,8 +200,13 @@ void OpenRound::aggregate(Aggregator& aggregator, const std::vector<Result>& res
 
 void OpenRound::record(const std::string& group, const Metrics& metrics) {
   if (metrics.empty()) return;
-  attempt_.journal.record(group, state_.metrics[checked_group(group)] = bounded(metrics));
-  state_.averaged.erase(group);
+  Metrics& all = state_.metrics[checked_group(group)];
+  Metrics joined = metrics;
+  if (recorded_groups_.insert(group).second)
+    state_.averaged.erase(group);
+  else
+    joined.insert(all.begin(), all.end());
+  attempt_.journal.record(group, all = bounded(joined));
 }
 
 void OpenRound::warn(const std::string& sentence) { attempt_.warn(without_secrets(sentence)); }

@@ -78,6 +78,7 @@ class OpenRound final : public Round {
   bool finishes_early_ = false;
   /// Of the latest masked task. It holds for the steps that unmask it too.
   bool masks_tolerate_errors_ = true;
+  std::set<std::string> recorded_groups_;
 };
 
 }  // namespace muster

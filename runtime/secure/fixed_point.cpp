@@ -102,7 +102,7 @@ std::vector<Tensor> encode(const Payload& result, const Cohort& cohort, std::siz
   for (const auto& [name, own] : result.by_name()) {
     const Tensor& tensor = *own;
     if (!is_update && tensor.dtype() != DType::i64)
-      throw Error(fmt::format("tensor \"{}\" must hold i64 to be summed", name));
+      throw Error(fmt::format("tensor \"{}\" must hold 64-bit integers (i64) to be summed", name));
     const auto fill = [&, factor = factor_of(tensor.name(), cohort, place)](std::size_t first, auto words) {
       to_words(tensor, first, words, factor, cohort.terms.range);
     };

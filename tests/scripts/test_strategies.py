@@ -252,3 +252,64 @@ def test_the_example_learns_and_is_the_demo_without_libtorch(muster, tmp_path):
     history = admin.JobResult(tmp_path / "out").history("test")
     assert history[-1]["loss"] < history[0]["loss"] / 1.5
     assert f"scores {100 * history[-1]['accuracy']:.2f}%" in ran.stdout and history[-1]["accuracy"] > 0.8
+
+
+ADDS_ITS_NUMBER = loop("""
+params = {name: 0 * values + site for name, values in task.params.items() if (site, name) != (3, task.meta.get("but"))}
+flare.send(flare.FLModel(params=params, metrics={"loss": site, "seed": task.meta["seed"]},
+                         meta={"NUM_STEPS_CURRENT_ROUND": site}))
+""")
+
+
+@pytest.mark.parametrize(
+    ("edit", "mean"),
+    [
+        ("results[2].params['b'] = results[2].params['b'].clip(0, 1)", 8 / 6),
+        ("results[2].params['b'] *= 0", 5 / 6),
+        ("results[2].params = results[0].params", 8 / 6),
+        ("results[2].weight = 0.5", 6.5 / 3.5),
+        ("results = results[:2]", 5 / 3),
+        ("results[2].params", 14 / 6),
+    ],
+)
+def test_aggregate_follows_what_the_script_has_changed(strategy, edit, mean):
+    script = f"""
+    def run_round(round):
+        results = round.broadcast("train", round.model)
+        {edit}
+        round.model = results.aggregate()
+    """
+    assert strategy(script, client=ADDS_ITS_NUMBER, controller={"rounds": 1}).model()["b"] == pytest.approx([mean] * 2)
+
+
+def test_a_rounds_records_add_up_and_its_config_arrives_whole(strategy):
+    script = """
+    def run_round(round):
+        for site in round.sites:
+            round.model = round.send("train", round.model, {"seed": 7}, site=site).params
+        round.record("train", {"norm": 1})
+    """
+    history = strategy(script, client=ADDS_ITS_NUMBER, controller={"rounds": 1}).history("train")
+    assert history == [{"round": 1, "loss": pytest.approx(14 / 6), "seed": 7, "norm": 1}]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("round.modle = round.model", "no attribute 'modle'"),
+        ("round.broadcast('train', round.model, {'but': 'b'}).sum()", '"b" has no sum: of it site-3 sends none'),
+        ("round.broadcast('count', {'n': np.int64([2**62])}, {}).sum()", 'the sum of "n" does not fit 64 bits'),
+    ],
+)
+def test_a_slip_that_would_change_a_number_is_an_error(strategy, line, said):
+    client = loop("flare.send(task)") if "count" in line else ADDS_ITS_NUMBER
+    with pytest.raises(admin.JobFailed, match=said):
+        strategy(f"import numpy as np\ndef run_round(round):\n    {line}", client=client, controller={"rounds": 1})
+
+
+def test_training_that_is_thrown_away_and_a_count_that_does_not_weigh_are_warned_of(strategy):
+    client = loop("flare.send(flare.FLModel(params=task.params, meta={'num_examples': 9}))")
+    with pytest.warns(admin.MusterWarning):
+        result = strategy("def run_round(round): round.broadcast('train', round.model)", client=client, sites=1)
+    assert "did not change round.model" in str(result.warnings) and "weighs 1 without" in str(result.warnings)

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import functools
 import json
+import math
 import shutil
 import tempfile
 import weakref
@@ -62,10 +63,12 @@ class JobResult:
         """A record for each round that has metrics of this group, as `pandas.DataFrame` takes them.
 
         Each has the "round" and the metrics. With `by_site` there is one for each "site", with that site's own.
+        A download of a chosen round has the history up to that round.
         """
         records = []
         groups: set[str] = set()
-        for attempt in (attempt for attempt in self.attempts if attempt.result == "ok"):
+        last = self.summary.get("chosen_round", math.inf)
+        for attempt in (attempt for attempt in self.attempts if attempt.result == "ok" and attempt.sequence <= last):
             groups |= attempt.metrics.keys()
             for site, entry in attempt.json["sites"].items() if by_site else [(None, attempt.json)]:
                 if metrics := with_nan(entry.get("metrics", {})).get(group):

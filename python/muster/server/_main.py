@@ -83,6 +83,8 @@ def answer(channel: Channel, call: Message, module: ModuleType) -> dict[str, Sto
             raise MisuseError("the model has no tensors")
         tensors = step._as_next_model(made)
         step._save_state()
+        if isinstance(step, Round):
+            step._warn_of_lost_training()
     except MisuseError as error:
         raise MisuseError(f"after {call['function']}() of {shown}: {error}") from None
     return tensors

@@ -23,6 +23,9 @@ PerSiteConfig = Union[Config, Callable[[str], Config], None]
 class Step:
     """What an aggregator's script can know of its round."""
 
+    # So that assigning to a misspelt name is an error.
+    __slots__ = ("_channel", "_model", "_part", "_shapes", "_state", "number", "rounds", "seed")
+
     def __init__(self, channel: Channel, call: Message) -> None:
         # From 1, of `rounds`.
         self.number: int = call["round"]
@@ -71,10 +74,13 @@ class Step:
 class Round(Step):
     """One attempt at one round. A task whose quorum is not met ends it, and the server tries the round again."""
 
+    __slots__ = ("_assigned", "_trained", "sites")
+
     def __init__(self, channel: Channel, call: Message) -> None:
         super().__init__(channel, call)
         # The job's, in order of name.
         self.sites: list[str] = call["sites"]
+        self._assigned = self._trained = False
 
     @property
     def model(self) -> Params:
@@ -86,6 +92,13 @@ class Round(Step):
         tensors = self._as_next_model(model)
         is_flat = isinstance(model, Mapping) and model.keys() == tensors.keys()
         self._model = dict(model) if is_flat else for_script(tensors, self._channel.arrays)
+        self._assigned = True
+
+    def _warn_of_lost_training(self) -> None:
+        if self._trained and self._shapes and not self._assigned and self._state is None:
+            now, before = stored(self._model, self._shapes), stored(self._channel.fetch("model"), self._shapes)
+            if all(np.array_equal(now[name].array, one.array) for name, one in before.items()):
+                self.warn("the sites have trained in a round in which the script did not change round.model")
 
     def broadcast(
         self,
@@ -167,6 +180,7 @@ class Round(Step):
         order |= next(iter(each.values())) if differs else share("")
         order |= {"verb": verb, "name": task, "sites": chosen, "each": each, "only_metrics": bool(only_metrics)}
         reply = self._channel.ask("task", **order)
+        self._trained |= task == "train"
         masked_with = len(reply["results"]) if reply["masked"] else 0
         return Results((Result(self._channel, told, masked_with) for told in reply["results"]), reply["failures"])
 

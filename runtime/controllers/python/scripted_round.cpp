@@ -1,5 +1,7 @@
 #include "scripted_round.hpp"
 
+#include <ranges>
+
 #include <fmt/format.h>
 
 #include <muster/update.hpp>
@@ -41,7 +43,7 @@ Json ScriptedRound::serve(const Message& request) {
   const std::string type = request.type();
   const Json& order = request.body;
   if (type == "task") return run_task(order);
-  if (type == "aggregate") return {{"size", write_tensors(request, aggregate(order.at("numbers")))}};
+  if (type == "aggregate") return {{"size", write_tensors(request, aggregate(order.at("results")))}};
   if (type == "has_executor") return {{"answer", round_.has_executor(order.at("task"))}};
   if (type == "params") {
     given_.push_back(read_tensors(request));
@@ -128,7 +130,11 @@ Json ScriptedRound::run_task(const Json& order) {
   const bool masked = task.masked;
   Outcome outcome = dispatch(std::move(task), order);
 
-  if (order.at("name") == "train") controllers::record_training(round_, outcome.results);
+  if (order.at("name") == "train") {
+    for (const Result& result : outcome.results) trained_.insert_or_assign(result.site, result);
+    const auto all = std::views::values(trained_);
+    controllers::record_training(round_, {all.begin(), all.end()});
+  }
   Json reply{{"results", Json::array()}, {"failures", Json::object()}, {"masked", masked}};
   std::optional<std::int64_t> previous;
   for (Result& result : outcome.results) {
@@ -146,19 +152,23 @@ Json ScriptedRound::run_task(const Json& order) {
   return reply;
 }
 
-std::vector<Tensor> ScriptedRound::aggregate(const std::vector<std::int64_t>& numbers) const {
-  const Payload& model = results_.task_data(numbers.at(0));
+std::vector<Tensor> ScriptedRound::aggregate(const Json& chosen) {
+  auto edited = std::exchange(given_, {});
+  const std::int64_t first = chosen.at(0).at("number");
+  const Payload& model = results_.task_data(first);
   const auto known = model.by_name();
   std::vector<Result> results;
-  for (const std::int64_t number : numbers) {
+  for (const Json& one : chosen) {
+    const std::int64_t number = one.at("number");
     Result result = results_.result(number);
     if (!is_update(result) || model.tensors.empty())
       throw InputError(
           fmt::format("aggregate() needs changes to the task's params, and {} has sent none", result.site));
+    if (const auto weight = given<double>(one, "weight")) result.payload.weight = weight;
     // A difference from other params than the first result's would be applied to the wrong ones.
-    if (!results_.answer_the_same(number, numbers.front())) {
+    if (const auto place = given<std::size_t>(one, "params"); place || !results_.answer_the_same(number, first)) {
       result.payload.kind = PayloadKind::weights;
-      result.payload.tensors = results_.tensors_of(number);
+      result.payload.tensors = place ? std::move(edited.at(*place)) : results_.tensors_of(number);
     }
     std::erase_if(result.payload.tensors, [&](const Tensor& tensor) { return !known.contains(tensor.name()); });
     if (result.payload.weight_in_mean() > 0) results.push_back(std::move(result));

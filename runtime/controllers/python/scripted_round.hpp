@@ -25,7 +25,7 @@ class ScriptedRound {
   /// The data of a task, or of one site's share in it.
   Payload data_of(const Json& share) const;
   Outcome dispatch(Task task, const Json& order) const;
-  std::vector<Tensor> aggregate(const std::vector<std::int64_t>& numbers) const;
+  std::vector<Tensor> aggregate(const Json& chosen);
   void record(const Json& order) const;
 
   Round& round_;
@@ -33,9 +33,11 @@ class ScriptedRound {
   const RoundRules& rules_;
   Aggregator& aggregator_;
   bool masks_;
-  /// What the script has handed over for its next task.
+  /// What the script has handed over for its next task or aggregation.
   std::vector<std::vector<Tensor>> given_;
   std::vector<Result> updates_;
+  /// Each site's last answer to the task "train".
+  std::map<std::string, Result> trained_;
   bool finishes_early_ = false;
 };
 

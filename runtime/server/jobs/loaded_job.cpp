@@ -31,7 +31,8 @@ LoadedJob::LoadedJob(const OpenedBundle& bundle, const JobArchive& archive, cons
     throw InputError(fmt::format("{}. The server has not loaded the job's plugins: {}", error.what(), objection));
   }
   if (check.server_runs_job_code && !objection.empty())
-    throw InputError("the server itself must run the job's model or script, but " + objection);
+    throw InputError("the server itself must run the job's model or script, but " + objection +
+                     ", and restart the server");
 } catch (const InputError& error) {
   throw CannotLoadJob(error.what());
 }
