@@ -16,7 +16,7 @@ namespace muster::test {
 namespace {
 
 /// The numbers from `first` to `last`, from a format that knows nothing of holdouts.
-class Counted final : public Dataset, Split {
+class Counted final : public Dataset, Split {  // NOLINT(misc-multiple-inheritance)
  public:
   explicit Counted(Options& options)
       : first_(options.required<int>("first", "")), last_(options.required<int>("last", "")) {}
