@@ -145,8 +145,9 @@ class Rehearsal {
         if (rows < floor && floor > 1 && std::ranges::count(unscored, place.second) == 0)
           unscored.push_back(place.second);
     if (unscored.empty())
-      return fmt::format("no task has fewer than {} rows{}", floor,
-                         uncounted.empty() ? "" : ", but the rows of " + list_names(uncounted) + " are not counted");
+      return fmt::format(
+          "no task has fewer than {} rows{}", floor,
+          uncounted.empty() ? "" : ", but those of the task " + list_names(uncounted) + " are not counted");
     return fmt::format("the site would not score the split {}, which has fewer than {} rows", list_names(unscored),
                        floor);
   }

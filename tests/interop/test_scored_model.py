@@ -267,8 +267,8 @@ def test_plain_predict_gives_each_examples_reported_metric_or_names_the_right_fi
     result = tmp_path / "result"
     ran, summary = example.simulate(result)
     assert ran.returncode == 0, ran.stderr
-    if name == "fraud":
-        # Only its plugin's executor knows what the table means.
+    if name in ("fraud", "python-strategy"):
+        # Only the job's own code knows what its tensors mean.
         flags = ["--input", example_sources / "payments/payments.csv", "--out", tmp_path / "no.csv"]
         refused = muster("predict", result, *flags, check=False)
         assert refused.returncode == 2 and str(result / "model.safetensors") in refused.stderr

@@ -59,7 +59,7 @@ def test_a_lightning_job_has_the_same_bytes_after_a_pause_and_three_kills(run, p
 
 
 def test_lightning_on_two_ranks_scores_the_rows_of_both(run):
-    text = LIGHTNING.replace("float(flare.is_train())", "float(self.global_rank)")
+    text = LIGHTNING.replace("float(flare.is_train())", "float(self.global_rank)").replace(": hold()", ": pass")
     options = {"model": FROM_SITE, "executor": {"processes": 2}, "controller": {"rounds": 1, "evaluate": {"val": {}}}}
     summary, model = run(text.replace("max_epochs=1", "max_epochs=1, devices=2"), sites=1, site=FRAMEWORKS, **options)
     assert model, summary["output"]
@@ -258,4 +258,4 @@ def test_lora_lowers_the_loss_at_every_site_and_sends_only_an_adapter_that_peft_
     with open(out / "history/val.csv") as history:
         assert [float(row["loss"]) * 64 / 63 for row in csv.DictReader(history)][-3:] == pytest.approx(after, rel=1e-3)
     last = json.loads((out / "rounds.jsonl").read_text().splitlines()[-1])
-    assert (last["bytes_up"] + last["bytes_down"]) / 3 < size / 100
+    assert (last["bytes"]["up"] + last["bytes"]["down"]) / 3 < size / 100

@@ -104,7 +104,7 @@ def test_filters_compression_and_secure_aggregation_apply_to_a_script(run):
         (script("import time; flare.shutdown(); time.sleep(60)"), "called shutdown() before the job's end"),
         (script("import multiprocessing as m; m.get_context('fork').Pool(1).apply(flare.dataset, 'a')"), "forked"),
         ("def f(:", "(scripts/train.py, line 1)"),
-        ("import absent", "ModuleNotFoundError (scripts/train.py, line 1)"),
+        ("import absent", "ModuleNotFoundError: absent (scripts/train.py, line 1)"),
         ("print()", "train.py exited without calling init()"),
         ("import time; time.sleep(60)", "has not called init() within its init_timeout"),
         ("import muster.client as flare; flare.receive()", "must call init() first"),

@@ -137,7 +137,8 @@ TEST_CASE_FIXTURE(Training, "site check tries no batch with an executor that is 
   write_file(job / "scripts/train.py", std::string("raise SystemExit(1)\n"));
   const Ran ran = muster({"site", "check", "--kit", federation.kit("site-1"), "--job", job});
   CHECK_MESSAGE(ran.code == 0, ran.out, ran.err);
-  CHECK_HAS(ran.out, "its components are built");
+  CHECK_HAS(ran.out, "has what train.py imports and requires");
+  CHECK_HAS(ran.out, "those of the task train are not counted");
 }
 
 TEST_CASE_FIXTURE(Training, "the name of a dataset's file stays in the site's own log") {
