@@ -14,11 +14,11 @@ STRATEGY = """
 def run_round(round):
     results = round.broadcast("train", round.model)
     total = sum(result.weight for result in results)
-    mean = dict.fromkeys(round.model, 0)
+    sums = dict.fromkeys(round.model, 0)
     for result in results.one_at_a_time():
-        for name in mean:
-            mean[name] += result.params[name] * (result.weight / total)
-    round.model = mean
+        for name in sums:
+            sums[name] += result.params[name] * result.weight
+    round.model = {name: sums.pop(name) / total for name in round.model}
 """
 
 
