@@ -127,10 +127,13 @@ class Rehearsal {
     std::vector<std::string> uncounted;
     for (const auto& [task, split, evaluates] : reads()) {
       const ComponentEntry* executor = job_->executor_of(task, site_);
-      const auto size = executor != nullptr ? sizes_.find({executor->dataset(), split}) : sizes_.end();
-      if (executor != nullptr && !is_counted(*executor) && std::ranges::count(uncounted, task) == 0)
-        uncounted.push_back(task);
-      if (size == sizes_.end() || !is_counted(*executor)) continue;
+      if (executor == nullptr) continue;
+      if (!is_counted(*executor)) {
+        if (std::ranges::count(uncounted, task) == 0) uncounted.push_back(task);
+        continue;
+      }
+      const auto size = sizes_.find({executor->dataset(), split});
+      if (size == sizes_.end()) continue;
       const std::size_t rows = std::min(size->second, run_.executor(task)->most_rows().value_or(size->second));
       if (rows >= floor || floor == 1) continue;
       if (!evaluates)

@@ -32,6 +32,12 @@ def stored(params: Any, known: Mapping[str, Any] | None = None) -> dict[str, Sto
     return tensors
 
 
+def are_same(one: Any, other: Any, known: Mapping[str, Any]) -> bool:
+    """Whether two sets of params have the same names and values."""
+    first, second = stored(one, known), stored(other, known)
+    return first.keys() == second.keys() and all(np.array_equal(first[key].array, second[key].array) for key in first)
+
+
 def describe(value: Any) -> str:
     return "None" if value is None else f"a {type(value).__name__}"
 

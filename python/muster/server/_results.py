@@ -9,7 +9,7 @@ import numpy as np
 
 from muster._arrays import for_script, is_whole, store
 from muster._link import Message, MisuseError
-from muster.server._channel import Channel, Params, stored
+from muster.server._channel import Channel, Params, are_same, stored
 
 
 def added(name: str, total: Any, values: Any) -> Any:
@@ -70,10 +70,9 @@ class Result:
             if not 0 <= self.weight < 2**53:
                 raise MisuseError(f"the weight of {self.site}'s result must be 0 or more, not {self.weight}")
             order["weight"] = float(self.weight)
-        if self._params is not None:
-            now, sent = stored(self._params, self._params), stored(self._read(), self._params)
-            if now.keys() != sent.keys() or not all(np.array_equal(now[key].array, sent[key].array) for key in now):
-                order["params"] = self._channel.ask("params", self._channel.outgoing(now))["place"]
+        if self._params is not None and not are_same(self._params, self._read(), self._params):
+            edited = self._channel.outgoing(stored(self._params, self._params))
+            order["params"] = self._channel.ask("params", edited)["place"]
         return order
 
     def release(self) -> None:

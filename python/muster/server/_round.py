@@ -11,7 +11,7 @@ from muster._arrays import Stored, for_script, store
 from muster._link import Message, MisuseError
 from muster._state import State
 from muster._values import listed, number, plain
-from muster.server._channel import Channel, Params, describe, stored
+from muster.server._channel import Channel, Params, are_same, describe, stored
 from muster.server._results import Result, Results
 
 Config = Mapping[str, Any]
@@ -95,10 +95,10 @@ class Round(Step):
         self._assigned = True
 
     def _warn_of_lost_training(self) -> None:
-        if self._trained and self._shapes and not self._assigned and self._state is None:
-            now, before = stored(self._model, self._shapes), stored(self._channel.fetch("model"), self._shapes)
-            if all(np.array_equal(now[name].array, one.array) for name, one in before.items()):
-                self.warn("the sites have trained in a round in which the script did not change round.model")
+        if not self._trained or not self._shapes or self._assigned or self._state is not None:
+            return
+        if are_same(self._model, self._channel.fetch("model"), self._shapes):
+            self.warn("the sites have trained in a round in which the script did not change round.model")
 
     def broadcast(
         self,
