@@ -29,3 +29,8 @@ dependencies:
   - libpng=1.6.*
   - libjpeg-turbo=3.2.*
   - libpqxx=8.0.*
+  - libiconv=1.18.*
+  - libzip=1.11.*
+  - expat=2.8.*
+  - eigen=5.0.*
+  - libboost-headers=1.91.*

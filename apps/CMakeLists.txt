@@ -5,7 +5,7 @@ set_target_properties(muster PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin INSTALL_RPATH $ORIGIN/../lib BUILD_WITH_INSTALL_RPATH ON)
 target_compile_definitions(muster PRIVATE MUSTER_VERSION="${PROJECT_VERSION}" CLI11_COMPILE)
 target_link_libraries(muster PRIVATE
-  muster_server muster_site muster_edge muster_provisioning muster_images CLI11::CLI11 nlohmann_json::nlohmann_json
+  muster_server muster_site muster_edge muster_provisioning muster_images muster_cells CLI11::CLI11 nlohmann_json::nlohmann_json
   ZLIB::ZLIB Poco::Zip)
 add_dependencies(muster_product muster)
 

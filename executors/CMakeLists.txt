@@ -8,17 +8,30 @@ find_package(PNG REQUIRED)
 find_package(libjpeg-turbo REQUIRED)
 muster_layer(images STATIC image_file.cpp orientation.cpp)
 set_target_properties(muster_images PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_link_libraries(muster_images PUBLIC muster::muster PRIVATE fmt::fmt PNG::PNG libjpeg-turbo::turbojpeg)
+target_link_libraries(muster_images PUBLIC muster::muster PRIVATE fmt::fmt PNG::PNG libjpeg-turbo::jpeg)
 
-set(readers array_split arrays csv_header file_dataset files idx images labelled_rows labels libsvm npy plugin table tables)
-list(TRANSFORM readers REPLACE .+ datasets/\\0.cpp)
+# What the dataset formats share with the library that reads tables.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+muster_layer(cells STATIC)
+set_target_properties(muster_cells PROPERTIES CXX_VISIBILITY_PRESET hidden)
+target_link_libraries(muster_cells PUBLIC muster::muster fmt::fmt ZLIB::ZLIB PRIVATE PkgConfig::libzip ${CMAKE_DL_LIBS})
+
+file(GLOB readers CONFIGURE_DEPENDS datasets/*.cpp)
 muster_module(datasets ${readers})
-target_link_libraries(muster_datasets PRIVATE muster_images ZLIB::ZLIB ${CMAKE_DL_LIBS})
+target_link_libraries(muster_datasets PRIVATE muster_cells muster_images)
 
 find_package(Arrow REQUIRED)
 find_package(Parquet REQUIRED)
-muster_loadable(muster_arrow arrow lib/muster/support datasets/arrow_cells.cpp)
-target_link_libraries(muster_arrow PRIVATE fmt::fmt Arrow::arrow_shared Parquet::parquet_shared)
+find_package(EXPAT REQUIRED)
+find_package(PostgreSQL 17 REQUIRED)
+# GNU libiconv has its encodings built in, where the C library's needs files that a small container lacks.
+find_library(ICONV_LIBRARY iconv REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS tables/*.cpp)
+muster_loadable(muster_tables tables lib/muster/support ${sources})
+target_link_libraries(muster_tables PRIVATE muster_cells nlohmann_json::nlohmann_json
+  Arrow::arrow_shared Parquet::parquet_shared EXPAT::EXPAT PostgreSQL::PostgreSQL SQLite3::SQLite3 ${ICONV_LIBRARY})
+set_target_properties(muster_datasets muster_tables PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
 set(boosting
   agreement binned_rows controller executor forest grower model_json objective params protocol scores site_rows)

@@ -13,7 +13,7 @@ target_link_libraries(muster_test_support
   PUBLIC muster_test_samples muster_client muster_provisioning muster_store nlohmann_json::nlohmann_json)
 add_dependencies(muster_test_support muster_product)
 
-add_executable(muster_bench bench/bare.cpp bench/boosting.cpp bench/edges.cpp bench/figures.cpp bench/main.cpp bench/python.cpp bench/queue.cpp bench/robust.cpp bench/secure.cpp bench/sparse.cpp bench/training.cpp)
+add_executable(muster_bench bench/bare.cpp bench/boosting.cpp bench/edges.cpp bench/figures.cpp bench/main.cpp bench/python.cpp bench/queue.cpp bench/robust.cpp bench/secure.cpp bench/sparse.cpp bench/tables.cpp bench/training.cpp)
 set_property(SOURCE bench/figures.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_PEERS="${CMAKE_CURRENT_SOURCE_DIR}/bench/peers.py")
 target_link_libraries(muster_bench PRIVATE muster_site muster_test_support)
 add_dependencies(tests muster_bench)
@@ -130,6 +130,16 @@ foreach(source IN LISTS scripts)
   add_test(NAME scripts.${name}
     COMMAND sh -c [["${MUSTER_TEST_PYTHON:-python3}" -B -m pytest -q -rs -p no:cacheprovider "$0"]] ${source})
   set_tests_properties(scripts.${name} PROPERTIES TIMEOUT 900 ENVIRONMENT MUSTER=$<TARGET_FILE:muster>)
+endforeach()
+
+# MUSTER_STUDY_PYTHON names a Python with the packages of study.yml, and with R beside it.
+file(GLOB study CONFIGURE_DEPENDS study/test_*.py)
+foreach(source IN LISTS study)
+  cmake_path(GET source STEM stem)
+  string(REGEX REPLACE "^test_" "" name ${stem})
+  add_test(NAME study.${name}
+    COMMAND sh -c [["${MUSTER_STUDY_PYTHON:-python3}" -B -m pytest -q -rs -p no:cacheprovider "$0"]] ${source})
+  set_tests_properties(study.${name} PROPERTIES TIMEOUT 900 ENVIRONMENT MUSTER=$<TARGET_FILE:muster>)
 endforeach()
 
 # These mount small file systems, in a namespace of their own.

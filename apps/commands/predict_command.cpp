@@ -3,6 +3,7 @@
 #include <set>
 
 #include <muster/parallel.hpp>
+#include <muster/table_summary.hpp>
 #include <muster/text.hpp>
 
 #include "commands/commands.hpp"
@@ -87,6 +88,13 @@ class Predictions {
     table_ += csv_cell(split_.id(row));
     if (data_.regression()) {
       for (const float value : outputs) table_ += fmt::format(",{}", value);
+    } else if (data_.multilabel()) {
+      std::string found;
+      for (std::size_t i = 0; i < outputs.size(); ++i)
+        if (outputs[i] >= 0) found.append(found.empty() ? "" : "|") += class_name(i);
+      table_ += "," + csv_cell(found);
+      for (const float score : outputs)
+        table_ += fmt::format(",{:.12g}", 1 / (1 + std::exp(-static_cast<double>(score))));
     } else {
       const auto top = std::ranges::max_element(outputs);
       const auto odds = [&](float score) { return std::exp(static_cast<double>(score) - *top); };
@@ -133,7 +141,7 @@ class Predictions {
 
 void run_predict(const PredictArguments& arguments) {
   const TrainedModel model(arguments.result);
-  const DataSpec& data = model.data();
+  DataSpec data = model.data();
   Setting entry = input_entry(
       arguments.input, data,
       arguments.config.empty() ? model.reading() : SiteConfig::load(arguments.config).reading_of(arguments.dataset));
@@ -144,6 +152,8 @@ void run_predict(const PredictArguments& arguments) {
         "at the sites, a number such as -999 stood for a missing cell, and this result does not know which. Say how to "
         "read the input: with --config SITE_YML --dataset NAME, or with its own marks, as in --set 'na=[-999]' or "
         "--set 'na=[NA]'");
+  // The summary has the count of the rows that are left out.
+  data.summarize = entry.find("where") != nullptr;
   Catalog catalog;
   CodePolicy{.plugins = arguments.plugins}.load_plugins(catalog);
   const TrainedModel::Weights weights = model.load(arguments.model, catalog);
@@ -174,6 +184,8 @@ void run_predict(const PredictArguments& arguments) {
   predictions.finish();
   fmt::print(stderr, "The predictions of {} for {} sample{} are in {}\n", weights.description, samples.size(),
              samples.size() == 1 ? "" : "s", arguments.out.string());
+  if (const TableSummary* table = samples.split().summary(); table != nullptr && table->left_out > 0)
+    fmt::print(stderr, "The dataset's \"where\" has left out {} of the {} rows\n", table->left_out, table->rows_read);
 }
 
 }  // namespace

@@ -68,8 +68,9 @@ std::string describe_policy(const SiteConfig& config) {
 }
 
 JobInfo info_of(const std::optional<JobSpec>& job) {
-  if (!job) return {.data = {.use = DataSpec::Use::survey}};
+  if (!job) return {.data = {.use = DataSpec::Use::survey, .summarize = true}};
   JobInfo info = job->info("check");
+  info.data.summarize = true;
   // With neither a model nor classes, as for boosted trees, any number may be a label.
   if (!job->model && info.data.classes.empty()) info.data.problem = "regression";
   return info;
@@ -100,20 +101,25 @@ class Rehearsal {
     return {used.begin(), used.end()};
   }
 
-  /// Reads every sample, and returns the table of class counts.
-  std::vector<Row> read(const std::string& name) {
+  /// Reads every sample, and returns the table of class counts. Adds what it has found in each file that is a table.
+  std::vector<Row> read(const std::string& name, std::vector<const TableSummary*>& summaries) {
     const Census census(context_.dataset(name), context_.job().data);
     if (get<std::string>(context_.dataset_entry(name), "format") == "files") return {};
     if (census.parts.empty()) throw Error("it lists no split");
     std::vector<Row> table{census.header({"       ", "SPLIT"})};
     for (const Census::Part& part : census.parts) {
+      if (const TableSummary* own = part.split->summary(); own != nullptr && std::ranges::count(summaries, own) == 0)
+        summaries.push_back(own);
       Rows rows(part.split->size());
       std::iota(rows.begin(), rows.end(), 0);
       if (rows.empty() && part.name == "train") throw Error("its train split has no samples");
       if (job_ && job_->model && is_read_in_batches(name))
         Samples(context_, name, part.name, model_.meta).stream(64, [](const Batch&, const Rows&) { return true; });
-      else
-        for (const std::int64_t& row : rows) part.split->read({&row, 1});
+      else  // A table's cells were all read as it was opened.
+        for (const std::int64_t& row : std::span(rows).first(part.split->summary() != nullptr && !part.split->decodes()
+                                                                 ? std::min<std::size_t>(rows.size(), 1)
+                                                                 : rows.size()))
+          part.split->read({&row, 1});
       table.push_back(census.count({"", part.name}, part, rows));
       sizes_[{name, part.name}] = rows.size();
     }
@@ -287,12 +293,17 @@ void run_site_check(const SiteCheckArguments& arguments) {
   bool readable = true;
   for (const std::string& name : datasets_to_read(config, job, *rehearsal)) {
     std::vector<Row> table;
+    std::vector<const TableSummary*> summaries;
     readable = list.check("dataset " + name, [&]() -> std::string {
-      table = rehearsal->read(name);
+      table = rehearsal->read(name, summaries);
       if (table.empty()) return "its paths exist";
+      const bool doubtful =
+          std::ranges::any_of(summaries, [](const TableSummary* one) { return !one->doubts.empty(); });
+      if (doubtful) return "every sample can be read, but see the notes below";
       return job ? "every sample suits the job" : "every sample can be read";
     }) && readable;
     if (!table.empty()) list.show(table);
+    for (const TableSummary* summary : summaries) list.show(*summary);
   }
   if (job && readable) {
     list.check("min_count", [&] { return rehearsal->check_floor(config.policy.min_count); });

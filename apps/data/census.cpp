@@ -3,10 +3,29 @@
 #include <set>
 
 namespace muster::cli {
+namespace {
 
-Census::Census(Dataset& dataset, const DataSpec& data) : names(data.classes) {
+/// Opens every split, and throws one Error with the faults of all.
+void gather_faults(Dataset& dataset, const DataSpec& data) {
+  std::string faults;
+  for (const std::string& name : dataset.splits()) {
+    try {
+      dataset.open(name, data);
+    } catch (const DataError& fault) {
+      // The splits of a holdout share a file.
+      if (faults.find(fault.detail()) == std::string::npos) faults.append(faults.empty() ? "" : "\n") += fault.detail();
+    }
+  }
+  if (!faults.empty()) throw Error(faults);
+}
+
+}  // namespace
+
+Census::Census(Dataset& dataset, const DataSpec& data)
+    : names(data.multilabel() ? std::vector<std::string>() : data.classes) {
   std::map<std::string, std::int64_t> places;
   for (const std::string& name : names) places.emplace(name, std::ssize(places));
+  if (data.summarize) gather_faults(dataset, data);
   for (const std::string& name : dataset.splits()) {
     const Split& split = dataset.open(name, data);
     Part& part = parts.emplace_back(name, &split, split.classes());

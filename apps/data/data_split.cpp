@@ -106,12 +106,13 @@ void root_secrets(Setting& setting, const std::filesystem::path& folder) {
 }
 
 /// The source's settings as a site in another folder needs them: this dataset alone, and programs by full path.
-Setting settings_for_sites(const SiteConfig& config, const DataSplit& request) {
+Setting settings_for_sites(const SiteConfig& config, const DataSplit& request, const Dataset& source) {
   Setting settings = load_yaml(request.config);
   settings.find("datasets")->items.remove_if([&](const Setting& other) { return other.key != request.dataset; });
   // A split that was held out gets files of its own, so that no group is trained on at one site and scored at another.
   // The column of groups keeps its role, so that no job takes it for an input.
   Setting& dataset = settings.find("datasets")->items.front();
+  if (const auto form = source.written_form()) dataset.items = parse_yaml(form->entry, "a written dataset").items;
   if (Setting* holdout = dataset.find("holdout"))
     holdout->items.remove_if([](const Setting& entry) { return entry.key != "group"; });
   dataset.items.remove_if([](const Setting& entry) { return entry.key == "holdout" && entry.items.empty(); });
@@ -137,7 +138,7 @@ std::vector<Row> split_dataset(const DataSplit& request) {
   std::vector<std::shared_ptr<Component>> built;
   auto& dataset = static_cast<Dataset&>(*entry.build(catalog, built));
 
-  const Census census(dataset, {.use = DataSpec::Use::survey});
+  const Census census(dataset, {.use = DataSpec::Use::survey, .to_write = true});
   std::vector<Dealt> splits;
   for (const Census::Part& part : census.parts) {
     if (request.dirichlet && part.classes.size() != part.split->size())
@@ -148,7 +149,7 @@ std::vector<Row> split_dataset(const DataSplit& request) {
     throw InputError(fmt::format("{}: the dataset \"{}\" lists no split", entry.setting->where, request.dataset));
   std::ranges::stable_partition(splits, [](const Dealt& dealt) { return dealt.name == "train"; });
   deal_until_all_can_train(splits, request);
-  const Setting settings = settings_for_sites(config, request);
+  const Setting settings = settings_for_sites(config, request, dataset);
   parallel_for(request.sites, [&](std::size_t site) { write_site(request, settings, splits, site); });
   std::vector<Row> table{census.header({"SITE", "SPLIT"})};
   for (std::size_t site = 0; site < request.sites; ++site)

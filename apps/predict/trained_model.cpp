@@ -54,6 +54,7 @@ TrainedModel::TrainedModel(const std::filesystem::path& folder)
   for (const std::string& column : data_.numeric_columns())
     for (const std::string& key : {mean_key(column), deviation_key(column)})
       if (const auto value = pooled != nullptr ? pooled->optional<double>(key, "") : NAN) statistics_[key] = *value;
+  if (pooled != nullptr && pooled->get(absent_key, false, "")) statistics_[absent_key] = true;
   if (Options* best = reader.optional_section("best_iterations", ""))
     for (auto& by_split = best_iterations_.emplace(); const std::string& split : best->keys())
       by_split[split] = best->required<int>(split, "", at_least(0));

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <ranges>
 
 #include <muster/text.hpp>
 
 #include "core/base/log.hpp"
+#include "data/summary_text.hpp"
 #include "terminal/json_output.hpp"
 #include "terminal/table.hpp"
 
@@ -26,8 +28,32 @@ class Checklist {
       failed_.push_back(what);
     }
     document["checks"].push_back({{"check", what}, {"ok", passed}, {"message", message}});
-    if (!json_) fmt::print("{}  {}: {}\n", passed ? "ok    " : "FAILED", printable(what), printable(message));
+    std::string start = fmt::format("{}  {}: ", passed ? "ok    " : "FAILED", printable(what));
+    for (const auto& line : std::views::split(message, '\n'))
+      if (!json_)
+        fmt::print("{}{}\n", std::exchange(start, std::string(9, ' ')), printable({line.begin(), line.end()}));
     return passed;
+  }
+
+  /// Shows what was found in a table that the last check has read.
+  void show(const TableSummary& table) {
+    if (!json_) {
+      fmt::print("         {}\n", printable(rows_of(table)));
+      print_table(columns_of(table));
+      for (const std::string& doubt : table.doubts) fmt::print("note     {}\n", printable(doubt));
+      return;
+    }
+    Json found{{"source", table.source},       {"rows_read", table.rows_read},   {"left_out", table.left_out},
+               {"undecided", table.undecided}, {"duplicates", table.duplicates}, {"notes", table.doubts}};
+    for (const ColumnSummary& column : table.columns) {
+      Json& own = found["columns"][column.name] = {{"kind", kind_of(column)},
+                                                   {"private", column.is_private},
+                                                   {"missing", column.missing},
+                                                   {"codes", column.codes}};
+      if (column.kind == ColumnSummary::Kind::number)
+        own.update({{"min", column.least}, {"mean", column.mean}, {"max", column.most}});
+    }
+    document["checks"].back()["sources"].push_back(std::move(found));
   }
 
   /// Shows a table that belongs to the last check. Its first column is an indent.

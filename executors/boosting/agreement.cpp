@@ -81,7 +81,8 @@ void bisect(std::vector<std::vector<Search>>& searches, const Sites& sites, cons
   }
 }
 
-Edges find_edges(const Sites& sites, const Names& names, std::size_t features, std::size_t max_bin) {
+Edges find_edges(const Sites& sites, const Names& names, const Names& feature_names, std::size_t max_bin) {
+  const std::size_t features = feature_names.size();
   Payload columns;
   pack(columns, "columns", names);
   std::vector<std::set<float>> values(features);
@@ -89,9 +90,8 @@ Edges find_edges(const Sites& sites, const Names& names, std::size_t features, s
   std::vector<bool> many(features);
   for (const Result& result : sites.ask(
            "boost.values", columns, {{"counts", {DType::i64, features}}, {"values/ends", {DType::i64, features}}})) {
-    if (result.payload.meta.contains(too_few_in("values")))
-      sites.warn(result.site +
-                 " has a column with fewer values than policy.min_count, which have no part in its bins' edges");
+    const bool too_few = result.payload.meta.contains(too_few_in("values"));
+    Names empty;
     for (std::size_t feature = 0; const auto& own : unpack<std::vector<float>>(result.payload, "values")) {
       const std::int64_t count = result.payload.at("counts").values<std::int64_t>()[feature];
       if (count < 0 || count >> 32 > 0 || !std::ranges::all_of(own, [](float value) { return std::isfinite(value); }))
@@ -99,8 +99,16 @@ Edges find_edges(const Sites& sites, const Names& names, std::size_t features, s
       counts[feature] += static_cast<double>(count);
       values[feature].insert(own.begin(), own.end());
       many[feature] = many[feature] || (own.empty() && count > 0) || values[feature].size() > max_bin;
+      if (count == 0) empty.push_back(feature_names[feature]);
       ++feature;
     }
+    if (too_few)
+      sites.warn(result.site +
+                 " has a column with fewer values than policy.min_count, which have no part in its bins' edges");
+    // A sparse file leaves many of its columns out, and that is no fault.
+    if (!empty.empty() && !are_numbered(names))
+      sites.warn(fmt::format("the column {} is empty at {}{}", list_names(empty), result.site,
+                             too_few ? ", or has too few values" : ""));
   }
   std::size_t slots = 0;
   for (std::size_t feature = 0; feature < features; ++feature)
@@ -143,7 +151,7 @@ void agree(Forest& forest, const Sites& sites, const Params& params, const Objec
     std::ranges::transform(sums, result.payload.at("labels").values<double>(), sums.begin(), std::plus());
   forest.base_scores = objective.base_scores(sums);
   if (params.base_score) std::ranges::fill(forest.base_scores, static_cast<float>(*params.base_score));
-  forest.edges = find_edges(sites, forest.columns, features_of(forest.columns, data).size(), params.max_bin);
+  forest.edges = find_edges(sites, forest.columns, features_of(forest.columns, data), params.max_bin);
 }
 
 }  // namespace muster::boosting

@@ -58,7 +58,8 @@ ArraySplit::ArraySplit(Array inputs, std::optional<Array> labels, const DataSpec
                        bool channels_last)
     : inputs_(std::move(inputs)),
       labels_(std::move(labels)),
-      measurements_(data.regression()),
+      measurements_(data.regression() || data.multilabel()),
+      ignore_(data.ignore),
       numbered_(data),
       names_(data.classes),
       writer_(std::move(writer)),
@@ -82,6 +83,9 @@ ArraySplit::ArraySplit(Array inputs, std::optional<Array> labels, const DataSpec
   const auto size = channels_last ? std::span(shape).subspan(1, 2) : std::span(shape).last(2);
   const bool masks = given.size() == 3 && shape.size() >= 3 && std::ranges::equal(std::span(given).last(2), size);
   if (data.use == DataSpec::Use::survey) measurements_ = single ? has_fractions(labels_->values) : !masks;
+  findings_ = data.multilabel();
+  if (findings_ && given != Shape{shape[0], std::ssize(data.classes)})
+    throw DataError(both, "the labels of a multilabel problem must have a column for each of the job's data.classes");
   if (!measurements_ && !single && !masks)
     throw DataError(both, "labels must be a class for each sample, not one-hot, or a mask of its height and width");
 }
@@ -108,6 +112,18 @@ Tensor ArraySplit::read_inputs(RowSpan rows) const {
 Tensor ArraySplit::read_labels(RowSpan rows) const {
   if (!labels_) return Tensor::zeros("labels", DType::i64, {std::ssize(rows)});
   const auto width = static_cast<std::int64_t>(row_size(labels_->values));
+  if (findings_) {
+    std::vector<double> values = values_of(gather(labels_->values, rows));
+    for (std::size_t at = 0; at < values.size(); ++at) {
+      if (std::isnan(values[at]) || values[at] == ignore_)
+        values[at] = ignored_label;
+      else if (values[at] != 0 && values[at] != 1)
+        throw DataError(place(*labels_, rows[at / width]), "a finding must be 1 or 0, or NaN where it is unknown");
+    }
+    Tensor findings = Tensor::allocate("labels", DType::f32, {std::ssize(rows), width});
+    findings.write(0, values);
+    return findings;
+  }
   if (measurements_) return {"labels", DType::f32, {std::ssize(rows), width}, finite_floats(*labels_, rows).bytes()};
   const Tensor given = gather(labels_->values, rows);
   Tensor classes =

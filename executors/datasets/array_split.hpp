@@ -34,7 +34,10 @@ class ArraySplit final : public StoredSplit {
 
   Array inputs_;
   std::optional<Array> labels_;
+  /// Whether a sample's labels are a row of numbers, and whether those stand for the findings of a multilabel problem.
   bool measurements_;
+  bool findings_ = false;
+  std::optional<std::int64_t> ignore_;
   NumberedClasses numbered_;
   std::vector<std::string> names_;
   Writer writer_;

@@ -12,7 +12,7 @@ namespace muster::datasets {
 namespace {
 
 struct Npy {
-  static Tensor read(const fs::path& file, const char* /*key*/) { return read_npy(file); }
+  static Tensor read(const fs::path& file, const Names& names) { return read_npy(file, names); }
   static Split::Files write(const Tensor& x, const Tensor& y, const fs::path& stem) {
     Split::Files files{{"x", stem.string() + "-x.npy"}, {"y", stem.string() + "-y.npy"}};
     write_npy(files["x"], x);
@@ -22,12 +22,12 @@ struct Npy {
 };
 
 struct Safetensors {
-  static Tensor read(const fs::path& file, const char* key) {
+  static Tensor read(const fs::path& file, const Names& names) {
     const Payload all{.tensors = load_safetensors(file)};
-    if (all.tensors.size() == 1) return all.tensors.front();
-    if (all.find(key) == nullptr)
-      throw DataError(file, fmt::format("a file must hold one tensor, or one named \"{}\"", key));
-    return all.at(key);
+    if (all.tensors.size() == 1 && names.size() > 1) return all.tensors.front();
+    for (const std::string& name : names)
+      if (all.find(name) != nullptr) return all.at(name);
+    throw DataError(file, fmt::format("a file must hold one tensor, or one named \"{}\"", names.front()));
   }
   static Split::Files write(const Tensor& x, const Tensor& y, const fs::path& stem) {
     const fs::path file = stem.string() + ".safetensors";
@@ -42,14 +42,26 @@ class Arrays final : public FileDataset {
   explicit Arrays(Options& options) : FileDataset(options) {
     const bool channels_last = options.get("channels_last", false, "images are [samples, height, width, channels]");
     add_splits(options, [&](const std::string& split) -> Opener {
-      Options* entry = options.optional_section(split, "the files of this split");
-      if (entry == nullptr) return {};
-      const auto x = entry->required<fs::path>("x", "the inputs, with a sample along the first dimension");
-      const auto y = entry->optional<fs::path>("y", "their classes, masks or measurements");
+      // The names that Keras, MedMNIST and numpy.savez give.
+      Names x_names{"x", "x_" + split, split + "_x", split + "_images", "images", "arr_0"};
+      Names y_names{"y", "y_" + split, split + "_y", split + "_labels", "labels", "arr_1"};
+      std::optional<fs::path> x;
+      std::optional<fs::path> y;
+      if (options.is_mapping(split)) {
+        Options& entry = options.section(split, "one file with both arrays, or else these");
+        x = entry.required<fs::path>("x", "the inputs, with a sample along the first dimension");
+        y = entry.optional<fs::path>("y", "their classes, findings, masks or measurements");
+        for (const auto& [key, names] : {std::pair("x_name", &x_names), {"y_name", &y_names}})
+          if (const auto name = entry.optional<std::string>(key, "its name, in a file with several arrays"))
+            *names = {*name};
+      } else {
+        x = y = options.optional<fs::path>(split, "");
+      }
+      if (!x) return {};
       return [=](const DataSpec& data) {
-        return std::make_unique<ArraySplit>(Array{Format::read(x, "x"), x},
-                                            y ? std::optional(Array{Format::read(*y, "y"), *y}) : std::nullopt, data,
-                                            Format::write, channels_last);
+        return std::make_unique<ArraySplit>(Array{Format::read(*x, x_names), *x},
+                                            y ? std::optional(Array{Format::read(*y, y_names), *y}) : std::nullopt,
+                                            data, Format::write, channels_last);
       };
     });
   }
@@ -104,7 +116,8 @@ class Cifar10 final : public FileDataset {
 }  // namespace
 
 void add_arrays(Registry& registry) {
-  registry.add<Arrays<Npy>>("npy", "Inputs and labels in NumPy's .npy files.");
+  registry.add<Arrays<Npy>>("npy", "Inputs and labels in NumPy's .npy or .npz files.");
+  registry.add<Arrays<Npy>>("npz", "The same as npy.");
   registry.add<Arrays<Safetensors>>("safetensors", "Inputs and labels as tensors in safetensors files.");
   registry.add<Cifar10>("cifar10", "The batches of CIFAR-10's binary version.");
 }

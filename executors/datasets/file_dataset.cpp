@@ -15,7 +15,35 @@ class StoredSubset final : public Subset<StoredSplit> {
 
   std::uint64_t lot(std::int64_t row) const override { return whole().lot(place_of(row)); }
   std::uint64_t fingerprint(std::int64_t row) const override { return whole().fingerprint(place_of(row)); }
+  std::optional<std::uint64_t> identity(std::int64_t row) const override { return whole().identity(place_of(row)); }
+  std::string where(std::int64_t row) const override { return whole().where(place_of(row)); }
 };
+
+/// A model that is scored on patients whom it has trained on looks better than it is.
+void refuse_shared_ids(const std::string& name, const StoredSplit& split, const std::string& other_name,
+                       const StoredSplit& other) {
+  if (split.size() == 0 || other.size() == 0 || !split.identity(0)) return;
+  std::vector<std::pair<std::uint64_t, std::int64_t>> ids;
+  ids.reserve(split.size());
+  for (std::int64_t row = 0; std::cmp_less(row, split.size()); ++row) ids.emplace_back(*split.identity(row), row);
+  std::ranges::sort(ids);
+  std::size_t count = 0;
+  std::pair<std::int64_t, std::int64_t> first;
+  for (std::int64_t row = 0; std::cmp_less(row, other.size()); ++row) {
+    const std::uint64_t id = *other.identity(row);
+    const auto found = std::ranges::lower_bound(ids, std::pair(id, std::int64_t{0}));
+    if (found != ids.end() && found->first == id && count++ == 0) first = {found->second, row};
+  }
+  if (count > 0)
+    throw DataError(
+        split.where(first.first),
+        fmt::format(
+            "an id is in both of the splits \"{}\" and \"{}\", so the scores would be too good; keep each patient in "
+            "one, as a \"holdout\" does",
+            other_name, name),
+        fmt::format("\"{:.100}\" is also at {}; {} row(s) of \"{}\" have such an id", split.id(first.first),
+                    other.where(first.second), count, other_name));
+}
 
 }  // namespace
 
@@ -41,20 +69,25 @@ std::vector<std::string> FileDataset::splits() const {
 }
 
 const Split& FileDataset::open(const std::string& split, const DataSpec& data) {
-  if (opened_.contains(split)) return *opened_.at(split);
-  if (holdout_.shares.contains(split) || (split == "train" && !holdout_.shares.empty()))
-    hold_out(data);
-  else if (openers_.contains(split))
-    opened_.emplace(split, openers_.at(split)(data));
-  else
+  Splits& opened = data.use == DataSpec::Use::columns ? for_columns_[data.columns] : opened_;
+  if (opened.contains(split)) return *opened.at(split);
+  Splits fresh;
+  if (holdout_.shares.contains(split) || (split == "train" && !holdout_.shares.empty())) {
+    const std::shared_ptr<const StoredSplit> whole = openers_.at("train")(data);
+    for (auto& [part, rows] : holdout_.divide(whole->size(), [&](std::int64_t row) { return whole->lot(row); }))
+      fresh[part] = std::make_shared<StoredSubset>(whole, std::move(rows));
+  } else if (openers_.contains(split)) {
+    fresh.emplace(split, openers_.at(split)(data));
+  } else {
     throw InputError(fmt::format("the dataset has no split \"{}\"{}", split, suggest(split, splits())));
-  return *opened_.at(split);
-}
-
-void FileDataset::hold_out(const DataSpec& data) {
-  const std::shared_ptr<const StoredSplit> whole = openers_.at("train")(data);
-  for (auto& [split, rows] : holdout_.divide(whole->size(), [&](std::int64_t row) { return whole->lot(row); }))
-    opened_[split] = std::make_shared<StoredSubset>(whole, std::move(rows));
+  }
+  Splits all = opened;
+  for (const auto& [name, rows] : fresh) {
+    for (const auto& [other_name, other] : all) refuse_shared_ids(name, *rows, other_name, *other);
+    all.emplace(name, rows);
+  }
+  opened = std::move(all);
+  return *opened.at(split);
 }
 
 std::map<std::string, std::string> FileDataset::digests() {

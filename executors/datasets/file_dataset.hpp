@@ -21,6 +21,10 @@ class StoredSplit : public Split {
   virtual std::uint64_t lot(std::int64_t row) const = 0;
   /// A hash of the row's inputs, label and weight.
   virtual std::uint64_t fingerprint(std::int64_t row) const = 0;
+  /// A hash of the row's id, if the dataset names a column of ids. Two splits must not share one.
+  virtual std::optional<std::uint64_t> identity(std::int64_t /*row*/) const { return std::nullopt; }
+  /// For a split with identities: as in "train.csv:12".
+  virtual std::string where(std::int64_t /*row*/) const { return {}; }
 };
 
 /// What all built-in formats share: the three splits, and `holdout`, which derives splits from `train`.
@@ -46,12 +50,14 @@ class FileDataset : public Dataset {
   bool holds_out() const { return !holdout_.shares.empty(); }
 
  private:
-  void hold_out(const DataSpec& data);
+  using Splits = std::map<std::string, std::shared_ptr<const StoredSplit>>;
 
   Holdout holdout_;
   bool has_groups_ = false;
   std::map<std::string, Opener> openers_;
-  std::map<std::string, std::shared_ptr<const StoredSplit>> opened_;
+  Splits opened_;
+  /// Those that are opened only for some columns, by the columns.
+  std::map<std::vector<std::string>, Splits> for_columns_;
   std::map<std::string, std::string> digests_;
 };
 

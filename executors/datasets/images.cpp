@@ -7,14 +7,11 @@
 #include <muster/files.hpp>
 #include <muster/text.hpp>
 
-#include "csv_header.hpp"
 #include "images/image_file.hpp"
 #include "labelled_rows.hpp"
 
 namespace muster::datasets {
 namespace {
-
-using Names = std::vector<std::string>;
 
 bool is_dicom(const fs::path& file) {
   const Bytes bytes = file_bytes(file);
@@ -62,8 +59,9 @@ fs::path copy_rows(const fs::path& from, const Names& files, RowSpan rows, const
 /// Images by their paths from one folder, which are also their ids.
 class ImageSplit : public LabelledRows {
  public:
-  std::size_t size() const final { return ids_.size(); }
+  std::size_t size() const final { return files_.size(); }
   bool decodes() const final { return true; }
+  std::string id(std::int64_t row) const final { return files_.at(row); }
   Batch read(RowSpan rows) const override {
     if (rows.size() != 1) throw Error("image files are read one by one; muster::Samples makes batches of them");
     return labelled(read_image(path_of(rows[0])), rows);
@@ -72,9 +70,11 @@ class ImageSplit : public LabelledRows {
  protected:
   explicit ImageSplit(fs::path folder) : folder_(std::move(folder)) {}
   std::uint64_t hash_of_inputs(std::int64_t row) const override { return hash_of(file_bytes(path_of(row)).text()); }
-  fs::path path_of(std::int64_t row) const { return folder_ / ids_.at(row); }
+  fs::path path_of(std::int64_t row) const { return folder_ / files_.at(row); }
+  std::uint64_t hash_of_content(std::int64_t row) const final { return hash_of_id(files_.at(row)); }
 
   fs::path folder_;
+  Names files_;
 };
 
 /// A folder for each class. For prediction, any folder, or one file.
@@ -84,61 +84,68 @@ class ClassFolders final : public ImageSplit {
     if (data.use == DataSpec::Use::prediction && fs::is_regular_file(path)) {
       require_image(path);
       folder_ = path.parent_path();
-      ids_ = {path.filename()};
+      files_ = {path.filename()};
       return;
     }
-    ids_ = list_images(path);
+    files_ = list_images(path);
     if (data.use == DataSpec::Use::prediction) return;
     if (data.regression())
       throw DataError(path, "a regression on images needs a table of labels, not a folder for each class");
     const auto label = [this](std::int64_t row) {
-      if (ids_[row].find('/') == std::string::npos) throw DataError(path_of(row), "an image lies in no class's folder");
-      return ids_[row].substr(0, ids_[row].find('/'));
+      if (files_[row].find('/') == std::string::npos)
+        throw DataError(path_of(row), "an image lies in no class's folder");
+      return files_[row].substr(0, files_[row].find('/'));
     };
-    classes_ = name_classes(std::ssize(ids_), label, [this](std::int64_t row) { return path_of(row).string(); }, data);
+    take_classes(
+        name_classes(std::ssize(files_), label, [this](std::int64_t row) { return path_of(row).string(); }, data));
   }
 
   Files write(RowSpan rows, const fs::path& stem) const override {
-    return {{"", copy_rows(folder_, ids_, rows, stem)}};
+    return {{"", copy_rows(folder_, files_, rows, stem)}};
   }
 };
 
 class ListedImages final : public ImageSplit {
  public:
-  ListedImages(const fs::path& folder, const fs::path& labels, const Dialect& dialect, const Roles& roles,
-               const DataSpec& data)
-      : ImageSplit(folder), extension_(labels.extension()), table_(labels, dialect, roles.id) {
-    take_labels(table_, roles, data);
+  ListedImages(const fs::path& folder, TableSpec labels, Roles roles, const DataSpec& data)
+      : ImageSplit(folder), spec_(std::move(labels)), scan_(spec_, {roles.id}, data.summarize) {
+    if (data.use == DataSpec::Use::prediction) roles.labels.clear();
+    if (data.to_write) scan_.table().keep_rows(false, {});
+    run_scan(scan_, roles, data);
+    const Texts listed = std::exchange(ids_, {});
     std::set<fs::path> seen;
-    for (std::int64_t row = 0; row < table_.size(); ++row) {
-      if (!fs::exists(path_of(row))) std::ranges::replace(ids_[row], '\\', '/');
-      if (!fs::is_regular_file(path_of(row)))
-        throw DataError(table_.cells().where(row), "the table of labels names an image that is missing", path_of(row));
+    for (std::int64_t row = 0; row < std::ssize(listed); ++row) {
+      files_.emplace_back(listed.at(row));
+      if (!fs::exists(path_of(row))) std::ranges::replace(files_[row], '\\', '/');
+      if (!fs::is_regular_file(path_of(row))) {
+        scan_.problems().add(places_.where(row), "the table of labels names an image that is missing", path_of(row));
+        continue;
+      }
       require_image(path_of(row));
       if (!seen.insert(path_of(row).lexically_normal()).second)
-        throw DataError(table_.cells().where(row), "the table of labels names an image twice", path_of(row));
+        scan_.problems().add(places_.where(row), "the table of labels names an image twice", path_of(row));
     }
+    scan_.problems().finish();
   }
 
   Files write(RowSpan rows, const fs::path& stem) const override {
-    table_.cells().write(rows, stem.string() + extension_);
-    return {{"images", copy_rows(folder_, ids_, rows, stem)}, {"labels", stem.string() + extension_}};
+    return {{"images", copy_rows(folder_, files_, rows, stem)}, {"labels", scan_.table().write(rows, stem)}};
   }
 
  private:
-  std::string extension_;
-  Table table_;
+  const TableSpec spec_;
+  TableScan scan_;
 };
 
 class MaskedImages final : public ImageSplit {
  public:
   MaskedImages(const fs::path& images, const fs::path& masks, const Names& values, const DataSpec& data)
       : ImageSplit(images), mask_folder_(masks), numbered_(data, values), has_values_(!values.empty()) {
-    ids_ = list_images(images);
-    classes_.names = data.classes;
+    files_ = list_images(images);
+    class_names_ = data.classes;
     auto unpaired = by_stem(masks, list_images(masks));
-    by_stem(images, ids_);
-    for (const std::string& image : ids_) {
+    by_stem(images, files_);
+    for (const std::string& image : files_) {
       const auto mask = unpaired.extract(fs::path(image).replace_extension());
       if (!mask) throw DataError(images / image, "an image has no mask of the same name");
       masks_.push_back(mask.mapped());
@@ -163,7 +170,7 @@ class MaskedImages final : public ImageSplit {
   }
 
   Files write(RowSpan rows, const fs::path& stem) const override {
-    return {{"images", copy_rows(folder_, ids_, rows, stem.string() + "-images")},
+    return {{"images", copy_rows(folder_, files_, rows, stem.string() + "-images")},
             {"masks", copy_rows(mask_folder_, masks_, rows, stem.string() + "-masks")}};
   }
 
@@ -201,10 +208,11 @@ class MaskedImages final : public ImageSplit {
 class Images final : public FileDataset {
  public:
   explicit Images(Options& options) : FileDataset(options) {
-    Roles roles{options.get<std::string>("label", "label", "in a table of labels, the column to predict"),
+    Roles roles{Roles::read_labels(
+                    options, "in a table of labels, the column to predict, or for a multilabel problem a list of them"),
                 options.get<std::string>("file", "file", "there, the column with each image's path from `images`"),
                 options.optional<std::string>("weight", "there, a column with each image's weight").value_or("")};
-    Dialect dialect = Dialect::read(options, false);
+    TableSpec spec = TableSpec::read(options, TableFormat::csv);
     add_splits(options, [&](const std::string& split) -> Opener {
       if (!options.is_mapping(split)) {
         const auto folder = options.optional<fs::path>(split, "");
@@ -213,11 +221,11 @@ class Images final : public FileDataset {
       }
       Options& entry = options.section(split, "a folder with a folder for each class, or else these two");
       const auto images = entry.required<fs::path>("images", "a folder");
-      const auto labels = entry.required<fs::path>("labels", "a CSV or Parquet table with a row for each image");
+      spec.source = entry.required<fs::path>("labels", "a CSV or Parquet table with a row for each image");
       roles.group = split == "train" ? group_column() : "";
       if (split == "train") roles.holdout_group = roles.group;
-      dialect.parquet = lower(labels.extension()) == ".parquet";
-      return [=](const DataSpec& data) { return std::make_unique<ListedImages>(images, labels, dialect, roles, data); };
+      spec.format = lower(spec.source).ends_with(".parquet") ? TableFormat::parquet : TableFormat::csv;
+      return [=](const DataSpec& data) { return std::make_unique<ListedImages>(images, spec, roles, data); };
     });
   }
 };

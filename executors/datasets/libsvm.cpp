@@ -7,7 +7,6 @@
 
 #include <muster/files.hpp>
 
-#include "csv_header.hpp"
 #include "labelled_rows.hpp"
 
 namespace muster::datasets {
@@ -32,14 +31,16 @@ class LibsvmSplit final : public LabelledRows {
  public:
   LibsvmSplit(const fs::path& file, const DataSpec& data) : file_(file), columns_(data.columns) {
     const Bytes contents = file_bytes(file);
-    std::string_view rest = utf8_text(contents, file);
+    std::string_view rest = contents.text().substr(contents.text().starts_with("\ufeff") ? 3 : 0);
+    if (rest.substr(0, 1000).find('\0') != std::string_view::npos)
+      throw DataError(file, "a LIBSVM file is not plain text; unpack it, or save it as UTF-8 and not as Unicode text");
     std::vector<std::string_view> labels;
     for (std::int64_t number = 1; !rest.empty(); ++number) {
       const std::string_view whole = take_line(rest);
       std::string_view line = trimmed(whole.substr(0, whole.find('#')));
       if (line.empty()) continue;
       line_numbers_.push_back(number);
-      if (data.use == DataSpec::Use::survey) lines_.emplace_back(whole);
+      if (data.to_write) lines_.emplace_back(whole);
       const bool unlabelled = data.use == DataSpec::Use::prediction && line.find(':') < line.find_first_of(" \t");
       labels.push_back(unlabelled ? "" : take_word(line));
       add_entries(line);
@@ -57,6 +58,8 @@ class LibsvmSplit final : public LabelledRows {
       ++place;
     }
     if (data.columns.empty() && data.use == DataSpec::Use::job) find_record_numbers();
+    absent_.assign(columns_.size(), absent_value);
+    if (!data.categorical.empty()) number_categories(data);
   }
 
   std::size_t size() const override { return line_numbers_.size(); }
@@ -66,8 +69,8 @@ class LibsvmSplit final : public LabelledRows {
     if (!record_numbers_.empty()) throw record_numbers_error(file_, record_numbers_);
     Tensor inputs = Tensor::allocate("inputs", DType::f32, {std::ssize(rows), std::ssize(columns_)});
     auto values = inputs.mutable_values<float>();
-    std::ranges::fill(values, NAN);
     for (const std::int64_t row : rows) {
+      std::ranges::copy(absent_, values.begin());
       for (std::size_t at = starts_.at(row); at < starts_.at(row + 1); ++at)
         if (const int place = slots_[entries_[at].first]; place >= 0) values[place] = entries_[at].second;
       values = values.subspan(columns_.size());
@@ -91,17 +94,37 @@ class LibsvmSplit final : public LabelledRows {
   }
 
   void find_record_numbers() {
-    std::vector<std::vector<double>> wholes(largest_ + 1);
-    std::vector<bool> has_fraction(wholes.size());
-    for (const auto& [index, value] : entries_) {
-      if (!std::isnan(value) && value != std::trunc(value)) has_fraction[index] = true;
-      if (!has_fraction[index]) wholes[index].push_back(value);
-    }
-    for (std::size_t index = 0; index < wholes.size(); ++index)
-      if (!has_fraction[index] && looks_like_record_numbers(wholes[index])) record_numbers_ = columns_[index];
+    std::vector<RecordNumbers> suspects(largest_ + 1);
+    for (const auto& [index, value] : entries_) suspects[index].add(value);
+    for (std::size_t index = 0; index < suspects.size(); ++index)
+      if (suspects[index].found()) record_numbers_ = columns_[index];
   }
 
-  std::string where(std::int64_t row) const { return fmt::format("{}:{}", file_.string(), line_numbers_[row]); }
+  /// Turns the values of categorical columns into their places in the job's lists.
+  void number_categories(const DataSpec& data) {
+    std::map<int, Vocabulary> lists;
+    for (int place = 0; place < std::ssize(columns_); ++place)
+      if (const auto listed = data.categorical.find(columns_[place]); listed != data.categorical.end()) {
+        const auto zero = lists.emplace(place, Vocabulary(listed->second)).first->second.find(0.0);
+        absent_[place] = zero ? static_cast<float>(*zero) : NAN;
+      }
+    for (std::int64_t row = 0; std::cmp_less(row, size()); ++row) {
+      for (auto& [index, value] : std::span(entries_).subspan(starts_[row], starts_[row + 1] - starts_[row])) {
+        const auto list = lists.find(slots_[index]);
+        if (list == lists.end() || std::isnan(value)) continue;
+        const auto place = list->second.find(as_written(value));
+        if (!place)
+          throw DataError(where(row),
+                          fmt::format("the column \"#{}\" holds a category that the job does not list", index),
+                          fmt::format("it is {}", value));
+        value = static_cast<float>(*place);
+      }
+    }
+  }
+
+  std::string where(std::int64_t row) const override {
+    return fmt::format("{}:{}", file_.string(), line_numbers_[row]);
+  }
 
   void add_entries(std::string_view line) {
     const auto fault = [&](const std::string& cause, std::string_view word) {
@@ -132,6 +155,7 @@ class LibsvmSplit final : public LabelledRows {
   void add_labels(std::vector<std::string_view>& labels, const DataSpec& data) {
     const bool weighted =
         std::ranges::any_of(labels, [](std::string_view label) { return label.find(':') != std::string_view::npos; });
+    if (data.regression()) targets_.resize(1);
     for (std::int64_t row = 0; std::string_view& label : labels) {
       const std::size_t colon = label.find(':');
       const auto weight = colon == std::string_view::npos ? std::nullopt : parse_number(label.substr(colon + 1));
@@ -142,14 +166,14 @@ class LibsvmSplit final : public LabelledRows {
                                  : "a row of a LIBSVM file does not begin with a number",
                         fmt::format("it is \"{:.100}\"", label));
       if (weighted) weights_.push_back(static_cast<float>(*weight));
-      if (data.regression()) targets_.push_back(static_cast<float>(*value));
+      if (data.regression()) targets_.front().push_back(static_cast<float>(*value));
       label = label.substr(0, colon);
       ++row;
     }
     if (!data.regression())
-      classes_ = name_classes(
+      take_classes(name_classes(
           std::ssize(labels), [&](std::int64_t row) { return std::string(labels[row]); },
-          [this](std::int64_t row) { return where(row); }, data);
+          [this](std::int64_t row) { return where(row); }, data));
   }
 
   using Entry = std::pair<std::uint32_t, float>;
@@ -157,13 +181,15 @@ class LibsvmSplit final : public LabelledRows {
   /// A column that the job has not named, and must not read.
   std::string record_numbers_;
   std::vector<std::string> columns_;
+  /// What a row has in each column that it has no entry for.
+  std::vector<float> absent_;
   std::vector<Entry> entries_;
   std::vector<std::size_t> starts_{0};
   std::uint32_t largest_ = 0;
   /// Each index's place among the columns, or -1.
   std::vector<int> slots_;
   std::vector<std::int64_t> line_numbers_;
-  /// Only a survey keeps them.
+  /// Only a split that is to be written keeps them.
   std::vector<std::string> lines_;
 };
 
@@ -180,7 +206,7 @@ class Libsvm final : public FileDataset {
 }  // namespace
 
 void add_libsvm(Registry& registry) {
-  registry.add<Libsvm>("libsvm", "A table in LIBSVM text, where an absent entry is missing.");
+  registry.add<Libsvm>("libsvm", "A table in LIBSVM text, where an absent entry is 0, or for boosting missing.");
 }
 
 }  // namespace muster::datasets

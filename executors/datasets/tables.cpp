@@ -1,122 +1,90 @@
-// The formats csv and parquet.
-
-#include <cmath>
-#include <set>
+// The formats csv, parquet, xlsx and postgresql.
 
 #include <fmt/format.h>
 
-#include "csv_header.hpp"
-#include "labelled_rows.hpp"
+#include "table_split.hpp"
 
 namespace muster::datasets {
 namespace {
 
-class TableSplit final : public LabelledRows {
- public:
-  TableSplit(const fs::path& file, const Dialect& dialect, const Roles& roles, bool holds_out, const DataSpec& data)
-      : file_(file), extension_(file.extension()), columns_(data.columns) {
-    const bool has_labels = data.use != DataSpec::Use::prediction;
-    Table table(file, dialect, has_labels ? roles.label : (columns_.empty() ? "" : columns_.front()));
-    size_ = table.size();
-    const auto heading = [&](const std::string& column) { return table.heading_of(column); };
-    if (has_labels && std::ranges::count(columns_, heading(roles.label), heading) > 0)
-      throw DataError(file,
-                      fmt::format("the job lists the label \"{}\" among the inputs in data.columns", roles.label));
-    for (const std::string& name : columns_)
-      roles.refuse_identifier(table, name, "an input; take it out of data.columns");
-    take_labels(table, roles, data);
-    if (holds_out && ids_.empty() && groups_.empty())
-      contents_ = table.row_hashes({heading(roles.label), heading(roles.weight)});
-    if (data.use == DataSpec::Use::survey) {
-      table_.emplace(std::move(table));
-      return;
-    }
-    const std::set<std::string> others{"", heading(roles.label), heading(roles.id), heading(roles.weight),
-                                       heading(roles.holdout_group)};
-    for (const std::string& name : data.columns.empty() ? table.names() : std::vector<std::string>())
-      if (!others.contains(name)) columns_.push_back(name);
-    // The job's spelling stands, whatever the case of the heading.
-    for (const auto& [name, categories] : data.categorical)
-      if (data.columns.empty()) std::ranges::replace(columns_, heading(name), name);
-    for (const std::string& name : columns_) {
-      values_.push_back(data.categorical.contains(name) ? table.categories(name, data.categorical.at(name))
-                                                        : table.numbers(name));
-      keys_.push_back(hash_of(lower(name)));
-      const auto is_fraction = [](float value) { return !std::isnan(value) && value != std::trunc(value); };
-      if (data.columns.empty() && !data.categorical.contains(name) &&
-          std::ranges::none_of(values_.back(), is_fraction) &&
-          looks_like_record_numbers(table.exact_numbers(name).value_or(std::vector<double>())))
-        record_numbers_ = name;
-    }
-  }
-
-  std::size_t size() const override { return size_; }
-  std::vector<std::string> columns() const override { return columns_; }
-
-  Batch read(RowSpan rows) const override {
-    if (!record_numbers_.empty()) throw record_numbers_error(file_, record_numbers_);
-    Tensor inputs = Tensor::allocate("inputs", DType::f32, {std::ssize(rows), std::ssize(values_)});
-    auto next = inputs.mutable_values<float>().begin();
-    for (const std::int64_t row : rows)
-      for (const std::vector<float>& column : values_) *next++ = column.at(row);
-    return labelled(std::move(inputs), rows);
-  }
-
-  Files write(RowSpan rows, const fs::path& stem) const override {
-    table_.value().cells().write(rows, stem.string() + extension_);
-    return {{"", stem.string() + extension_}};
-  }
-
- private:
-  std::uint64_t hash_of_inputs(std::int64_t row) const override {
-    std::uint64_t hash = 0;
-    for (std::size_t column = 0; column < values_.size(); ++column)
-      hash += hash_of(keys_[column], values_[column].at(row));
-    return hash;
-  }
-  std::uint64_t hash_of_content(std::int64_t row) const override { return scattered(contents_.at(row)); }
-
-  fs::path file_;
-  /// A column that the job has not named, and must not read.
-  std::string record_numbers_;
-  /// A hash of each column's name, and for a holdout by content of each row.
-  std::vector<std::uint64_t> keys_;
-  std::vector<std::uint64_t> contents_;
-  std::string extension_;
-  std::vector<std::string> columns_;
-  std::size_t size_;
-  /// By column.
-  std::vector<std::vector<float>> values_;
-  /// Only a survey keeps the cells.
-  std::optional<Table> table_;
-};
-
-template <bool parquet>
+template <TableFormat format>
 class Tables final : public FileDataset {
  public:
-  explicit Tables(Options& options) : FileDataset(options) {
-    const Roles roles{options.get<std::string>("label", "label", "the column to predict"),
-                      options.optional<std::string>("id", "a column that names each row").value_or(""),
-                      options.optional<std::string>("weight", "a column with each row's weight").value_or(""),
-                      group_column(), group_column()};
-    const Dialect dialect = Dialect::read(options, parquet);
+  explicit Tables(Options& options)
+      : FileDataset(options),
+        roles_{Roles::read_labels(options, "the column to predict, or for a multilabel problem a list of them"),
+               options.optional<std::string>("id", "a column that names each row").value_or(""),
+               options.optional<std::string>("weight", "a column with each row's weight").value_or(""), group_column(),
+               group_column()},
+        spec_(TableSpec::read(options, format)) {
+    spec_.read_mapping(options);
     add_splits(options, [&](const std::string& split) -> Opener {
-      const auto file = options.optional<fs::path>(split, "this split's file");
-      if (!file) return {};
-      Roles own = roles;
-      if (split != "train") own.group.clear();
-      return [=, lots = split == "train" && holds_out()](const DataSpec& data) {
-        return std::make_unique<TableSplit>(*file, dialect, own, lots, data);
+      TableSplit::Setup setup{spec_, roles_, split == "train" && holds_out()};
+      setup.spec.split = split;
+      if (split != "train") setup.roles.group.clear();
+      if (!read_source(options, split, setup.spec)) return {};
+      sources_.push_back(setup.spec.source);
+      return [this, setup](const DataSpec& data) mutable {
+        setup.writes_as_mapped = data.to_write && written_form();
+        return std::make_unique<TableSplit>(setup, data);
       };
     });
   }
+
+  std::optional<WrittenForm> written_form() const override {
+    const bool hides = spec_.is_mapped() || format == TableFormat::postgresql;
+    if (!hides && format != TableFormat::xlsx &&
+        std::ranges::none_of(sources_, [](const fs::path& path) { return is_directory(path); }))
+      return std::nullopt;
+    std::string entry = "{format: csv, delimiter: \",\", decimal: \".\", na: []";
+    if (roles_.labels.size() > 1) entry += ", label: [";
+    for (const std::string& label : roles_.labels)
+      entry += roles_.labels.size() > 1 ? fmt::format("{:?}, ", label) : fmt::format(", label: {:?}", label);
+    if (roles_.labels.size() > 1) entry += "]";
+    if (is_written(roles_.id)) entry += fmt::format(", id: {:?}", roles_.id);
+    if (is_written(roles_.weight)) entry += fmt::format(", weight: {:?}", roles_.weight);
+    if (is_written(roles_.group)) entry += fmt::format(", holdout: {{group: {:?}}}", roles_.group);
+    return WrittenForm{entry + "}", hides};
+  }
+
+ private:
+  /// Returns whether the dataset has the split.
+  static bool read_source(Options& options, const std::string& split, TableSpec& spec) {
+    if (format == TableFormat::postgresql) {
+      spec.source = options.optional<std::string>(split, "this split's query").value_or("");
+    } else if (format == TableFormat::xlsx && options.is_mapping(split)) {
+      Options& entry = options.section(split, "this split's file, or else these two");
+      spec.source = entry.required<fs::path>("file", "a workbook");
+      spec.sheet = entry.required<std::string>("sheet", "its sheet");
+    } else {
+      spec.source =
+          options
+              .optional<fs::path>(split, format == TableFormat::parquet ? "this split's file, or a folder of parts"
+                                                                        : "this split's file")
+              .value_or("");
+    }
+    return !spec.source.empty();
+  }
+
+  bool is_written(const std::string& column) const {
+    return !column.empty() &&
+           (spec_.columns.empty() || std::ranges::any_of(spec_.columns, [&](const MappedColumn& entry) {
+              return same_heading(entry.name, column) && !entry.is_private;
+            }));
+  }
+
+  Roles roles_;
+  TableSpec spec_;
+  Names sources_;
 };
 
 }  // namespace
 
 void add_tables(Registry& registry) {
-  registry.add<Tables<false>>("csv", "A table with a header, in UTF-8 text: CSV or TSV.");
-  registry.add<Tables<true>>("parquet", "A table in a Parquet file.");
+  registry.add<Tables<TableFormat::csv>>("csv", "A table in text, gzipped or not: CSV or TSV.");
+  registry.add<Tables<TableFormat::parquet>>("parquet", "A table in a Parquet file, or in a folder of them.");
+  registry.add<Tables<TableFormat::xlsx>>("xlsx", "A table on a sheet of an Excel workbook.");
+  registry.add<Tables<TableFormat::postgresql>>("postgresql", "A table that a read-only query gives.");
 }
 
 }  // namespace muster::datasets

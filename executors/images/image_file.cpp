@@ -1,12 +1,17 @@
 #include "images/image_file.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
+#include <cstdio>
 #include <cstring>
 #include <memory>
 
 #include <fmt/format.h>
+#include <jpeglib.h>
+// It needs jpeglib.h before it.
+#include <jerror.h>
 #include <png.h>
-#include <turbojpeg.h>
 
 #include <muster/error.hpp>
 #include <muster/files.hpp>
@@ -91,21 +96,56 @@ Pixels decode_png(std::string_view contents, bool as_labels) {
   return pixels;
 }
 
+[[noreturn]] void throw_jpeg(j_common_ptr jpeg) {
+  std::array<char, JMSG_LENGTH_MAX> message{};
+  jpeg->err->format_message(jpeg, message.data());
+  throw Error(message.data());
+}
+
+/// Most of libjpeg's warnings mean lost pixels, which it would fill with grey. These few leave the picture whole.
+void judge_jpeg_warning(j_common_ptr jpeg, int level) {
+  constexpr std::array harmless{JWRN_EXTRANEOUS_DATA, JWRN_NOT_SEQUENTIAL, JWRN_JFIF_MAJOR, JWRN_BOGUS_ICC,
+                                JWRN_ADOBE_XFORM};
+  if (level < 0 && std::ranges::count(harmless, jpeg->err->msg_code) == 0) throw_jpeg(jpeg);
+}
+
+/// A JPEG file holds its inks inverted, so each is the share of light that it lets through.
+void inks_to_colours(Pixels& pixels) {
+  for (std::size_t pixel = 0; pixel < pixels.bytes.size() / 4; ++pixel) {
+    const int light = pixels.bytes[(4 * pixel) + 3];
+    for (std::size_t ink = 0; ink < 3; ++ink)
+      pixels.bytes[(3 * pixel) + ink] =
+          static_cast<unsigned char>(((pixels.bytes[(4 * pixel) + ink] * light) + 127) / 255);
+  }
+  pixels.channels = 3;
+}
+
 Pixels decode_jpeg(std::string_view contents) {
-  const std::unique_ptr<void, decltype(&tj3Destroy)> handle(tj3Init(TJINIT_DECOMPRESS), tj3Destroy);
-  const auto check = [&](int status) {
-    if (status != 0) throw Error(tj3GetErrorStr(handle.get()));
-  };
-  const auto* data = reinterpret_cast<const unsigned char*>(contents.data());
-  // A file that is cut short is only a warning to libjpeg, which would fill the rest with grey.
-  check(tj3Set(handle.get(), TJPARAM_STOPONWARNING, 1));
-  check(tj3DecompressHeader(handle.get(), data, contents.size()));
-  const bool grey = tj3Get(handle.get(), TJPARAM_COLORSPACE) == TJCS_GRAY;
-  Pixels pixels{tj3Get(handle.get(), TJPARAM_JPEGHEIGHT), tj3Get(handle.get(), TJPARAM_JPEGWIDTH), grey ? 1 : 3};
-  pixels.orientation = Orientation::of_jpeg(contents);
-  if (pixels.height < 1 || pixels.width < 1) throw Error("it holds no image");
+  jpeg_error_mgr errors{};
+  jpeg_decompress_struct jpeg{.err = jpeg_std_error(&errors)};
+  errors.error_exit = throw_jpeg;
+  errors.emit_message = judge_jpeg_warning;
+  jpeg_create_decompress(&jpeg);
+  const std::unique_ptr<jpeg_decompress_struct, decltype(&jpeg_destroy_decompress)> owner(&jpeg,
+                                                                                          jpeg_destroy_decompress);
+  jpeg_mem_src(&jpeg, reinterpret_cast<const unsigned char*>(contents.data()), contents.size());
+  jpeg_save_markers(&jpeg, JPEG_APP0 + 1, 0xffff);
+  jpeg_read_header(&jpeg, TRUE);
+  if (jpeg.num_components == 2 || jpeg.num_components > 4) throw Error("it is neither grey, RGB nor CMYK");
+  Pixels pixels{jpeg.image_height, jpeg.image_width, jpeg.num_components};
+  for (const jpeg_marker_struct* marker = jpeg.marker_list; marker != nullptr; marker = marker->next) {
+    constexpr std::string_view label("Exif\0\0", 6);
+    const std::string_view body(reinterpret_cast<const char*>(marker->data), marker->data_length);
+    if (!body.starts_with(label)) continue;
+    pixels.orientation = Orientation::of_exif(body.substr(label.size()));
+    break;
+  }
   pixels.allocate();
-  check(tj3Decompress8(handle.get(), data, contents.size(), pixels.bytes.data(), 0, grey ? TJPF_GRAY : TJPF_RGB));
+  jpeg_start_decompress(&jpeg);
+  for (auto rows = rows_of(pixels); jpeg.output_scanline < jpeg.output_height;)
+    jpeg_read_scanlines(&jpeg, &rows[jpeg.output_scanline], jpeg.output_height - jpeg.output_scanline);
+  jpeg_finish_decompress(&jpeg);
+  if (pixels.channels == 4) inks_to_colours(pixels);
   return pixels;
 }
 

@@ -29,22 +29,6 @@ Orientation Orientation::of_exif(std::string_view exif) {
   return {};
 }
 
-Orientation Orientation::of_jpeg(std::string_view file) {
-  constexpr std::string_view label("Exif\0\0", 6);
-  constexpr std::size_t exif_segment = 0xffe1;
-  constexpr std::size_t start_of_scan = 0xffda;
-  // Each segment before the pixels has a marker, and then its length.
-  for (std::size_t at = 2;
-       at + 4 <= file.size() && file[at] == '\xff' && number_at(file, at, 2, true) != start_of_scan;) {
-    const std::size_t length = std::max<std::size_t>(number_at(file, at + 2, 2, true), 2);
-    const std::string_view body = file.substr(at + 4, length - 2);
-    if (number_at(file, at, 2, true) == exif_segment && body.starts_with(label))
-      return of_exif(body.substr(label.size()));
-    at += 2 + length;
-  }
-  return {};
-}
-
 std::int64_t Orientation::source(std::int64_t pixel, std::int64_t height, std::int64_t width) const {
   if (value_ == 1) return pixel;
   const std::int64_t across = shown(height, width).second;

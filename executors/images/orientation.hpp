@@ -13,7 +13,6 @@ class Orientation {
   Orientation() = default;
   /// From EXIF data, which begin with a TIFF header. As in a viewer, data that cannot be read mean upright.
   static Orientation of_exif(std::string_view exif);
-  static Orientation of_jpeg(std::string_view file);
 
   /// The picture's height and width.
   std::pair<std::int64_t, std::int64_t> shown(std::int64_t height, std::int64_t width) const {

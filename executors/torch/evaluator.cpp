@@ -6,7 +6,11 @@
 namespace muster::torch_module {
 namespace {
 
-void count(Tally& tally, const at::Tensor& outputs, const Batch& batch) {
+void count(Tally& tally, const at::Tensor& outputs, const Batch& batch, const DataSpec& data) {
+  if (data.multilabel())
+    return tally.add_findings(outputs.size(1),
+                              torch_bridge::copy("", outputs.to(at::kDouble).sigmoid()).values<double>(),
+                              batch.labels.values<float>(), batch.weights);
   if (batch.labels.dtype() == DType::f32)
     return tally.add_values(torch_bridge::copy("", outputs.to(at::kFloat)).values<float>(),
                             batch.labels.values<float>(), batch.weights);
@@ -42,8 +46,8 @@ class Evaluator final : public Executor {
         const at::Tensor outputs = network.forward(batch.inputs);
         const auto [loss, weight] = loss_.of(outputs, batch, context.job().data);
         tally.add_loss(loss.item<double>() * weight, weight);
-        count(tally, outputs, batch);
-        used += loss_.counted(batch, rows).size();
+        count(tally, outputs, batch, context.job().data);
+        used += loss_.counted(batch, rows, context.job().data).size();
         context.report_progress(static_cast<double>(rows.back() + 1) / static_cast<double>(samples.size()));
         return !abort.triggered();
       });

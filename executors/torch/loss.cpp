@@ -3,6 +3,7 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/from_blob.h>
+#include <ATen/ops/log_sigmoid.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/zeros.h>
 #include <ATen/ops/zeros_like.h>
@@ -43,7 +44,7 @@ void check_classes(const at::Tensor& scores, const Tensor& labels, const DataSpe
 }  // namespace
 
 Loss::Loss(Options& options) {
-  options.choice("problem", {"auto", "classification", "regression", "segmentation"},
+  options.choice("problem", {"auto", "classification", "regression", "segmentation", "multilabel"},
                  "what labels are, for the whole job; auto takes them for classes or masks");
   const std::vector<std::string> names{"auto", "cross_entropy", "focal", "dice", "mse"};
   const char* help =
@@ -68,6 +69,11 @@ Loss::Mean Loss::of(const at::Tensor& outputs, const Batch& batch, const DataSpe
   along[0] = shape[0];
   const at::Tensor weights = batch.weights.empty() ? at::Tensor() : beside<float>(outputs, batch.weights, along);
   if (data.regression()) return of_values(outputs, beside(outputs, batch.labels.values<float>(), shape), weights);
+  if (data.multilabel()) {
+    if (batch.labels.dtype() != DType::f32)
+      throw Error("the problem is multilabel, but the dataset has one class for each sample");
+    return of_findings(outputs, beside(outputs, batch.labels.values<float>(), shape), weights);
+  }
   check_classes(outputs, batch.labels, data);
   const at::Tensor labels = beside(outputs, batch.labels.values<std::int64_t>(), shape);
   if (!terms_.empty() || weights.defined() || !class_weights_.empty() ||
@@ -76,7 +82,11 @@ Loss::Mean Loss::of(const at::Tensor& outputs, const Batch& batch, const DataSpe
   return {at::cross_entropy_loss(outputs, labels), static_cast<double>(labels.numel())};
 }
 
-Rows Loss::counted(const Batch& batch, const Rows& rows) const {
+Rows Loss::counted(const Batch& batch, const Rows& rows, const DataSpec& data) const {
+  const auto has_finding = [&](std::size_t sample) {
+    const std::size_t count = batch.labels.size() / rows.size();
+    return std::ranges::max(batch.labels.values<float>().subspan(sample * count, count)) >= 0;
+  };
   const auto labels =
       batch.labels.dtype() == DType::i64 ? batch.labels.values<std::int64_t>() : std::span<const std::int64_t>();
   const std::size_t width = labels.size() / rows.size();
@@ -85,7 +95,7 @@ Rows Loss::counted(const Batch& batch, const Rows& rows) const {
   };
   Rows kept;
   for (std::size_t i = 0; i < rows.size(); ++i)
-    if ((batch.weights.empty() || batch.weights[i] > 0) &&
+    if ((batch.weights.empty() || batch.weights[i] > 0) && (!data.multilabel() || has_finding(i)) &&
         (labels.empty() || std::ranges::any_of(labels.subspan(i * width, width), weighs)))
       kept.push_back(rows[i]);
   return kept;
@@ -103,13 +113,41 @@ Loss::Mean Loss::of_values(const at::Tensor& outputs, const at::Tensor& targets,
   return {(squares * counts).sum() * ((terms_.empty() ? 1 : share("mse")) / std::max(total, least_weight)), total};
 }
 
-Loss::Mean Loss::of_classes(const at::Tensor& scores, const at::Tensor& labels,
-                            const at::Tensor& sample_weights) const {
-  const std::int64_t classes = scores.size(1);
+Loss::Mean Loss::of_findings(const at::Tensor& scores, const at::Tensor& labels,
+                             const at::Tensor& sample_weights) const {
+  const std::int64_t classes = labels.size(1);
+  if (share("dice") > 0 || share("mse") > 0)
+    throw Error("a multilabel problem takes only the losses cross_entropy and focal");
+  if (scores.sizes() != labels.sizes())
+    throw Error(fmt::format("the model gives outputs of shape {}, but it needs one for each of the {} findings",
+                            to_string(scores.sizes().vec()), classes));
+  at::Tensor weights = labels.ge(0).to(scores.scalar_type());
+  if (sample_weights.defined()) weights = weights * sample_weights;
+  const auto total = weights.sum().item<double>();
+  const at::Tensor present = labels.clamp_min(0);
+  const at::Tensor surprise = -at::log_sigmoid(scores * ((present * 2) - 1));
+  // As PyTorch's pos_weight does, a class's weight goes to the samples that have it.
+  const at::Tensor by_label = (present * (class_weights_for(scores, classes) - 1)) + 1;
+  return {(of_surprise(surprise) * by_label * weights).sum() / std::max(total, least_weight), total};
+}
+
+at::Tensor Loss::class_weights_for(const at::Tensor& scores, std::int64_t classes) const {
   if (!class_weights_.empty() && std::ssize(class_weights_) != classes)
     throw Error(fmt::format("there are {} class weights for {} classes", class_weights_.size(), classes));
-  const at::Tensor by_class =
-      class_weights_.empty() ? at::ones({classes}, scores.options()) : beside<float>(scores, class_weights_, {classes});
+  return class_weights_.empty() ? at::ones({classes}, scores.options())
+                                : beside<float>(scores, class_weights_, {classes});
+}
+
+at::Tensor Loss::of_surprise(const at::Tensor& surprise) const {
+  const at::Tensor each = surprise * (terms_.empty() ? 1 : share("cross_entropy"));
+  // Below an exponent of 1, the slope at a certain answer would be infinite.
+  return share("focal") > 0 ? each + (surprise * (-(-surprise).expm1()).clamp_min(1e-12).pow(gamma_) * share("focal"))
+                            : each;
+}
+
+Loss::Mean Loss::of_classes(const at::Tensor& scores, const at::Tensor& labels,
+                            const at::Tensor& sample_weights) const {
+  const at::Tensor by_class = class_weights_for(scores, scores.size(1));
   const at::Tensor known = labels.clamp_min(0);
   at::Tensor counted = labels.ge(0).to(scores.scalar_type());
   if (sample_weights.defined()) counted = counted * sample_weights;
@@ -117,11 +155,7 @@ Loss::Mean Loss::of_classes(const at::Tensor& scores, const at::Tensor& labels,
   const auto total = weights.sum().item<double>();
 
   const at::Tensor logs = scores.log_softmax(1);
-  const at::Tensor surprise = -logs.gather(1, known.unsqueeze(1)).squeeze(1);
-  at::Tensor each = surprise * (terms_.empty() ? 1 : share("cross_entropy"));
-  // Below an exponent of 1, the slope at a certain answer would be infinite.
-  if (share("focal") > 0)
-    each = each + (surprise * (-(-surprise).expm1()).clamp_min(1e-12).pow(gamma_) * share("focal"));
+  at::Tensor each = of_surprise(-logs.gather(1, known.unsqueeze(1)).squeeze(1));
   at::Tensor overlap = at::zeros({}, scores.options());
   if (share("dice") > 0 || share("mse") > 0) {
     const at::Tensor chances = logs.exp();

@@ -20,11 +20,15 @@ class Loss {
   /// Throws Error if the outputs do not fit the labels or the job's classes.
   Mean of(const at::Tensor& outputs, const Batch& batch, const DataSpec& data) const;
   /// Those of the batch's `rows` that have any weight in its loss.
-  Rows counted(const Batch& batch, const Rows& rows) const;
+  Rows counted(const Batch& batch, const Rows& rows, const DataSpec& data) const;
 
  private:
   Mean of_values(const at::Tensor& outputs, const at::Tensor& targets, const at::Tensor& weights) const;
   Mean of_classes(const at::Tensor& scores, const at::Tensor& labels, const at::Tensor& sample_weights) const;
+  Mean of_findings(const at::Tensor& scores, const at::Tensor& labels, const at::Tensor& sample_weights) const;
+  /// Cross-entropy and the focal loss, from minus the logarithm of the right answer's probability.
+  at::Tensor of_surprise(const at::Tensor& surprise) const;
+  at::Tensor class_weights_for(const at::Tensor& scores, std::int64_t classes) const;
   double share(const char* term) const { return terms_.contains(term) ? terms_.at(term) : 0; }
 
   /// Empty for the problem's own.

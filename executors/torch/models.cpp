@@ -1,5 +1,7 @@
 #include "models.hpp"
 
+#include <charconv>
+
 #include <fmt/format.h>
 #include <torch/nn/modules/activation.h>
 #include <torch/nn/modules/container/sequential.h>
@@ -48,19 +50,57 @@ double read_dropout(Options& options) {
   return options.get("dropout", 0.0, "the share of hidden values dropped in training", {.min = 0, .max = 0.99});
 }
 
+/// 0 stands for `auto`.
+Sizes read_layers(Options& options) {
+  Sizes layers;
+  for (const std::string& text : options.required<std::vector<std::string>>(
+           "layers", "the widths, from the inputs to the outputs; for a table, the first may be auto")) {
+    double width = 0;
+    const bool whole =
+        std::from_chars(text.data(), text.data() + text.size(), width).ptr == text.data() + text.size() &&
+        width >= size_range.min && width <= size_range.max && width == std::trunc(width);
+    if (!whole && (text != "auto" || !layers.empty()))
+      options.reject("layers", fmt::format("\"layers\" for torch.mlp must be whole numbers from 1 to {:.0f}, or auto "
+                                           "for the first, not \"{}\"",
+                                           size_range.max, text));
+    layers.push_back(static_cast<std::int64_t>(width));
+  }
+  if (layers.size() == 1) options.reject("layers", "torch.mlp needs at least two widths: the inputs and the classes");
+  return layers;
+}
+
+/// A number is one input, and a categorical column one for each category.
+std::int64_t table_inputs(const DataSpec& data) {
+  auto count = std::ssize(data.numeric_columns());
+  for (const auto& [column, categories] : data.categorical) count += data.columns.empty() ? 0 : std::ssize(categories);
+  return count;
+}
+
 class Mlp final : public TorchModel {
  public:
   explicit Mlp(Options& options)
-      : TorchModel(options),
-        layers_(options.required<Sizes>("layers", "the widths, from the inputs to the outputs", size_range)),
-        dropout_(read_dropout(options)) {
-    if (layers_.size() == 1)
-      options.reject("layers", "torch.mlp needs at least two widths: the inputs and the classes");
+      : TorchModel(options), layers_(read_layers(options)), dropout_(read_dropout(options)) {}
+
+  void check(const JobInfo& job) const override {
+    const std::int64_t inputs = table_inputs(job.data);
+    if (inputs == 0 && layers_.front() == 0)
+      throw InputError("\"auto\" in the model's \"layers\" counts a table's inputs, and the job has no data.columns");
+    if (inputs > 0 && layers_.front() > 0 && layers_.front() != inputs)
+      throw InputError(
+          fmt::format("the model takes {0} inputs, but data.columns gives {1}, with one for each category; "
+                      "begin the model's \"layers\" with {1}, or with auto",
+                      layers_.front(), inputs));
+    if (!job.data.classes.empty() && layers_.back() != std::ssize(job.data.classes))
+      throw InputError(
+          fmt::format("the model has {0} outputs, but the job lists {1} classes; end its \"layers\" with {1}",
+                      layers_.back(), job.data.classes.size()));
   }
 
-  nn::AnyModule build(const DataSpec& /*data*/) const override {
-    auto stack = std::make_shared<Stack>(Sizes{layers_.front()});
-    stack->add_dense(layers_, dropout_);
+  nn::AnyModule build(const DataSpec& data) const override {
+    Sizes layers = layers_;
+    if (layers.front() == 0) layers.front() = table_inputs(data);
+    auto stack = std::make_shared<Stack>(Sizes{layers.front()});
+    stack->add_dense(layers, dropout_);
     return nn::AnyModule(stack);
   }
 

@@ -284,7 +284,7 @@ class Trainer final : public Executor {
       loss.backward();
       use();
       const double sum = loss.item<double>() * weight;
-      const Rows counted = loss_.counted(labelled, rows);
+      const Rows counted = loss_.counted(labelled, rows, context.job().data);
       whole.add(sum, weight, counted);
       lately.add(sum, weight, counted);
       if (++done > steps - deck.batches_in_epoch()) last_epoch.add(sum, weight, counted);

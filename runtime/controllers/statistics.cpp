@@ -4,6 +4,7 @@
 #include "statistics.hpp"
 
 #include <cmath>
+#include <set>
 
 #include <muster/text.hpp>
 
@@ -64,6 +65,34 @@ std::vector<std::string> restrain(std::vector<Moments>& sites, std::size_t hosti
   return changed;
 }
 
+/// Whether two sites' values lie further apart than their patients could explain, as with mmol/L and mg/dL. Another
+/// unit scales the deviation with the mean, so that the larger of the two can hide the gap.
+bool lie_apart(const Moments& one, const Moments& other) {
+  const auto [narrow, wide] = std::minmax({std::sqrt(one.spread / one.count), std::sqrt(other.spread / other.count)});
+  const auto [near, far] = std::minmax({std::abs(one.mean), std::abs(other.mean)});
+  const double gap = std::abs(one.mean - other.mean);
+  return gap > 4 * wide || (gap > 2 * wide && far > 2 * near && near > narrow) ||
+         (narrow > 0 && gap > 8 * narrow && far > 5 * near && wide > 5 * narrow);
+}
+
+void warn_of_outliers(Round& round, const std::string& column, std::vector<Moments> sent) {
+  if (sent.size() < 2) return;
+  std::set<std::string> far;
+  if (std::vector<Moments> trial = sent; sent.size() > 2) {
+    restrain(trial, 1);
+    for (const Moments& one : trial)
+      if (one.count == 0) far.insert(one.site);
+  }
+  std::ranges::stable_sort(sent, {}, &Moments::mean);
+  const Moments& middle = sent[sent.size() / 2];
+  for (const Moments& one : sent)
+    if (lie_apart(one, middle)) far.insert(one.site);
+  if (far.empty()) return;
+  round.warn("the column \"" + column + "\" has values at " + list_names({far.begin(), far.end()}) +
+             " that are far beyond " + (2 * far.size() < sent.size() ? "the other sites'" : "those at " + middle.site) +
+             "; look there for another unit, or for a mark such as -999 that its \"na\" lacks");
+}
+
 class Statistics final : public Executor {
  public:
   explicit Statistics(Options& options)
@@ -86,7 +115,8 @@ class Statistics final : public Executor {
       const Tensor cells = split.read({&row, 1}).inputs;
       const auto values = cells.values<float>();
       for (std::size_t i = 0; i < numeric.size(); ++i)
-        if (!std::isnan(values[numeric[i]])) merge(sums.subspan(3 * i), 1, values[numeric[i]], 0);
+        if (const float value = is_absent(values[numeric[i]]) ? 0 : values[numeric[i]]; !std::isnan(value))
+          merge(sums.subspan(3 * i), 1, value, 0);
     }
     for (auto column = sums; !column.empty(); column = column.subspan(3))
       if (column[0] < static_cast<double>(context.min_count())) std::ranges::fill(column.first(3), 0);
@@ -111,6 +141,8 @@ std::vector<HelperTask> statistics_helper(const JobInfo& job) {
 void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask, const Aggregator* rule) {
   const std::vector<std::string> columns = round.context().job().data.numeric_columns();
   Metadata& meta = round.model().meta;
+  if (!columns.empty() && columns.front().starts_with('#') && !meta.contains(mean_key(columns.front())))
+    meta[absent_key] = true;
   for (const auto& [column, given] : round.context().job().data.statistics) {
     meta.insert({{mean_key(column), given.first}, {deviation_key(column), given.second}});
     if (meta.at(mean_key(column)) != Value(given.first) || meta.at(deviation_key(column)) != Value(given.second))
@@ -145,14 +177,7 @@ void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask, cons
       if (const auto changed = restrain(sent, hostile); !changed.empty())
         round.warn("the scaling of the column \"" + columns[i] + "\" discounts " + list_names(changed) +
                    ", whose values or rows are far beyond the other sites'");
-    if (std::vector<Moments> trial = sent; sent.size() > 2 && (rule == nullptr || rule->bears(sent.size()) == 0)) {
-      restrain(trial, 1);
-      for (const Moments& one : trial)
-        if (one.count == 0)
-          round.warn("the column \"" + columns[i] + "\" has values at " + one.site +
-                     " that are far beyond the other sites'; look there for another unit, or for a mark such as -999 "
-                     "that its \"na\" lacks");
-    }
+    if (rule == nullptr || rule->bears(sent.size()) == 0) warn_of_outliers(round, columns[i], sent);
     for (const Moments& own : sent) merge(pooled, own.count, own.mean, own.spread);
     if (pooled[0] == 0)
       throw SitesDeclined(
@@ -160,7 +185,7 @@ void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask, cons
           "\" as its policy.min_count asks for; take it out of data.columns, or give it under data.statistics");
     if (!silent.empty())
       round.warn("the mean and deviation of the column \"" + columns[i] + "\" are without " + list_names(silent) +
-                 ", where it has fewer values than policy.min_count");
+                 ", where it is empty or has fewer values than policy.min_count");
     meta[mean_key(columns[i])] = pooled[1];
     meta[deviation_key(columns[i])] = pooled[2] > 0 ? std::sqrt(pooled[2] / pooled[0]) : 1.0;
   }

@@ -90,8 +90,9 @@ const ComponentEntry& SiteConfig::dataset(const std::string& name) const {
 
 Setting SiteConfig::reading_of(const std::string& name) const {
   Setting entry = *dataset(name).setting;
-  entry.items.remove_if(
-      [](const Setting& option) { return matches_any({"train", "val", "test", "holdout"}, option.key); });
+  entry.items.remove_if([](const Setting& option) {
+    return matches_any({"train", "val", "test", "holdout", "url", "password"}, option.key);
+  });
   return entry;
 }
 

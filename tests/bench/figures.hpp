@@ -33,5 +33,8 @@ void many_sites();
 void python_script();
 void long_queue();
 void sparse_updates();
+void tables();
+/// Prints the seconds and the peak memory, as JSON. `tables` runs this in processes of their own.
+void read_table(const std::string& entry, const std::string& use);
 
 }  // namespace muster::bench

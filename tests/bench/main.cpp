@@ -164,9 +164,14 @@ int main(int count, char** words) {
       {"small", bench::small_round},    {"large", bench::large_round},    {"abort", bench::abort_training},
       {"simulate", bench::simulation},  {"training", bench::training},    {"robust", bench::robust_rules},
       {"boosting", bench::boosting},    {"secure", bench::secure_rounds}, {"edges", bench::many_sites},
-      {"python", bench::python_script}, {"queue", bench::long_queue},     {"sparse", bench::sparse_updates}};
+      {"python", bench::python_script}, {"queue", bench::long_queue},     {"sparse", bench::sparse_updates},
+      {"tables", bench::tables}};
   const std::set<std::string> chosen(words + 1, words + count);
   try {
+    if (count == 4 && std::string_view(words[1]) == "--read-table") {
+      bench::read_table(words[2], words[3]);
+      return 0;
+    }
     for (const std::string& name : chosen)
       if (std::ranges::none_of(all, [&](const auto& entry) { return entry.first == name; }))
         throw muster::Error(

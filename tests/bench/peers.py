@@ -11,7 +11,7 @@ import timeit
 import numpy as np
 import pyarrow as pa
 import torch
-from pyarrow import parquet
+from pyarrow import csv, parquet
 
 sys.path.append(str(pathlib.Path(__file__).parents[1] / "interop"))
 import networks  # noqa: E402
@@ -40,6 +40,18 @@ def train(name, folder):
 
     layouts = {"plain": torch.contiguous_format} | ({"channels last": torch.channels_last} if name == "cnn" else {})
     return {title: len(y) / fastest(lambda layout=layout: epoch(layout), 3) for title, layout in layouts.items()}
+
+
+def read_csv(folder):
+    """Writes a table of 5,000,000 rows and one of a tenth of those, and returns pyarrow's seconds for the first."""
+    draw = np.random.default_rng(0)
+    columns = {f"x{column}": draw.normal(size=5_000_000).round(5) for column in range(9)}
+    table = pa.table({**columns, "label": draw.integers(0, 2, 5_000_000)})
+    csv.write_csv(table, f"{folder}/large.csv")
+    csv.write_csv(table.slice(0, 500_000), f"{folder}/small.csv")
+    os.sync()
+    pa.set_cpu_count(len(os.sched_getaffinity(0)))
+    return fastest(lambda: csv.read_csv(f"{folder}/large.csv"), 3)
 
 
 def byzfl(sites, hostile, values):

@@ -7,53 +7,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <muster/testing.hpp>
-
-#include "core/base/file.hpp"
-#include "support/check.hpp"
+#include "unit/data_site.hpp"
 
 namespace muster::test {
 namespace {
 
 constexpr const char* patients = "{classes: [no, yes], columns: [age, sex, dose], categorical: {sex: [F, M, NA]}}";
 constexpr const char* clean = "age,sex,dose,outcome\n30,F,1.5,no\n50,M,,yes\n,NA,-2,no\n70,,4,yes\n";
-
-/// A site with one dataset, whose files the test writes.
-struct Site {
-  Site(const std::map<std::string, std::string>& files, std::string entry, const std::string& data) {
-    for (const auto& [name, contents] : files) write_file(folder.path() / name, contents);
-    for (std::size_t at = 0; (at = entry.find('@')) != std::string::npos;)
-      entry.replace(at, 1, folder.path().string() + "/");
-    kit.emplace(TestKit::Setup{.model = "{type: zeros, values: 1}", .datasets = "d: {" + entry + "}", .data = data});
-  }
-
-  Samples samples(const std::string& split) {
-    return {
-        kit->context(),
-        "d",
-        split,
-        {{mean_key("age"), 50.0}, {deviation_key("age"), 10.0}, {mean_key("dose"), 1.0}, {deviation_key("dose"), 2.0}}};
-  }
-  Batch all() {
-    Rows rows(samples("train").size());
-    std::iota(rows.begin(), rows.end(), 0);
-    return samples("train").read(rows);
-  }
-  /// The fault's detail. What would go to the server must name neither the file nor `secret`.
-  std::string fault(const std::string& secret = "secret") {
-    try {
-      all();
-    } catch (const DataError& error) {
-      for (const std::string& word : {folder.path().string(), secret})
-        CHECK(std::string(error.what()).find(word) == std::string::npos);
-      return error.detail();
-    }
-    return "no fault";
-  }
-
-  TemporaryFolder folder;
-  std::optional<TestKit> kit;
-};
 
 Site table(const std::string& text, const std::string& more = "", const std::string& data = patients) {
   return {{{"t.csv", text}}, "format: csv, label: outcome, train: @t.csv, " + more, data};
@@ -108,8 +68,7 @@ TEST_CASE("a fault in a table names file, line and cause, and only the cause may
   CHECK_HAS(table(head + "1,F\xe9,1,no\n").fault(), "t.csv:4: a table is not UTF-8");
   CHECK_HAS(table("age,note,sex,dose,outcome\n1,\"a\nb\",F,1,no\n \nx,,F,1,no\n").fault(), "t.csv:5:");
   CHECK_HAS(table("age;sex;dose;outcome\n30;F;1,5;no\n").fault("1,5"), "set decimal: \",\"");
-  CHECK_HAS(table("age;sex;dose;outcome\n30;F;1.500;no\n", "decimal: ','").fault("1.500"),
-            "may mark decimals or thousands");
+  CHECK_HAS(table("age;sex;dose;outcome\n30;F;1.500;no\n", "decimal: ','").fault("1.500"), "or thousands: \".\"");
   CHECK_HAS(table("secret study\n\n" + head).fault(),
             "t.csv:1: a table has a title above its header; set \"skip_rows: 2\"");
   CHECK_HAS(table("aeg,sex,dose,outcome\n1,F,1,no\n").fault(),

@@ -48,8 +48,11 @@ class Postgres:
         wait_until(self._answers, "PostgreSQL answers")
         self.databases += 1
         name = f"test{self.databases}"
-        run(self.programs / "psql", self.url("postgres"), "--command", f"CREATE DATABASE {name} TEMPLATE {copy_of}")
+        self.execute(self.url("postgres"), f"CREATE DATABASE {name} TEMPLATE {copy_of}")
         return name
+
+    def execute(self, url, command):
+        run(self.programs / "psql", url, "--command", command)
 
     def store(self, database, folder):
         """The flags for a server whose shared folder lies in `folder`."""

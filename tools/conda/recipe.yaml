@@ -41,6 +41,11 @@ requirements:
     - libparquet 25.0.*
     - libpng 1.6.*
     - libjpeg-turbo 3.2.*
+    - libiconv 1.18.*
+    - libzip 1.11.*
+    - expat 2.8.*
+    - eigen 5.0.*
+    - libboost-headers 1.91.*
   run:
     - curl # for the demo's data
 

@@ -240,6 +240,11 @@ JobCheck check_job(JobSpec& job, Catalog& catalog, bool at_server) {
   checker.check(job.site, false, true);
   JobCheck check{.deferred = checker.deferred, .server_runs_job_code = server_runs_job_code};
   if (model && !job.earlier_weights && !static_cast<Model&>(*model).from_site().empty()) check_first_model(job);
+  try {
+    if (model) static_cast<const Model&>(*model).check(job.info(""));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", job.model->setting->where, error.what()));
+  }
   for (std::size_t i = 0; i < controllers.size(); ++i) {
     if (!controllers[i]) continue;
     const auto& controller = static_cast<const Controller&>(*controllers[i]);

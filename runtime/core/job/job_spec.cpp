@@ -41,7 +41,9 @@ SiteNeeds read_needs(Options& options) {
 void share_problem(Setting& root, const std::vector<ComponentEntry>& executors) {
   for (const ComponentEntry& executor : executors) {
     const Setting* problem = executor.setting->find("problem");
-    if (problem == nullptr || !matches_any({"classification", "regression", "segmentation"}, problem->text)) continue;
+    if (problem == nullptr ||
+        !matches_any({"classification", "regression", "segmentation", "multilabel"}, problem->text))
+      continue;
     Setting& data = root.find("data") != nullptr ? *root.find("data") : root.put("data", {.where = problem->where});
     if (data.form != Setting::Form::map && data.form != Setting::Form::null) return;
     const Setting* shared = data.find("problem");

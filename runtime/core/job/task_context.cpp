@@ -112,8 +112,8 @@ Metadata TaskContext::dataset_entry(const std::string& name) {
 
 std::string TaskContext::dataset_json(const std::string& name, const std::filesystem::path& folder) {
   find_dataset(name);
-  return entry_as_json(*std::ranges::find(run_.setup_.components.datasets, name, &ComponentEntry::id), run_.catalog(),
-                       folder);
+  return entry_as_json(*std::ranges::find(run_.setup_.components.datasets, name, &ComponentEntry::id), job().data,
+                       run_.catalog(), folder);
 }
 
 void TaskContext::warn(const std::string& predicate) {

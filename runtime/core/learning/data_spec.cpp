@@ -59,9 +59,12 @@ void read_images(Options& options, DataSpec& data) {
 
 DataSpec DataSpec::read(Options& options) {
   DataSpec data;
-  data.problem = options.choice("problem", {"auto", "classification", "regression", "segmentation"}, "what labels are");
+  data.problem = options.choice("problem", {"auto", "classification", "regression", "segmentation", "multilabel"},
+                                "what labels are");
   data.classes =
       distinct(options, "classes", options.optional<Names>("classes", "their names, in order").value_or(Names()));
+  if (data.multilabel() && data.classes.empty())
+    options.reject("classes", "a multilabel problem needs data.classes: its findings, as in [edema, effusion]");
   if (data.classes.size() == 1)
     options.reject("classes", "\"classes\" must name at least two, as in [benign, malignant]");
   if (data.regression() && !data.classes.empty()) options.reject("classes", "a regression has no classes");

@@ -16,6 +16,7 @@ class HeldOutDataset final : public Dataset {
 
   void on_event(Event event, Context& context) override { whole_->on_event(event, context); }
   std::vector<std::string> datasets() const override { return whole_->datasets(); }
+  std::optional<WrittenForm> written_form() const override { return whole_->written_form(); }
 
   std::vector<std::string> splits() const override {
     std::vector<std::string> names = whole_->splits();

@@ -30,6 +30,14 @@ std::int32_t bin_of(double probability) {
                                 std::lround(std::clamp<double>(std::asinh(4 * odds) * 1024, -max_bin, max_bin)));
 }
 
+template <class Histogram>
+void add_score(Histogram& scores, double probability, bool positive, double weight) {
+  const std::int32_t bin = bin_of(probability);
+  auto& counts = scores[{bin, bin}];
+  counts[positive ? 1 : 0] += weight;
+  counts[2] += weight > 0 ? 1 : 0;
+}
+
 Metrics from_counts(double hits, double predicted, double actual) {
   return {{"precision", ratio(hits, predicted)},
           {"recall", ratio(hits, actual)},
@@ -122,14 +130,29 @@ void Tally::add_probabilities(std::span<const double> probabilities, std::span<c
     const auto row = probabilities.subspan(i * classes, classes);
     predicted[i] = std::ranges::max_element(row) - row.begin();
     const double weight = weight_of(weights, i);
-    for (std::size_t one = 0; one < classes && classes <= max_ranked_classes && labels[i] >= 0; ++one) {
-      const std::int32_t bin = bin_of(row[one]);
-      auto& counts = classes_[one].scores[{bin, bin}];
-      counts[std::cmp_equal(labels[i], one) ? 1 : 0] += weight;
-      counts[2] += weight > 0 ? 1 : 0;
-    }
+    for (std::size_t one = 0; one < classes && classes <= max_ranked_classes && labels[i] >= 0; ++one)
+      add_score(classes_[one].scores, row[one], std::cmp_equal(labels[i], one), weight);
   }
   add_classes(classes, predicted, labels, weights);
+}
+
+void Tally::add_findings(std::size_t classes, std::span<const double> probabilities, std::span<const float> labels,
+                         std::span<const float> weights) {
+  expect_classes(classes);
+  if (!findings_) findings_.emplace();
+  for (std::size_t at = 0; at < labels.size(); ++at) {
+    if (labels[at] < 0) continue;
+    Class& one = classes_[at % classes];
+    const double weight = weight_of(weights, at / classes);
+    const bool predicted = probabilities[at] >= 0.5;
+    const bool actual = labels[at] > 0;
+    one.predicted += predicted ? weight : 0;
+    one.actual += actual ? weight : 0;
+    one.hits += predicted && actual ? weight : 0;
+    (*findings_)[0] += predicted == actual ? weight : 0;
+    (*findings_)[1] += weight;
+    if (classes <= max_ranked_classes) add_score(one.scores, probabilities[at], actual, weight);
+  }
 }
 
 void Tally::add_values(std::span<const float> predicted, std::span<const float> targets,
@@ -144,6 +167,10 @@ void Tally::add_values(std::span<const float> predicted, std::span<const float> 
 void Tally::merge(const Tally& other) {
   add_loss(other.loss_, other.loss_weight_);
   errors_.merge(other.errors_);
+  if (other.findings_) {
+    const std::array own = findings_.value_or(std::array<double, 2>());
+    findings_ = {own[0] + (*other.findings_)[0], own[1] + (*other.findings_)[1]};
+  }
   if (!other.classes_.empty()) expect_classes(other.classes_.size());
   for (std::size_t i = 0; i < other.classes_.size(); ++i) {
     classes_[i].hits += other.classes_[i].hits;
@@ -185,26 +212,28 @@ Metrics Tally::metrics() const {
                     {"r2", 1 - ratio(errors_.squared, errors_.spread)}});
   if (classes_.empty()) return metrics;
   double hits = 0;
+  double predicted = 0;
   double total = 0;
   for (const Class& one : classes_) {
     hits += one.hits;
+    predicted += one.predicted;
     total += one.actual;
   }
-  metrics["accuracy"] = ratio(hits, total);
+  metrics["accuracy"] = findings_ ? ratio((*findings_)[0], (*findings_)[1]) : ratio(hits, total);
+  const bool binary = classes_.size() == 2 && !findings_;
   const std::vector<Metrics> table = by_class();
-  const Metrics micro = from_counts(hits, total, total);
+  const Metrics micro = from_counts(hits, findings_ ? predicted : total, total);
   for (const std::string name : class_metrics) {
     metrics[name + "_macro"] = mean_of(table, name.c_str(), false);
     metrics[name + "_weighted"] = mean_of(table, name.c_str(), true);
     metrics[name + "_micro"] = micro.at(name);
   }
-  if (!classes_.back().scores.empty())
-    for (const char* name : {"auc", "auprc"})
-      metrics[name] = table.size() == 2 ? table[1].at(name) : mean_of(table, name, false);
+  if (std::ranges::any_of(classes_, [](const Class& one) { return !one.scores.empty(); }))
+    for (const char* name : {"auc", "auprc"}) metrics[name] = binary ? table[1].at(name) : mean_of(table, name, false);
   if (std::ranges::any_of(table, [](const Metrics& row) { return row.contains("auc_bound"); })) {
     std::vector<Metrics> bounds = table;
     for (Metrics& row : bounds) row.try_emplace("auc_bound", 0 * row.at("auc"));
-    metrics["auc_bound"] = bounds.size() == 2 ? bounds[1].at("auc_bound") : mean_of(bounds, "auc_bound", false);
+    metrics["auc_bound"] = binary ? bounds[1].at("auc_bound") : mean_of(bounds, "auc_bound", false);
   }
   return metrics;
 }
@@ -217,11 +246,13 @@ Payload Tally::result(std::int64_t samples) const {
     std::ranges::copy(rows_in(one.scores, index++), std::back_inserter(scores));
   }
   const auto& [weight, squared, absolute, mean, spread] = errors_;
-  return {.kind = PayloadKind::metrics,
-          .tensors = {table_of(sums_name, {loss_, loss_weight_, weight, squared, absolute, mean, spread}, 7),
-                      table_of(classes_name, counts, 3), encode_scores(scores)},
-          .samples = samples,
-          .metrics = metrics()};
+  Payload result{.kind = PayloadKind::metrics,
+                 .tensors = {table_of(sums_name, {loss_, loss_weight_, weight, squared, absolute, mean, spread}, 7),
+                             table_of(classes_name, counts, 3), encode_scores(scores)},
+                 .samples = samples,
+                 .metrics = metrics()};
+  if (findings_) result.tensors.push_back(table_of(findings_name, {(*findings_)[0], (*findings_)[1]}, 2));
+  return result;
 }
 
 std::optional<Tally> Tally::of(const Payload& result) {
@@ -231,6 +262,9 @@ std::optional<Tally> Tally::of(const Payload& result) {
   Tally tally;
   tally.add_loss(sums[0], count_at(sums, 1));
   tally.errors_ = {count_at(sums, 2), sums[3], sums[4], sums[5], sums[6]};
+  if (result.find(findings_name) != nullptr)
+    if (const auto both = rows_of(result, findings_name, 2, 1); !both.empty())
+      tally.findings_ = {count_at(both, 0), count_at(both, 1)};
   const auto counts = rows_of(result, classes_name, 3, max_classes);
   for (std::size_t at = 0; at < counts.size(); at += 3)
     tally.classes_.push_back({count_at(counts, at), count_at(counts, at + 1), count_at(counts, at + 2)});

@@ -48,6 +48,18 @@ double statistic(const Metadata& statistics, const std::string& key) {
 
 }  // namespace
 
+TableColumn Split::column(const std::string& name) const {
+  const std::vector<std::string> names = columns();
+  const auto place = static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());
+  if (place == names.size()) throw DataError("the dataset", fmt::format("a table has no column \"{}\"", name));
+  TableColumn column;
+  for (std::int64_t row = 0; std::cmp_less(row, size()); ++row) {
+    const float value = read({&row, 1}).inputs.values<float>()[place];
+    column.values.push_back(is_absent(value) ? 0 : value);
+  }
+  return column;
+}
+
 const Split& open_split(Context& context, const std::string& dataset, const std::string& split, const DataSpec& data) {
   Dataset& found = context.dataset(dataset);
   if (const auto splits = found.splits(); std::ranges::count(splits, split) == 0)
@@ -60,7 +72,8 @@ Samples::Samples(Context& context, const std::string& dataset, const std::string
     : data_(context.job().data),
       split_(open_split(context, dataset, split, data_)),
       channels_(data_.channels > 0 ? data_.channels : context.model().channels()),
-      threads_(context.resources().threads) {
+      threads_(context.resources().threads),
+      absent_is_zero_(statistics.contains(absent_key)) {
   if (split_.columns() != data_.columns)
     throw InputError(
         data_.columns.empty()
@@ -83,7 +96,7 @@ Tensor Samples::encode(const Tensor& cells) const {
   for (std::size_t at = 0; const float cell : cells.values<float>()) {
     const auto& [categories, mean, deviation] = columns_[at++ % columns_.size()];
     if (categories == 0) {
-      const double value = std::isnan(cell) ? mean : cell;
+      const double value = absent_is_zero_ && is_absent(cell) ? 0 : (std::isnan(cell) ? mean : cell);
       *next++ = static_cast<float>(data_.standardize ? (value - mean) / deviation : value);
     } else if (!std::isnan(cell)) {
       next[static_cast<std::size_t>(cell)] = 1;

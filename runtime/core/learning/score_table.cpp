@@ -195,17 +195,18 @@ void merge_small_bins(Payload& result, std::size_t floor) {
     if (!name.ends_with(scores_name)) continue;
     const auto classes = by_label(decode_scores(result.tensors[place]));
     if (classes.empty()) continue;
+    const std::string prefix = name.substr(0, name.size() - std::strlen(scores_name));
     std::vector<ScoreRow> merged;
     // With two classes, each histogram mirrors the other. Were their edges to differ, the difference would show less
     // than a bin.
-    const bool mirrored = classes.size() == 2;
+    const bool mirrored = classes.size() == 2 && result.find(prefix + findings_name) == nullptr;
     if (mirrored)
       for (const ScoreRow& group : grouped(classes[1], static_cast<double>(floor)) | std::views::reverse)
         merged.push_back({0, -group.last, -group.first, group.positives, group.negatives, group.rows});
     for (const auto& rows : std::span(classes).subspan(mirrored ? 1 : 0))
       std::ranges::copy(grouped(rows, static_cast<double>(floor)), std::back_inserter(merged));
     result.tensors[place] = encode_scores(merged).renamed(name);
-    if (!merged.empty()) keep_exact(result, name.substr(0, name.size() - std::strlen(scores_name)), classes);
+    if (!merged.empty()) keep_exact(result, prefix, classes);
   }
 }
 

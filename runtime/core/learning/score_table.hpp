@@ -17,6 +17,8 @@ inline constexpr std::int32_t max_bin = 8192;
 inline constexpr std::string_view tally_prefix = "tally/";
 /// For each class, the `ordered` and `precisions` of its Ranking from before its bins were merged.
 inline constexpr const char* exact_name = "tally/exact";
+/// Only the tally of samples that may each have several classes has this one.
+inline constexpr const char* findings_name = "tally/findings";
 
 /// The samples whose score for the class `label` lies in the bins from `first` to `last`.
 struct ScoreRow {

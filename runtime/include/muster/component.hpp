@@ -210,6 +210,8 @@ class Model : public Component {
   using Predictor = std::function<Tensor(const Tensor& inputs)>;
   /// For `muster predict` and `muster site check`. Empty if the model is only tensors.
   virtual Predictor predictor(const Payload& /*weights*/, Context& /*context*/) { return {}; }
+  /// Throws InputError if it does not fit the job's `data`. The job then fails its check.
+  virtual void check(const JobInfo& /*job*/) const {}
 };
 
 }  // namespace muster

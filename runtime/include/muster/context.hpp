@@ -161,7 +161,8 @@ class Context {
   /// `share_points` allows, so word it as in "has skipped 3 files".
   virtual void warn(const std::string& predicate) { log(LogLevel::warning, predicate); }
   /// A dataset's entry as JSON, for a program that reads the files itself: with lists, numbers and absolute paths. The
-  /// splits that a holdout makes are written below `folder`, and listed as if they had files of their own.
+  /// splits that a holdout makes are written below `folder`, and listed as if they had files of their own. So are all
+  /// splits of a table that the site maps or filters.
   virtual std::string dataset_json(const std::string& name, const std::filesystem::path& /*folder*/) {
     throw Error("there is no dataset \"" + name + "\"");
   }

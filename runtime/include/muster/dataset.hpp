@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -13,6 +14,7 @@
 namespace muster {
 
 class Options;
+struct TableSummary;
 
 /// A job's `data` entry: what all sites agree on, whatever their files look like.
 struct DataSpec {
@@ -22,10 +24,13 @@ struct DataSpec {
     survey,
     /// The files need no labels.
     prediction,
+    /// Only Split::column is called, for the `columns`. The table needs no label.
+    columns,
   };
 
   Use use = Use::job;
-  /// "classification", "regression" or "segmentation"; or "auto", for the first or the last as the labels suggest.
+  /// "classification", "segmentation", "regression" or "multilabel"; or "auto", for one of the first two as the labels
+  /// suggest.
   std::string problem = "auto";
   std::vector<std::string> classes;
   /// A label that counts in no loss and no metric.
@@ -45,7 +50,13 @@ struct DataSpec {
   std::vector<double> mean;
   std::vector<double> deviation;
 
+  /// The split will be asked for its Split::summary. Its DataError then lists every fault, a line each.
+  bool summarize = false;
+  /// The split will be asked to Split::write its rows.
+  bool to_write = false;
+
   static DataSpec read(Options& options);
+  bool multilabel() const { return problem == "multilabel"; }
   bool regression() const { return problem == "regression"; }
   /// The columns that are not categorical, in order.
   std::vector<std::string> numeric_columns() const;
@@ -54,13 +65,25 @@ struct DataSpec {
 /// What a label equal to DataSpec::ignore becomes.
 inline constexpr std::int64_t ignored_label = -1;
 
+/// The NaN that stands for an entry which a sparse file leaves out. Trees take it as missing, and Samples as 0.
+inline constexpr float absent_value = std::bit_cast<float>(0x7fc00ab5U);
+inline bool is_absent(float value) { return std::bit_cast<std::uint32_t>(value) == 0x7fc00ab5U; }
+
+/// One column of a table, with a value for each row.
+struct TableColumn {
+  /// NaN where the cell is missing. A date is its days since 1970-01-01, and a category its place among the `levels`.
+  std::vector<double> values;
+  /// The categories that the job lists for the column, or else its different texts, sorted. Empty for numbers.
+  std::vector<std::string> levels;
+};
+
 /// Some samples. The first dimension of each tensor counts them.
 struct Batch {
   /// f32. Images are [samples, channels, height, width], from 0 to 1. A table has a value for each column: NaN if it
   /// is missing, and for a category its place in the job's list.
   Tensor inputs;
   /// Classes are i64 from 0, as [samples] or for masks [samples, height, width]. For regression, f32 [samples,
-  /// targets].
+  /// targets]. For multilabel, f32 [samples, classes]: 1, 0, or ignored_label where a finding is unknown.
   Tensor labels;
   /// Empty if every sample weighs 1.
   std::vector<float> weights;
@@ -92,6 +115,10 @@ class Split {
   virtual std::string group(std::int64_t /*row*/, const std::string& /*column*/) const {
     throw InputError("the holdout has a \"group\", and this dataset's format has no groups");
   }
+  /// One of a table's columns(), in double precision. By default it has the digits that `read` gives.
+  virtual TableColumn column(const std::string& name) const;
+  /// For `muster site check`, if DataSpec::summarize was set: what was found in the table that the rows come from.
+  virtual const TableSummary* summary() const { return nullptr; }
 };
 
 /// A dataset of site.yml, whose `format` names the type. The constructor opens no file. Unless it reads the option
@@ -101,12 +128,21 @@ class Dataset : public Component {
   static constexpr ComponentKind kind = ComponentKind::dataset;
 
   virtual std::vector<std::string> splits() const = 0;
-  /// Opens one of `splits()` on first use. `data` is the same in every call. Of what this and the split throw, only
-  /// the cause of a DataError leaves the site.
+  /// Opens one of `splits()` on first use. `data` is the same in every call, but for those whose `use` is `columns`.
+  /// Of what this and the split throw, only the cause of a DataError leaves the site.
   virtual const Split& open(const std::string& split, const DataSpec& data) = 0;
   /// For each split that has been opened, a text that changes when its rows do. It never leaves the site: the server
   /// learns only that the split has changed, and then scores its best model again.
   virtual std::map<std::string, std::string> digests() { return {}; }
+
+  struct WrittenForm {
+    /// The options that read the written files, as a YAML mapping without the splits.
+    std::string entry;
+    /// Whether a script must get written files, and never the dataset's own.
+    bool hides_files = false;
+  };
+  /// Set if Split::write makes files that the dataset's own options would not read.
+  virtual std::optional<WrittenForm> written_form() const { return std::nullopt; }
 };
 
 }  // namespace muster

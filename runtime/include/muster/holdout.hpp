@@ -46,14 +46,21 @@ class Subset : public Base {
   std::string group(std::int64_t row, const std::string& column) const final {
     return whole_->group(place_of(row), column);
   }
+  TableColumn column(const std::string& name) const final {
+    TableColumn all = whole_->column(name);
+    all.values = pick(all.values, rows_);
+    return all;
+  }
+  const TableSummary* summary() const final { return whole_->summary(); }
 
  protected:
   const Base& whole() const { return *whole_; }
   std::int64_t place_of(std::int64_t row) const { return rows_.at(row); }
 
  private:
-  static Rows pick(const Rows& values, std::span<const std::int64_t> rows) {
-    Rows picked;
+  template <class T>
+  static std::vector<T> pick(const std::vector<T>& values, std::span<const std::int64_t> rows) {
+    std::vector<T> picked;
     picked.reserve(rows.size());
     for (const std::int64_t row : rows) picked.push_back(values.at(row));
     return picked;

@@ -25,6 +25,10 @@ class Tally {
   /// The same from [samples, classes] probabilities, which also give AUC.
   void add_probabilities(std::span<const double> probabilities, std::span<const std::int64_t> labels,
                          std::span<const float> weights = {});
+  /// For samples that may each have several classes, or none. Both are [samples, classes], with labels of 1 or 0, or
+  /// below 0 where they do not count. A class is predicted from a probability of 0.5 up.
+  void add_findings(std::size_t classes, std::span<const double> probabilities, std::span<const float> labels,
+                    std::span<const float> weights = {});
   /// Several targets of one sample count as so many samples.
   void add_values(std::span<const float> predicted, std::span<const float> targets,
                   std::span<const float> weights = {});
@@ -72,6 +76,8 @@ class Tally {
   double loss_weight_ = 0;
   std::vector<Class> classes_;
   Errors errors_;
+  /// After add_findings: the weight of the labels that were predicted rightly, and of all.
+  std::optional<std::array<double, 2>> findings_;
 };
 
 /// Each metric over all results: from their tallies where they have them, and otherwise the mean over the results that

@@ -34,6 +34,8 @@ const Split& open_split(Context& context, const std::string& dataset, const std:
 /// The keys of a model's metadata that hold a column's pooled mean and deviation.
 inline std::string mean_key(const std::string& column) { return "mean " + column; }
 inline std::string deviation_key(const std::string& column) { return "deviation " + column; }
+/// With this key there, the model takes an absent_value as 0. One from before Muster did so takes it as missing.
+inline constexpr const char* absent_key = "absent is zero";
 
 /// Random changes to training images, and to their masks with them.
 struct Augmentation {
@@ -82,6 +84,7 @@ class Samples {
   int channels_;
   int threads_;
   std::vector<Column> columns_;
+  bool absent_is_zero_;
 };
 
 /// Resizes the last two dimensions: f32 values bilinearly with antialiasing, and i64 labels to the nearest.

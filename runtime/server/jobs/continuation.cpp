@@ -34,7 +34,7 @@ void require_same_reading(const DataSpec& before, const DataSpec& now, const cha
       {"standardize", before.standardize == now.standardize},
       {"normalize", before.mean == now.mean && before.deviation == now.deviation},
       {"channels", before.channels == now.channels || before.channels == 0},
-      {"problem", before.regression() == now.regression()},
+      {"problem", before.regression() == now.regression() && before.multilabel() == now.multilabel()},
   }};
   for (const auto& [key, same] : keys)
     if (!same)

@@ -32,8 +32,9 @@ std::string missing_file(const Setting& setting) {
 }
 
 bool has_number_marks(const Metadata& entry) {
-  return std::ranges::any_of(below(entry, "na"), [](const auto& mark) {
-    return std::get<std::string>(mark.second).find_first_of("0123456789") != std::string::npos;
+  return std::ranges::any_of(entry, [](const auto& mark) {
+    return matches_any({"na", "na.*", "columns.*.na", "columns.*.na.*"}, mark.first) &&
+           to_string(mark.second).find_first_of("0123456789") != std::string::npos;
   });
 }
 

@@ -1,0 +1,160 @@
+#include "sql_operands.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+
+#include <muster/error.hpp>
+
+#include "cells/dates.hpp"
+
+namespace muster::datasets {
+namespace {
+
+using Use = Operand::Use;
+
+struct Token {
+  enum class Kind { end, name, number, literal, sign };
+
+  /// Whether it is one of these signs, keywords or functions, which spaces divide.
+  bool is(std::string_view words) const {
+    return kind == Kind::sign && fmt::format(" {} ", words).find(fmt::format(" {} ", value)) != std::string::npos;
+  }
+
+  Kind kind = Kind::end;
+  /// As it is written, with the spaces before it.
+  std::string_view source;
+  /// Without its quotes. A keyword and a function's name are signs, in lower case.
+  std::string value;
+};
+
+constexpr std::string_view keywords =
+    "and or not in is null like glob regexp match between case when then else end cast as escape collate true false "
+    "distinct "
+    "from isnull notnull select exists with current_date current_time current_timestamp";
+constexpr std::string_view comparisons = "= == != <> < > <= >= between is";
+
+bool is_name_letter(unsigned char letter) {
+  return std::isalnum(letter) != 0 || letter == '_' || letter == '#' || letter >= 0x80;
+}
+
+/// Takes what lies between quotes off `rest`. A quote that is doubled stands for itself.
+std::string take_quoted(std::string_view& rest) {
+  const char close = rest.front() == '[' ? ']' : rest.front();
+  std::string value;
+  for (bool more = true; more;) {
+    const std::size_t end = rest.find(close, 1);
+    if (end == std::string_view::npos) throw Error("it opens a quote and never closes it");
+    value += rest.substr(1, end - 1);
+    rest.remove_prefix(end + 1);
+    more = close != ']' && rest.starts_with(close);
+    if (more) value += close;
+  }
+  return value;
+}
+
+Token take_token(std::string_view& rest) {
+  Token token{.kind = Token::Kind::sign};
+  const auto take = [&](std::size_t count) {
+    token.value = rest.substr(0, count);
+    rest.remove_prefix(token.value.size());
+  };
+  if (rest.find_first_of("'\"`[") == 0) {
+    token.kind = rest.front() == '\'' ? Token::Kind::literal : Token::Kind::name;
+    token.value = take_quoted(rest);
+  } else if (rest.find_first_of(".0123456789") == 0) {
+    take(std::ranges::find_if(rest, [](char letter) { return !is_name_letter(letter) && letter != '.'; }) -
+         rest.begin());
+    token.kind = Token::Kind::number;
+  } else if (is_name_letter(rest.front())) {
+    take(std::ranges::find_if_not(rest, is_name_letter) - rest.begin());
+    const Token word{Token::Kind::sign, {}, lower(token.value)};
+    const bool is_sign = word.is(keywords) || trimmed(rest).starts_with('(');
+    token = is_sign ? word : Token{Token::Kind::name, {}, token.value};
+  } else {
+    take(Token{Token::Kind::sign, {}, std::string(rest.substr(0, 2))}.is("== != <> <= >= ||") ? 2 : 1);
+  }
+  return token;
+}
+
+/// With four tokens of the kind `end` on each side, so that every token has neighbours.
+std::vector<Token> tokens_of(std::string_view rest) {
+  std::vector<Token> tokens(4);
+  for (const char* from = rest.begin(); !rest.empty();) {
+    if (rest.starts_with("--") || rest.starts_with("/*")) {
+      const std::string_view close = rest.front() == '-' ? "\n" : "*/";
+      rest.remove_prefix(std::min(rest.find(close, 2), rest.size() - close.size()) + close.size());
+    } else if (std::isspace(static_cast<unsigned char>(rest.front())) != 0) {
+      rest.remove_prefix(1);
+    } else {
+      Token token = take_token(rest);
+      token.source = {std::exchange(from, rest.begin()), rest.begin()};
+      // A type or a collation is no column.
+      if (token.kind == Token::Kind::name && tokens.back().is("as collate"))
+        token = {Token::Kind::sign, token.source, lower(token.value)};
+      tokens.push_back(std::move(token));
+    }
+  }
+  tokens.resize(tokens.size() + 4);
+  return tokens;
+}
+
+bool is_date_literal(const Token& token) { return token.kind == Token::Kind::literal && parse_date(token.value); }
+
+/// For a column that is compared with this.
+Use use_beside(const Token& other) {
+  if (other.kind == Token::Kind::number || other.is("- true false julianday")) return Use::number;
+  if (is_date_literal(other) || other.is("date datetime")) return Use::date;
+  if (other.is("null")) return Use::presence;
+  return other.kind == Token::Kind::literal ? Use::text : Use::open;
+}
+
+Use use_of(const Token* at, bool has_between) {
+  const Token& before = at[-1];
+  const Token* after = at[1].is("not") ? at + 2 : at + 1;
+  if (before.is("||") || after->is("|| like glob") || (after->is("as") && after[1].is("text"))) return Use::text;
+  if (before.is("+ - * / %") || after->is("+ - * / % as")) return Use::number;
+  if (after->is("isnull notnull null")) return Use::presence;
+  if (after->is("in") || (after->is("is") && after[1].is("not"))) return use_beside(after[2]);
+  if (after->is(comparisons) || before.is("case")) return use_beside(after[1]);
+  if (before.is(comparisons) && (at[-2].kind == Token::Kind::literal || at[-2].kind == Token::Kind::number))
+    return use_beside(at[-2]);
+  if (before.is("(") && after->is(", )")) {
+    if (at[-2].is("substr substring length trim ltrim rtrim upper lower replace instr unicode")) return Use::text;
+    if (at[-2].is("abs round floor ceil ceiling sqrt exp ln log log2 log10 pow power sign")) return Use::number;
+    if (at[-2].is("julianday date datetime unixepoch")) return Use::date;
+  }
+  if (before.is(",") && at[-2].kind == Token::Kind::literal && at[-2].value.starts_with('%') && at[-4].is("strftime"))
+    return Use::date;
+  const bool is_condition = (before.is("or not") || (before.is("and") && !has_between) || after->is("or") ||
+                             (after->is("and") && !has_between) || (before.is("when") && after->is("then")) ||
+                             (before.is("(") && at[-2].is("iif"))) &&
+                            !before.is(comparisons);
+  return is_condition ? Use::number : Use::open;
+}
+
+}  // namespace
+
+ParsedSql find_operands(std::string_view expression) {
+  const std::vector<Token> tokens = tokens_of(expression);
+  const bool has_between = std::ranges::any_of(tokens, [](const Token& token) { return token.is("between"); });
+  ParsedSql parsed;
+  for (const Token& token : tokens) {
+    if (token.is("random randomblob current_date current_time current_timestamp") ||
+        (token.kind == Token::Kind::literal && (lower(token.value) == "now" || lower(token.value) == "localtime")))
+      throw Error(fmt::format("with {}, the table could differ each time that it is read", token.value));
+    if (token.is("select with exists")) throw Error("it can hold no query, which could run too long");
+    parsed.has_sums = parsed.has_sums || token.is("+ -");
+    parsed.has_date_text = parsed.has_date_text || is_date_literal(token) || token.is("date datetime");
+    if (token.kind != Token::Kind::name) {
+      parsed.text += token.source;
+      continue;
+    }
+    parsed.text += fmt::format(" muster_cell({})", parsed.operands.size());
+    parsed.operands.push_back({token.value, use_of(&token, has_between)});
+  }
+  return parsed;
+}
+
+}  // namespace muster::datasets
