@@ -109,6 +109,7 @@ check_wheel() {
   echo "That took $((SECONDS - began)) s, of at most 60."
   ((SECONDS - began <= 60)) || fail "installing the wheel and training took more than a minute"
   cp "$root/tests/checks/in_wheel.py" "$scratch"
+  [[ ! -e $root/../shared/data/heart/exports ]] || cp -r --no-preserve=mode "$root/../shared/data/heart/exports" "$scratch"
   hidden "$root" "$cache/envs" -- venv/bin/python in_wheel.py
 }
 

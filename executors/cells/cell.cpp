@@ -67,6 +67,7 @@ std::optional<double> Notation::literal(const Cell& cell) const {
     case Kind::whole: return static_cast<double>(cell.held.whole);
     case Kind::text: return parse_number(cell.text());
     case Kind::raw:
+      if (const double number = short_number(cell.text(), decimal); !std::isnan(number)) return number;
       if (decimal == '.')
         if (const auto number = parse_number(cell.text())) return number;
       return parse_marked(cell.text(), decimal, thousands);
@@ -74,7 +75,7 @@ std::optional<double> Notation::literal(const Cell& cell) const {
   }
 }
 
-std::optional<double> Notation::number_of(const Cell& cell) const {
+std::optional<double> Notation::any_number_of(const Cell& cell) const {
   const auto number = literal(cell);
   if (cell.kind >= Kind::text) return number;
   return (number ? na.has(*number) : na.has(cell.text())) ? NAN : number;

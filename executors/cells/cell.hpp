@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <deque>
@@ -51,11 +52,32 @@ class Marks {
   const Names& words() const { return words_; }
   bool has(std::string_view text) const;
   bool has(double number) const;
+  bool has_numbers() const { return !numbers_.empty(); }
 
  private:
   Names words_;
   std::vector<double> numbers_;
 };
+
+/// A number such as -12.5 with at most 15 digits, or else NaN. Most cells are such, and this takes a third of the time
+/// that std::from_chars does. Its digits and its power of ten are both exact, so their quotient is the nearest double.
+[[gnu::always_inline]] inline double short_number(std::string_view text, char decimal) {
+  static constexpr std::array powers{1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
+  const bool negative = text.starts_with('-');
+  text.remove_prefix(static_cast<std::size_t>(negative));
+  if (text.empty() || text.size() > powers.size()) return NAN;
+  std::int64_t digits = 0;
+  std::size_t places = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (const unsigned digit = static_cast<unsigned char>(text[at] - '0'); digit < 10)
+      digits = (digits * 10) + digit;
+    else if (text[at] == decimal && places == 0 && at + 1 < text.size())
+      places = text.size() - at - 1;
+    else
+      return NAN;
+  }
+  return static_cast<double>(digits) / powers[places] * (1 - (2 * static_cast<int>(negative)));
+}
 
 /// How a dataset writes its numbers and its missing cells.
 struct Notation {
@@ -67,7 +89,12 @@ struct Notation {
   /// What the cell says as a number, whether or not that marks it as missing. NaN if it is empty.
   std::optional<double> literal(const Cell& cell) const;
   /// NaN if the cell is missing, and nothing if it is no number.
-  std::optional<double> number_of(const Cell& cell) const;
+  [[gnu::always_inline]] std::optional<double> number_of(const Cell& cell) const {
+    if (cell.kind == Cell::Kind::raw)
+      if (const double number = short_number(cell.text(), decimal); !std::isnan(number))
+        return na.has_numbers() && na.has(number) ? NAN : number;
+    return any_number_of(cell);
+  }
   bool is_missing(const Cell& cell) const { return is_marked(cell, na); }
   bool is_marked(const Cell& cell, const Marks& marks) const;
   /// The cell's place among the words. A word of the list is found even if it would mark a missing cell.
@@ -76,6 +103,9 @@ struct Notation {
   std::string other_notation(std::string_view text) const;
   /// The same as the end of "the column holds ...", with general advice where no option helps.
   std::string why_no_number(std::string_view text) const;
+
+ private:
+  std::optional<double> any_number_of(const Cell& cell) const;
 };
 
 std::string text_of(const Cell& cell);

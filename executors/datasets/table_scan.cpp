@@ -13,8 +13,7 @@ namespace {
 /// A column that no one has said the type of.
 struct UntypedColumn {
   /// Texts become their places in sorted order. Returns false if there are numbers too.
-  bool settle(TableColumn& column) const {
-    column.values.assign(values.begin(), values.end());
+  bool settle(TypedColumn& column) const {
     if (texts.empty()) return true;
     const bool answers =
         std::ranges::all_of(texts, [](const auto& text) { return parse_answer(text.first).has_value(); });
@@ -25,11 +24,10 @@ struct UntypedColumn {
       if (!answers) column.levels.push_back(text);
     }
     for (std::size_t row = 0; row < is_text.size(); ++row)
-      if (is_text[row]) column.values[row] = meanings[static_cast<std::size_t>(values[row])];
+      if (is_text[row]) column.values[row] = meanings[static_cast<std::size_t>(column.values[row])];
     return true;
   }
 
-  std::deque<double> values;
   std::vector<bool> is_text;
   /// Each with the value that stands for it until then.
   std::map<std::string, std::size_t, std::less<>> texts;
@@ -86,17 +84,17 @@ void TableScan::refuse_missing(const std::string& column, const At& at) {
                 fmt::format("to leave such rows out, set where: '\"{}\" IS NOT NULL' for the dataset", column));
 }
 
-double TableScan::number_in(const Cell& cell, const std::string& column, const At& at) {
-  auto number = spec_.notation.number_of(cell);
-  if (!number) number = parse_answer(cell.text());
-  if (!number) problems_.add(no_number(spec_.notation, cell, column, at));
-  return number.value_or(0);
+double TableScan::answer_in(const Cell& cell, const std::string& column, const At& at) {
+  const auto answer = parse_answer(cell.text());
+  if (!answer) problems_.add(no_number(spec_.notation, cell, column, at));
+  return answer.value_or(0);
 }
 
 template <class T>
 void TableScan::numbers(const std::string& column, std::deque<T>& values, bool required) {
   each(column, For::job, [this, column, required, &values](const Cell& cell, const At& at) {
-    const double number = number_in(cell, column, at);
+    const auto read = spec_.notation.number_of(cell);
+    const double number = read ? *read : answer_in(cell, column, at);
     if (std::abs(number) > std::numeric_limits<T>::max())
       problems_.add(at.where(),
                     fmt::format("the column \"{}\" holds a number too large for f{}", column, 8 * sizeof(T)),
@@ -131,20 +129,20 @@ void TableScan::texts(const std::string& column, For who, Texts& values) {
   });
 }
 
-void TableScan::typed(const std::string& column, const DataSpec& data, TableColumn& values) {
+void TableScan::typed(const std::string& column, const DataSpec& data, TypedColumn& values) {
   auto state = std::make_shared<UntypedColumn>();
   if (const auto listed = data.categorical.find(column); listed != data.categorical.end()) {
     values.levels = listed->second;
-    categories(column, listed->second, state->values);
+    categories(column, listed->second, values.values);
   } else {
-    each(column, For::job, [this, column, &own = *state](const Cell& cell, const At& at) {
+    each(column, For::job, [this, column, &own = *state, &values](const Cell& cell, const At& at) {
       const auto number = spec_.notation.number_of(cell);
       own.is_text.push_back(!number);
       if (number) {
         own.has_numbers = own.has_numbers || !std::isnan(*number);
         if (std::isinf(*number))
           problems_.add(at.where(), fmt::format("the column \"{}\" holds an infinite number", column));
-        return own.values.push_back(*number);
+        return values.values.push_back(*number);
       }
       auto known = own.texts.find(cell.text());
       if (known == own.texts.end()) {
@@ -154,7 +152,7 @@ void TableScan::typed(const std::string& column, const DataSpec& data, TableColu
         else if (!own.first_text && !parse_answer(cell.text()))
           own.first_text = no_number(spec_.notation, cell, column, at);
       }
-      own.values.push_back(static_cast<double>(known->second));
+      values.values.push_back(static_cast<double>(known->second));
     });
   }
   finishers_.emplace_back([this, state, &values] {

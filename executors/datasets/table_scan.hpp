@@ -31,6 +31,14 @@ class RowPlaces {
   std::int64_t size_ = 0;
 };
 
+/// A TableColumn in the making.
+struct TypedColumn {
+  TableColumn whole() const { return {{values.begin(), values.end()}, levels}; }
+
+  std::deque<double> values;
+  Names levels;
+};
+
 /// One pass over a table. Say what is to become of each column, and then `run` it. What a column is read into must last
 /// until then. A deque grows without a copy, so the peak of memory is the table's own size.
 class TableScan {
@@ -67,7 +75,7 @@ class TableScan {
   /// No cell may be missing.
   void texts(const std::string& column, For who, Texts& values);
   /// As Split::column gives it: by the job's `categorical`, or else numbers or texts, as its cells are.
-  void typed(const std::string& column, const DataSpec& data, TableColumn& values);
+  void typed(const std::string& column, const DataSpec& data, TypedColumn& values);
   /// For each row, a hash of its cells in all columns that a job could read but these. It goes by headings and values,
   /// and so not by the columns' order or by how a number is written.
   void row_hashes(const Names& without, std::deque<std::uint64_t>& hashes);
@@ -83,7 +91,8 @@ class TableScan {
 
  private:
   std::optional<std::size_t> select(const std::string& column, For who);
-  double number_in(const Cell& cell, const std::string& column, const At& at);
+  /// For a cell that is no number.
+  double answer_in(const Cell& cell, const std::string& column, const At& at);
 
   const TableSpec& spec_;
   const bool summarize_;

@@ -93,7 +93,7 @@ Batch TableSplit::read(RowSpan rows) const {
   auto next = inputs.mutable_values<float>().begin();
   for (const std::int64_t row : rows) {
     for (const std::deque<float>& column : values_) *next++ = column.at(row);
-    for (const TableColumn& column : typed_) *next++ = static_cast<float>(column.values.at(row));
+    for (const TypedColumn& column : typed_) *next++ = static_cast<float>(column.values.at(row));
   }
   return labelled(std::move(inputs), rows);
 }
@@ -101,16 +101,16 @@ Batch TableSplit::read(RowSpan rows) const {
 TableColumn TableSplit::column(const std::string& name) const {
   if (const auto place = static_cast<std::size_t>(std::ranges::find(columns_, name) - columns_.begin());
       place < typed_.size())
-    return typed_[place];
+    return typed_[place].whole();
   // A model's inputs have lost digits, so the table is read again.
   TableScan scan(setup_.spec, {name}, false);
   setup_.roles.refuse_identifier(scan.table(), name, "read by a job");
-  TableColumn column;
+  TypedColumn column;
   scan.typed(name, data_, column);
   scan.run();
   if (column.values.size() != size())
     throw DataError(scan.table().title(), "a table has changed while the job was reading it");
-  return column;
+  return column.whole();
 }
 
 std::optional<std::uint64_t> TableSplit::identity(std::int64_t row) const {

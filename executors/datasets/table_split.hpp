@@ -44,7 +44,7 @@ class TableSplit final : public LabelledRows {
   Names columns_;
   /// By column, one or the other.
   std::deque<std::deque<float>> values_;
-  std::deque<TableColumn> typed_;
+  std::deque<TypedColumn> typed_;
   /// A hash of each column's name, and for a holdout by content of each row.
   std::vector<std::uint64_t> keys_;
   std::deque<std::uint64_t> contents_;

@@ -74,6 +74,16 @@ def trees_learn_from_a_csv_file():
     assert (simulate("trees", sites="sites", out="forest").folder / "model.json").exists()
 
 
+def every_hospitals_export_is_read():
+    exports = pathlib.Path("exports")
+    if not exports.exists():
+        return print("skipped: the heart files are not beside the checkout")
+    for name, rows in {"cleveland.csv": 303, "budapest.csv": 294, "zurich.csv": 123, "longbeach.xlsx": 200}.items():
+        flags = ["--set", "encoding=windows-1252"] if name == "zurich.csv" else []
+        command = [PROGRAM, "data", "columns", exports / name, "--set", "where=thal IS NULL OR thal <> 'x'", *flags]
+        assert f": {rows} rows read" in subprocess.check_output(command, text=True)
+
+
 def a_job_for_libtorch_names_the_package_that_has_it():
     muster("job", "new", "network", "--from", "fashion-mnist")
     try:
@@ -87,6 +97,7 @@ def a_job_for_libtorch_names_the_package_that_has_it():
 for one in [
     a_federation_with_an_edge_gives_the_simulations_model,
     trees_learn_from_a_csv_file,
+    every_hospitals_export_is_read,
     a_job_for_libtorch_names_the_package_that_has_it,
 ]:
     one()

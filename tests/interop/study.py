@@ -20,7 +20,8 @@ def write_table(file, count, seed=0, rare=()):
     lines = ["mrn,ward,a,b,rare,y,sick"]
     for row, (a, b, error) in enumerate(draw.normal(size=(count, 3)).round(3)):
         value = rare[row] if row < len(rare) else ""
-        lines.append(f"{FIRST_ID + row},{row % 9},{a},{b},{value},{3 + 2 * a - b:.3f},{int(a + error > 0)}")
+        mrn = FIRST_ID + row + (10_000 if file.stem == "test" else 0)
+        lines.append(f"{mrn},{row % 9},{a},{b},{value},{3 + 2 * a - b:.3f},{int(a + error > 0)}")
     file.write_text("\n".join(lines) + "\n")
 
 

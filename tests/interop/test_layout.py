@@ -19,7 +19,7 @@ COMPONENT_FOLDERS = (
 # These names are everyday words too, so they count only where they stand alone or as a type in YAML.
 EVERYDAY = {
     *("average", "clip", "csv", "evaluate", "exclude", "file", "files", "images", "masks", "median", "parquet"),
-    *("percentile", "python", "safetensors", "script", "shift", "statistics", "train", "zeros"),
+    *("percentile", "python", "safetensors", "script", "shift", "statistics", "train", "zeros", "postgresql"),
 }
 
 # Where such a word means something else.
@@ -51,7 +51,20 @@ USERS = {
     "apps/commands/aggregate_command.cpp": {"average"},
     "provisioning/provision.cpp": {"idx"},
     "apps/commands/components_command.cpp": {"fedavg"},
-    "apps/predict/input_entry.cpp": {"cifar10", "csv", "idx", "images", "libsvm", "npy", "parquet", "safetensors"},
+    "apps/predict/input_entry.cpp": {
+        "cifar10",
+        "csv",
+        "idx",
+        "images",
+        "libsvm",
+        "npy",
+        "parquet",
+        "safetensors",
+        "xlsx",
+        "postgresql",
+        "npz",
+    },
+    "apps/data/entry_draft.cpp": {"csv", "train"},
     "apps/predict/trained_model.cpp": {"statistics", "torch."},
     "apps/commands/site_check_command.cpp": {"files", "torch.", "train"},
     "apps/commands/simulate_command.cpp": {"from_site"},

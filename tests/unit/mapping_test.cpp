@@ -141,6 +141,20 @@ TEST_CASE("numbers are read with the marks that the site names, and others get t
   CHECK(read_columns("a;b\n150.000;1.5\n", "", {"a"}) == "150");
 }
 
+TEST_CASE("a number of any length is the double that strtod gives") {
+  std::mt19937_64 random(27);
+  std::string text = "x\n";
+  Names expected;
+  for (int row = 0; row < 20'000; ++row) {
+    std::string cell = std::to_string(random()).substr(0, 1 + (random() % 18));
+    if (row % 5 > 0) cell.insert(random() % (cell.size() + 1), ".");
+    if (row % 2 > 0) cell.insert(0, "-");
+    text += cell + "\n";
+    expected.push_back(fmt::to_string(std::strtod(cell.c_str(), nullptr)));
+  }
+  CHECK((read_columns(text, "", {"x"}) == fmt::to_string(fmt::join(expected, " "))));
+}
+
 TEST_CASE("stray quotes join no rows") {
   CHECK(read_columns("a\tn\tb\n1\t\"big\t5\n2\tx\t6\n3\t7\"\t7\n4\t\"y\"\t8\n", "", {"a", "b"}) == "1 2 3 4 | 5 6 7 8");
   CHECK(read_columns("a\tn\n1\t\"big\n2\tx\n", "", {"a"}) == "1 2");
