@@ -108,46 +108,27 @@ add_library(muster_outside_plugins OBJECT EXCLUDE_FROM_ALL
 set_target_properties(muster_outside_plugins PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(muster_outside_plugins PRIVATE muster::muster)
 
-# MUSTER_TEST_PYTHON names a Python with the packages of tools/environments/interop.yml, and MUSTER_VIEWERS_PYTHON one
-# with those of viewers.yml. ./dev test sets both.
-file(GLOB interop CONFIGURE_DEPENDS interop/test_*.py)
-foreach(source IN LISTS interop)
-  cmake_path(GET source STEM stem)
-  string(REGEX REPLACE "^test_" "" name ${stem})
-  set(python [["${MUSTER_TEST_PYTHON:-python3}"]])
-  if(name STREQUAL viewers)
-    set(python [["${MUSTER_VIEWERS_PYTHON:-python3}"]])
-  endif()
-  add_test(NAME interop.${name} COMMAND sh -c "${python} -B -m pytest -q -rs -p no:cacheprovider \"$0\"" ${source})
-  set_tests_properties(interop.${name} PROPERTIES TIMEOUT 900 ENVIRONMENT MUSTER=$<TARGET_FILE:muster>)
-endforeach()
+# One CTest test for each of a folder's files of Python tests. PYTHON is the variable that names their interpreter, which
+# ./dev test sets, and any further arguments are a command to run it under.
+function(muster_python_suite suite python)
+  file(GLOB sources CONFIGURE_DEPENDS ${suite}/test_*.py)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source STEM stem)
+    string(REGEX REPLACE "^test_" "" name ${stem})
+    set(own ${python})
+    if(name STREQUAL viewers)
+      set(own MUSTER_VIEWERS_PYTHON)
+    endif()
+    add_test(NAME ${suite}.${name}
+      COMMAND ${ARGN} sh -c "\"\${${own}:-python3}\" -B -m pytest -q -rs -p no:cacheprovider \"$0\"" ${source})
+    set_tests_properties(${suite}.${name} PROPERTIES TIMEOUT 900 ENVIRONMENT MUSTER=$<TARGET_FILE:muster>)
+  endforeach()
+endfunction()
 
-# MUSTER_FRAMEWORKS_PYTHON names the Python that the sites of some of these get, with the packages of frameworks.yml.
-file(GLOB scripts CONFIGURE_DEPENDS scripts/test_*.py)
-foreach(source IN LISTS scripts)
-  cmake_path(GET source STEM stem)
-  string(REGEX REPLACE "^test_" "" name ${stem})
-  add_test(NAME scripts.${name}
-    COMMAND sh -c [["${MUSTER_TEST_PYTHON:-python3}" -B -m pytest -q -rs -p no:cacheprovider "$0"]] ${source})
-  set_tests_properties(scripts.${name} PROPERTIES TIMEOUT 900 ENVIRONMENT MUSTER=$<TARGET_FILE:muster>)
-endforeach()
-
-# MUSTER_STUDY_PYTHON names a Python with the packages of study.yml, and with R beside it.
-file(GLOB study CONFIGURE_DEPENDS study/test_*.py)
-foreach(source IN LISTS study)
-  cmake_path(GET source STEM stem)
-  string(REGEX REPLACE "^test_" "" name ${stem})
-  add_test(NAME study.${name}
-    COMMAND sh -c [["${MUSTER_STUDY_PYTHON:-python3}" -B -m pytest -q -rs -p no:cacheprovider "$0"]] ${source})
-  set_tests_properties(study.${name} PROPERTIES TIMEOUT 900 ENVIRONMENT MUSTER=$<TARGET_FILE:muster>)
-endforeach()
-
+# MUSTER_TEST_PYTHON has the packages of tools/environments/interop.yml, and each other one those of its own name.
+muster_python_suite(source MUSTER_TEST_PYTHON)
+muster_python_suite(interop MUSTER_TEST_PYTHON)
+muster_python_suite(scripts MUSTER_TEST_PYTHON) # the sites of some get MUSTER_FRAMEWORKS_PYTHON
+muster_python_suite(study MUSTER_STUDY_PYTHON)
 # These mount small file systems, in a namespace of their own.
-file(GLOB operations CONFIGURE_DEPENDS operations/test_*.py)
-foreach(source IN LISTS operations)
-  cmake_path(GET source STEM stem)
-  string(REGEX REPLACE "^test_" "" name ${stem})
-  add_test(NAME operations.${name} COMMAND unshare --map-root-user --mount
-    sh -c [["${MUSTER_TEST_PYTHON:-python3}" -B -m pytest -q -rs -p no:cacheprovider "$0"]] ${source})
-  set_tests_properties(operations.${name} PROPERTIES TIMEOUT 900 ENVIRONMENT MUSTER=$<TARGET_FILE:muster>)
-endforeach()
+muster_python_suite(operations MUSTER_TEST_PYTHON unshare --map-root-user --mount)

@@ -70,23 +70,32 @@ bool has_word(const std::string& heading, const std::vector<std::string>& words)
                      [&](const std::smatch& match) { return matches_any(words, datasets::lower(match.str())); });
 }
 
+bool is_called_id(const ColumnSummary& column) {
+  return has_word(column.name,
+                  {"id", "mrn", "ssn", "nhs", "pid", "uuid", "*nummer", "nr", "no", "number", "accession"});
+}
+
 bool is_identifier(const ColumnSummary& column) {
-  return column.date_formats.empty() &&
-         (column.is_distinct ||
-          has_word(column.name, {"id", "mrn", "ssn", "nhs", "pid", "uuid", "*nummer", "nr", "accession"}));
+  return column.date_formats.empty() && (column.is_distinct || (is_called_id(column) && column.codes.empty()));
 }
 
 bool is_personal(const ColumnSummary& column) {
+  // Free text can hold anything.
   return is_identifier(column) || !column.date_formats.empty() ||
-         has_word(column.name, {"*name", "date", "*datum", "dob", "birthdate", "birthday", "address", "street", "zip",
-                                "postcode", "plz", "email", "phone"});
+         (column.kind == ColumnSummary::Kind::text && column.codes.empty()) ||
+         has_word(column.name,
+                  {"id",       "mrn",       "pid",    "note",  "notes",    "notiz",  "comment*", "bemerkung*",
+                   "doctor",   "physician", "arzt",   "*name", "date",     "*datum", "dob",      "birthdate",
+                   "birthday", "address",   "street", "zip",   "postcode", "plz",    "email",    "phone"});
 }
 
 std::string column_line(const ColumnSummary& column, const TableSummary& table, const StudyColumns::Column* wanted) {
   const std::string name = wanted != nullptr ? wanted->name : column.name;
   std::vector<std::string> keys;
   if (name != column.name) keys.push_back("from: " + yaml_word(column.name));
-  if (column.date_formats.size() == 1) keys.push_back(fmt::format("date: {:?}", column.date_formats.front()));
+  // A year of two digits may be one of birth, whose century only the site knows.
+  const bool is_clear = column.date_formats.size() == 1 && !column.date_formats.front().ends_with("%y");
+  if (is_clear) keys.push_back(fmt::format("date: {:?}", column.date_formats.front()));
   if (is_personal(column) && wanted == nullptr) keys.emplace_back("private: true");
   const std::string entry = fmt::format("{}: {}", yaml_word(name),
                                         keys.empty() || (keys.size() == 1 && name != column.name)
@@ -94,7 +103,7 @@ std::string column_line(const ColumnSummary& column, const TableSummary& table, 
                                             : fmt::format("{{{}}}", fmt::join(keys, ", ")));
   std::string remark = fmt::format("{}, missing {}", kind_of(column), missing_of(column, table));
   if (!is_personal(column) && column.kind != ColumnSummary::Kind::empty) remark += ": " + values_of(column);
-  if (column.date_formats.size() > 1)
+  if (!is_clear && !column.date_formats.empty())
     remark += "; add its date, which is " + fmt::format("\"{}\"", fmt::join(column.date_formats, "\" or \""));
   if (column.codes.empty() && !column.strays.empty())
     remark += fmt::format("; also the text {}", fmt::join(std::views::keys(column.strays), ", "));
@@ -137,11 +146,12 @@ std::string draft_entry(const DraftRequest& request) {
   for (const ColumnSummary& column : table.columns)
     text += column_line(column, table, study ? study->of(column) : nullptr);
   const auto id = std::ranges::find_if(table.columns, [&](const ColumnSummary& column) {
-    return is_identifier(column) && column.is_distinct && column.missing == 0 &&
+    return is_called_id(column) && column.date_formats.empty() && column.is_distinct && column.missing == 0 &&
            !(study && study->of(column) != nullptr);
   });
   if (id != table.columns.end()) text += fmt::format("    id: {}\n", yaml_word(id->name));
-  if (!study) return text + "    # label: COLUMN   # needed only by jobs that predict\n";
+  text += "    # label: COLUMN   # needed only by jobs that predict\n";
+  if (!study) return text;
   const std::vector<std::string> unmapped = study->unmapped();
   text += unmapped.empty() ? "# Every column and category of the job is mapped.\n" : "# Still to map for the job:\n";
   for (const std::string& sentence : unmapped) text += "# - " + printable(sentence) + "\n";

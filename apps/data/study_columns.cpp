@@ -71,6 +71,8 @@ std::string StudyColumns::advice_for(const Column& column) const {
         (few && heading.kind == ColumnSummary::Kind::text && foreign_codes(heading, column.categories).empty()))
       alike.push_back(heading.name);
   }
+  if (column.is_label && !(alike.empty() && free.empty()))
+    return "the headings that could be it: " + list_names(alike.empty() ? free : alike);
   if (!alike.empty()) {
     const std::string nearest = nearest_spelling(column.name, alike);
     return fmt::format("the nearest heading is \"{}\"", nearest.empty() ? alike.front() : nearest);

@@ -32,15 +32,14 @@ std::optional<double> parse_date(std::string_view text, const std::string& forma
           1 + std::string_view(rest + 1).substr(0, std::string_view(rest + 1).find_first_not_of("0123456789")).size();
     if (take(rest, " %p", time)) time.tm_hour = (time.tm_hour % 12) + (std::tolower(rest[-2]) == 'p' ? 12 : 0);
     take(rest, "%z", time);
-    std::tie(parts.tm_hour, parts.tm_min, parts.tm_sec, parts.tm_gmtoff) =
-        std::tie(time.tm_hour, time.tm_min, time.tm_sec, time.tm_gmtoff);
+    std::tie(parts.tm_hour, parts.tm_min, parts.tm_sec) = std::tie(time.tm_hour, time.tm_min, time.tm_sec);
   }
   namespace calendar = std::chrono;
   const calendar::year_month_day day(calendar::year(parts.tm_year + 1900), calendar::month(parts.tm_mon + 1),
                                      calendar::day(parts.tm_mday));
   // strptime takes 85 for the year 85, and the 31st of any month.
   if (*rest != 0 || !day.ok() || day.year() < calendar::year(1000)) return std::nullopt;
-  const auto seconds = (((parts.tm_hour * 60L) + parts.tm_min) * 60) + parts.tm_sec - parts.tm_gmtoff;
+  const auto seconds = (((parts.tm_hour * 60L) + parts.tm_min) * 60) + parts.tm_sec;
   return static_cast<double>(calendar::sys_days(day).time_since_epoch().count()) +
          (static_cast<double>(seconds) / day_seconds);
 }

@@ -22,8 +22,9 @@ class Problems {
 
  private:
   struct OfOneCause {
-    std::vector<DataError> shown;
-    std::size_t count = 0;
+    /// Each with how often it has come again.
+    std::vector<std::pair<DataError, std::size_t>> shown;
+    std::size_t unshown = 0;
   };
 
   bool gathers_;

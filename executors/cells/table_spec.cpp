@@ -1,5 +1,7 @@
 #include "cells/table_spec.hpp"
 
+#include <span>
+
 #include <fmt/format.h>
 
 namespace muster::datasets {
@@ -107,6 +109,14 @@ void TableSpec::read_mapping(Options& options) {
     if (from.size() > 1) entries->reject(name, fmt::format("the column \"{}\" can have only one heading", name));
     columns.push_back({.name = name, .from = from.empty() ? name : from.front()});
   }
+  for (const MappedColumn& open : columns)
+    for (const MappedColumn& hidden :
+         open.is_private || !open.sql.empty() || !open.codes.empty() ? std::span<MappedColumn>() : std::span(columns))
+      if (hidden.is_private && hidden.sql.empty() && same_heading(hidden.from, open.from))
+        entries->reject(
+            open.name,
+            fmt::format("the column \"{}\" would give jobs the heading that \"{}\" keeps private; remove one",
+                        open.name, hidden.name));
   if (given && columns.empty()) options.reject("columns", "\"columns\" lists no column, so a job could read nothing");
 }
 

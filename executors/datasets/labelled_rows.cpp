@@ -114,9 +114,11 @@ void LabelledRows::scan_finding_lists(TableScan& scan, const std::string& column
   targets_.resize(data.classes.size());
   scan.each(column, Table::For::job,
             [this, &scan, &data, findings = Vocabulary(data.classes)](const Cell& cell, const TableScan::At& at) {
-              for (std::deque<float>& values : targets_) values.push_back(0);
-              const std::string text =
-                  scan.notation().is_missing(cell) && !scan.notation().place_in(findings, cell) ? "" : text_of(cell);
+              // An empty cell lists no finding, but a mark such as NA says that they are unknown.
+              const bool unknown = cell.kind != Cell::Kind::missing && scan.notation().is_missing(cell) &&
+                                   !scan.notation().place_in(findings, cell);
+              for (std::deque<float>& values : targets_) values.push_back(unknown ? ignored_label : 0);
+              const std::string text = unknown ? "" : text_of(cell);
               for (std::string_view rest = text; !rest.empty();) {
                 const std::size_t end =
                     findings.find(rest) ? rest.size() : std::min(rest.find_first_of("|;,"), rest.size());
@@ -125,7 +127,9 @@ void LabelledRows::scan_finding_lists(TableScan& scan, const std::string& column
                 if (const auto place = findings.find(word))
                   targets_[*place].back() = 1;
                 else if (!word.empty())
-                  scan.problems().add(at.where(), "a finding is not among the job's data.classes",
+                  scan.problems().add(at.where(),
+                                      "a finding is not among the job's data.classes; within a list, a site renames "
+                                      "one by \"sql\", as in replace(COLUMN, 'old', 'new')",
                                       fmt::format("it is \"{:.100}\"{}", word, suggest(word, data.classes)));
               }
             });

@@ -69,6 +69,18 @@ Expression::Expression(const std::string& text, std::string subject, const Notat
         }
       },
       nullptr, nullptr);
+  sqlite3_create_function(
+      database, "muster_number", 1, SQLITE_UTF8, this,
+      [](sqlite3_context* call, int, sqlite3_value** values) {
+        if (sqlite3_value_type(values[0]) != SQLITE_TEXT) return sqlite3_result_value(call, values[0]);
+        try {
+          static_cast<Expression*>(sqlite3_user_data(call))
+              ->offer_as_number(call, reinterpret_cast<const char*>(sqlite3_value_text(values[0])));
+        } catch (const std::exception& error) {
+          sqlite3_result_error(call, error.what(), -1);
+        }
+      },
+      nullptr, nullptr);
   sqlite3_set_authorizer(
       database,
       [](void* self, int action, const char*, const char* name, const char*, const char*) {
@@ -124,13 +136,36 @@ void Expression::offer(sqlite3_context* call, std::size_t operand) {
   if (number && std::isnan(*number)) return;
   if (cell.kind == Cell::Kind::single) number = as_written(static_cast<float>(*number));
   if (use == Operand::Use::open) return offer_open(call, operand, cell, number);
-  if (use == Operand::Use::text || use == Operand::Use::presence) return give_text(call, text_of(cell));
   const auto date = date_in(cell);
-  if (use == Operand::Use::date) return date ? give_text(call, date_text(*date)) : refuse(operand, unread_date);
+  if (date && parsed_.operands[operand].beside_constant)
+    return refuse(operand, "a date, and is compared with what is none; write one as '2020-06-01', with the quotes");
+  if (use == Operand::Use::text || use == Operand::Use::presence) return give_text(call, text_of(cell));
+  if (use != Operand::Use::number)
+    return date ? give_text(call, date_text(use == Operand::Use::day ? std::floor(*date) : *date))
+                : refuse(operand, unread_date);
   if (!number) number = parse_answer(cell.text());
   // Every number is a real one, since SQLite would take 7 / 2 for 3.
   if (date || number) return sqlite3_result_double(call, date ? julian_1970 + *date : *number);
-  refuse(operand, looks_like_date(cell.text()) ? unread_date : notation_.why_no_number(cell.text()));
+  refuse(operand, why_no_number(cell.text()));
+}
+
+std::string Expression::why_no_number(std::string_view text) const {
+  if (looks_like_date(text)) return unread_date;
+  const std::string option = notation_.other_notation(text);
+  return option.empty() ? "what is not a number; list it under \"na\", or give it a number by \"values\" in an entry "
+                          "of \"columns\" above"
+                        : option;
+}
+
+void Expression::offer_as_number(sqlite3_context* call, std::string_view text) {
+  const Cell cell = Cell::of(Cell::Kind::raw, trimmed(text));
+  const auto date = date_in(cell);
+  if (const auto number = date ? julian_1970 + *date : notation_.number_of(cell))
+    return sqlite3_result_double(call, *number);
+  faults_.emplace_back(
+      block_->where(row_),
+      fmt::format("a part of {} is used as a number, and gives {}", subject_, why_no_number(cell.text())),
+      quoted_cell(cell));
 }
 
 void Expression::offer_open(sqlite3_context* call, std::size_t operand, const Cell& cell,

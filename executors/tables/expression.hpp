@@ -28,6 +28,9 @@ class Expression {
   /// Gives SQLite an operand's cell in the current row.
   void offer(sqlite3_context* call, std::size_t operand);
   void offer_open(sqlite3_context* call, std::size_t operand, const Cell& cell, std::optional<double> number);
+  /// Gives SQLite the number that a function's text stands for.
+  void offer_as_number(sqlite3_context* call, std::string_view text);
+  std::string why_no_number(std::string_view text) const;
   void refuse(std::size_t operand, const std::string& what);
   Cell result(Block& block) const;
 

@@ -50,7 +50,10 @@ std::optional<std::size_t> Mapping::of_heading(const std::string& name, const st
                               purpose));
   else
     problems_.add(source_.header_place, "a table has no column " + purpose,
-                  (purpose == fmt::format("\"{}\"", name) ? "" : fmt::format("it looks for \"{}\"; ", name)) +
+                  (purpose == fmt::format("\"{}\"", name)
+                       ? ""
+                       : fmt::format("it looks for \"{}\"{}; ", name,
+                                     purpose.starts_with("for") ? ", since only single quotes make a text" : "")) +
                       suggest(name, headings).substr(2));
   return std::nullopt;
 }

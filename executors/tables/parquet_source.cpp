@@ -1,5 +1,6 @@
 // A Parquet file, or a folder of them as Spark and pandas write one. Only the wanted columns are read.
 
+#include <chrono>
 #include <cstring>
 #include <numeric>
 #include <set>
@@ -18,6 +19,7 @@
 #include <parquet/arrow/writer.h>
 
 #include "arrow_status.hpp"
+#include "cells/dates.hpp"
 #include "source.hpp"
 
 namespace muster::datasets {
@@ -50,6 +52,24 @@ std::unique_ptr<parquet::arrow::FileReader> parquet_reader(const fs::path& file,
   parquet::arrow::FileReaderBuilder builder;
   check(builder.OpenFile(file, false, reading));
   return checked(builder.properties(converting)->Build());
+}
+
+double days_in(std::int64_t count, arrow::TimeUnit::type unit) {
+  return static_cast<double>(count) / std::pow(1000.0, static_cast<int>(unit)) / 86'400;
+}
+
+/// As the clock in the column's own time zone showed it. The file holds UTC.
+std::string local_time(std::int64_t count, const arrow::TimestampType& type) {
+  namespace clock = std::chrono;
+  const double days = days_in(count, type.unit());
+  clock::seconds offset{};
+  if (std::tm parts{}; strptime(type.timezone().c_str(), "%z", &parts) != nullptr && type.timezone().front() != 'Z')
+    offset = clock::seconds(parts.tm_gmtoff);
+  else if (!type.timezone().empty() && type.timezone() != "UTC")
+    offset = clock::locate_zone(type.timezone())
+                 ->get_info(clock::sys_seconds(clock::seconds(std::llround(days * 86'400))))
+                 .offset;
+  return date_text(std::round((days * 86'400) + static_cast<double>(offset.count())) / 86'400);
 }
 
 Cell cell_of(const arrow::Array& array, std::int64_t row, Block& block) {
@@ -86,8 +106,21 @@ Cell cell_of(const arrow::Array& array, std::int64_t row, Block& block) {
       return block.keep(Kind::text, std::move(hex));
     }
     case arrow::Type::DATE32:
-    case arrow::Type::DATE64:
-    case arrow::Type::TIMESTAMP: return block.keep(Kind::text, checked(array.GetScalar(row))->ToString());
+    case arrow::Type::DATE64: return block.keep(Kind::text, checked(array.GetScalar(row))->ToString());
+    case arrow::Type::TIMESTAMP:
+      return block.keep(Kind::text, local_time(value(std::type_identity<arrow::TimestampArray>()),
+                                               static_cast<const arrow::TimestampType&>(*array.type())));
+    case arrow::Type::DURATION:
+      return Cell::of(Kind::number, days_in(value(std::type_identity<arrow::DurationArray>()),
+                                            static_cast<const arrow::DurationType&>(*array.type()).unit()));
+    case arrow::Type::LIST: {
+      // As the findings of a multilabel problem are listed in a CSV file.
+      const auto items = static_cast<const arrow::ListArray&>(array).value_slice(row);
+      std::string text;
+      for (std::int64_t item = 0; item < items->length(); ++item)
+        text.append(item > 0 ? "|" : "") += text_of(cell_of(*items, item, block));
+      return block.keep(Kind::raw, std::move(text));
+    }
     // The rarer types, such as decimals, count as they would in a CSV file.
     default: return block.keep(Kind::raw, std::string(trimmed(checked(array.GetScalar(row))->ToString())));
   }

@@ -1,7 +1,7 @@
 #include "sql_operands.hpp"
 
 #include <algorithm>
-#include <array>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -102,24 +102,35 @@ std::vector<Token> tokens_of(std::string_view rest) {
 
 bool is_date_literal(const Token& token) { return token.kind == Token::Kind::literal && parse_date(token.value); }
 
-/// For a column that is compared with this.
-Use use_beside(const Token& other) {
-  if (other.kind == Token::Kind::number || other.is("- true false julianday")) return Use::number;
-  if (is_date_literal(other) || other.is("date datetime")) return Use::date;
-  if (other.is("null")) return Use::presence;
-  return other.kind == Token::Kind::literal ? Use::text : Use::open;
+/// For what is compared with the expression that begins at `other`.
+Use use_beside(const Token* other) {
+  if (other->kind == Token::Kind::number || other->is("- true false julianday") || other[1].is("+ - * /"))
+    return Use::number;
+  if (is_date_literal(*other)) return other->value.find(':') == std::string::npos ? Use::day : Use::date;
+  if (other->is("date datetime")) return other->is("date") ? Use::day : Use::date;
+  if (other->is("null")) return Use::presence;
+  return other->kind == Token::Kind::literal ? Use::text : Use::open;
 }
 
-Use use_of(const Token* at, bool has_between) {
+/// The start of what the tokens from `at` to `last` are compared with. Null if that is not plain to see.
+const Token* compared_with(const Token* at, const Token* last) {
+  const Token* after = last[1].is("not") ? last + 2 : last + 1;
+  if (at[-1].is("+ - * / % ||")) return nullptr;
+  if (after->is("in") || (after->is("is") && after[1].is("not"))) return after + 2;
+  if (after->is(comparisons) || at[-1].is("case")) return after + 1;
+  if (!at[-1].is(comparisons) || after->is("+ - * / % ||")) return nullptr;
+  if (at[-3].is("+ - * /")) return at - 4;
+  return at[-2].kind == Token::Kind::literal || at[-2].kind == Token::Kind::number ? at - 2 : nullptr;
+}
+
+/// How the expression uses the tokens from `at` to `last`.
+Use use_of(const Token* at, const Token* last, bool has_between) {
   const Token& before = at[-1];
-  const Token* after = at[1].is("not") ? at + 2 : at + 1;
+  const Token* after = last[1].is("not") ? last + 2 : last + 1;
   if (before.is("||") || after->is("|| like glob") || (after->is("as") && after[1].is("text"))) return Use::text;
   if (before.is("+ - * / %") || after->is("+ - * / % as")) return Use::number;
   if (after->is("isnull notnull null")) return Use::presence;
-  if (after->is("in") || (after->is("is") && after[1].is("not"))) return use_beside(after[2]);
-  if (after->is(comparisons) || before.is("case")) return use_beside(after[1]);
-  if (before.is(comparisons) && (at[-2].kind == Token::Kind::literal || at[-2].kind == Token::Kind::number))
-    return use_beside(at[-2]);
+  if (const Token* other = compared_with(at, last)) return use_beside(other);
   if (before.is("(") && after->is(", )")) {
     if (at[-2].is("substr substring length trim ltrim rtrim upper lower replace instr unicode")) return Use::text;
     if (at[-2].is("abs round floor ceil ceiling sqrt exp ln log log2 log10 pow power sign")) return Use::number;
@@ -134,25 +145,64 @@ Use use_of(const Token* at, bool has_between) {
   return is_condition ? Use::number : Use::open;
 }
 
+/// The last token of the call, the brackets or the CASE that begins at `first`. Null if none does.
+const Token* end_of_group(const Token* first) {
+  const auto is_function = [](const Token& token) {
+    return token.kind == Token::Kind::sign && is_name_letter(token.value.front()) && !token.is(keywords);
+  };
+  if (!first->is("case") && !is_function(*first) &&
+      !(first->is("(") && !is_function(first[-1]) && !first[-1].is("in cast")))
+    return nullptr;
+  if (is_function(*first) && !first[1].is("(")) return nullptr;
+  int depth = 0;
+  for (const Token* token = is_function(*first) ? first + 1 : first; token->kind != Token::Kind::end; ++token) {
+    depth += token->is("( case") ? 1 : token->is(") end") ? -1 : 0;
+    if (depth == 0) return token;
+  }
+  return nullptr;
+}
+
+std::string rewritten_operand(const Token& token, bool has_between, std::vector<Operand>& operands) {
+  const Token* other = compared_with(&token, &token);
+  const Use use = use_of(&token, &token, has_between);
+  operands.push_back({token.value, use,
+                      other != nullptr && (other->kind == Token::Kind::number ? !other[1].is("+") : use == Use::text)});
+  // As everywhere else in a table, a code's case makes no difference.
+  return fmt::format(" muster_cell({}){}", operands.size() - 1, other != nullptr ? " COLLATE NOCASE" : "");
+}
+
 }  // namespace
 
 ParsedSql find_operands(std::string_view expression) {
   const std::vector<Token> tokens = tokens_of(expression);
   const bool has_between = std::ranges::any_of(tokens, [](const Token& token) { return token.is("between"); });
   ParsedSql parsed;
+  std::multiset<const Token*> closings;
   for (const Token& token : tokens) {
     if (token.is("random randomblob current_date current_time current_timestamp") ||
         (token.kind == Token::Kind::literal && (lower(token.value) == "now" || lower(token.value) == "localtime")))
       throw Error(fmt::format("with {}, the table could differ each time that it is read", token.value));
     if (token.is("select with exists")) throw Error("it can hold no query, which could run too long");
+    if (token.is("^")) throw Error("SQLite has no ^; write pow(x, 2)");
+    if (token.is("year month day"))
+      throw Error(fmt::format("SQLite has no {}(); write strftime('%{}', COLUMN)", token.value,
+                              token.is("year") ? 'Y' : token.value.front()));
     parsed.has_sums = parsed.has_sums || token.is("+ -");
     parsed.has_date_text = parsed.has_date_text || is_date_literal(token) || token.is("date datetime");
-    if (token.kind != Token::Kind::name) {
-      parsed.text += token.source;
-      continue;
+    if (token.kind == Token::Kind::end) continue;
+    if (const Token* last = end_of_group(&token); last != nullptr && use_of(&token, last, has_between) == Use::number) {
+      parsed.text += " muster_number(";
+      closings.insert(last);
     }
-    parsed.text += fmt::format(" muster_cell({})", parsed.operands.size());
-    parsed.operands.push_back({token.value, use_of(&token, has_between)});
+    if (token.kind == Token::Kind::name)
+      parsed.text += rewritten_operand(token, has_between, parsed.operands);
+    else if (is_date_literal(token))
+      parsed.text += fmt::format(
+          use_of(&token, &token, has_between) == Use::number ? fmt::runtime(" julianday('{}')") : fmt::runtime(" '{}'"),
+          date_text(*parse_date(token.value)));
+    else
+      parsed.text += token.source;
+    parsed.text.append(closings.count(&token), ')');
   }
   return parsed;
 }

@@ -18,6 +18,8 @@ struct Operand {
     text,
     /// As in `julianday(admitted)` and `admitted > '2020-01-01'`.
     date,
+    /// The same, but compared with a day that has no time, so that all of that day equals it.
+    day,
     /// As in `died IS NULL`.
     presence,
     /// As in `a > b`. The cells must then be all numbers, or all text.
@@ -26,10 +28,13 @@ struct Operand {
 
   std::string name;
   Use use = Use::open;
+  /// It is compared with a number or a text that is written out, which no date can be.
+  bool beside_constant = false;
 };
 
 struct ParsedSql {
-  /// The expression, with `muster_cell(N)` in the place of operand N.
+  /// The expression, with `muster_cell(N)` in the place of operand N, and with `muster_number` around each
+  /// function or CASE whose result is used as a number.
   std::string text;
   std::vector<Operand> operands;
   /// Whether it adds or subtracts, and whether it has a date as text. They decide what an `open` date is.

@@ -86,6 +86,7 @@ Workbook::Workbook(const std::filesystem::path& file) : archive(file) {
   XmlPart(archive, "xl/workbook.xml", index_limit_mib,
           {.begin =
                [&](const XmlPart::Element& element) {
+                 is_uncalculated = is_uncalculated || parse_number(element.attribute("fullCalcOnLoad")) == 1.0;
                  if (parse_number(element.attribute("date1904")) == 1.0) first_day = -24'107;
                  const auto part = element.name == "sheet" ? sheet_parts.extract(std::string(element.attribute("id")))
                                                            : decltype(sheet_parts)::node_type();

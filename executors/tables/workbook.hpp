@@ -22,6 +22,8 @@ struct Workbook {
   std::vector<bool> date_styles;
   /// The day that a date's number counts from, in days since 1970.
   double first_day = -25'569;
+  /// The program that wrote it has left its formulas for a spreadsheet to work out, and may have put 0 in their place.
+  bool is_uncalculated = false;
 };
 
 /// Gathers a cell's text from its runs, without the phonetic ones that Japanese workbooks add.

@@ -106,7 +106,7 @@ class SheetReader {
   void add_cell() {
     SheetCell cell{.column = next_column_ - 1, .shared = {.kind = Cell::Kind::raw}, .text = rich_.take()};
     const auto number = parse_number(value_);
-    if (value_.empty()) {
+    if (value_.empty() || (has_formula_ && book_.is_uncalculated && value_ == "0")) {
       cell.uncomputed = has_formula_ && type_ != "str" && cell.text.empty();
       if (cell.text.empty()) cell.shared = {};
     } else if (type_ == "s") {

@@ -114,7 +114,7 @@ def test_arrays_keep_their_values_but_for_images_of_bytes(seen, tmp_path):
     image = noise(2, 6, 5, 3)
     assert "channels_last: true" in first(image)
     assert first(image, "--set", "channels_last=true") == pytest.approx(image[0].transpose(2, 0, 1).ravel() / 255)
-    assert "Fortran order" in first(np.ones((3, 2)).T)
+    assert first(np.arange(6.0).reshape(3, 2).T) == [0, 2, 4]
     assert "dtype |O is not supported" in first(np.array([[None]]))
     assert "at index 1: an array holds a NaN" in first(np.array([[1], [np.nan]]))
 

@@ -170,3 +170,13 @@ def test_an_unknown_finding_counts_in_no_loss(bench):
     bench.site("site", {"label": FINDINGS[:2]}, train=table, test=table)
     trained = load_file(run_multilabel(bench, multilabel_job(2), network) / "model.safetensors")
     assert list((trained["0.weight"] == network[0].weight).all(1)) == [False, True]
+    models = []
+    for extra in [0, 4]:
+        table = {
+            "a": np.arange(9 + extra),
+            "b": [1] * (9 + extra),
+            "sick": ["edema", "", "effusion"] * 3 + ["NA"] * extra,
+        }
+        bench.site("site", train=table, test=table)
+        models.append(load_file(run_multilabel(bench, multilabel_job(2), network) / "model.safetensors"))
+    torch.testing.assert_close(*models)

@@ -40,7 +40,7 @@ def test_a_clone_reads_data_as_its_model_was_trained_to_and_has_rounds_to_run(st
         "data.classes=[yes, no]",
         "data.columns=[b, a]",
         "data.standardize=false",
-        "data.categorical={a: [0, 1]}",
+        "data.categorical={a: [0]}",
     ]:
         assert f"another {change.split('=')[0]}" in refusal(
             study, job, "--from-round", "last", "--set", f"{ROUNDS}=4", "--set", change

@@ -41,12 +41,15 @@ class Drawer {
   static Json local_weights() { return {{"type", "exclude"}, {"tensors", {"0.weight"}}, {"must_match", false}}; }
 
   Json dataset() {
-    const auto table = [this](std::size_t odds) {
-      return fmt::format("{}/{}.csv", data_,
-                         chance_.one_in(odds) ? any(R"(["one", "three"])").get<std::string>() : "large");
+    const auto table = [this](std::size_t odds, const char* split) {
+      return fmt::format("{}/{}-{}.csv", data_,
+                         chance_.one_in(odds) ? any(R"(["one", "three"])").get<std::string>() : "large", split);
     };
-    Json entry{
-        {"format", "csv"}, {"label", classes_ ? "sick" : "y"}, {"id", "mrn"}, {"train", table(7)}, {"test", table(3)}};
+    Json entry{{"format", "csv"},
+               {"label", classes_ ? "sick" : "y"},
+               {"id", "mrn"},
+               {"train", table(7, "train")},
+               {"test", table(3, "test")}};
     entry["holdout"]["group"] = "ward";
     if (chance_.one_in(4)) entry["holdout"]["val"] = 0.3;
     return entry;

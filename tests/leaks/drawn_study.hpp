@@ -35,7 +35,7 @@ struct DrawnStudy {
   std::vector<Stage> stages;
 };
 
-/// `data` is the folder of the tables: large.csv, and one.csv and three.csv with so many rows.
+/// `data` is the folder of the tables: large-SPLIT.csv, and one-SPLIT.csv and three-SPLIT.csv with so many rows.
 DrawnStudy draw_study(Chance& chance, const std::string& data);
 
 }  // namespace muster::test

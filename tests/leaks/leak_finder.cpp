@@ -68,12 +68,15 @@ bool sends_own_noise(const JobSpec& job) {
 
 void write_marked_tables(const std::filesystem::path& folder) {
   for (const auto& [name, rows] : {std::pair("one", 1), {"three", 3}, {"large", 30}}) {
-    std::string text = fmt::format("mrn,ward,a,b,rare,y,sick\n{},{},{},{},{},{},1\n", first_id, first_group, marked_a,
-                                   marked_b, rare_value, marked_y);
-    for (int row = 1; row < rows; ++row)
-      text += fmt::format("{},{},{:.3f},{:.3f},,{:.3f},{}\n", first_id + row, first_group + (row / 2),
-                          std::sin(row * 1.7), std::cos(row * 2.3), 5 + std::sin(row), row % 3 % 2);
-    write_file(folder / (name + std::string(".csv")), text);
+    // No id may be in two splits.
+    for (const auto& [split, id] : {std::pair("train", first_id), {"test", first_id + 100}}) {
+      std::string text = fmt::format("mrn,ward,a,b,rare,y,sick\n{},{},{},{},{},{},1\n", id, first_group, marked_a,
+                                     marked_b, rare_value, marked_y);
+      for (int row = 1; row < rows; ++row)
+        text += fmt::format("{},{},{:.3f},{:.3f},,{:.3f},{}\n", id + row, first_group + (row / 2), std::sin(row * 1.7),
+                            std::cos(row * 2.3), 5 + std::sin(row), row % 3 % 2);
+      write_file(folder / fmt::format("{}-{}.csv", name, split), text);
+    }
   }
 }
 

@@ -35,6 +35,16 @@ def with_part(file, name, pieces):
             out.writelines(pieces)
 
 
+def test_parquets_times_are_local_its_durations_days_and_its_lists_findings(steward, tmp_path):
+    times = pd.to_datetime(["2020-01-01 00:30", "2020-07-01 00:00"]).tz_localize("Europe/Berlin")
+    rows = pd.DataFrame({"at": times, "stay": pd.to_timedelta([2, 0.5], "D"), "found": [["edema", "nodule"], []]})
+    rows.to_parquet(tmp_path / "t.parquet")
+    file = steward.given_to_script({"site": {"format": "parquet", "train": tmp_path / "t.parquet", "where": "1"}})[
+        "site"
+    ][1]
+    assert file.read_text() == "at,stay,found\n2020-01-01 00:30:00,2,edema|nodule\n2020-07-01,0.5,\n"
+
+
 def under_a_cap():
     resource.setrlimit(resource.RLIMIT_DATA, (600 << 20, 600 << 20))
     resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
@@ -68,6 +78,8 @@ def test_what_is_unclear_in_a_workbook_is_refused(steward, tmp_path):
         workbook(file, lambda book: book["S"].merge_cells("A2:A3"), S=rows)
     )
     assert "row 4: a workbook has a formula with no value" in steward.fault(workbook(file, S=[*rows, [5, "=A4*2"]]))
+    pd.DataFrame({"a": ["=1+1"]}).to_excel(file, engine="xlsxwriter")
+    assert "row 2: a workbook has a formula with no value" in steward.fault(entry)
     assert 'set "format: xlsx"' in steward.fault({**entry, "format": "csv"})
     file.write_bytes(file.read_bytes()[:-100])
     assert "cannot be read as a workbook" in steward.fault(entry)

@@ -60,6 +60,7 @@ TEST_CASE("a site maps its headings, codes, marks and dates, and derives columns
 TEST_CASE("a job can read no private column and no heading that the site has not listed, in any role") {
   for (const char* name : {"admitted", "Admitted", "Aufnahme", "Alter", "#1"})
     CHECK_HAS(read_columns(ward, ward_entry, {name}), "offer no column");
+  CHECK_HAS(read_columns(ward, "columns: {a: {from: Fall, private: true}, fall: }", {"fall"}), "keeps private");
   CHECK_HAS(read_columns(ward, ward_entry, {"mrn"}), "is the dataset's id");
   for (const char* role : {"label: admitted", "label: age, weight: admitted"})
     CHECK_HAS(Site({{"t.csv", ward}}, fmt::format("format: csv, train: @t.csv, {}, {}", ward_entry, role),
@@ -91,6 +92,19 @@ TEST_CASE("an expression computes as its writer means it") {
   CHECK(derived("a,b\nyes,Yes\nno,yes\n", "a AND b") == "1 0");
   CHECK(derived("a,b,c\n2020-01-01,,2020-01-31\n", "coalesce(b, c) - a") == "30");
   CHECK(derived("a,b\n2020-01-01,2020-01-31\n", "b > a + 29") == "1");
+  CHECK(derived("c;b\n1,25;1\n<0,5;1\n", "replace(c, '<', '') * 2", "decimal: ',', ") == "2.5 1");
+  CHECK(derived("c;b\n1,25;1\n", "CAST(trim(c) AS REAL)", "decimal: ',', ") == "1.25");
+  CHECK(derived("c\n<5\n7\n", "CASE WHEN c = '<5' THEN '2' ELSE trim(c) END > 3") == "0 1");
+  CHECK(derived("icd\n410.1\n250\n", "substr(icd, 1, 3) BETWEEN 410 AND 414") == "1 0");
+  CHECK(derived("sex\nm\nM\nF\n", "sex = 'M' AND sex IN ('m')") == "1 1 0");
+  const std::string dates = "d\n2020-02-01\n2020-12-31 14:00\n2021-01-01T00:30:00+01:00\n";
+  for (const char* sql : {"strftime('%Y', d) >= 2021", "NOT d <= '2020-12-31'", "d >= '2021-1-1'",
+                          "d + 30 > '2021-01-31'", "'2021-01-01' - d < 0"})
+    CHECK_MESSAGE(derived(dates, sql) == "0 0 1", sql);
+  for (const char* sql : {"d >= '01.06.2020'", "d >= 2020-06-01", "d > 2020"})
+    CHECK_HAS(derived(dates, sql), "write one as '2020-06-01'");
+  CHECK_HAS(derived("c\nhaemolysed\n", "replace(c, '<', '') * 2"),
+            "t.csv:2: a part of the \"sql\" of \"x\" is used as a number");
   CHECK(derived("x\n2\n", "x * 38.5") == "77");
 }
 
