@@ -39,6 +39,17 @@ list(TRANSFORM boosting REPLACE .+ boosting/\\0.cpp)
 muster_module(boosting ON_DEMAND ${boosting})
 target_link_libraries(muster_boosting PRIVATE hwy::hwy_contrib nlohmann_json::nlohmann_json)
 
+find_package(Eigen3 REQUIRED)
+find_path(BOOST_MATH_HEADERS boost/math/distributions/normal.hpp REQUIRED)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS analysis/*.cpp)
+muster_module(analysis ${sources})
+target_include_directories(muster_analysis PRIVATE analysis)
+target_include_directories(muster_analysis SYSTEM PRIVATE ${BOOST_MATH_HEADERS})
+target_link_libraries(muster_analysis PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
+# Eigen would size its blocks by the processor's caches, and the order of a sum must not depend on the machine.
+target_compile_definitions(muster_analysis PRIVATE EIGEN_NO_CPUID EIGEN_DONT_PARALLELIZE)
+set_target_properties(muster_analysis PROPERTIES CXX_VISIBILITY_PRESET hidden)
+
 if(MUSTER_TORCH)
   find_package(Torch REQUIRED)
 

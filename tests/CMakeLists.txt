@@ -13,7 +13,7 @@ target_link_libraries(muster_test_support
   PUBLIC muster_test_samples muster_client muster_provisioning muster_store nlohmann_json::nlohmann_json)
 add_dependencies(muster_test_support muster_product)
 
-add_executable(muster_bench bench/bare.cpp bench/boosting.cpp bench/edges.cpp bench/figures.cpp bench/main.cpp bench/python.cpp bench/queue.cpp bench/robust.cpp bench/secure.cpp bench/sparse.cpp bench/tables.cpp bench/training.cpp)
+add_executable(muster_bench bench/analyses.cpp bench/bare.cpp bench/boosting.cpp bench/edges.cpp bench/figures.cpp bench/main.cpp bench/python.cpp bench/queue.cpp bench/robust.cpp bench/secure.cpp bench/sparse.cpp bench/tables.cpp bench/training.cpp)
 set_property(SOURCE bench/figures.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_PEERS="${CMAKE_CURRENT_SOURCE_DIR}/bench/peers.py")
 target_link_libraries(muster_bench PRIVATE muster_site muster_test_support)
 add_dependencies(tests muster_bench)
@@ -25,7 +25,7 @@ target_link_libraries(muster_fuzz_targets PUBLIC muster_wire)
 add_executable(muster_fuzz EXCLUDE_FROM_ALL fuzz/entry.cpp)
 target_link_libraries(muster_fuzz PRIVATE muster_fuzz_targets -fsanitize=fuzzer)
 set_target_properties(muster_fuzz PROPERTIES ENABLE_EXPORTS ON)
-add_dependencies(muster_fuzz muster_aggregators muster_controllers muster_datasets muster_filters muster_models muster_shift)
+add_dependencies(muster_fuzz muster_aggregators muster_analysis muster_controllers muster_datasets muster_filters muster_models muster_shift)
 
 # From here on, compiling takes longer than running.
 add_compile_options(-O0)

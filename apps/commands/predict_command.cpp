@@ -63,6 +63,23 @@ class Predictions {
     }
   }
 
+  /// For a model that has read the table itself.
+  void add_all(const Tensor& outputs) {
+    const std::size_t width = outputs.shape().at(1);
+    add_header(width);
+    for (std::int64_t row = 0; row < outputs.shape().front(); ++row) {
+      const auto own = outputs.values<double>().subspan(row * width, width);
+      if (std::isfinite(own.back())) {
+        add_line(own, row);
+        continue;
+      }
+      table_ += csv_cell(split_.id(row)) + std::string(width + (data_.regression() ? 0 : 1), ',') + "\n";
+      ++unpredicted;
+    }
+  }
+
+  std::size_t unpredicted = 0;
+
   void finish() const {
     if (!masks_.empty()) return;
     write_file(out_, table_);
@@ -83,24 +100,24 @@ class Predictions {
     table_ += "\n";
   }
 
-  void add_line(std::span<const float> outputs, std::int64_t row) {
+  template <class T>
+  void add_line(std::span<const T> outputs, std::int64_t row) {
     if (table_.empty()) add_header(outputs.size());
     table_ += csv_cell(split_.id(row));
     if (data_.regression()) {
-      for (const float value : outputs) table_ += fmt::format(",{}", value);
+      for (const T value : outputs) table_ += fmt::format(",{}", value);
     } else if (data_.multilabel()) {
       std::string found;
       for (std::size_t i = 0; i < outputs.size(); ++i)
         if (outputs[i] >= 0) found.append(found.empty() ? "" : "|") += class_name(i);
       table_ += "," + csv_cell(found);
-      for (const float score : outputs)
-        table_ += fmt::format(",{:.12g}", 1 / (1 + std::exp(-static_cast<double>(score))));
+      for (const T score : outputs) table_ += fmt::format(",{:.12g}", 1 / (1 + std::exp(-static_cast<double>(score))));
     } else {
       const auto top = std::ranges::max_element(outputs);
-      const auto odds = [&](float score) { return std::exp(static_cast<double>(score) - *top); };
+      const auto odds = [&](T score) { return std::exp(static_cast<double>(score) - *top); };
       const double total = std::transform_reduce(outputs.begin(), outputs.end(), 0.0, std::plus(), odds);
       table_ += "," + csv_cell(class_name(top - outputs.begin()));
-      for (const float score : outputs) table_ += fmt::format(",{:.12g}", odds(score) / total);
+      for (const T score : outputs) table_ += fmt::format(",{:.12g}", odds(score) / total);
     }
     table_ += "\n";
   }
@@ -139,6 +156,19 @@ class Predictions {
   std::vector<fs::path> masks_;
 };
 
+void predict_batches(Context& context, const TrainedModel& model, const Payload& weights, const std::string& dataset,
+                     Predictions& predictions) {
+  const Model::Predictor predict = context.model().predictor(weights, context);
+  if (!predict) throw InputError(fmt::format("a model of the type {} cannot predict", model.entry().type()));
+  const Samples samples(context, dataset, "test", model.statistics());
+  // Images that keep their own sizes go one at a time.
+  samples.stream(samples.split().decodes() && model.data().resize.empty() ? 1 : batch_size,
+                 [&](const Batch& batch, const Rows& rows) {
+                   predictions.add(predict(batch.inputs), rows);
+                   return true;
+                 });
+}
+
 void run_predict(const PredictArguments& arguments) {
   const TrainedModel model(arguments.result);
   DataSpec data = model.data();
@@ -158,10 +188,10 @@ void run_predict(const PredictArguments& arguments) {
   CodePolicy{.plugins = arguments.plugins}.load_plugins(catalog);
   const TrainedModel::Weights weights = model.load(arguments.model, catalog);
   const OutputGuard guard("predict",
-                          {arguments.input, arguments.config, weights.file, arguments.result / "inference.json",
-                           arguments.result / "summary.json", arguments.result / "model.json"},
+                          {arguments.input, arguments.config, weights.file, model.folder() / "inference.json",
+                           arguments.result / "summary.json", model.folder() / "model.json"},
                           arguments.overwrite);
-  ComponentHost lone({.job = {.folder = arguments.result, .data = data},
+  ComponentHost lone({.job = {.folder = model.folder(), .data = data},
                       .site = "predict",
                       .model = model.entry(),
                       .components = {.datasets = {ComponentEntry::of(ComponentKind::dataset, entry, {})}},
@@ -169,22 +199,21 @@ void run_predict(const PredictArguments& arguments) {
                       .log = Log("predict")},
                      catalog);
   TaskContext context(lone);
-  const Model::Predictor predict = context.model().predictor(weights.payload, context);
-  if (!predict) throw InputError(fmt::format("a model of the type {} cannot predict", model.entry().type()));
-  const Samples samples(context, entry.key, "test", model.statistics());
-  if (samples.size() == 0) throw InputError(arguments.input.string() + " has no samples");
-
-  Predictions predictions(data, samples.split(), arguments.out, guard);
-  // Images that keep their own sizes go one at a time.
-  samples.stream(samples.split().decodes() && data.resize.empty() ? 1 : batch_size,
-                 [&](const Batch& batch, const Rows& rows) {
-                   predictions.add(predict(batch.inputs), rows);
-                   return true;
-                 });
+  const std::string test = "test";
+  const Split& split = open_split(context, entry.key, test, context.job().data);
+  if (split.size() == 0) throw InputError(arguments.input.string() + " has no samples");
+  Predictions predictions(data, split, arguments.out, guard);
+  if (data.use == DataSpec::Use::columns)
+    predictions.add_all(context.model().predict_table(split, context));
+  else
+    predict_batches(context, model, weights.payload, entry.key, predictions);
   predictions.finish();
-  fmt::print(stderr, "The predictions of {} for {} sample{} are in {}\n", weights.description, samples.size(),
-             samples.size() == 1 ? "" : "s", arguments.out.string());
-  if (const TableSummary* table = samples.split().summary(); table != nullptr && table->left_out > 0)
+  fmt::print(stderr, "The predictions of {} for {} sample{} are in {}\n", weights.description, split.size(),
+             split.size() == 1 ? "" : "s", arguments.out.string());
+  if (predictions.unpredicted > 0)
+    fmt::print(stderr, "{} of them are empty, for a missing value or a category that the model has no estimate for\n",
+               predictions.unpredicted);
+  if (const TableSummary* table = split.summary(); table != nullptr && table->left_out > 0)
     fmt::print(stderr, "The dataset's \"where\" has left out {} of the {} rows\n", table->left_out, table->rows_read);
 }
 

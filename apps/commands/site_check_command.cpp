@@ -71,6 +71,13 @@ JobInfo info_of(const std::optional<JobSpec>& job) {
   if (!job) return {.data = {.use = DataSpec::Use::survey, .summarize = true}};
   JobInfo info = job->info("check");
   info.data.summarize = true;
+  // A job of analyses alone reads their columns, and needs no label.
+  if (const auto columns = job->terms.columns();
+      !job->model && !columns.empty() &&
+      std::ranges::all_of(job->terms.controllers, &JobTerms::ControllerTerms::reads_columns)) {
+    info.data.use = DataSpec::Use::columns;
+    info.data.columns = columns;
+  }
   // With neither a model nor classes, as for boosted trees, any number may be a label.
   if (!job->model && info.data.classes.empty()) info.data.problem = "regression";
   return info;
@@ -185,11 +192,36 @@ class Rehearsal {
       tried.push_back(task == split ? task : fmt::format("{} on {}", task, split));
     }
     std::vector<std::string> found = check_executors();
+    if (const auto asked = try_column_tasks(); !asked.empty())
+      found.push_back("the site would answer " + list_names(asked));
     if (!tried.empty()) found.push_back("one batch has run for " + list_names(tried));
     return found.empty() ? "its components are built" : fmt::to_string(fmt::join(found, "; "));
   }
 
  private:
+  /// Runs each task that names its columns, and returns the controllers of those.
+  std::vector<std::string> try_column_tasks() {
+    std::vector<std::string> tried;
+    for (int place = 0; const JobTerms::ControllerTerms& controller : job_->terms.controllers) {
+      TaskContext context(run_,
+                          {.task = {.controller = place++, .round = 1, .rounds = 1, .attempt = 1}, .state = &state_});
+      for (const auto& [task, traits] : controller.tasks) {
+        if (traits.columns.empty() || run_.executor(task) == nullptr) continue;
+        try {
+          const Payload result = run_.executor(task)->execute(task, {}, context, {});
+          if (context.min_count() > 1 && std::cmp_less(result.samples, context.min_count()))
+            throw TaskDeclined(fmt::format("it has {} row(s) with all of the values, and policy.min_count is {}",
+                                           result.samples, context.min_count()));
+        } catch (const TaskDeclined& declined) {
+          throw Error(
+              fmt::format("the site would decline controller {} ({}): {}", place, controller.type, declined.what()));
+        }
+        tried.push_back(controller.type);
+      }
+    }
+    return tried;
+  }
+
   bool works_in_batches(const ComponentEntry& executor) const {
     const ComponentType* type = catalog_.find_loaded(executor.kind, executor.type());
     return type != nullptr && type->traits.works_in_batches && matches_any(executor.sites, site_);

@@ -36,6 +36,7 @@ StudyColumns::StudyColumns(const JobSpec& job, const TableSummary& table) : tabl
   const auto add = [&](const std::string& name) {
     if (std::ranges::count(names, name) == 0) names.push_back(name);
   };
+  for (const std::string& name : job.terms.columns()) add(name);
   for (const auto& [name, categories] : data.categorical) add(name);
   for (const ComponentEntry& executor : job.site.actors)
     if (dataset.empty()) dataset = executor.dataset();

@@ -7,6 +7,7 @@
 #include "dashboard/dashboard.hpp"
 #include "data/data_split.hpp"
 #include "demo/fashion_mnist.hpp"
+#include "demo/study_exports.hpp"
 #include "provisioning/provision.hpp"
 #include "simulation.hpp"
 #include "terminal/job_progress.hpp"
@@ -25,6 +26,7 @@ struct DemoArguments {
   fs::path out;
   bool dashboard = false;
   bool numpy = false;
+  bool study = false;
 };
 
 std::string project_yaml(std::uint16_t port) {
@@ -107,6 +109,39 @@ To do the same by hand:
              shell_word(fs::path(program_path()).parent_path()), shell_word(folder), site_count, skew);
 }
 
+void show_result_if_asked(const DemoArguments& arguments, const fs::path& result) {
+  if (!arguments.dashboard) return;
+  const StopSignal stop;
+  const Dashboard dashboard(folder_source(result), 0);
+  fmt::print("\nThe dashboard stays at {} until Ctrl-C\n", dashboard.url());
+  stop.wait();
+}
+
+void run_study_demo(const DemoArguments& arguments) {
+  const TemporaryFolder exports;
+  Simulation simulation{.job = shared_folder() / "jobs" / "study",
+                        .out = arguments.out.empty() ? unused_folder() : arguments.out};
+  for (const std::string& name : write_study_exports(exports.path()))
+    simulation.sites.push_back({name, exports.path() / name / "site.yml"});
+  fmt::print(
+      stderr,
+      "Four hospitals have each exported made-up patients with heart failure, in their own language, codes and units.\n"
+      "Starting a server and their sites on 127.0.0.1, over TLS. Under masks, the server sees only sums over all "
+      "four.\n\n");
+  require_completed(simulate(simulation));
+  write_study_exports(simulation.out / "hospitals");
+  fmt::print(R"(
+The tables are in {0}, and each hospital's export and site.yml in {1}
+
+To change the study and run it again:
+
+  muster job new my-study --from study
+  muster simulate my-study --sites {1} --out result
+)",
+             shell_word(simulation.out / "analyses"), shell_word(simulation.out / "hospitals"));
+  show_result_if_asked(arguments, simulation.out);
+}
+
 /// For an installation with no LibTorch, and for a machine that cannot fetch Fashion-MNIST.
 void run_numpy_demo(const DemoArguments& arguments) {
   Simulation simulation{.job = shared_folder() / "jobs" / "python-strategy",
@@ -127,14 +162,11 @@ To change the strategy and run it again:
 )",
              100 * status["metrics"]["test"]["accuracy"].get<double>(), (simulation.out / "model.safetensors").string(),
              site_count);
-  if (!arguments.dashboard) return;
-  const StopSignal stop;
-  const Dashboard dashboard(folder_source(simulation.out), 0);
-  fmt::print("\nThe dashboard stays at {} until Ctrl-C\n", dashboard.url());
-  stop.wait();
+  show_result_if_asked(arguments, simulation.out);
 }
 
 void run_demo(const DemoArguments& arguments) {
+  if (arguments.study) return run_study_demo(arguments);
   if (arguments.numpy || !exists(install_prefix() / "lib/muster/on-demand/torch.so")) return run_numpy_demo(arguments);
   bypass_proxy();
   const StopSignal stop;
@@ -187,8 +219,13 @@ void add_demo(CLI::App& app) {
       add_command(app, "demo", "Train a model on Fashion-MNIST across four local sites", run_demo);
   command.add_option("--out", arguments.out, "The result folder (default: muster-demo)")->type_name("DIR");
   command.add_flag("--dashboard", arguments.dashboard, "Show it live in a browser, until Ctrl-C");
-  command.add_flag("--numpy", arguments.numpy,
-                   "Train on made-up rows with Python scripts instead, as is the default without LibTorch");
+  CLI::Option* numpy =
+      command.add_flag("--numpy", arguments.numpy,
+                       "Train on made-up rows with Python scripts instead, as is the default without LibTorch");
+  command
+      .add_flag("--study", arguments.study,
+                "Run a clinical study instead: Table 1, odds ratios, hazard ratios and survival")
+      ->excludes(numpy);
 }
 
 }  // namespace muster::cli

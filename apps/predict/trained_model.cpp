@@ -25,15 +25,27 @@ std::vector<std::string> paths_in(const std::filesystem::path& folder, const std
   return paths;
 }
 
+/// A job with no model of its own may have fitted one in an analysis, which has its own folder.
+std::filesystem::path folder_of_model(const std::filesystem::path& result) {
+  std::vector<std::string> fitted = paths_in(result / "analyses", "*");
+  std::erase_if(fitted, [](const std::filesystem::path& folder) { return !exists(folder / "inference.json"); });
+  if (exists(result / "inference.json") || fitted.empty()) return result;
+  if (fitted.size() > 1)
+    throw InputError(
+        fmt::format("{} has several models; give the folder of one: {}", result.string(), list_names(fitted)));
+  return fitted.front();
+}
+
 }  // namespace
 
-TrainedModel::TrainedModel(const std::filesystem::path& folder)
-    : folder_(folder), of_server_(exists(folder / "summary.json")) {
+TrainedModel::TrainedModel(const std::filesystem::path& result)
+    : folder_(folder_of_model(result)), of_server_(exists(folder_ / "summary.json")) {
+  const std::filesystem::path& folder = folder_;
   const std::filesystem::path file = folder / "inference.json";
   if (!exists(file))
     throw InputError(fmt::format(
         "{} has no inference.json; predicting takes the result folder of a job whose model has a type, "
-        "such as torch.mlp{}",
+        "such as torch.mlp, or of a regression that has converged{}",
         folder.string(),
         exists(folder / "model.safetensors")
             ? fmt::format(". Load {} with the code that trained it", (folder / "model.safetensors").string())
@@ -48,7 +60,9 @@ TrainedModel::TrainedModel(const std::filesystem::path& folder)
   OptionReader reader(root_, "inference.json", source);
   require_known_format(file, reader.required<int>("format", "its version"), inference_format);
   data_ = DataSpec::read(reader.section("data", ""));
-  data_.use = DataSpec::Use::prediction;
+  data_.use = reader.get("by_columns", false, "") ? DataSpec::Use::columns : DataSpec::Use::prediction;
+  if (const auto summary = folder / "../../summary.json"; data_.use == DataSpec::Use::columns && exists(summary))
+    number_marks_ = nlohmann::json::parse(read_text(summary, -1)).value("number_marks", false);
   // With no statistics at all, as for trees, a missing number stays missing.
   Options* pooled = reader.optional_section("statistics", "");
   for (const std::string& column : data_.numeric_columns())
@@ -113,6 +127,11 @@ std::filesystem::path TrainedModel::file_for(const std::string& split, Catalog& 
 }
 
 TrainedModel::Weights TrainedModel::load(const ModelChoice& choice, Catalog& catalog) const {
+  if (data_.use == DataSpec::Use::columns) {
+    if (!choice.file.empty() || !choice.best.empty())
+      throw InputError("a regression has one model, so it takes neither --model nor --best");
+    return {.description = "the model in " + folder_.string()};
+  }
   if (best_iterations_ && !choice.file.empty())
     throw InputError("--model takes tensors, and this job has made trees; use --best or --last");
   if (untrained_ && choice.file.empty())

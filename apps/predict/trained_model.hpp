@@ -17,10 +17,11 @@ struct ModelChoice {
 /// A result folder, as its inference.json describes it. Its methods throw InputError.
 class TrainedModel {
  public:
-  explicit TrainedModel(const std::filesystem::path& folder);
+  explicit TrainedModel(const std::filesystem::path& result);
   TrainedModel(const TrainedModel&) = delete;
   TrainedModel& operator=(const TrainedModel&) = delete;
 
+  const std::filesystem::path& folder() const { return folder_; }
   const DataSpec& data() const { return data_; }
   const Metadata& statistics() const { return statistics_; }
   const ComponentEntry& entry() const { return entry_; }

@@ -138,8 +138,12 @@ Json follow_job(Admin& admin, const std::string& job, const FollowOptions& optio
     const Json attempts = status.value("attempts", Json::array());
     status.erase("attempts");
     for (const Json& attempt : attempts) pace.note(attempt);
-    for (const Json& attempt : attempts)
+    for (const Json& attempt : attempts) {
       fmt::print(options.rounds, "{}\n", options.json ? attempt.dump() : printable(round_line(attempt, status)));
+      const std::string text = options.json ? "" : attempt.value("text", "");
+      for (const auto& row : std::views::split(text, '\n'))
+        fmt::print(options.rounds, "{}\n", printable({row.begin(), row.end()}));
+    }
     for (; warned < status["warnings"].size(); ++warned)
       fmt::print(stderr, "warning: {}\n", printable(status["warnings"][warned].get<std::string>()));
     if (is_over(status) && attempts.empty()) {

@@ -75,7 +75,7 @@ TableSplit::TableSplit(Setup setup, DataSpec data)
     for (const std::string& label : setup_.roles.labels) without.push_back(table.name_of(label));
     scan.row_hashes(without, contents_);
   }
-  if (data_.use == Use::survey || (!setup_.spec.columns.empty() && data_.use != Use::prediction)) scan.summarize_all();
+  if (data_.use == Use::survey || (!setup_.spec.columns.empty() && data_.use == Use::job)) scan.summarize_all();
   if (data_.to_write) {
     auto listed = data_.categorical;
     for (const std::string& label : roles.labels) listed[label] = data_.classes;

@@ -72,6 +72,7 @@ void AttemptJournal::record_site(const std::string& site, const std::string& gro
 
 void AttemptJournal::write(proto::RoundRecord& record, Traffic traffic, const std::set<std::string>& averaged) {
   while (!offers_.empty()) offer_ended(std::string(offers_.begin()->first));
+  record.set_text(text_.substr(0, 100'000));
   record.set_bytes_down(traffic.bytes_down);
   record.set_bytes_up(traffic.bytes_up);
   record.set_saved_down(traffic.saved_down);

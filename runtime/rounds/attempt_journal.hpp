@@ -30,6 +30,7 @@ class AttemptJournal {
 
   void record(const std::string& group, const Metrics& metrics) { metrics_[group] = metrics; }
   void record_site(const std::string& site, const std::string& group, const Metrics& metrics, std::int64_t samples);
+  void show(const std::string& text) { text_ += text; }
   void record_edge(proto::EdgeRecord rounds) { edges_[rounds.name()].Swap(&rounds); }
   /// What components say of each site, through Context::annotate.
   std::map<std::string, Metadata>& notes() { return notes_; }
@@ -50,6 +51,7 @@ class AttemptJournal {
   std::map<std::string, Metadata> notes_;
   std::map<std::string, proto::EdgeRecord> edges_;
   MetricGroups metrics_;
+  std::string text_;
   std::int64_t saved_up_ = 0;
   std::uint64_t accepted_ = 0;
   std::uint64_t refused_ = 0;

@@ -211,6 +211,8 @@ void OpenRound::record(const std::string& group, const Metrics& metrics) {
 
 void OpenRound::warn(const std::string& sentence) { attempt_.warn(without_secrets(sentence)); }
 
+void OpenRound::show(const std::string& text) { attempt_.journal.show(without_secrets(text)); }
+
 void OpenRound::mark_averaged(const std::string& group) { state_.averaged.insert(group); }
 
 void OpenRound::record_sites(const std::string& group, const std::vector<Result>& results) {

@@ -49,6 +49,7 @@ class OpenRound final : public Round {
   std::size_t changes_to(const std::string& split, const std::string& site) const override;
   void save_file(const std::string& path, Bytes contents) override;
   void warn(const std::string& sentence) override;
+  void show(const std::string& text) override;
   void finish_early() override { finishes_early_ = true; }
 
  private:

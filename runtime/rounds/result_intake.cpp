@@ -20,7 +20,10 @@ Result ResultIntake::admit(const Arrival& arrival, TaskContext& context, bool la
   const proto::Result& message = arrival.message;
   const Assignment& assignment = arrival.assignment;
   const std::string label = describe(assignment.task->info);
-  Result result{.site = assignment.site, .status = static_cast<Status>(message.status()), .cause = message.cause()};
+  Result result{.site = assignment.site,
+                .status = static_cast<Status>(message.status()),
+                .cause = message.cause(),
+                .min_count = std::clamp<std::size_t>(message.min_count(), 1, 1'000'000'000)};
   if (message.changed_by_upgrade() && attempt_.host.predates)
     throw SitesDeclined(fmt::format("{} cannot go on: {}", assignment.site, message.cause()));
   attempt_.progress.causes.lasting |= message.lasting() || result.status == Status::task_unknown;

@@ -65,6 +65,8 @@ SitePolicy SitePolicy::read(Options& policy) {
   read.share_logs = policy.get("share_logs", read.share_logs, "sends what components and scripts write to the log");
   read.share_points = policy.get("share_points", read.share_points, "sends the points that they report as they train");
   read.share_metrics = policy.get("share_metrics", read.share_metrics, "sends losses and the scores of models");
+  read.share_site_estimates =
+      policy.get("share_site_estimates", read.share_site_estimates, "lets a regression show this site's own estimates");
   read.min_count =
       policy.get("min_count", read.min_count, "the fewest rows that a figure may come from", {.min = 1, .max = 1e9});
   read.require_secure_aggregation = read_mask_demand(policy);

@@ -48,6 +48,7 @@ struct SitePolicy {
   bool share_logs = false;
   bool share_points = true;
   bool share_metrics = true;
+  bool share_site_estimates = true;
   std::size_t min_count = 5;
   std::optional<MaskDemand> require_secure_aggregation;
   Budgets privacy_budget;

@@ -46,6 +46,8 @@ double seconds_per_round(const test::Results& results, int warm) {
          static_cast<double>(std::ssize(results.rounds) - warm);
 }
 
+std::string peers_script() { return MUSTER_PEERS; }
+
 test::Json ask_peer(std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), {test::python(), "-B", MUSTER_PEERS});
   return test::Json::parse(test::run_ok({.command = arguments}));

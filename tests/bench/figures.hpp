@@ -25,6 +25,9 @@ double seconds_per_round(const test::Results& results, int warm);
 /// Runs a command of peers.py, and returns the JSON that it prints.
 test::Json ask_peer(std::vector<std::string> arguments);
 
+std::string peers_script();
+
+void analyses();
 void boosting();
 void training();
 void robust_rules();

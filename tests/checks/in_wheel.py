@@ -84,6 +84,10 @@ def every_hospitals_export_is_read():
         assert f": {rows} rows read" in subprocess.check_output(command, text=True)
 
 
+def the_study_runs():
+    assert "Hazard ratio" in subprocess.check_output([PROGRAM, "demo", "--study", "--out", "study"], text=True)
+
+
 def a_job_for_libtorch_names_the_package_that_has_it():
     muster("job", "new", "network", "--from", "fashion-mnist")
     try:
@@ -98,6 +102,7 @@ for one in [
     a_federation_with_an_edge_gives_the_simulations_model,
     trees_learn_from_a_csv_file,
     every_hospitals_export_is_read,
+    the_study_runs,
     a_job_for_libtorch_names_the_package_that_has_it,
 ]:
     one()

@@ -107,6 +107,27 @@ void options(const std::string& input) {
   to_yaml(*job.root);
 }
 
+/// Each controller checks it in its own way.
+void formula(const std::string& input) {
+  static Catalog catalog;
+  std::size_t refusals = 0;
+  for (const char* type : {"glm", "cox", "kaplan_meier"}) {
+    JobSpec job = parse_job(fmt::format("name: a\ndata: {{categorical: {{sex: [F, M], cp: [a, b, c]}}}}\n"
+                                        "server: {{controllers: [{{type: {}, formula: x}}]}}\n"
+                                        "site: {{executors: [{{tasks: \"*\", type: analysis, dataset: d}}]}}",
+                                        type),
+                            scratch() / "empty", {});
+    job.server.actors[0].setting->find("formula")->text = input;
+    try {
+      check_job(job, catalog, false);
+    } catch (const InputError& error) {
+      if (std::string_view(error.what()).find("the formula") == std::string_view::npos)
+        throw std::logic_error(error.what());
+      if (++refusals == 3) throw;
+    }
+  }
+}
+
 constexpr const char* sound_job = R"(name: a
 sites: {min: 5, only: [a*]}
 model: {type: zeros, values: 16}
@@ -149,6 +170,10 @@ const std::map<std::string, Target>& targets() {
        {compressed,
         {sound_compressed({.bits = 4}), sound_compressed({.choice = proto::Packed::RANDOM, .keep = 0.5}),
          sound_compressed({.bits = 8, .choice = proto::Packed::LARGEST, .keep = 0.5})}}},
+      {"formula",
+       {formula,
+        {"y ~ (age + sex + cp)^2 - cp:sex + log(`a b` / 2e3) * I(cp == \"a\" | !x > -1) + offset(t) - 1",
+         "Surv(t, sex == 'M') ~ factor(cp) * I(x^2) + strata(w, site)", "Surv(t, e) ~ sex + site"}}},
       {"manifest", {manifest, {sound_manifest()}}},
       {"options", {options, {sound_job}}},
   };

@@ -12,8 +12,10 @@ import sys
 import numpy as np
 
 JOBS = pathlib.Path(__file__).parents[2] / "jobs"
-# Those that require a framework are run in tests/scripts.
-EXAMPLES = sorted(file.parent.name for file in JOBS.glob("*/job.yml") if "requires:" not in file.read_text())
+# Those that require a framework are run in tests/scripts, and the study in tests/study.
+EXAMPLES = sorted(
+    file.parent.name for file in JOBS.glob("*/job.yml") if not re.search("requires:|type: analysis", file.read_text())
+)
 FASHION = """datasets:
   fashion:
     format: idx

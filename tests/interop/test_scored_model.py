@@ -23,8 +23,8 @@ ROUNDS = "server.controllers.0.rounds"
 def study(program, tmp_path):
     with Study(program, tmp_path) as running:
         running.set_policy({}, label="sick", na=["-999"])
-        for split in ["train", "test"]:
-            write_csv(running.table(split=split), mrn=range(60), **patients(60, len(split)))
+        for split, first in [("train", 0), ("test", 1000)]:
+            write_csv(running.table(split=split), mrn=range(first, first + 60), **patients(60, len(split)))
         yield running
 
 

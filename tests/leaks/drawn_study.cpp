@@ -10,7 +10,7 @@ class Drawer {
   Drawer(Chance& chance, std::string data) : chance_(chance), data_(std::move(data)) {}
 
   DrawnStudy study() {
-    DrawnStudy drawn{chance_.one_in(7) ? boosting_job() : model_job(), {Stage()}};
+    DrawnStudy drawn{chance_.one_in(5) ? analysis_job() : chance_.one_in(7) ? boosting_job() : model_job(), {Stage()}};
     // Sites that differ refuse most jobs between them, so they often have one policy.
     Json shared = policy();
     if (drawn.job["server"]["controllers"][0].contains("secure_aggregation") && chance_.one_in(2))
@@ -109,6 +109,28 @@ class Drawer {
              {"site", {{"executors", {{{"tasks", "boost.*"}, {"type", "boosting"}, {"dataset", "d"}}}}}}};
     if (!chance_.one_in(4)) job["data"]["columns"] = columns();
     return job;
+  }
+
+  Json analysis_job() {
+    Json controller = any(R"json([
+        {"type": "describe", "columns": ["a", "rare", "grade", "few"], "by": "sick"}, {"type": "describe", "columns": ["a", "grade"], "by_site": false},
+        {"type": "describe", "columns": ["y", "sick", "rare"], "by": "grade"}, {"type": "describe", "columns": ["mrn"]},
+        {"type": "describe", "columns": ["few", "grade", "ward"]}, {"type": "describe", "columns": ["grade", "few"], "by_site": true},
+        {"type": "glm", "formula": "y ~ a + sick"}, {"type": "glm", "formula": "y ~ grade"}, {"type": "glm", "formula": "y ~ rare"},
+        {"type": "glm", "formula": "y ~ I(a > 1.2)"}, {"type": "glm", "formula": "y ~ I(a * (a > 1.2))"}, {"type": "glm", "formula": "y ~ a + site"},
+        {"type": "glm", "formula": "sick ~ b", "family": "binomial", "by_site": true}, {"type": "glm", "formula": "y ~ mrn"},
+        {"type": "cox", "formula": "Surv(y, sick) ~ a"}, {"type": "cox", "formula": "Surv(y, a > 1.2) ~ b"},
+        {"type": "kaplan_meier", "formula": "Surv(y, sick) ~ 1", "step": 0.01}, {"type": "kaplan_meier", "formula": "Surv(y, sick) ~ grade"}])json");
+    controller["max_failed_rounds"] = 1;
+    mask(controller, 3);
+    return {
+        {"name", "drawn"},
+        {"sites",
+         {{"min",
+           controller.contains("secure_aggregation") ? controller["secure_aggregation"]["threshold"].get<int>() : 1}}},
+        {"data", {{"categorical", {{"grade", {"1", "2", "3"}}, {"sick", {"0", "1"}}}}}},
+        {"server", {{"controllers", {controller}}}},
+        {"site", {{"executors", {{{"tasks", "analysis.*"}, {"type", "analysis"}, {"dataset", "d"}}}}}}};
   }
 
   Json trainer() {

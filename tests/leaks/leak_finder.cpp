@@ -2,6 +2,8 @@
 
 #include <cmath>
 #include <cstring>
+#include <numeric>
+#include <ranges>
 
 #include <fmt/format.h>
 
@@ -70,11 +72,12 @@ void write_marked_tables(const std::filesystem::path& folder) {
   for (const auto& [name, rows] : {std::pair("one", 1), {"three", 3}, {"large", 30}}) {
     // No id may be in two splits.
     for (const auto& [split, id] : {std::pair("train", first_id), {"test", first_id + 100}}) {
-      std::string text = fmt::format("mrn,ward,a,b,rare,y,sick\n{},{},{},{},{},{},1\n", id, first_group, marked_a,
-                                     marked_b, rare_value, marked_y);
+      std::string text = fmt::format("mrn,ward,a,b,rare,y,sick,grade,few\n{},{},{},{},{},{},1,3,\n", id, first_group,
+                                     marked_a, marked_b, rare_value, marked_y);
       for (int row = 1; row < rows; ++row)
-        text += fmt::format("{},{},{:.3f},{:.3f},,{:.3f},{}\n", id + row, first_group + (row / 2), std::sin(row * 1.7),
-                            std::cos(row * 2.3), 5 + std::sin(row), row % 3 % 2);
+        text += fmt::format("{},{},{:.3f},{:.3f},,{:.3f},{},{},{:.3f}\n", id + row, first_group + (row / 2),
+                            std::sin(row * 1.7), std::cos(row * 2.3), 5 + std::sin(row), row % 3 % 2, 1 + (row % 2),
+                            std::cos(row));
       write_file(folder / fmt::format("{}-{}.csv", name, split), text);
     }
   }
@@ -186,6 +189,48 @@ void LeakFinder::check_rows(const Received& result, const JobSpec& job, const st
   if (names_rows || covered) ++sightings_[covered ? "a sparse update that is made dense" : "a sparse update"];
 }
 
+void LeakFinder::check_analysis(const Received& result, const JobSpec& job) {
+  const std::int64_t floor = policy_.value("min_count", 5);
+  const auto is_small = [floor](double count) { return count > 0 && count < static_cast<double>(floor); };
+  const Payload& payload = result.payload;
+  ++sightings_["an analysis's result"];
+  if (is_small(static_cast<double>(payload.samples)) ||
+      std::ranges::any_of(std::views::values(payload.metrics), is_small))
+    leak("a count of rows is under the floor");
+  for (const Tensor& tensor : payload.tensors)
+    if (tensor.name().starts_with("counts/") && std::ranges::any_of(values_of(tensor), is_small))
+      leak("a count is under the floor");
+  if (const Tensor* sums = payload.find("sums")) {
+    const Numbers words = values_of(*sums);
+    for (std::size_t at = 0; at + 6 < words.size(); at += 6) {
+      const double sum = std::ldexp(words[at + 2], -52) + words[at + 3];
+      find_single_row(sum, "a sum");
+      if (is_id(sum / static_cast<double>(payload.samples))) leak("a sum is of ids");
+    }
+  }
+  if (payload.find("moments") == nullptr) return;
+  // A table lists each group's rows, and then the cells of each column. What its totals leave over must not be small.
+  const Setting& entry = *job.server.actors.front().setting;
+  const Numbers cells = values_of(payload.at("counts/cells"));
+  const auto check_rest = [&](double total, std::span<const double> parts) {
+    const auto hidden = std::ranges::count(parts, -1);
+    if (hidden > 0) ++sightings_["a cell that is withheld"];
+    const double rest = total - std::reduce(parts.begin(), parts.end()) - static_cast<double>(hidden);
+    if (total >= 0 && (is_small(rest) || hidden == 1)) leak("a withheld count follows from a table's totals");
+  };
+  Numbers groups;
+  for (std::span rest(cells); !rest.empty();) {
+    groups.push_back(rest.front());
+    rest = rest.subspan(1);
+    for (const Setting& column : entry.find("columns")->items) {
+      const std::size_t size = column.text == "grade" ? 4 : column.text == "sick" ? 3 : 2;
+      check_rest(groups.back(), rest.first(size));
+      rest = rest.subspan(size);
+    }
+  }
+  check_rest(static_cast<double>(payload.samples), std::span(groups).first(groups.size() - 1));
+}
+
 void LeakFinder::check_sharing(const Received& result) {
   if (!result.ok() || is_step(result)) return;
   const Payload& payload = result.payload;
@@ -237,7 +282,9 @@ std::set<std::string> LeakFinder::examine(const RecordedRun::Ended& ended, const
   for (const Received& result : recording.results) {
     ++histories_[site].results;
     if (result.message.status() == static_cast<std::uint32_t>(Status::sat_out)) ++sightings_["a task that is sat out"];
-    find_markers(result, !ended.job->model);
+    const bool analyses = result.task.name().starts_with("analysis.");
+    find_markers(result, !ended.job->model && !analyses);
+    if (analyses && result.ok() && !is_masked(result)) check_analysis(result, *ended.job);
     check_noise(result, *ended.job, site);
     check_masks(result, ended, site);
     check_sharing(result);

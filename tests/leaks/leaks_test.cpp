@@ -60,7 +60,7 @@ struct Ground {
 TEST_CASE_FIXTURE(Ground,
                   "whatever job a lead draws up, a site refuses it, or sends no marker and charges every release") {
   const char* chosen = secure_getenv("MUSTER_STUDIES");
-  const std::string seeds = chosen != nullptr ? chosen : "0-299";
+  const std::string seeds = chosen != nullptr ? chosen : "0-399";
   const std::uint64_t last = std::stoull(seeds.substr(seeds.find('-') + 1));
   for (std::uint64_t seed = std::stoull(seeds); seed <= last; ++seed) {
     INFO("replay it with MUSTER_STUDIES=", seed);
@@ -75,18 +75,19 @@ TEST_CASE_FIXTURE(Ground,
        {"a single row's value, with the floor lifted", "a single row's update, with the floor lifted",
         "a bin of scores", "a point", "a charged update, under a budget", "a masked result, where masks are required",
         "state that leaves through another executor", "dropped state", "a task that is sat out", "a refusal",
-        "a sparse update", "a sparse update that is made dense"})
+        "a sparse update", "a sparse update that is made dense", "an analysis's result", "a cell that is withheld"})
     CHECK_MESSAGE(sightings[what] > 0, std::string(what));
 }
 
 TEST_CASE("the studies draw every built-in component that a table and no job code can run") {
   std::string all;
-  for (std::uint64_t seed = 0; seed < 300; ++seed) {
+  for (std::uint64_t seed = 0; seed < 400; ++seed) {
     Chance chance(seed);
     all += draw_study(chance, "").job.dump();
   }
   const std::vector<std::string> job_code{"python", "script", "torch.script"};
-  const std::vector<std::string> for_images_or_prediction{"torch.cnn", "torch.resnet", "torch.unet", "boosting.model"};
+  const std::vector<std::string> for_images_or_prediction{"torch.cnn", "torch.resnet", "torch.unet", "boosting.model",
+                                                          "glm.model"};
   Catalog catalog;
   for (const ComponentType* type : catalog.all())
     if (type->kind != ComponentKind::dataset && !matches_any(job_code, type->name) &&

@@ -20,6 +20,7 @@ COMPONENT_FOLDERS = (
 EVERYDAY = {
     *("average", "clip", "csv", "evaluate", "exclude", "file", "files", "images", "masks", "median", "parquet"),
     *("percentile", "python", "safetensors", "script", "shift", "statistics", "train", "zeros", "postgresql"),
+    *("analysis", "describe"),
 }
 
 # Where such a word means something else.
@@ -69,6 +70,7 @@ USERS = {
     "apps/commands/site_check_command.cpp": {"files", "torch.", "train"},
     "apps/commands/simulate_command.cpp": {"from_site"},
     "apps/demo/demo_command.cpp": {"torch."},
+    "apps/demo/study_exports.cpp": {"csv"},
     "apps/demo/fashion_mnist.cpp": {"files", "idx", "images", "train"},
 }
 

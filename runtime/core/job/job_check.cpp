@@ -245,6 +245,7 @@ JobCheck check_job(JobSpec& job, Catalog& catalog, bool at_server) {
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", job.model->setting->where, error.what()));
   }
+  std::set<std::string> folders;
   for (std::size_t i = 0; i < controllers.size(); ++i) {
     if (!controllers[i]) continue;
     const auto& controller = static_cast<const Controller&>(*controllers[i]);
@@ -259,6 +260,9 @@ JobCheck check_job(JobSpec& job, Catalog& catalog, bool at_server) {
     } catch (const InputError& error) {
       throw InputError(fmt::format("{}: {}", entry.setting->where, error.what()));
     }
+    if (const std::string folder = controller.result_folder(); !folder.empty() && !folders.insert(folder).second)
+      throw InputError(fmt::format("{}: two controllers would save their files in {}; give one a \"name\"",
+                                   entry.setting->where, folder));
     check.rounds += controller.rounds();
   }
   check_unmasked(job);

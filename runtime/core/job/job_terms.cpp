@@ -39,6 +39,15 @@ void SecureAggregation::check(std::size_t cohort) const {
                     threshold, cohort));
 }
 
+std::vector<std::string> JobTerms::columns() const {
+  std::vector<std::string> all;
+  for (const ControllerTerms& controller : controllers)
+    for (const auto& [task, traits] : controller.tasks)
+      for (const std::string& column : traits.columns)
+        if (std::ranges::count(all, column) == 0) all.push_back(column);
+  return all;
+}
+
 std::optional<ReleaseKind> JobTerms::asked_for(const TaskInfo& task) const {
   if (task.name == first_model_task) return ReleaseKind::own_model;
   if (task.controller < 0 || task.controller >= std::ssize(controllers)) return std::nullopt;

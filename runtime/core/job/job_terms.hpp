@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include <muster/controller.hpp>
 
 #include "core/tensor/compression.hpp"
@@ -21,6 +23,9 @@ struct JobTerms {
 
     /// Whether it hands out no other task than `tasks`.
     bool tasks_are_known() const { return !tasks.empty() && !built->has_other_tasks(); }
+    bool reads_columns() const {
+      return std::ranges::any_of(tasks, [](const auto& task) { return !task.second.columns.empty(); });
+    }
   };
   std::vector<ControllerTerms> controllers;
 
@@ -31,6 +36,8 @@ struct JobTerms {
   };
   std::vector<Helper> helpers;
 
+  /// The columns that the controllers' tasks name, each once.
+  std::vector<std::string> columns() const;
   /// What the task's controller has declared that it asks for.
   std::optional<ReleaseKind> asked_for(const TaskInfo& task) const;
   /// Throws Error if there is no such controller in a job that aggregates securely at all.

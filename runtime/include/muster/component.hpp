@@ -15,6 +15,7 @@
 namespace muster {
 
 class Context;
+class Split;
 using Duration = std::chrono::milliseconds;
 
 /// Tells running code to stop. It triggers at most once, and is safe to use from any thread.
@@ -160,6 +161,8 @@ struct Result {
   Payload payload;
   /// The site's public properties.
   Metadata properties;
+  /// With a `custom` payload, the site's floor. See Context::min_count.
+  std::size_t min_count = 1;
 
   bool ok() const { return status == Status::ok; }
 };
@@ -210,6 +213,11 @@ class Model : public Component {
   using Predictor = std::function<Tensor(const Tensor& inputs)>;
   /// For `muster predict` and `muster site check`. Empty if the model is only tensors.
   virtual Predictor predictor(const Payload& /*weights*/, Context& /*context*/) { return {}; }
+  /// In its place, for a model that reads a table's columns itself: the outputs for all rows, as f64 [rows, outputs]. A
+  /// row that it cannot predict has NaN. Its inference.json says `"by_columns": true`.
+  virtual Tensor predict_table(const Split& /*table*/, Context& /*context*/) {
+    throw Error("the model reads no columns");
+  }
   /// Throws InputError if it does not fit the job's `data`. The job then fails its check.
   virtual void check(const JobInfo& /*job*/) const {}
 };

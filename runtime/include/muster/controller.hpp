@@ -226,6 +226,8 @@ class Round {
   virtual void finish_early() = 0;
   /// Adds a sentence to the warnings in the job's status and summary.json, once however often it is given.
   virtual void warn(const std::string& /*sentence*/) {}
+  /// Adds lines, such as a table, to the round's record. `muster simulate` and `muster job watch` print them.
+  virtual void show(const std::string& /*text*/) {}
 };
 
 /// How the runtime treats a controller's rounds.
@@ -278,6 +280,9 @@ class Controller : public Component {
   virtual bool needs_model() const { return true; }
   /// Throws InputError if it cannot run this job, which then fails its check.
   virtual void check(const JobInfo& /*job*/) const {}
+  /// The folder of the result that it saves its files in, if it has its own. No two of a job's controllers can share
+  /// one.
+  virtual std::string result_folder() const { return {}; }
   virtual RoundPolicy policy() const { return {}; }
   /// Gets a filtered and checked result of a `collect_late` task that has ended. The context describes that task. The
   /// state that the site saved and the privacy that it spent count with the round that is open.

@@ -36,6 +36,15 @@ class FatalError : public Error {
   using Error::Error;
 };
 
+/// Thrown by an executor, has its site sit the task out. That is no failure, and the controller decides whether to go
+/// on without the site. The message completes "it declines: ", and must hold nothing of the data.
+class TaskDeclined : public Error {
+ public:
+  using Error::Error;
+  /// Begins the cause that the controller sees.
+  static constexpr const char* prefix = "it declines: ";
+};
+
 /// The sites that a job needs will not take part, so that no other attempt could succeed.
 class SitesDeclined : public Error {
  public:

@@ -41,6 +41,19 @@ inline constexpr std::string_view first_model_task = "submit_model";
 /// Begins the names of the tensors in a summary that hold metrics, which `share_metrics: false` keeps at the site.
 inline constexpr std::string_view scores_prefix = "scores/";
 
+/// Begins the names of i64 tensors that hold counts of rows, with -1 for one that is withheld. Unless the result is
+/// masked, a site lets none of them leave that is from 1 to its `min_count` less one.
+inline constexpr std::string_view counts_prefix = "counts/";
+
+/// Whether a job's result will show one site's own figures, which masks then do not hide.
+enum class BySite {
+  no,
+  /// A site that requires secure aggregation refuses the job.
+  always,
+  /// A site that requires it, or that has `share_site_estimates: false`, sits the task out.
+  if_allowed,
+};
+
 /// What a controller declares about one of its tasks.
 struct TaskTraits {
   /// What it asks the sites for. Nothing if that is left to their executors.
@@ -51,6 +64,10 @@ struct TaskTraits {
   bool rounds_at_edges = false;
   /// The task carries control variates that the executor must apply. See control_prefix.
   bool control_variates = false;
+  /// The columns of a table that it has the sites read, beside the job's `data.columns`. `muster site check --job` runs
+  /// such a task with no data.
+  std::vector<std::string> columns;
+  BySite by_site = BySite::no;
 };
 
 /// A task that a component needs answered, and that users should not have to write an executor for.

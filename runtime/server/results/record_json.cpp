@@ -75,25 +75,27 @@ Json attempt_json(const proto::RoundRecord& attempt) {
     if (!site.cause().empty()) entry["cause"] = site.cause();
     if (!site.warnings().empty()) entry["warnings"] = site.warnings();
   }
-  return {{"controller", attempt.controller()},
-          {"round", attempt.round()},
-          {"sequence", attempt.sequence()},
-          {"attempt", attempt.attempt()},
-          {"result", attempt.ok() ? "ok" : "failed"},
-          {"reason", attempt.reason()},
-          {"ended_s", attempt.ended_at()},
-          {"duration_ms", hundredths(attempt.duration_ms())},
-          {"bytes",
-           {{"down", attempt.bytes_down()},
-            {"up", attempt.bytes_up()},
-            {"saved", {{"down", attempt.saved_down()}, {"up", attempt.saved_up()}}}}},
-          {"requests",
-           {{"join", requests_json(attempt.joins())},
-            {"fetch", requests_json(attempt.fetches())},
-            {"result", requests_json(attempt.results())}}},
-          {"sites", sites},
-          {"metrics", metrics_json(attempt.metrics())},
-          {"averaged", averaged_json(attempt.metrics())}};
+  Json json{{"controller", attempt.controller()},
+            {"round", attempt.round()},
+            {"sequence", attempt.sequence()},
+            {"attempt", attempt.attempt()},
+            {"result", attempt.ok() ? "ok" : "failed"},
+            {"reason", attempt.reason()},
+            {"ended_s", attempt.ended_at()},
+            {"duration_ms", hundredths(attempt.duration_ms())},
+            {"bytes",
+             {{"down", attempt.bytes_down()},
+              {"up", attempt.bytes_up()},
+              {"saved", {{"down", attempt.saved_down()}, {"up", attempt.saved_up()}}}}},
+            {"requests",
+             {{"join", requests_json(attempt.joins())},
+              {"fetch", requests_json(attempt.fetches())},
+              {"result", requests_json(attempt.results())}}},
+            {"sites", sites},
+            {"metrics", metrics_json(attempt.metrics())},
+            {"averaged", averaged_json(attempt.metrics())}};
+  if (!attempt.text().empty()) json["text"] = attempt.text();
+  return json;
 }
 
 }  // namespace muster

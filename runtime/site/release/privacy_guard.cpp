@@ -88,6 +88,8 @@ void PrivacyGuard::check_terms(const JobTerms& terms, const std::string& site, c
     bool only_evaluates = controller.tasks_are_known();
     for (const auto& [task, asked] : controller.tasks) {
       only_evaluates = only_evaluates && asked.release == ReleaseKind::evaluation;
+      if (asked.by_site == BySite::always && demand.masks)
+        Demand{.masks = true}.refuse(controller.type + " with figures by site; take out \"by_site\", or the term site");
       if (!asked.release) continue;
       const std::string what = fmt::format("{}, which asks for {}", controller.type, describe(*asked.release));
       if (asked.release == ReleaseKind::own_model && (demand.masks || !demand.budgeted.empty()))
@@ -161,6 +163,13 @@ std::optional<ReleaseKind> PrivacyGuard::expected(const TaskInfo& task) const {
   const auto declared = host_.executor(task.name)->releases(task.name);
   const auto asked = terms_.asked_for(task);
   return !declared || (declared == ReleaseKind::update && asked == ReleaseKind::own_model) ? asked : declared;
+}
+
+bool PrivacyGuard::keeps_own_figures(const TaskInfo& task) const {
+  if (task.controller < 0 || task.controller >= std::ssize(terms_.controllers)) return false;
+  const auto& tasks = terms_.controllers[task.controller].tasks;
+  return tasks.contains(task.name) && tasks.at(task.name).by_site == BySite::if_allowed &&
+         (!policy_.share_site_estimates || policy_.require_secure_aggregation);
 }
 
 ReleaseKind PrivacyGuard::release_of(const Payload& result, const TaskInfo& task) const {

@@ -63,6 +63,8 @@ class Plan {
     const auto kind = guard_.expected(task);
     if (!kind) return "the site sends a result that no component describes. It is checked as it leaves.";
     if (kind == ReleaseKind::evaluation) return of_evaluation();
+    if (guard_.keeps_own_figures(task))
+      return "the site sends nothing: it sits the task out, since it shares no estimates of its own.";
     std::string text =
         fmt::format("the site sends {} and its count of rows{}.",
                     is_model(*kind) && kind != ReleaseKind::own_model ? "an update of the model" : describe(*kind),
@@ -144,7 +146,8 @@ class Plan {
                                 "If a task fails, its whole message leaves, which can quote a cell or a file's name."};
     all.emplace_back(errors.at(static_cast<std::size_t>(policy_.share_errors)));
     all.emplace_back(
-        "The server always learns the site's load, free memory and devices, how far and how long its tasks run, the "
+        "The server always learns the site's load, free memory, devices and min_count, how far and how long its tasks "
+        "run, the "
         "sum of any weights of its rows, whether a number marks missing cells, and that a split's rows have changed, "
         "if they do.");
   }

@@ -52,6 +52,15 @@ void require_no_secret(const Payload& result, const Payload& task_data) {
     throw Error("the result holds one of the secrets that the site's \"components\" gives");
 }
 
+void refuse_small_counts(const Payload& result, std::size_t floor) {
+  const auto is_small = [floor](std::int64_t count) { return count > 0 && std::cmp_less(count, floor); };
+  for (const Tensor& tensor : result.tensors)
+    if (tensor.name().starts_with(counts_prefix) && tensor.dtype() == DType::i64 &&
+        std::ranges::any_of(tensor.values<std::int64_t>(), is_small))
+      throw PolicyRefusal(
+          fmt::format("the tensor \"{:.200}\" holds a count below the site's policy.min_count", tensor.name()));
+}
+
 }  // namespace
 
 void check_sendable(Payload result, const TaskContext& context) {
@@ -113,6 +122,7 @@ std::optional<Parcel> ResultRelease::begin(const TaskInfo& task, DurableState& s
   const auto kind = guard_.expected(task);
   if (kind) guard_.check_release(task.name, *kind);
   if (kind == ReleaseKind::evaluation && !setup_.policy.share_metrics) return sit_out(*kind, no_metrics);
+  if (kind && guard_.keeps_own_figures(task)) return sit_out(*kind, "its policy keeps its own estimates at the site");
   return std::nullopt;
 }
 
@@ -155,6 +165,8 @@ void ResultRelease::screen_figures(Payload& result, ReleaseKind kind, const Task
     });
   }
   merge_small_bins(result, policy.min_count);
+  if (kind != ReleaseKind::sum || !setup_.job->terms.secure_for(context.task().controller))
+    refuse_small_counts(result, policy.min_count);
   screen_entries(result.meta, policy, context.task_data()->meta);
 }
 
@@ -206,6 +218,7 @@ Parcel ResultRelease::pack(Payload result, const DataNews& news, TaskContext& co
   screen_entries(properties, setup_.policy);
   parcel.answer_ = encode_result(outgoing.payload, properties, context, outgoing.packed);
   parcel.answer_.message.mutable_changed_splits()->insert(news.changed_splits.begin(), news.changed_splits.end());
+  if (result.kind == PayloadKind::custom) parcel.answer_.message.set_min_count(setup_.policy.min_count);
   parcel.answer_.message.set_number_marks(news.number_marks);
   if (const auto replaced = host_.replaced_options(); !replaced.empty())
     parcel.answer_.message.add_notes("uses its own value, and not the job's, for " +
@@ -275,6 +288,9 @@ Parcel ResultRelease::failure(Status status, const TaskInfo& task) const {
     throw;
   } catch (const PolicyRefusal& refusal) {
     return without_contents(status, refusal.what());
+  } catch (const TaskDeclined& declined) {
+    return sit_out(guard_.expected(task).value_or(ReleaseKind::summary),
+                   TaskDeclined::prefix + policy.shared(declined.what()));
   } catch (const ChangedByUpgrade& change) {
     Parcel parcel = without_contents(status, change.what());
     parcel.answer_.message.set_changed_by_upgrade(true);

@@ -68,7 +68,7 @@ void TaskPipeline::process(const Fetched& fetched, const std::function<bool()>& 
   } catch (...) {
     leave_if_fatal();
     parcel = release_.failure(step, context.task());
-    if (!stop.stop_requested() && !aborted_since())
+    if (!stop.stop_requested() && !aborted_since() && parcel->result().status != Status::sat_out)
       run_.log().warning("task \"{}\" of round {} failed at {} ({}): {}", task.name(), task.round(), site_,
                          to_string(step), current_error_in_detail());
   }

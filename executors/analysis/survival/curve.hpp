@@ -1,0 +1,18 @@
+#pragma once
+
+#include "findings.hpp"
+
+namespace muster::analysis {
+
+/// One group's events and censorings, by step of time. Both have one length. They hold fractions where a site's merged
+/// bin has been spread.
+struct Series {
+  std::string group;
+  std::vector<double> events;
+  std::vector<double> censored;
+};
+
+/// Adds curve.csv, the medians and the log-rank test. No row of the file has a count from 1 to `floor` less one.
+void add_curves(Findings& findings, const std::vector<Series>& groups, double step, std::int64_t floor);
+
+}  // namespace muster::analysis
