@@ -147,7 +147,7 @@ std::string draft_entry(const DraftRequest& request) {
     text += column_line(column, table, study ? study->of(column) : nullptr);
   const auto id = std::ranges::find_if(table.columns, [&](const ColumnSummary& column) {
     return is_called_id(column) && column.date_formats.empty() && column.is_distinct && column.missing == 0 &&
-           !(study && study->of(column) != nullptr);
+           (!study || study->of(column) == nullptr);
   });
   if (id != table.columns.end()) text += fmt::format("    id: {}\n", yaml_word(id->name));
   text += "    # label: COLUMN   # needed only by jobs that predict\n";

@@ -41,7 +41,7 @@ StudyColumns::StudyColumns(const JobSpec& job, const TableSummary& table) : tabl
   for (const ComponentEntry& executor : job.site.actors)
     if (dataset.empty()) dataset = executor.dataset();
   std::vector<std::string> headings;
-  for (const ColumnSummary& column : table.columns) headings.push_back(column.name);
+  std::ranges::transform(table.columns, std::back_inserter(headings), &ColumnSummary::name);
   for (const std::string& name : names) {
     const auto place = datasets::find_heading(headings, name);
     columns.push_back({name, data.categorical.contains(name) ? data.categorical.at(name) : std::vector<std::string>(),

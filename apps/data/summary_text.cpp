@@ -21,6 +21,7 @@ std::string missing_of(const ColumnSummary& column, const TableSummary& table) {
 
 std::string values_of(const ColumnSummary& column) {
   std::vector<std::string> codes;
+  codes.reserve(column.codes.size());
   for (const auto& [code, count] : column.codes) codes.push_back(fmt::format("{:.40} ({})", code, count));
   if (!codes.empty()) return fmt::to_string(fmt::join(codes, ", "));
   const auto day = [](double days) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cmath>
 #include <cstdint>
 #include <deque>
@@ -8,6 +7,7 @@
 
 #include <muster/error.hpp>
 
+#include "cells/short_number.hpp"
 #include "cells/words.hpp"
 
 namespace muster::datasets {
@@ -29,6 +29,7 @@ struct Cell {
   };
 
   static Cell of(Kind kind, std::string_view text) {
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is kept beside it.
     return text.empty() ? Cell() : Cell{kind, static_cast<std::uint32_t>(text.size()), {.letters = text.data()}};
   }
   static Cell of(Kind kind, double number) { return std::isnan(number) ? Cell() : Cell{kind, 0, {.real = number}}; }
@@ -58,26 +59,6 @@ class Marks {
   Names words_;
   std::vector<double> numbers_;
 };
-
-/// A number such as -12.5 with at most 15 digits, or else NaN. Most cells are such, and this takes a third of the time
-/// that std::from_chars does. Its digits and its power of ten are both exact, so their quotient is the nearest double.
-[[gnu::always_inline]] inline double short_number(std::string_view text, char decimal) {
-  static constexpr std::array powers{1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
-  const bool negative = text.starts_with('-');
-  text.remove_prefix(static_cast<std::size_t>(negative));
-  if (text.empty() || text.size() > powers.size()) return NAN;
-  std::int64_t digits = 0;
-  std::size_t places = 0;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (const unsigned digit = static_cast<unsigned char>(text[at] - '0'); digit < 10)
-      digits = (digits * 10) + digit;
-    else if (text[at] == decimal && places == 0 && at + 1 < text.size())
-      places = text.size() - at - 1;
-    else
-      return NAN;
-  }
-  return static_cast<double>(digits) / powers[places] * (1 - (2 * static_cast<int>(negative)));
-}
 
 /// How a dataset writes its numbers and its missing cells.
 struct Notation {

@@ -25,7 +25,7 @@ std::optional<double> parse_date(std::string_view text, const std::string& forma
   std::tm parts{.tm_mday = 1};
   const char* rest = whole.c_str();
   if (!take(rest, format.c_str(), parts)) return std::nullopt;
-  if (std::tm time{}; (*rest == ' ' || *rest == 'T') && take(++rest, "%H:%M", time)) {
+  if (std::tm time{}; take(rest, "T%H:%M", time) || (*rest == ' ' && take(rest, " %H:%M", time))) {
     take(rest, ":%S", time);
     if (*rest == '.')
       rest +=

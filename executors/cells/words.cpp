@@ -5,13 +5,12 @@
 #include <cmath>
 #include <ranges>
 
-#include <strings.h>
-
 namespace muster::datasets {
 namespace {
 
 bool is_word(std::string_view text, std::string_view word) {
-  return text.size() == word.size() && strncasecmp(text.data(), word.data(), word.size()) == 0;
+  return std::ranges::equal(
+      text, word, [](unsigned char one, unsigned char other) { return std::tolower(one) == std::tolower(other); });
 }
 
 /// Keys that occur twice are left out.
@@ -25,10 +24,7 @@ std::map<Key, std::int64_t> unambiguous(const std::multimap<Key, std::int64_t>& 
 
 }  // namespace
 
-std::string_view trimmed(std::string_view text) {
-  // Nearly every cell leaves here.
-  if (text.empty() || (static_cast<signed char>(text.front()) > ' ' && static_cast<signed char>(text.back()) > ' '))
-    return text;
+std::string_view without_spaces_around(std::string_view text) {
   for (std::size_t before = 0; std::exchange(before, text.size()) != text.size();) {
     for (const std::string_view space : {" ", "\t", "\u00a0"}) {
       if (text.starts_with(space)) text.remove_prefix(space.size());

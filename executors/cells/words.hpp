@@ -15,7 +15,12 @@ namespace muster::datasets {
 using Names = std::vector<std::string>;
 
 /// Without the spaces around it, the non-breaking ones of spreadsheets included.
-std::string_view trimmed(std::string_view text);
+std::string_view without_spaces_around(std::string_view text);
+/// The same, and quick for a cell that has none, as nearly all are.
+inline std::string_view trimmed(std::string_view text) {
+  const auto is_plain = [](char letter) { return static_cast<signed char>(letter) > ' '; };
+  return text.empty() || (is_plain(text.front()) && is_plain(text.back())) ? text : without_spaces_around(text);
+}
 /// Takes the first line off `text`, however it ends.
 std::string_view take_line(std::string_view& text);
 /// A column's name: trimmed, and with a space for each line break.

@@ -28,6 +28,7 @@ struct UntypedColumn {
     return true;
   }
 
+  /// For each row up to the last with text.
   std::vector<bool> is_text;
   /// Each with the value that stands for it until then.
   std::map<std::string, std::size_t, std::less<>> texts;
@@ -137,13 +138,14 @@ void TableScan::typed(const std::string& column, const DataSpec& data, TypedColu
   } else {
     each(column, For::job, [this, column, &own = *state, &values](const Cell& cell, const At& at) {
       const auto number = spec_.notation.number_of(cell);
-      own.is_text.push_back(!number);
       if (number) {
         own.has_numbers = own.has_numbers || !std::isnan(*number);
         if (std::isinf(*number))
           problems_.add(at.where(), fmt::format("the column \"{}\" holds an infinite number", column));
         return values.values.push_back(*number);
       }
+      own.is_text.resize(values.values.size());
+      own.is_text.push_back(true);
       auto known = own.texts.find(cell.text());
       if (known == own.texts.end()) {
         known = own.texts.emplace(cell.text(), own.texts.size()).first;

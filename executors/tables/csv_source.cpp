@@ -127,7 +127,7 @@ class CsvSource final : public Source {
       piece.text = text.substr(0, taken);
       require_utf8(piece.text);
       if (taken > 0 || text.empty()) return piece;
-      if (size < max_row_bytes && !(ended_ && done_ + size >= text_.size())) continue;
+      if (size < max_row_bytes && (!ended_ || done_ + size < text_.size())) continue;
       const std::string_view line = take_line(text);
       if (line.find('"') == std::string_view::npos || !quoting_)
         throw DataError(place(line_), "a row of a table is longer than the limit of 4 MiB");

@@ -151,7 +151,7 @@ const Token* end_of_group(const Token* first) {
     return token.kind == Token::Kind::sign && is_name_letter(token.value.front()) && !token.is(keywords);
   };
   if (!first->is("case") && !is_function(*first) &&
-      !(first->is("(") && !is_function(first[-1]) && !first[-1].is("in cast")))
+      (!first->is("(") || is_function(first[-1]) || first[-1].is("in cast")))
     return nullptr;
   if (is_function(*first) && !first[1].is("(")) return nullptr;
   int depth = 0;

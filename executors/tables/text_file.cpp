@@ -12,7 +12,7 @@ namespace muster::datasets {
 namespace {
 
 /// zlib would wait for ever on a pipe, and has no words for a folder.
-const std::string& regular_file(const std::string& path) {
+std::string regular_file(const std::string& path) {
   file_bytes(path);
   return path;
 }

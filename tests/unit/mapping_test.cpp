@@ -156,7 +156,7 @@ TEST_CASE("numbers are read with the marks that the site names, and others get t
 }
 
 TEST_CASE("a number of any length is the double that strtod gives") {
-  std::mt19937_64 random(27);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   std::string text = "x\n";
   Names expected;
   for (int row = 0; row < 20'000; ++row) {
@@ -180,17 +180,17 @@ TEST_CASE("stray quotes join no rows") {
 }
 
 TEST_CASE("a long file gives every cell, and a fault's own line, wherever its pieces end") {
-  std::mt19937 random(27);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (const std::string end : {"\n", "\r\n", "\r"}) {
     std::string text = "n,note" + end;
     Names kept;
     int line = 2;
     for (int row = 0; row < 40'000; ++row, ++line) {
       if (random() % 50 == 0) text += (++line, end);
-      text +=
-          fmt::format("{},{}", row,
-                      random() % 20 == 0 ? (++line, "\"\xfc" + end + "\"\"x\"") : std::string(random() % 60, '\xe4')) +
-          end;
+      text += fmt::format("{},{}", row,
+                          random() % 20 == 0 ? (++line, fmt::format("\"\xfc{}\"\"x\"", end))
+                                             : std::string(random() % 60, '\xe4')) +
+              end;
       if (row % 3 == 0) kept.push_back(std::to_string(row));
     }
     const std::string options = "encoding: latin1, where: n % 3 = 0";
