@@ -48,8 +48,17 @@ class Evaluator {
 
   const Values& codes(const std::string& name) const { return columns_.at(name).values; }
 
-  Values numbers(const Node& node) const {
-    if (node.kind == Node::Kind::name) return numbers_of(columns_.at(node.word), node.word);
+  /// Call it for all that will be evaluated. A column's last use then takes it, and needs no copy.
+  void expect(const Node& node) {
+    if (node.kind == Node::Kind::name) ++uses_[node.word];
+    for (const Node& part : node.parts) expect(part);
+  }
+
+  Values numbers(const Node& node) {
+    if (node.kind == Node::Kind::name) {
+      TableColumn& column = columns_.at(node.word);
+      return numbers_of(--uses_.at(node.word) == 0 ? std::move(column) : TableColumn(column), node.word);
+    }
     Values values(node.kind == Node::Kind::number ? size_ : 0, node.value);
     if (node.kind == Node::Kind::number) return values;
     if (node.parts.size() == 2) return combined(node);
@@ -64,7 +73,7 @@ class Evaluator {
   }
 
  private:
-  Values combined(const Node& node) const {
+  Values combined(const Node& node) {
     const Operation operation = operation_of(node.word);
     for (const int side : {0, 1}) {
       const Node& name = node.parts[side];
@@ -85,6 +94,7 @@ class Evaluator {
   }
 
   std::map<std::string, TableColumn> columns_;
+  std::map<std::string, int> uses_;
   std::size_t size_ = 0;
 };
 
@@ -112,7 +122,11 @@ Frame::Frame(const Formula& formula, const Split& table, const std::string& site
   const bool fits = purpose == Purpose::fit;
   Names names = formula.columns(fits);
   if (!fits && formula.uses_site()) names.emplace_back("site");
-  const Evaluator evaluator(names, table, rows);
+  Evaluator evaluator(names, table, rows);
+  evaluator.expect(formula.outcome.node);
+  if (formula.time) evaluator.expect(formula.time->node);
+  for (const auto* list : {&formula.variables, &formula.offsets, &formula.strata})
+    for (const Variable& variable : *list) evaluator.expect(variable.node);
   const auto values_of = [&](const Variable& variable) {
     if (variable.is_site() && fits)
       return Values(size(), static_cast<double>(std::ranges::find(variable.levels, site) - variable.levels.begin()));

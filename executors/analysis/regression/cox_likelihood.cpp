@@ -50,8 +50,10 @@ class CoxLikelihood final : public Likelihood {
   }
 
   Sums sums(const Request& request) override {
-    if (request.step == Request::Step::products || request.basis.cols() != basis_.cols() || request.basis != basis_)
-      transform(request);
+    if (request.step == Request::Step::products)
+      centre_rows();
+    else if (!basis_ || request.basis.cols() != basis_->cols() || request.basis != *basis_)
+      transform(request.basis);
     Sums sums(rows_.cols());
     VectorXd predictors =
         request.step == Request::Step::products ? VectorXd::Zero(rows_.rows()) : VectorXd(rows_ * request.coefficients);
@@ -65,7 +67,13 @@ class CoxLikelihood final : public Likelihood {
     }
     squares.flush();
     means.flush();
-    return sums;
+    if (basis_) return sums;
+    // Z begins with the constant, of which a partial likelihood knows nothing.
+    Sums padded(rows_.cols() + 1);
+    padded.deviance = sums.deviance;
+    padded.score.tail(rows_.cols()) = sums.score;
+    padded.information.bottomRightCorner(rows_.cols(), rows_.cols()) = sums.information;
+    return padded;
   }
 
  private:
@@ -91,22 +99,41 @@ class CoxLikelihood final : public Likelihood {
   }
 
   /// A stratum's baseline takes up any constant, so its rows are centred. A column that is constant there becomes 0.
-  void transform(const Request& request) {
-    const Index size = design_.size();
-    basis_ = request.step == Request::Step::products ? MatrixXd::Identity(size + 1, size + 1) : request.basis;
-    MatrixXd centred(order_.size(), size);
-    VectorXd values(frame_.size());
-    for (Index column = 0; column < size; ++column) {
-      design_.fill(frame_, column, 0, values);
-      centred.col(column) = values(order_);
-      for (Index begin = 0; const std::size_t end : strata_ends_) {
-        auto own = centred.col(column).segment(begin, times_[end - 1].end - begin).array();
-        own -= static_cast<double>(own[0]);
-        own -= own.mean();
-        begin = times_[end - 1].end;
-      }
+  void centre_rows() {
+    if (!basis_ && rows_.size() > 0) return;
+    basis_.reset();
+    rows_.resize(std::ssize(order_), design_.size());
+    std::vector<Index> places(frame_.size(), -1);
+    for (Index at = 0; at < rows_.rows(); ++at) places[order_[at]] = at;
+    MatrixXd block(block_rows, rows_.cols());
+    for (std::size_t first = 0; first < frame_.size(); first += block_rows) {
+      const auto count = std::min<Index>(block_rows, static_cast<Index>(frame_.size() - first));
+      for (Index column = 0; column < rows_.cols(); ++column)
+        design_.fill(frame_, column, first, block.col(column).head(count));
+      for (Index row = 0; row < count; ++row)
+        if (const Index place = places[first + row]; place >= 0) rows_.row(place) = block.row(row);
     }
-    rows_.noalias() = centred * basis_.bottomRows(size);
+    for (Index begin = 0; const std::size_t end : strata_ends_) {
+      auto own = rows_.middleRows(begin, times_[end - 1].end - begin);
+      const Eigen::RowVectorXd origin = own.row(0);
+      Eigen::RowVectorXd total = Eigen::RowVectorXd::Zero(own.cols());
+      for (auto row : own.rowwise()) total += row -= origin;
+      own.rowwise() -= (total / static_cast<double>(own.rows())).eval();
+      begin = times_[end - 1].end;
+    }
+  }
+
+  /// In place, a block at a time, since the rows are most of a site's memory.
+  void transform(const MatrixXd& basis) {
+    centre_rows();
+    basis_ = basis;
+    RowMatrix narrower(basis.cols() == rows_.cols() ? 0 : rows_.rows(), basis.cols());
+    RowMatrix& to = basis.cols() == rows_.cols() ? rows_ : narrower;
+    for (Index first = 0; first < rows_.rows(); first += block_rows) {
+      const Index count = std::min<Index>(block_rows, rows_.rows() - first);
+      to.middleRows(first, count) = (rows_.middleRows(first, count) * basis.bottomRows(design_.size())).eval();
+    }
+    if (&to == &narrower) rows_ = std::move(narrower);
   }
 
   void add_stratum(std::span<const Time> times, VectorXd& predictors, Sums& sums, OuterProducts& squares,
@@ -130,14 +157,25 @@ class CoxLikelihood final : public Likelihood {
         (events_[at] == 1 ? dying : at_risk) += weight * rows_.row(at);
       }
       auto& [of_others, of_events] = hazards.emplace_back();
+      // Each event has its mean of the risk set, (at_risk + share * dying) / total. Their outer products add up to two:
+      // one for the weighted mean of the shares, and one for their spread.
+      const double whole = weight_at_risk + weight_dying;
+      double weights = 0;
+      double mean_share = 0;
+      double spread = 0;
       for (Index gone = 0; gone < events; ++gone) {
         const double share = 1 - (static_cast<double>(gone) / static_cast<double>(events));
         const double total = weight_at_risk + (share * weight_dying);
         likelihood -= std::log(total);
         of_others += 1 / total;
         of_events += share / total;
-        means.add((at_risk + (share * dying)) / total);
+        const double weight = (whole / total) * (whole / total);
+        const double apart = share - mean_share;
+        mean_share += apart * weight / (weights += weight);
+        spread += weight * apart * (share - mean_share);
       }
+      means.add((at_risk + (mean_share * dying)) * (std::sqrt(weights) / whole));
+      if (spread > 0) means.add(dying * (std::sqrt(spread) / whole));
       weight_at_risk += weight_dying;
       at_risk += dying;
     }
@@ -162,9 +200,9 @@ class CoxLikelihood final : public Likelihood {
   std::vector<Time> times_;
   /// Among the times.
   std::vector<std::size_t> strata_ends_;
-  /// Z in that order, for this basis.
+  /// The centred rows in that order, times the basis if there is one.
   RowMatrix rows_;
-  MatrixXd basis_;
+  std::optional<MatrixXd> basis_;
 };
 
 }  // namespace

@@ -73,12 +73,18 @@ class Fitter {
     to_model_ = meanings * request_.basis;
     fit_.rank = request_.basis.cols();
     request_.coefficients = VectorXd::Zero(fit_.rank);
+    // Cox's products are its sums at 0, and in this basis their information is the identity times the rows.
+    cox_step_ = request_.basis.transpose() * products.score / rows_;
   }
 
   void iterate() {
     request_.step = Step::start;
     VectorXd step = VectorXd::Zero(fit_.rank);
-    if (setup_.family != Family::cox && fit_.rank > 0) {
+    if (setup_.family == Family::cox) {
+      step = cox_step_;
+      fit_.deviance = fit_.null_deviance;
+      fit_.iterations = 1;
+    } else if (fit_.rank > 0) {
       const Sums start = required(ask_(request_));
       step = start.information.ldlt().solve(start.score);
     }
@@ -152,6 +158,7 @@ class Fitter {
   Request request_;
   /// From the coefficients of the basis to the model's.
   MatrixXd to_model_;
+  VectorXd cox_step_;
   /// Of the last information.
   MatrixXd inverse_;
 };
