@@ -211,7 +211,9 @@ void run_predict(const PredictArguments& arguments) {
   fmt::print(stderr, "The predictions of {} for {} sample{} are in {}\n", weights.description, split.size(),
              split.size() == 1 ? "" : "s", arguments.out.string());
   if (predictions.unpredicted > 0)
-    fmt::print(stderr, "{} of them are empty, for a missing value or a category that the model has no estimate for\n",
+    fmt::print(stderr,
+               "{} of them are empty, for a missing value, one that the formula cannot take, or a category that the "
+               "model has no estimate for\n",
                predictions.unpredicted);
   if (const TableSummary* table = split.summary(); table != nullptr && table->left_out > 0)
     fmt::print(stderr, "The dataset's \"where\" has left out {} of the {} rows\n", table->left_out, table->rows_read);

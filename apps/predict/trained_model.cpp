@@ -45,7 +45,7 @@ TrainedModel::TrainedModel(const std::filesystem::path& result)
   if (!exists(file))
     throw InputError(fmt::format(
         "{} has no inference.json; predicting takes the result folder of a job whose model has a type, "
-        "such as torch.mlp, or of a regression that has converged{}",
+        "such as torch.mlp, or of a regression that has converged with no separation, and is no Cox model{}",
         folder.string(),
         exists(folder / "model.safetensors")
             ? fmt::format(". Load {} with the code that trained it", (folder / "model.safetensors").string())

@@ -133,6 +133,8 @@ void Analysis::run_round(Round& round) {
   findings.fit = {{"format", 1}, {"type", type_}, {"name", name_}, {"split", split_}, {"masked", hides_sites()}};
   Sites sites(round, findings, secure_, tasks().front());
   if (secure_) secure_->check(sites.asked().size());
+  if (secure_ && shows_sites())
+    findings.warn("The result has figures by site, so secure_aggregation does not hide each site's sums here.");
   analyse(sites, round.context().job().data, findings);
   findings.publish(round, result_folder());
 }

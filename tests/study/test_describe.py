@@ -98,14 +98,36 @@ def test_no_small_count_is_in_a_table_or_follows_from_its_totals(bench, masked):
                 [*(own.eq(level).sum() if column == "ward" else own.count() for level in lines.level), own.isna().sum()]
             )
             hidden = np.isnan(shown)
-            assert (shown == true)[~hidden].all() and (hidden.all() or true[hidden].sum() not in SMALL) and hidden.sum() != 1
+            assert (
+                (shown == true)[~hidden].all()
+                and (hidden.all() or true[hidden].sum() not in SMALL)
+                and hidden.sum() != 1
+            )
             assert not hidden.any() or "withheld" in result.notes("describe") or site != "(pooled)"
             withheld += hidden.sum()
             if hidden.any():
                 assert bars.query("site == @site and group == @group and column == @column").empty
+            mean = lines["mean"].iloc[0]
             if column == "flag" and own.sum() in SMALL:
-                assert not lines["mean"].iloc[0] > 0
+                assert np.isnan(mean)
+            if not np.isnan(mean):
+                assert mean == pytest.approx(own.mean(), abs=own.std() / 3 if hidden.any() else 1e-12)
     assert withheld > 30
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_means_digits_do_not_tell_a_withheld_count(bench, masked):
+    rows = cohort(1, 400).assign(age=np.random.default_rng(0).integers(20, 90, 400).astype(float))
+    rows.loc[rows.index[:2], "age"] = np.nan
+    summary = analyse(bench, rows, [{"type": "describe", "columns": ["age"]}], masked=masked).table(
+        "describe", "summary.csv"
+    )
+    hidden = summary[summary.n.isna()]
+    assert len(hidden) > 0
+    for line in hidden.itertuples():
+        own = rows.age[(rows.site == line.site) | (line.site == "(pooled)")]
+        assert 1e-6 < abs(line.mean - own.mean()) < 4 * own.std() / len(own)
+        assert 1e-6 < abs(line.sd - own.std()) < 4 * own.std() / len(own)
 
 
 def test_under_masks_the_highest_floor_holds_for_all(bench):
@@ -125,6 +147,7 @@ def test_under_masks_the_highest_floor_holds_for_all(bench):
         "kaplan_meier"
     )
     # With the site as a term, each site's own sums would show.
+    assert "does not hide" in analyse(bench, rows, [{**model, "formula": "level ~ site"}], masked=True).notes("glm")
     assert "refuse" in analyse(bench, rows, [{**model, "formula": "level ~ ward + site"}], masked=True).ended.reason
 
 

@@ -270,6 +270,7 @@ def test_predict_gives_statsmodels_predictions(muster, bench, tmp_path):
         ("ward ~ age", "say which is the event"),
         ("Surv(days, died) ~ age", "for the controllers cox and kaplan_meier"),
         ("sick ~ .", "list them"),
+        ("sick ~ age + (1 | site)", "there are no random effects"),
         ("sick ~ " + "(" * 5000 + "age", "levels of brackets"),
         ("sick ~ " + "*".join("abcdefghijklmnop"), "more than 500 terms"),
     ],
@@ -280,6 +281,12 @@ def test_job_check_finds_a_mistake_in_a_formula(muster, bench, formula, message)
         message
         in muster("job", "check", bench.job_folder(study_job(logistic(formula), CATEGORIES)), check=False).stderr
     )
+
+
+def test_a_count_with_fractions_needs_robust_errors(bench):
+    model = {"type": "glm", "family": "poisson", "formula": "years ~ age"}
+    assert "has fractions" in analyse(bench, cohort(1), [model]).ended.reason
+    assert analyse(bench, cohort(1), [{**model, "robust": True}]).fit("glm")["converged"]
 
 
 def test_two_analyses_cannot_share_a_folder(muster, bench):

@@ -127,12 +127,21 @@ def test_a_curve_at_the_default_floor_stays_close_and_shows_no_small_count(bench
     curve = result.table("kaplan_meier", "curve.csv")
     assert not curve[["at_risk", "events", "censored"]].isin([1, 2, 3, 4]).any(axis=None)
     assert ("approximate" in result.notes("kaplan_meier")) != masked
+    test = result.fit("kaplan_meier")["log_rank"]
+    strata = None if masked else rows.site.to_numpy(str)
+    assert test["stratified_by_site"] != masked
+    assert test["statistic"] == pytest.approx(
+        sm.duration.survdiff(rows.days.values, rows.died.values, rows.sex.to_numpy(str), strata=strata)[0], rel=1e-8
+    )
     for sex, own in rows.groupby("sex"):
         exact, ours = sm.SurvfuncRight(own.days, own.died), curve[curve.group == f"sex={sex}"]
         assert (ours.at_risk.iloc[0], ours.events.sum()) == (len(own), own.died.sum())
         np.testing.assert_allclose(
             ours.survival,
             np.r_[1, exact.surv_prob][np.searchsorted(exact.surv_times, ours.time, "right")],
-            atol=1e-12 if masked else 0.05,
+            atol=0.005 if masked else 0.05,
         )
+        assert ours.survival.is_monotonic_decreasing
+        for name in ["survival", "conf_low", "conf_high"]:
+            np.testing.assert_allclose(ours[name], ours[name].round(3), atol=1e-15)
         assert ours.time.max() != own.days.max()

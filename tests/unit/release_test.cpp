@@ -93,6 +93,21 @@ TEST_CASE_FIXTURE(ScriptedSite,
   CHECK(all.find("Smith") == std::string::npos);
 }
 
+TEST_CASE_FIXTURE(ScriptedSite, "a tensor of counts with one under the floor stays at the site, whoever made it") {
+  policy.min_count = 5;
+  execute = [&](Payload, Context& context, const AbortSignal&) {
+    const std::int64_t least = context.task().round == 2 ? 4 : 5;
+    return Payload{.kind = PayloadKind::custom,
+                   .tensors = {Tensor::of<std::int64_t>("counts/cells", {0, -1, least, 90})},
+                   .samples = 95};
+  };
+  add_task(weights({1}));
+  add_task(weights({1}), 2);
+  run();
+  CHECK(result().at("counts/cells").size() == 4);
+  CHECK_HAS(sent.at(1).message.cause(), "holds a count below the site's policy.min_count");
+}
+
 TEST_CASE("a site takes boosting's bins, objective and metrics from the signed job, whatever a task says") {
   Built site("datasets: {d: {format: libsvm, train: rows}}",
              "name: j\nserver: {controllers: [{type: boosting, rounds: 1, params: {max_bin: 4}}]}\n"

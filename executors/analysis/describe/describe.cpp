@@ -15,6 +15,7 @@ constexpr std::size_t max_histograms = 2000;
 
 std::vector<ValueGrid> grids_for(const Group& total) {
   std::vector<ValueGrid> grids;
+  grids.reserve(total.columns.size());
   for (const Figures& figures : total.columns) grids.push_back(ValueGrid::around(figures.mean, figures.deviation()));
   return grids;
 }
@@ -75,6 +76,13 @@ GroupTable masked_table(Sites& sites, const Layout& layout, std::vector<ValueGri
   return table;
 }
 
+/// A mean of only some of a group's rows could be far off, as when all that are left are 0.
+void withhold_partial(ShownTable& table) {
+  for (Group& group : table.groups)
+    for (Figures& figures : group.columns)
+      if (figures.is_partial) figures = {.counts = figures.counts, .is_partial = true};
+}
+
 void add_table_notes(Findings& findings, const Layout& layout, const std::vector<ShownTable>& tables,
                      std::int64_t floor, bool masked) {
   const auto columns_with = [&](const ShownTable& table, const auto& has) {
@@ -95,18 +103,21 @@ void add_table_notes(Findings& findings, const Layout& layout, const std::vector
   if (const std::string names =
           columns_with(tables.front(), [](const Figures& figures, bool) { return figures.has_guess; });
       !names.empty())
-    findings.note(
-        fmt::format("* The statistics of {} are pooled with a guess at a withheld count, so they are close but not "
-                    "exact, and lack a histogram.",
-                    names));
+    findings.note(fmt::format(
+        "* The statistics of {} are rounded, and pooled with a guess at a withheld count, so they are close but not "
+        "exact, and lack a histogram.",
+        names));
   for (const ShownTable& table : std::span(tables).subspan(tables.size() > 1 ? 1 : 0))
     if (const std::string names =
             columns_with(table, [](const Figures& figures, bool numeric) { return numeric && figures.is_partial; });
         !names.empty())
-      findings.warn(
-          fmt::format("* Some statistics of {} are withheld or lack some rows{}, where a group has too few values, or "
-                      "too few that differ.",
-                      names, tables.size() > 1 ? " of " + table.site : ""));
+      findings.warn(fmt::format(
+          "Some statistics of {} are withheld, and so are their totals, since a group{} has too few values, or "
+          "too few that differ.",
+          names,
+          tables.size() > 1 ? " at " + table.site
+          : masked          ? ""
+                            : " at a site"));
   if (floor > 1 && std::ranges::any_of(layout.levels, &Names::empty))
     findings.note(fmt::format("Histograms are merged until each bar has {} rows{}.", floor,
                               masked ? "" : ", and the quartiles are estimates from those of the sites"));
@@ -146,8 +157,8 @@ class Describe final : public Analysis {
   bool shows_sites() const override { return by_site_; }
 
   Layout layout_for(const DataSpec& data) const {
-    const auto levels_of = [&](const std::string& column, Names fallback) {
-      return data.categorical.contains(column) ? data.categorical.at(column) : std::move(fallback);
+    const auto levels_of = [&](const std::string& column, const Names& fallback) {
+      return data.categorical.contains(column) ? data.categorical.at(column) : fallback;
     };
     Layout layout{.columns = columns_, .by = by_, .groups = by_.empty() ? Names{"(all)"} : levels_of(by_, {"0", "1"})};
     for (const std::string& column : columns_) layout.levels.push_back(levels_of(column, {}));
@@ -176,6 +187,7 @@ class Describe final : public Analysis {
       tables = plain_tables(layout, sites.ask(tasks().back(), {.tensors = {tensor_of(grids)}}));
       if (!by_site_) tables.resize(1);
     }
+    std::ranges::for_each(tables, withhold_partial);
     add_summary(findings, layout, grids, tables, sites.floor());
     add_table1(findings, layout, grids, tables.front());
     add_table_notes(findings, layout, tables, sites.floor(), hides_sites());

@@ -83,7 +83,8 @@ void add_summary(Findings& findings, const Layout& layout, const std::vector<Val
         add_summary_rows(summary, start, groups[place], figures, layout.levels[column], grids[column]);
         // Beside its groups' histograms, that of the total would show the differences between merged bars.
         const double deviation = tables.front().groups.back().columns[column].deviation();
-        if (figures.weight > 0 && figures.counts.front() != withheld && deviation > 0 && (!is_total || layout.by.empty() || floor == 1))
+        if (figures.weight > 0 && figures.counts.front() != withheld && deviation > 0 &&
+            (!is_total || layout.by.empty() || floor == 1))
           add_bars(histograms, start, figures, grids[column], bar_width(deviation), floor);
       }
     }

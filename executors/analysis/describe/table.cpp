@@ -23,6 +23,15 @@ Bins by_point(const Bins& bins) {
   return sorted;
 }
 
+/// With all of their digits, a mean and a deviation would fit only one count of values. In these steps, which are
+/// coarser than one value's part in them, they fit any.
+void blur(Figures& figures) {
+  if (figures.squares == 0) return;
+  const double step = std::exp2(std::ceil(std::log2(2 * figures.deviation() / figures.weight)));
+  figures.mean = std::round(figures.mean / step) * step;
+  figures.squares = std::pow(std::round(figures.deviation() / step) * step, 2) * (figures.weight - 1);
+}
+
 void drop_statistics(Figures& figures) {
   figures = {.counts = figures.counts, .is_partial = figures.counts.front() != 0};
 }
@@ -44,6 +53,7 @@ void withhold_number(Figures& figures, std::int64_t rows, std::int64_t floor, bo
   figures.has_guess = true;
   figures.squares *= (guessed_weight(rows, floor) - 1) / (figures.weight - 1);
   figures.weight = guessed_weight(rows, floor);
+  blur(figures);
   if (!merges_bins) return;
   // The bins would add up to the count, so the last one's is withheld too, and it is made large enough to hide in.
   Bins& bins = figures.bins;

@@ -32,7 +32,7 @@ struct Figures {
   /// On the column's ValueGrid.
   Bins bins;
   bool has_guess = false;
-  /// The mean and the bins lack some rows, which are too few to show.
+  /// The mean and the bins lack some rows, which are too few to show. Such figures stay out of the result.
   bool is_partial = false;
 };
 

@@ -58,7 +58,7 @@ std::string count_text(std::int64_t count, std::int64_t whole) {
 /// A spreadsheet would take "-1.2 (0.3)" for a formula, and takes it for text after a space.
 std::string statistic_text(const Figures& figures, const std::string& text) {
   if (figures.weight == 0) return figures.is_partial ? withheld_cell : "";
-  return (text.starts_with('-') ? " " : "") + text + (figures.is_partial || figures.has_guess ? " *" : "");
+  return (text.starts_with('-') ? " " : "") + text + (figures.has_guess ? " *" : "");
 }
 
 }  // namespace

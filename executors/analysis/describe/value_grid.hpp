@@ -25,7 +25,7 @@ struct ValueGrid {
   std::int64_t point_of(double value) const {
     double steps = std::abs(value - centre) / finest;
     std::int64_t distance = 0;
-    for (; steps >= 999.5 && distance < reach; steps /= 10) distance += 900;
+    for (; steps >= 999.5 && distance < reach; distance += 900) steps /= 10;
     distance = steps < 1000 ? std::min<std::int64_t>(distance + std::llround(steps), reach) : reach;
     return reach + (value < centre ? -distance : distance);
   }

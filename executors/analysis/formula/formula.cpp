@@ -64,7 +64,13 @@ class Expander {
       throw formula_error(
           formula_.text, node.parts.size() == 2 ? formula_.text.find(node.word, node.parts[0].end) : node.begin,
           fmt::format("\"{}\" between terms", node.word),
-          node.is("~") ? "; a formula has only one" : fmt::format("; to compute with it, write I({})", source(node)));
+          node.is("~")
+              ? "; a formula has only one"
+              : fmt::format("; {}to compute with it, write I({})",
+                            node.is("|") ? "there are no random effects, but site can be a term; "
+                            : node.is("/") && node.parts[1].kind == Node::Kind::name ? "for b within a, write a + a:b; "
+                                                                                     : "",
+                            source(node)));
     return {{place_of(node)}};
   }
 
@@ -204,10 +210,11 @@ class Binder {
         fmt::format(", and the job does not list them; add data: {{categorical: {{{}: [FIRST, SECOND]}}}}", name.word));
   }
 
-  /// The job need not list the columns that are numbers, so only a near miss can be told here.
+  /// The job need not list the columns that are numbers, so only a near miss can be told here. A name of one or two
+  /// letters is near too many others.
   void check_spelling(const Node& name) const {
     if (name.in_backticks || std::ranges::count(listed_, name.word) > 0) return;
-    if (const std::string meant = nearest_spelling(name.word, listed_); !meant.empty())
+    if (const std::string meant = nearest_spelling(name.word, listed_); meant.size() > 2)
       throw formula_.error(name, fmt::format("\"{}\"", name.word),
                            fmt::format("; did you mean \"{}\"? If not, write it in backticks", meant));
   }
@@ -284,7 +291,7 @@ Names Formula::columns(bool with_outcome) const {
   Names names;
   const auto add = [&](const Variable& variable) {
     each_node(variable.node, [&](const Node& node) {
-      if (node.kind == Node::Kind::name && !(node.word == "site" && !node.in_backticks) &&
+      if (node.kind == Node::Kind::name && (node.word != "site" || node.in_backticks) &&
           std::ranges::count(names, node.word) == 0)
         names.push_back(node.word);
     });

@@ -63,7 +63,10 @@ class Parser {
 
   [[noreturn]] void unexpected() {
     const std::string_view next = rest();
-    if (next.empty()) throw formula_error(text_, at_, "no end", "; a name, a number or a closing bracket is missing");
+    if (next.empty())
+      throw formula_error(
+          text_, at_, "no end",
+          "; a name, a number or a closing bracket is missing. Within {...}, a formula that has a comma needs quotes");
     const std::size_t word = std::ranges::find_if_not(next, is_letter) - next.begin();
     const char* advice = word > 0              ? "; join terms with +, and write a name that has spaces in backticks"
                          : next.front() == '=' ? "; write ~ after the outcome, == to compare, and no names of arguments"

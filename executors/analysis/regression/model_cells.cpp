@@ -15,9 +15,11 @@ ModelCells::ModelCells(const Formula& formula) : formula_(formula), size_(2 * (f
     std::erase_if(term, [&](std::size_t place) { return formula.variables[place].levels.empty(); });
     if (term.empty() || std::ranges::count(tables_, term, &Table::variables) > 0) continue;
     Table& table = tables_.emplace_back(term, size_);
-    for (const std::size_t place : term)
-      if ((table.size *= formula.variables[place].levels.size()) > max_cells - size_)
+    for (const std::size_t place : term) {
+      table.size *= formula.variables[place].levels.size();
+      if (table.size > max_cells - size_)
         throw formula.error(formula.variables[place].node, fmt::format("more than {} cells of categories", max_cells));
+    }
     size_ += table.size;
   }
 }

@@ -39,6 +39,12 @@ class RegressionHalf final : public SiteHalf {
     if (model.family == Family::poisson && std::ranges::any_of(frame_.outcome, [](double count) { return count < 0; }))
       throw DataError("the dataset",
                       fmt::format("the outcome {} is negative in some rows, so it is no count", formula_.outcome.name));
+    if (model.family == Family::poisson && !model.robust &&
+        std::ranges::any_of(frame_.outcome, [](double count) { return count != std::trunc(count); }))
+      throw DataError("the dataset",
+                      fmt::format("the outcome {} has fractions, so it is no count; for a rate, give the count with an "
+                                  "offset(), and otherwise set \"robust: true\"",
+                                  formula_.outcome.name));
   }
 
   std::size_t rows() const override { return frame_.size(); }

@@ -2,7 +2,6 @@
 
 #include <bit>
 
-#include <Eigen/QR>
 #include <fmt/format.h>
 
 #include "distributions.hpp"
@@ -10,14 +9,6 @@
 
 namespace muster::analysis {
 namespace {
-
-/// For each step, those who have not left before it.
-std::vector<double> at_risk_of(const Series& series) {
-  std::vector<double> at_risk(series.events.size() + 1);
-  for (std::size_t step = series.events.size(); step-- > 0;)
-    at_risk[step] = at_risk[step + 1] + series.events[step] + series.censored[step];
-  return at_risk;
-}
 
 /// Kaplan and Meier's estimate at the end of each step, with Greenwood's variance and the log-log interval.
 struct Curve {
@@ -86,35 +77,20 @@ std::vector<CurveRow> rows_of(const Series& series, std::int64_t floor) {
   return rows;
 }
 
-Json log_rank(const std::vector<Series>& groups) {
-  const auto count = std::ssize(groups);
-  std::vector<std::vector<double>> at_risk;
-  std::ranges::transform(groups, std::back_inserter(at_risk), at_risk_of);
-  Eigen::VectorXd excess = Eigen::VectorXd::Zero(count);
-  Eigen::MatrixXd variance = Eigen::MatrixXd::Zero(count, count);
-  Eigen::VectorXd shares(count);
-  Eigen::VectorXd events(count);
-  for (std::size_t step = 0; step < groups.front().events.size(); ++step) {
-    for (std::ptrdiff_t group = 0; group < count; ++group) {
-      shares[group] = at_risk[group][step];
-      events[group] = groups[group].events[step];
-    }
-    const double all = shares.sum();
-    if (events.sum() == 0 || all <= 1) continue;
-    shares /= all;
-    excess += events - (events.sum() * shares);
-    variance += events.sum() * (all - events.sum()) / (all - 1) *
-                (Eigen::MatrixXd(shares.asDiagonal()) - (shares * shares.transpose()));
-  }
-  Eigen::ColPivHouseholderQR<Eigen::MatrixXd> solver;
-  solver.setThreshold(1e-10).compute(variance);
-  const double statistic = solver.rank() > 0 ? excess.dot(solver.solve(excess)) : NAN;
-  return {{"statistic", statistic},
-          {"df", solver.rank()},
-          {"p_value", chi_squared_p(statistic, static_cast<double>(solver.rank()))}};
+/// With all of its digits, an estimate would show the order of the events and censorings that a row has merged.
+double as_printed(double share, std::int64_t at_risk) {
+  const double scale = at_risk < 100 ? 100 : 1000;
+  return std::round(share * scale) / scale;
 }
 
 }  // namespace
+
+std::vector<double> at_risk_of(const Series& series) {
+  std::vector<double> at_risk(series.events.size() + 1);
+  for (std::size_t step = series.events.size(); step-- > 0;)
+    at_risk[step] = at_risk[step + 1] + series.events[step] + series.censored[step];
+  return at_risk;
+}
 
 void add_curves(Findings& findings, const std::vector<Series>& groups, double step, std::int64_t floor) {
   const auto time_of = [step](double steps) { return std::isnan(steps) ? "" : fmt::format("{:.12g}", steps * step); };
@@ -126,11 +102,16 @@ void add_curves(Findings& findings, const std::vector<Series>& groups, double st
     const std::vector<CurveRow> rows = rows_of(series, floor);
     CurveRow total;
     for (const CurveRow& row : rows) total = {row.step, total.events + row.events, total.censored + row.censored};
+    double survival = 1;
     for (std::int64_t at_risk = total.events + total.censored; const CurveRow& row : rows) {
       const std::size_t at = std::min(row.step, curve.survival.size() - 1);
+      const auto shown_at = [&](const std::vector<double>& shares) {
+        return floor > 1 ? as_printed(shares[at], at_risk) : shares[at];
+      };
+      survival = std::min(survival, shown_at(curve.survival));
       file.push_back({series.group, time_of(static_cast<double>(row.step)), count_cell(at_risk), count_cell(row.events),
-                      count_cell(row.censored), number_cell(curve.survival[at]), number_cell(curve.low[at]),
-                      number_cell(curve.high[at])});
+                      count_cell(row.censored), number_cell(survival), number_cell(shown_at(curve.low)),
+                      number_cell(shown_at(curve.high))});
       at_risk -= row.events + row.censored;
     }
     Json& own = findings.fit["groups"][series.group] = {{"n", total.events + total.censored}, {"events", total.events}};
@@ -144,10 +125,6 @@ void add_curves(Findings& findings, const std::vector<Series>& groups, double st
   }
   findings.add_csv("curve.csv", file);
   findings.show(table);
-  if (groups.size() < 2) return;
-  const Json& test = findings.fit["log_rank"] = log_rank(groups);
-  findings.show(fmt::format("Log-rank test: Chisq = {} on {} degrees of freedom, p = {}", shown(test["statistic"]),
-                            test["df"].dump(), shown_p(test["p_value"])));
 }
 
 }  // namespace muster::analysis

@@ -12,7 +12,10 @@ struct Series {
   std::vector<double> censored;
 };
 
-/// Adds curve.csv, the medians and the log-rank test. No row of the file has a count from 1 to `floor` less one.
+/// For each step, those who have not left before it.
+std::vector<double> at_risk_of(const Series& series);
+
+/// Adds curve.csv and the medians. No row of the file has a count from 1 to `floor` less one.
 void add_curves(Findings& findings, const std::vector<Series>& groups, double step, std::int64_t floor);
 
 }  // namespace muster::analysis

@@ -11,7 +11,7 @@
 #include "formula/frame.hpp"
 #include "formula_option.hpp"
 #include "small_counts.hpp"
-#include "survival/curve.hpp"
+#include "survival/log_rank.hpp"
 
 namespace muster::analysis {
 namespace {
@@ -79,12 +79,19 @@ class SurvivalHalf final : public SiteHalf {
         throw TaskDeclined(
             fmt::format("a group has fewer than {} events or censored rows there, its policy.min_count{}", floor_,
                         masks_would_help));
+    const std::size_t longest = std::ranges::max(lists_, {}, &Counts::size).size();
     if (!masked_) {
       std::vector<Bins> bins;
-      for (const Counts& list : lists_) bins.push_back(merged(bins_of(list), floor_, max_steps));
+      std::vector<Series> groups(lists_.size() / 2);
+      for (std::size_t list = 0; list < lists_.size(); ++list) {
+        bins.push_back(merged(bins_of(lists_[list]), floor_, max_steps));
+        auto& series = list % 2 == 0 ? groups[list / 2].events : groups[list / 2].censored;
+        series.assign(lists_[list].begin(), lists_[list].end());
+        series.resize(longest);
+      }
+      result.tensors = {wide_sums("log_rank", LogRankSums(groups).flat())};
       return add_bins(result, bins);
     }
-    const std::size_t longest = std::ranges::max(lists_, {}, &Counts::size).size();
     if (name == task::count) {
       // Masks need tensors of one size at all sites. So the first task counts the sites that need each power of two.
       Counts needed(step_bits + 1);
@@ -144,8 +151,9 @@ class KaplanMeier final : public Analysis {
     const Names groups = groups_of(formula);
     findings.fit.update({{"formula", formula.text}, {"step", step_}});
     findings.show(fmt::format("{}: {}, in steps of {}", findings.name(), formula.text, step_));
+    std::optional<LogRankSums> by_site;
     std::vector<std::vector<double>> lists = hides_sites() ? masked_lists(sites, 2 * groups.size(), findings)
-                                                           : plain_lists(sites, 2 * groups.size(), findings);
+                                                           : plain_lists(sites, 2 * groups.size(), findings, by_site);
     const std::size_t steps = std::ranges::max(lists, {}, &std::vector<double>::size).size();
     Counts totals;
     Counts sizes(groups.size());
@@ -170,10 +178,12 @@ class KaplanMeier final : public Analysis {
         shown.push_back({groups[group], std::move(lists[2 * group]), std::move(lists[(2 * group) + 1])});
     }
     add_curves(findings, shown, step_, sites.floor());
+    if (shown.size() > 1) add_log_rank(findings, by_site ? *by_site : LogRankSums(shown), by_site.has_value());
     if (sites.floor() > 1)
-      findings.note(fmt::format(
-          "In curve.csv, steps are merged until their events and their censored rows are each none or at least {}.",
-          sites.floor()));
+      findings.note(
+          fmt::format("In curve.csv, steps are merged until their events and their censored rows are each none or at "
+                      "least {}, and the estimates are rounded.",
+                      sites.floor()));
   }
 
   static std::vector<std::vector<double>> masked_lists(Sites& sites, std::size_t count, Findings& findings) {
@@ -189,23 +199,32 @@ class KaplanMeier final : public Analysis {
     return lists;
   }
 
-  std::vector<std::vector<double>> plain_lists(Sites& sites, std::size_t count, Findings& findings) const {
+  /// A test on rows that have been spread could be far off. So where there are such, `by_site` gets the sums that the
+  /// sites have taken of their true times.
+  std::vector<std::vector<double>> plain_lists(Sites& sites, std::size_t count, Findings& findings,
+                                               std::optional<LogRankSums>& by_site) const {
     std::vector<std::vector<double>> lists(count);
-    for (const Result& result : sites.ask(tasks().front())) {
+    bool has_merged = false;
+    const std::vector<Result> results = sites.ask(tasks().front());
+    for (const Result& result : results) {
       bool has_events = false;
       for (std::size_t list = 0; const Bins& bins : bins_in(result, count, max_steps)) {
         has_events = has_events || (list % 2 == 0 && !bins.empty());
         if (std::ranges::any_of(bins, [](const Bin& bin) { return bin.count <= 0; }))
           throw RoundFailed(result.site + " has sent an empty bin");
-        if (std::ranges::any_of(bins, [](const Bin& bin) { return bin.first < bin.last; }))
-          findings.note(
-              "Sites have merged steps that have few rows, and those rows are spread evenly over them. So the curves, "
-              "medians and test are "
-              "approximate; under secure_aggregation they are exact.");
+        has_merged = has_merged || std::ranges::any_of(bins, [](const Bin& bin) { return bin.first < bin.last; });
         spread(bins, lists[list++]);
       }
       if (!has_events) findings.note(fmt::format("There are no events at {}.", result.site));
     }
+    if (!has_merged) return lists;
+    findings.note(
+        "Sites have merged steps that have few rows, and those rows are spread evenly over them. So the curves and "
+        "medians are approximate, and a log-rank test compares the groups within each site. Under secure_aggregation, "
+        "all are those of the pooled rows.");
+    const auto sums = add_wide_sums(results, "log_rank", LogRankSums::flat_size(count / 2));
+    if (!sums) throw RoundFailed("a site has sent sums for the log-rank test that are not finite");
+    by_site.emplace(*sums, count / 2);
     return lists;
   }
 

@@ -174,12 +174,13 @@ void check_unmasked(const JobSpec& job) {
     if (entry.find("secure_aggregation") != nullptr) continue;
     for (const auto& [task, asked] : controllers[place].tasks)
       if (asked.release != ReleaseKind::evaluation)
-        throw InputError(
-            fmt::format("{}: {} gets {} without masks in the task \"{}\", though {} uses secure aggregation; take it "
-                        "out, or say that "
-                        "you mean this by giving it \"secure_aggregation: false\"",
-                        entry.where, controllers[place].type,
-                        asked.release ? describe(*asked.release) : "each site's result", task, masking->type));
+        throw InputError(fmt::format(
+            "{}: {} gets {} without masks in the task \"{}\", though controller {} ({}) uses secure aggregation; take "
+            "it "
+            "out, or say that "
+            "you mean this by giving it \"secure_aggregation: false\"",
+            entry.where, controllers[place].type, asked.release ? describe(*asked.release) : "each site's result", task,
+            masking - controllers.begin() + 1, masking->type));
   }
 }
 

@@ -75,7 +75,7 @@ class Plan {
     for (const auto& [entry, filter] : chain)
       filters.push_back(entry->type() + (entry->imposed ? " (the site's own)" : " (the job's)"));
     if (!filters.empty()) text += fmt::format(" It goes through {}.", fmt::join(filters, ", then "));
-    return text + of_noise(chain, task.controller) + of_masks(*kind, task.controller);
+    return text + of_noise(chain, task.controller) + of_masks(*kind, task);
   }
 
   std::string of_evaluation() const {
@@ -112,9 +112,13 @@ class Plan {
     return text + (policy_.share_metrics ? ". The count and the metrics get no noise." : ". The count gets no noise.");
   }
 
-  std::string of_masks(ReleaseKind kind, int controller) const {
+  std::string of_masks(ReleaseKind kind, const TaskInfo& task) const {
+    const int controller = task.controller;
     const auto secure = job_.terms.secure_for(controller);
     if (!secure || kind == ReleaseKind::summary) return " It is not masked, so the server sees it as it is.";
+    if (const auto& tasks = job_.terms.controllers[controller].tasks;
+        tasks.contains(task.name) && tasks.at(task.name).by_site == BySite::always)
+      return " The result has figures by site, so masks do not hide this site's part.";
     std::string text =
         fmt::format(" Under masks, the server sees only a sum over at least {} sites", secure->threshold);
     if (const auto& demand = policy_.require_secure_aggregation) {
