@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
+#include "core/base/audit.hpp"
 #include "core/base/digest.hpp"
 #include "core/tensor/payload_codec.hpp"
 
@@ -67,10 +68,8 @@ Metadata audit_details(const Answer& answer, const proto::ReleaseFacts& facts, c
 
 std::map<std::string, std::uint64_t> audited_releases(const std::filesystem::path& workspace, const std::string& site) {
   std::map<std::string, std::uint64_t> releases;
-  for (const auto& file : std::filesystem::directory_iterator(workspace)) {
-    // Those that have been renamed away count too.
-    if (!file.path().filename().string().starts_with("audit.jsonl")) continue;
-    std::ifstream log(file.path());
+  for (const std::filesystem::path& file : audit_files(workspace)) {
+    std::ifstream log(file);
     for (std::string line; std::getline(log, line);) {
       if (line.find("\"epsilon\":") == std::string::npos) continue;
       const auto entry = nlohmann::json::parse(line, nullptr, false);
