@@ -6,6 +6,7 @@
 
 #include "core/base/disk.hpp"
 #include "core/base/formats.hpp"
+#include "site/release/leave_mark.hpp"
 #include "site/site_policy.hpp"
 
 namespace muster {
@@ -54,6 +55,9 @@ fs::path KeptJobs::admit(const OpenedBundle& job) const {
   if (gone.contains(job.id))
     throw PolicyRefusal(
         "the site has forgotten this job, and cannot run it again; start afresh with `muster job clone`");
+  for (const std::string& origin : job.origin.line())
+    if (const auto cause = LeaveMark(workspace_, origin).cause())
+      throw PolicyRefusal(fmt::format("the site has left job {}, which this one goes on from; {}", origin, *cause));
   std::set<std::string> needs;
   for (const std::string& origin :
        exists(folder_of(job.id) / "needs") ? std::vector<std::string>() : job.origin.line()) {
@@ -98,12 +102,27 @@ void KeptJobs::remove(const std::vector<std::string>& jobs, const AuditLog& audi
   cache().keep_only([this] { return needed(); });
 }
 
-void KeptJobs::forget(const std::string& job, const AuditLog& audit, const std::string& who) const {
-  const File lock = File::await_lock(workspace_ / "locks");
+void KeptJobs::require(const std::string& job) const {
   if (!is_job_id(job) || !exists(folder_of(job)))
     throw InputError(forgotten().contains(job)
                          ? fmt::format("job {} has been forgotten already", job)
                          : fmt::format("there is no job \"{}\" in {}", job, (workspace_ / "jobs").string()));
+}
+
+void KeptJobs::leave(const std::string& job, const std::string& reason, const AuditLog& audit,
+                     const std::string& who) const {
+  const File lock = File::await_lock(workspace_ / "locks");
+  require(job);
+  const LeaveMark mark(workspace_, job);
+  if (const auto cause = mark.cause())
+    throw InputError(fmt::format("the site has left job {} already; {}", job, *cause));
+  mark.write(reason);
+  audit.record(who, "leave", "ok", {{"job", job}, {"reason", *mark.cause()}});
+}
+
+void KeptJobs::forget(const std::string& job, const AuditLog& audit, const std::string& who) const {
+  const File lock = File::await_lock(workspace_ / "locks");
+  require(job);
   if (!has_ended(job))
     throw InputError(fmt::format(
         "the site has not heard that job {} has ended; it may be paused, or the site may not have run since", job));

@@ -21,11 +21,15 @@ class KeptJobs {
   std::vector<std::string> all() const;
 
   /// Notes which files and earlier jobs a job needs. Throws PolicyRefusal if it, or the job that it goes on from, has
-  /// been forgotten. If the job had ended, as before the server was restored, its result is moved to the path returned.
+  /// been forgotten or left. If the job had ended, as before the server was restored, its result is moved to the path
+  /// returned.
   std::filesystem::path admit(const OpenedBundle& job) const;
   /// Says that there is no more to ask the server about the job.
   void mark_ended(const std::string& job) const;
   bool has_ended(const std::string& job) const;
+
+  /// Takes the site out of the job. Throws InputError unless the job has come here, or if the site has left it already.
+  void leave(const std::string& job, const std::string& reason, const AuditLog& audit, const std::string& who) const;
 
   /// Removes a job's files, state and result. Throws InputError unless it has ended, and no job that runs goes on from
   /// it.
@@ -37,6 +41,8 @@ class KeptJobs {
 
  private:
   std::set<std::string> forgotten() const;
+  /// Throws InputError unless the job has a folder here.
+  void require(const std::string& job) const;
   /// The digests and the ids that the jobs need. One that has ended needs no earlier job.
   std::set<std::string> needed() const;
   void remove(const std::vector<std::string>& jobs, const AuditLog& audit, const std::string& who) const;

@@ -12,6 +12,7 @@
 #include "core/job/option_value.hpp"
 #include "site/agent/kept_jobs.hpp"
 #include "site/agent/worker_handle.hpp"
+#include "site/release/leave_mark.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
@@ -39,6 +40,15 @@ std::string assignments_in(std::span<const std::string> overrides) {
 std::string parent_of(const OpenedBundle& bundle, const std::filesystem::path& folder) {
   if (!bundle.origin.job.empty()) return bundle.origin.job;
   return load_job(folder, bundle.overrides).earlier_weights.value_or(EarlierWeights()).job;
+}
+
+/// Empty if job.yml cannot be read, which the worker then gives as its reason to refuse the job.
+std::string name_of(const OpenedBundle& bundle, const std::filesystem::path& folder) {
+  try {
+    return load_job(folder, bundle.overrides).name;
+  } catch (const InputError&) {
+    return {};
+  }
 }
 
 /// A server may keep a model's first weights to itself, but no other file that the submitter has signed.
@@ -81,7 +91,7 @@ void Supervisor::supervise(const std::stop_token& stop) {
     try {
       // Even settings that cannot be read must be reported.
       client_.emplace(agent_.kit);
-      refusal = keep_working(stop);
+      refusal = work_until_left(stop);
       break;
     } catch (...) {
       // The heartbeat tells the server of a fault of this machine, and the job waits for it to pass.
@@ -101,6 +111,25 @@ void Supervisor::supervise(const std::stop_token& stop) {
   tell_handlers(refusal->leaves(0).cause());
   // The server takes the job away once it has heard. It may forget in a restart, so say it until then.
   while (!AbortSignal(stop).wait_for(fetch_interval_)) report(*refusal, true, stop);
+}
+
+std::optional<proto::Report> Supervisor::work_until_left(const std::stop_token& stop) {
+  if (agent_.simulated) return keep_working(stop);
+  const LeaveMark mark(agent_.workspace, job_);
+  std::stop_source part;
+  const std::stop_callback pass_on(stop, [&part] { part.request_stop(); });
+  std::optional<proto::Report> refusal;
+  try {
+    const std::jthread watcher([&](const std::stop_token& done) {
+      while (!AbortSignal(done).wait_for(Duration(100)))
+        if (mark.cause()) part.request_stop();
+    });
+    if (!mark.cause()) refusal = keep_working(part.get_token());
+  } catch (...) {
+    if (!mark.cause()) throw;
+  }
+  const auto cause = mark.cause();
+  return cause ? leave_report("", *cause, true) : refusal;
 }
 
 void Supervisor::tell_handlers(const std::string& reason) {
@@ -168,6 +197,7 @@ OpenedBundle Supervisor::fetch_job(const SiteConfig& config, std::optional<int> 
   if (bundle.retunes >= known && !agent_.simulated) write_file(checked, std::to_string(bundle.retunes + 1));
   Metadata details{
       {"job", job_},
+      {"name", name_of(bundle, folder / "job")},
       {"org", bundle.signer.org},
       {"retunes", bundle.retunes},
       {"set", assignments_in(std::span(bundle.overrides).first(bundle.overrides.size() - bundle.retuned.size()))},

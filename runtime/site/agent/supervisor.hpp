@@ -65,6 +65,8 @@ class Supervisor {
   void tell_handlers(const std::string& reason);
   /// Returns the report of why the site leaves the job, or nothing if it was stopped.
   std::optional<proto::Report> keep_working(const std::stop_token& stop);
+  /// The same, until the site's owner has it leave the job.
+  std::optional<proto::Report> work_until_left(const std::stop_token& stop);
   WorkerEnd run_worker(const proto::WorkerSetup& setup, const std::stop_token& stop);
 
   /// Holds how many retunes the job had when a worker was last ready here.

@@ -6,6 +6,7 @@
 #include "core/base/deadline.hpp"
 #include "core/base/digest.hpp"
 #include "core/base/secrets.hpp"
+#include "site/release/leave_mark.hpp"
 #include "wire/routes.hpp"
 
 namespace muster {
@@ -51,6 +52,7 @@ bool ReportRelease::clear(proto::Report& report, const std::string& sender) cons
     if (!leave.by_policy()) leave.set_cause(shared(leave.cause()));
   for (auto& answer : *report.mutable_answers())
     if (!answer.error().empty()) answer.set_error(shared(answer.error()));
+  if (audit_ != nullptr && report.leaves().empty() && LeaveMark(audit_->folder(), job_).cause()) return false;
   if (audit_ == nullptr ||
       (report.leaves().empty() && report.answers().empty() && report.points().empty() && report.lines().empty()))
     return true;

@@ -10,6 +10,7 @@
 #include "core/learning/score_table.hpp"
 #include "core/tensor/payload_codec.hpp"
 #include "core/tensor/sparse_rows.hpp"
+#include "site/release/leave_mark.hpp"
 #include "site/release/report_release.hpp"
 #include "site/release/result_audit.hpp"
 #include "wire/routes.hpp"
@@ -316,6 +317,11 @@ Parcel ResultRelease::aborted(const std::string& cause) const {
 }
 
 void ResultRelease::address(Parcel& parcel, const proto::Task& task, const TaskContext& context, bool ends_run) const {
+  // The agent ends the worker too, but only a moment later.
+  if (const auto left = simulated_ ? std::nullopt : LeaveMark(setup_.workspace, job_).cause()) {
+    parcel = without_contents(Status::execution_exception, *left);
+    ends_run = true;
+  }
   const auto label = [&] {
     Result& result = parcel.result_;
     proto::Result& message = parcel.answer_.message;

@@ -1,0 +1,170 @@
+#include <fmt/ranges.h>
+
+#include <muster/text.hpp>
+
+#include "commands/commands.hpp"
+#include "core/base/log.hpp"
+#include "output_file.hpp"
+#include "site/release/privacy_ledger.hpp"
+#include "site/release/result_audit.hpp"
+#include "site/site_config.hpp"
+#include "steward/audit_trail.hpp"
+#include "steward/outflow.hpp"
+#include "terminal/table.hpp"
+
+namespace muster::cli {
+namespace {
+
+struct SiteAuditArguments {
+  StartArguments site;
+  std::string job;
+  std::string seal;
+  std::filesystem::path csv;
+  bool overwrite = false;
+  bool json = false;
+};
+
+constexpr const char* audit_csv_header = "time,job,name,submitter,org,datasets,what,task,round,rows,bytes,sha256\n";
+
+std::string audit_csv_line(const Json& record, const JobOutflow& job, const Departure& departure) {
+  const auto number = [&](const char* key) {
+    return record.contains(key) ? std::to_string(count_in(record, key)) : "";
+  };
+  Row cells{text_in(record, "time"),
+            job.id,
+            job.name,
+            job.submitter,
+            job.org,
+            departure.datasets,
+            departure.what,
+            text_in(record, "task"),
+            number("round"),
+            number("rows"),
+            std::to_string(departure.bytes),
+            text_in(record, "sha256")};
+  for (std::string& cell : cells) cell = csv_cell(cell);
+  return fmt::format("{}\n", fmt::join(cells, ","));
+}
+
+Json outflow_json(const JobOutflow& job) {
+  Json sent = Json::array();
+  for (const OutflowTotal& total : job.totals)
+    sent.push_back({{"what", total.what},
+                    {"datasets", total.datasets},
+                    {"times", total.times},
+                    {"bytes", total.bytes},
+                    {"rows", total.rows > 0 ? Json(total.rows) : Json()},
+                    {"first", total.first},
+                    {"last", total.last}});
+  return {{"id", job.id},   {"name", job.name},   {"submitter", job.submitter},
+          {"org", job.org}, {"since", job.since}, {"ended_because", job.ended_because},
+          {"sent", sent}};
+}
+
+void print_outflow(const JobOutflow& job) {
+  std::string title = "Job " + job.id + (job.name.empty() ? "" : fmt::format(" (\"{}\")", job.name));
+  if (!job.submitter.empty()) title += ", for " + job.submitter + (job.org.empty() ? "" : " of " + job.org) + ",";
+  fmt::print("{} arrived at {}.{}\n", printable(title), printable(job.since),
+             job.totals.empty() ? " Nothing has left for it." : "");
+  if (!job.ended_because.empty()) fmt::print("The site takes no further part: {}\n", printable(job.ended_because));
+  std::vector<Row> rows{{"  WHAT LEFT", "DATASET", "ROWS", "TIMES", "BYTES", "FIRST", "LAST"}};
+  for (const OutflowTotal& total : job.totals)
+    rows.push_back({"  " + total.what, total.datasets.empty() ? "-" : total.datasets,
+                    total.rows > 0 ? std::to_string(total.rows) : "-", std::to_string(total.times),
+                    std::to_string(total.bytes), total.first, total.last});
+  if (!job.totals.empty()) print_table(rows);
+  fmt::print("\n");
+}
+
+/// By dataset. A ledger that lacks a release is among the trail's faults, since what it says is then too little.
+Json budgets_json(const SiteAuditArguments& arguments, const std::string& site, AuditTrail& trail) {
+  const Budgets budgets = SiteConfig::load(arguments.site.config_file("site.yml")).policy.privacy_budget;
+  const PrivacyLedger ledger(ledger_folder(arguments.site.workspace_folder(), site), "", "");
+  Json all = Json::object();
+  try {
+    if (!budgets.empty()) ledger.require_at_least(audited_releases(arguments.site.workspace_folder(), site));
+    for (const auto& [dataset, budget] : budgets) {
+      const double spent = ledger.epsilon_spent(dataset, budget.delta);
+      all[dataset] = {{"epsilon", budget.epsilon}, {"spent", spent}, {"left", std::max(budget.epsilon - spent, 0.0)}};
+    }
+  } catch (const std::exception& error) {
+    trail.faults.push_back(fmt::format("What is left of the budgets is not known: {}", error.what()));
+  }
+  return all;
+}
+
+void print_trail(const AuditTrail& trail) {
+  for (const auto* sentences : {&trail.notes, &trail.faults})
+    for (const std::string& sentence : *sentences) fmt::print("{}\n", printable(sentence));
+  if (trail.unchained > 0)
+    fmt::print("{} of the records are from release 1, which did not chain them, so an edit of those would not show.\n",
+               trail.unchained);
+  if (!trail.faults.empty() || trail.records == trail.unchained) return;
+  fmt::print(
+      "The chain of {} records is unbroken. Keep its seal away from this machine, and give it as --seal next "
+      "time:\n{}\n",
+      trail.records - trail.unchained, trail.seal);
+}
+
+void run_site_audit(const SiteAuditArguments& arguments) {
+  const Kit kit = Kit::load(arguments.site.kit);
+  kit.require(kit.identity.role == Role::site, "a site's");
+  const std::filesystem::path workspace = arguments.site.workspace_folder();
+  const OutputGuard guard("site audit", {workspace}, arguments.overwrite);
+  if (!arguments.csv.empty()) guard.check(arguments.csv);
+  Outflow outflow;
+  std::string csv = audit_csv_header;
+  AuditTrail trail = read_audit_trail(workspace, arguments.seal, [&](const Json& record) {
+    if (!arguments.job.empty() && text_in(record, "job") != arguments.job) return;
+    const JobOutflow* job = outflow.add(record);
+    if (const auto departure = job != nullptr && !arguments.csv.empty() ? Departure::of(record) : std::nullopt)
+      csv += audit_csv_line(record, *job, *departure);
+  });
+  if (!arguments.job.empty() && outflow.jobs().empty() && trail.faults.empty())
+    throw InputError(fmt::format("the audit log has no job \"{}\"; without --job, it lists all", arguments.job));
+  if (!arguments.csv.empty()) {
+    write_file(arguments.csv, csv, 0600);
+    guard.mark(arguments.csv);
+  }
+  const Json budgets = budgets_json(arguments, kit.identity.name, trail);
+  const std::string failure = trail.faults.empty() ? "" : "the site's records are not whole, so more may have left";
+  if (arguments.json) {
+    Json jobs = Json::array();
+    std::ranges::transform(outflow.jobs(), std::back_inserter(jobs), outflow_json);
+    return print_json_and_fail({{"site", kit.identity.name},
+                                {"jobs", jobs},
+                                {"budgets", budgets},
+                                {"records", trail.records},
+                                {"unchained", trail.unchained},
+                                {"seal", trail.seal},
+                                {"faults", trail.faults},
+                                {"notes", trail.notes}},
+                               failure);
+  }
+  fmt::print("What has left {} for the project's server, by job. Times are in UTC.\n\n", kit.identity.name);
+  if (outflow.jobs().empty()) fmt::print("No job has come here.\n\n");
+  std::ranges::for_each(outflow.jobs(), print_outflow);
+  for (const auto& [dataset, budget] : budgets.items())
+    fmt::print("The privacy budget of {} is epsilon {:g}. All jobs have spent {:.4g}, and {:.4g} is left.\n",
+               printable(dataset), budget["epsilon"].get<double>(), budget["spent"].get<double>(),
+               budget["left"].get<double>());
+  print_trail(trail);
+  if (!failure.empty()) throw Error(failure);
+}
+
+}  // namespace
+
+void add_site_audit(CLI::App& site) {
+  const auto [command, arguments] =
+      add_command(site, "audit", "Show what has left this site, when and for whom", run_site_audit);
+  arguments.site.add_to(command, "site.yml");
+  command.add_option("--job", arguments.job, "Only this job")->type_name("ID");
+  command.add_option("--csv", arguments.csv, "Also write a line for each thing that left")->type_name("FILE");
+  command
+      .add_option("--seal", arguments.seal, "Check that the log is unchanged up to a seal that this command once gave")
+      ->type_name("DIGEST");
+  add_overwrite_option(command, arguments.overwrite);
+  add_json_option(command, arguments.json);
+}
+
+}  // namespace muster::cli
