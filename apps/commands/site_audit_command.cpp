@@ -56,9 +56,10 @@ Json outflow_json(const JobOutflow& job) {
                     {"rows", total.rows > 0 ? Json(total.rows) : Json()},
                     {"first", total.first},
                     {"last", total.last}});
-  return {{"id", job.id},   {"name", job.name},   {"submitter", job.submitter},
-          {"org", job.org}, {"since", job.since}, {"ended_because", job.ended_because},
-          {"sent", sent}};
+  return {
+      {"id", job.id},       {"name", job.name},     {"submitter", job.submitter},         {"org", job.org},
+      {"since", job.since}, {"parent", job.parent}, {"ended_because", job.ended_because}, {"ended_at", job.ended_at},
+      {"sent", sent}};
 }
 
 void print_outflow(const JobOutflow& job) {
@@ -66,7 +67,9 @@ void print_outflow(const JobOutflow& job) {
   if (!job.submitter.empty()) title += ", for " + job.submitter + (job.org.empty() ? "" : " of " + job.org) + ",";
   fmt::print("{} arrived at {}.{}\n", printable(title), printable(job.since),
              job.totals.empty() ? " Nothing has left for it." : "");
-  if (!job.ended_because.empty()) fmt::print("The site takes no further part: {}\n", printable(job.ended_because));
+  if (!job.parent.empty()) fmt::print("It starts from the model of job {}.\n", printable(job.parent));
+  if (!job.ended_at.empty())
+    fmt::print("The site has taken no part since {}: {}\n", printable(job.ended_at), printable(job.ended_because));
   std::vector<Row> rows{{"  WHAT LEFT", "DATASET", "ROWS", "TIMES", "BYTES", "FIRST", "LAST"}};
   for (const OutflowTotal& total : job.totals)
     rows.push_back({"  " + total.what, total.datasets.empty() ? "-" : total.datasets,
@@ -148,6 +151,8 @@ void run_site_audit(const SiteAuditArguments& arguments) {
     fmt::print("The privacy budget of {} is epsilon {:g}. All jobs have spent {:.4g}, and {:.4g} is left.\n",
                printable(dataset), budget["epsilon"].get<double>(), budget["spent"].get<double>(),
                budget["left"].get<double>());
+  if (!arguments.seal.empty() && trail.faults.empty())
+    fmt::print("The log is unchanged up to the seal that you gave.\n");
   print_trail(trail);
   if (!failure.empty()) throw Error(failure);
 }

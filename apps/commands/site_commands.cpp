@@ -54,11 +54,10 @@ void leave(const KeptJobArguments& arguments) {
     throw InputError(fmt::format("a --reason has at most {} bytes", longest));
   const std::string owner = arguments.owner();
   const std::filesystem::path workspace = arguments.site.workspace_folder();
-  KeptJobs(workspace).leave(arguments.id, arguments.reason, AuditLog(workspace), owner);
-  fmt::print(
-      "{0} has left job {1}, and makes no further result for it. What it has sent stays in the job's result;\n"
-      "`muster site audit --job {1}` lists that.\n",
-      owner, arguments.id);
+  for (const std::string& job : KeptJobs(workspace).leave(arguments.id, arguments.reason, AuditLog(workspace), owner))
+    fmt::print("{} has left job {}{}, and makes no further result for it.\n", owner, job,
+               job == arguments.id ? "" : ", which goes on from " + arguments.id);
+  fmt::print("What it has sent stays in the job's result. `muster site audit`, with the same --kit, lists that.\n");
 }
 
 void check_health(const StartArguments& arguments) {

@@ -29,9 +29,15 @@ class TrailReader {
   TrailReader(const fs::path& workspace, const std::string& earlier_seal) {
     for (const fs::path& file : exists(workspace) ? audit_files(workspace) : std::vector<fs::path>()) add_file(file);
     if (files_.empty() && !exists(workspace / "audit.jsonl"))
-      throw InputError(workspace.string() + " has no audit.jsonl; give the site's --workspace");
-    if (!earlier_seal.empty())
-      sought_[earlier_seal] = "No record has the seal that you gave, so the log has been cut short or written anew.";
+      throw InputError(workspace.string() +
+                       (exists(workspace / "jobs")
+                            ? " has jobs and no audit.jsonl, so its records have been lost or moved"
+                            : " has no audit.jsonl; give the site's --workspace"));
+    if (earlier_seal.empty()) return;
+    if (earlier_seal.size() != 64 || earlier_seal.find_first_not_of("0123456789abcdefABCDEF") != std::string::npos)
+      throw InputError("a --seal is 64 digits and letters from a to f; give all of it, as this command printed it");
+    sought_[to_hex(from_hex(earlier_seal))] =
+        "No record has the seal that you gave, so the log has been cut short or written anew.";
   }
 
   AuditTrail read(const std::function<void(const Json&)>& visit) {
@@ -48,6 +54,8 @@ class TrailReader {
     if (twin != files_.end()) {
       fs::path shorter = file;
       if (file_size(file) >= file_size(twin->second)) std::swap(shorter, twin->second);
+      if (shorter.filename() == "audit.jsonl")
+        add_sentence(trail_.faults, "audit.jsonl is shorter than a copy of it, so it has been cut short.");
       return add_sentence(trail_.notes, fmt::format("{} begins as {} does, so it is taken for a copy, and not counted.",
                                                     shorter.filename().string(), twin->second.filename().string()));
     }
@@ -56,7 +64,7 @@ class TrailReader {
     if (const std::string link = text_in(Json::parse(first, nullptr, false), "previous"); !link.empty())
       sought_[link] = fmt::format(
           "The record before the first of {} is not in the workspace: earlier records have been changed, removed, or "
-          "moved elsewhere or compressed.",
+          "compressed, or given a name that does not begin with audit.jsonl.",
           file.filename().string());
   }
 

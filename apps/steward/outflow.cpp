@@ -51,9 +51,13 @@ const JobOutflow* Outflow::add(const Json& record) {
     job.name = text_in(record, "name");
     job.submitter = text_in(record, "who");
     job.org = text_in(record, "org");
-    job.ended_because.clear();
+    job.parent = text_in(record, "parent");
+    job.ended_because = job.ended_at = "";
   }
-  if ((action == "job" && outcome == "refused") || action == "leave") job.ended_because = text_in(record, "reason");
+  if (action == "leave" || (action == "job" && outcome == "refused" && job.ended_at.empty())) {
+    job.ended_because = text_in(record, "reason");
+    job.ended_at = time;
+  }
   const auto departure = Departure::of(record);
   if (!departure) return &job;
   auto total = std::ranges::find_if(job.totals, [&](const OutflowTotal& one) {

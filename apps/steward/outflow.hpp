@@ -41,10 +41,13 @@ struct JobOutflow {
   std::string name;
   std::string submitter;
   std::string org;
+  /// The job whose model it starts from, if any.
+  std::string parent;
   /// When the site first heard of it.
   std::string since;
-  /// Why the site has refused the job or left it, if it has.
+  /// Why the site has refused the job or left it, if it has, and when.
   std::string ended_because;
+  std::string ended_at;
   std::vector<OutflowTotal> totals;
 };
 

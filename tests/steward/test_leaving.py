@@ -93,6 +93,17 @@ def test_a_job_that_needs_the_site_ends_with_the_reason_and_a_clone_does_not_bri
     assert again.state == "failed" and REASON in again.reason and not trio.results(again.id, "site-3")
 
 
+def test_a_clone_that_is_running_is_left_with_its_origin(trio):
+    origin = trio.complete(slow_job(rounds=1)).id
+    clone = trio.admin("job", "clone", origin, "--more-rounds", 7, who="lead")
+    wait_until(lambda: trio.status(clone)["round"] >= 3)
+    assert f"has left job {clone}" in trio.admin("site", "leave", origin, who="site-3")
+    sent = len(trio.results(clone, "site-3"))
+    assert trio.finish(clone).state == "completed" and len(trio.results(clone, "site-3")) == sent
+    shown = trio.admin("site", "audit", "--job", clone, who="site-3")
+    assert f"from the model of job {origin}" in shown and "has taken no part since 2" in shown
+
+
 def test_a_wrong_id_or_kit_is_refused(trio):
     job = trio.complete(shift_job(sites=3)).id
     assert "there is no job" in trio.run("site-3", "site", "leave", "../" + job).stderr

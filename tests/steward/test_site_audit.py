@@ -92,6 +92,9 @@ def test_any_edit_or_gap_shows(copied):
     whole = audit_of({"audit.jsonl": lines})
     assert (whole["faults"], whole["records"]) == ([], len(lines))
     assert whole["seal"] == hashlib.sha256(lines[-1].rstrip("\n").encode()).hexdigest()
+    assert audit_of({"audit.jsonl": lines}, "--seal", whole["seal"].upper()) == whole
+    assert "give all of it" in audit_of({"audit.jsonl": lines}, "--seal", whole["seal"][:8])["error"]
+    assert "cut short" in audit_of({"audit.jsonl": lines[:5], "audit.jsonl.bak": lines})["faults"][0]
     for at in [0, 1, len(lines) // 2, len(lines) - 1]:
         before, line, after = lines[:at], lines[at], lines[at + 1 :]
         for others in [[], [line, line], [line.replace('"who":"', '"who":"x')], [line[:40] + "\n"]]:

@@ -1,5 +1,7 @@
 #include "core/base/audit.hpp"
 
+#include <ranges>
+
 #include <nlohmann/json.hpp>
 #include <sys/file.h>
 #include <unistd.h>
@@ -38,9 +40,9 @@ std::optional<std::string> digest_of_last_line(const File& file) {
 /// Empty if the workspace has no line at all.
 std::string digest_of_last_renamed_line(const fs::path& workspace) {
   const std::vector<fs::path> files = audit_files(workspace);
-  for (auto file = files.rbegin(); file != files.rend(); ++file)
-    if (access(file->c_str(), R_OK) == 0)
-      if (const auto digest = digest_of_last_line(File::open(*file))) return *digest;
+  for (const fs::path& file : std::views::reverse(files))
+    if (access(file.c_str(), R_OK) == 0)
+      if (const auto digest = digest_of_last_line(File::open(file))) return *digest;
   return {};
 }
 

@@ -109,15 +109,22 @@ void KeptJobs::require(const std::string& job) const {
                          : fmt::format("there is no job \"{}\" in {}", job, (workspace_ / "jobs").string()));
 }
 
-void KeptJobs::leave(const std::string& job, const std::string& reason, const AuditLog& audit,
-                     const std::string& who) const {
+std::vector<std::string> KeptJobs::leave(const std::string& job, const std::string& reason, const AuditLog& audit,
+                                         const std::string& who) const {
   const File lock = File::await_lock(workspace_ / "locks");
   require(job);
-  const LeaveMark mark(workspace_, job);
-  if (const auto cause = mark.cause())
-    throw InputError(fmt::format("the site has left job {} already; {}", job, *cause));
-  mark.write(reason);
-  audit.record(who, "leave", "ok", {{"job", job}, {"reason", *mark.cause()}});
+  std::vector<std::string> line{job};
+  for (std::size_t next = 0; next < line.size(); ++next)
+    for (const std::string& other : all())
+      if (std::ranges::count(line, other) == 0 && read_list(folder_of(other) / "needs").contains(line[next]))
+        line.push_back(other);
+  std::erase_if(line, [this](const std::string& one) { return LeaveMark(workspace_, one).cause().has_value(); });
+  if (line.empty())
+    throw InputError(fmt::format("the site has left job {} already; {}", job, *LeaveMark(workspace_, job).cause()));
+  for (const std::string& one : line) LeaveMark(workspace_, one).write(reason);
+  for (const std::string& one : line)
+    audit.record(who, "leave", "ok", {{"job", one}, {"reason", *LeaveMark(workspace_, one).cause()}});
+  return line;
 }
 
 void KeptJobs::forget(const std::string& job, const AuditLog& audit, const std::string& who) const {

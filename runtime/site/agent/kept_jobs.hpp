@@ -28,8 +28,10 @@ class KeptJobs {
   void mark_ended(const std::string& job) const;
   bool has_ended(const std::string& job) const;
 
-  /// Takes the site out of the job. Throws InputError unless the job has come here, or if the site has left it already.
-  void leave(const std::string& job, const std::string& reason, const AuditLog& audit, const std::string& who) const;
+  /// Takes the site out of the job and of the clones that go on from it, and returns them all. Throws InputError unless
+  /// the job has come here, or if the site has left it already.
+  std::vector<std::string> leave(const std::string& job, const std::string& reason, const AuditLog& audit,
+                                 const std::string& who) const;
 
   /// Removes a job's files, state and result. Throws InputError unless it has ended, and no job that runs goes on from
   /// it.
