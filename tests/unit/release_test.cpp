@@ -95,7 +95,7 @@ TEST_CASE_FIXTURE(ScriptedSite,
 
 TEST_CASE_FIXTURE(ScriptedSite, "a tensor of counts with one under the floor stays at the site, whoever made it") {
   policy.min_count = 5;
-  execute = [&](Payload, Context& context, const AbortSignal&) {
+  execute = [&](const Payload&, Context& context, const AbortSignal&) {
     const std::int64_t least = context.task().round == 2 ? 4 : 5;
     return Payload{.kind = PayloadKind::custom,
                    .tensors = {Tensor::of<std::int64_t>("counts/cells", {0, -1, least, 90})},
