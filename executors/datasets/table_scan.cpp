@@ -91,20 +91,17 @@ double TableScan::answer_in(const Cell& cell, const std::string& column, const A
   return answer.value_or(0);
 }
 
-template <class T>
-void TableScan::numbers(const std::string& column, std::deque<T>& values, bool required) {
+void TableScan::numbers(const std::string& column, std::deque<float>& values, bool required) {
   each(column, For::job, [this, column, required, &values](const Cell& cell, const At& at) {
     const auto read = spec_.notation.number_of(cell);
     const double number = read ? *read : answer_in(cell, column, at);
-    if (std::abs(number) > std::numeric_limits<T>::max())
-      problems_.add(at.where(),
-                    fmt::format("the column \"{}\" holds a number too large for f{}", column, 8 * sizeof(T)),
+    if (std::abs(number) > std::numeric_limits<float>::max())
+      problems_.add(at.where(), fmt::format("the column \"{}\" holds a number too large for f32", column),
                     quoted_cell(cell));
     if (required && std::isnan(number)) refuse_missing(column, at);
-    values.push_back(static_cast<T>(number));
+    values.push_back(static_cast<float>(number));
   });
 }
-template void TableScan::numbers(const std::string&, std::deque<float>&, bool);
 
 template <class T>
 void TableScan::categories(const std::string& column, const Names& categories, std::deque<T>& values) {

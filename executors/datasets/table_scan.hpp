@@ -67,8 +67,7 @@ class TableScan {
       });
   }
   /// A missing cell is NaN, or if it is `required` a problem. Yes and no are 1 and 0.
-  template <class T>
-  void numbers(const std::string& column, std::deque<T>& values, bool required = false);
+  void numbers(const std::string& column, std::deque<float>& values, bool required = false);
   /// Each cell's place among the `categories`, or NaN.
   template <class T>
   void categories(const std::string& column, const Names& categories, std::deque<T>& values);
