@@ -7,7 +7,6 @@ import os
 import pathlib
 import pty
 import re
-import shutil
 import subprocess
 import sys
 import urllib.parse
@@ -19,7 +18,6 @@ import nbformat
 import pytest
 from federation import Federation, wait_until
 from prometheus_client.parser import text_string_to_metric_families
-from selenium import webdriver
 from selenium.webdriver.common.keys import Keys
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -67,47 +65,6 @@ def submit(federation, tmp_path):
         return federation.admin("job", "submit", tmp_path / "job", *flags)
 
     return run
-
-
-@pytest.fixture
-def dashboard(federation):
-    def start(name, *flags):
-        federation.start(name, "dashboard", *(flags or ["--kit", federation.folder / "kits" / name]))
-        return wait_until(lambda: federation.log(name).endswith("\n") and federation.log(name).strip())
-
-    return start
-
-
-@pytest.fixture
-def browser(tmp_path):
-    if not shutil.which("chromedriver"):
-        pytest.skip("Chromium and chromedriver are not installed")
-    options = webdriver.ChromeOptions()
-    for flag in ["headless", "no-sandbox", "no-proxy-server", "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]:
-        options.add_argument(f"--{flag}")
-    options.add_experimental_option("prefs", {"download.default_directory": str(tmp_path)})
-    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        yield Page(driver)
-
-
-class Page:
-    def __init__(self, driver):
-        self.driver = driver
-
-    def read(self, selector, what="textContent"):
-        return self.driver.execute_script(f"return document.querySelector(arguments[0])?.{what} ?? ''", selector)
-
-    def shows(self, selector, text):
-        wait_until(lambda: text in self.read(selector))
-
-    def press(self, selector, key=Keys.ENTER):
-        wait_until(lambda: self.read(selector, "isConnected"))
-        self.read(selector, "focus()")
-        webdriver.ActionChains(self.driver).send_keys(key).perform()
-
-    def points(self):
-        return int(self.read('.curve[data-name^="test"]', "dataset.points") or 0)
 
 
 def test_the_page_follows_and_controls_a_running_job(federation, submit, dashboard, browser, tmp_path):

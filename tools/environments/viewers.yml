@@ -1,4 +1,4 @@
-# The browser's driver, TensorBoard, Prometheus's parser and a notebook's kernel, for tests/interop/test_viewers.py. They
+# The browser's driver, TensorBoard, Prometheus's parser and a notebook's kernel, for tests/browser. They
 # do not resolve beside interop.yml.
 name: muster-viewers
 channels:
@@ -13,4 +13,5 @@ dependencies:
   - nbclient=0.*
   - ipykernel=7.*
   - pandas=3.*
+  - safetensors=0.*
   - matplotlib-base=3.*
