@@ -34,3 +34,4 @@ dependencies:
   - expat=2.8.*
   - eigen=5.0.*
   - libboost-headers=1.91.*
+  - bubblewrap=0.11.*

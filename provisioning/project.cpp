@@ -86,6 +86,8 @@ Project Project::load(const std::filesystem::path& file) {
   OptionReader reader(root, "a project", source);
   Project project{.name = reader.required<std::string>("name", "the project's name")};
   project.valid_for = reader.get("valid_for", project.valid_for, "how long certificates last", lifetimes);
+  project.clinical =
+      reader.choice("profile", {"standard", "clinical"}, "the policy.profile that a new site's kit gets") == "clinical";
   const auto note_key = [&project](Options& entry, const std::string& name) {
     if (entry.get("own_key", false, "gives it a kit without a key")) project.own_keys.insert(name);
   };

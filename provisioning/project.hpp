@@ -24,6 +24,8 @@ struct Project {
   std::vector<ServerAddress> edges;
   /// Those that make their own keys.
   std::set<std::string> own_keys;
+  /// Whether a new site's kit gets `profile: clinical`.
+  bool clinical = false;
 
   /// Throws InputError, with file and line.
   static Project load(const std::filesystem::path& file);

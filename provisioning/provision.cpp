@@ -25,6 +25,12 @@ policy:
   job_code: deny
 )";
 
+constexpr const char* clinical_lines =
+    R"(  # Each job waits for your approval, no figure comes from fewer than 10 rows, scripts run in a sandbox, and no
+  # training curves leave. `muster dashboard --kit THIS_FOLDER` shows the jobs that wait.
+  profile: clinical
+)";
+
 /// Lets `fill` write a folder under another name, so that an interruption leaves no half of one.
 void make_folder(const fs::path& folder, const std::function<void(const fs::path&)>& fill) {
   const TemporaryFolder draft(folder.parent_path());
@@ -84,7 +90,7 @@ void require_unchanged(const fs::path& folder, const Plan& plan, const Authority
                     folder.string(), change));
 }
 
-void write_kit(const fs::path& folder, const Plan& plan, const Authority& authority) {
+void write_kit(const fs::path& folder, const Plan& plan, const Authority& authority, bool clinical) {
   const Kit files{.folder = folder};
   if (!plan.own_key) {
     const openssl::Key key = new_key();
@@ -93,7 +99,8 @@ void write_kit(const fs::path& folder, const Plan& plan, const Authority& author
   }
   write_file(files.authority_file(), authority.certificate_pem());
   write_file(folder / "kit.yml", kit_yaml(plan.kit, plan.own_key));
-  if (plan.member.identity.role == Role::site) write_file(folder / "site.yml", std::string(site_template));
+  if (plan.member.identity.role == Role::site)
+    write_file(folder / "site.yml", std::string(site_template) + (clinical ? clinical_lines : ""));
 }
 
 }  // namespace
@@ -131,7 +138,7 @@ Provision provision(const Project& project, const fs::path& out) {
     authority.enrol(plan.member);
     names.insert(name);
     if (fs::exists(kits / name)) continue;
-    make_folder(kits / name, [&](const fs::path& draft) { write_kit(draft, plan, authority); });
+    make_folder(kits / name, [&](const fs::path& draft) { write_kit(draft, plan, authority, project.clinical); });
     done.added.push_back(name);
   }
   authority.keep_only(names);

@@ -100,6 +100,13 @@ def main() -> int:
     site = take_socket(int(sys.argv[1]))
     with site.makefile("rb", buffering=0) as lines:
         order = json.loads(lines.readline())
+    if "sandbox" in order:
+        from muster import _sandbox
+
+        # The launcher starts again inside, and reads the next order there.
+        site.set_inheritable(True)
+        Link(site).send("no sandbox", text=_sandbox.enter(order["sandbox"], ["-u", __file__, str(site.fileno())]))
+        return 1
     if "check" in order:
         from muster import _check
 

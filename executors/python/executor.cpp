@@ -15,6 +15,8 @@ class Python final : public Executor {
   explicit Python(Options& options)
       : script_(options, options.required<std::filesystem::path>("script", "a .py file in the job's folder")),
         dataset_(options.optional<std::string>("dataset", "the dataset of site.yml that dataset() gives by default")),
+        others_(options.optional<std::vector<std::string>>("datasets", "any other datasets that it asks for by name")
+                    .value_or(std::vector<std::string>())),
         processes_(options.get("processes", 1, "more than 1 are started by torchrun", {.min = 1, .max = 64})),
         init_timeout_(options.get<Duration>("init_timeout", std::chrono::minutes(10),
                                             "how long it may take to call init()", at_least(1))),
@@ -23,6 +25,7 @@ class Python final : public Executor {
     for (const char* key : {"init_timeout", "exit_timeout"}) options.harmless(key);
   }
 
+  std::vector<std::string> datasets() const override { return others_; }
   Duration time_to_end() const override { return exit_timeout_; }
 
   std::string check_site(Context& context) override { return script_.check(context, init_timeout_, processes_); }
@@ -46,7 +49,7 @@ class Python final : public Executor {
   void on_event(Event event, Context& context) override {
     if (event == Event::start_run) {
       remove_all(scratch_of(context));
-      if (script_.has_needs()) check_site(context);
+      if (script_.has_needs(context)) check_site(context);
     }
     if (event != Event::end_run) return;
     const std::unique_lock lock(mutex_, std::try_to_lock);
@@ -66,28 +69,35 @@ class Python final : public Executor {
     return absolute(context.job().folder / ".scratch" / context.site());
   }
 
-  RunSetup run_setup(const Context& context) const {
+  RunSetup run_setup(Context& context) const {
     // A site may run several scripts, or one script twice.
     std::uint64_t id = 0;
     context.secure_random(std::as_writable_bytes(std::span(&id, 1)));
     const std::filesystem::path scratch = scratch_of(context) / fmt::format("{:x}", id);
-    return {script_.setup(context, processes_),
-            {{"type", "init"},
-             {"site_name", context.site()},
-             {"job_id", context.job().id},
-             {"job_name", context.job().name},
-             {"min_sites", context.job().min_sites},
-             {"device", context.resources().device},
-             {"threads", context.resources().threads},
-             {"params", script_.params()},
-             {"dataset", dataset_.value_or("")},
-             {"scratch", scratch.string()}},
-            init_timeout_,
-            scratch};
+    RunSetup setup{script_.setup(context, processes_),
+                   {{"type", "init"},
+                    {"site_name", context.site()},
+                    {"job_id", context.job().id},
+                    {"job_name", context.job().name},
+                    {"min_sites", context.job().min_sites},
+                    {"device", context.resources().device},
+                    {"threads", context.resources().threads},
+                    {"params", script_.params()},
+                    {"dataset", dataset_.value_or("")},
+                    {"scratch", scratch.string()}},
+                   init_timeout_,
+                   scratch};
+    if (setup.script.sandbox) {
+      std::vector<std::string> declared = others_;
+      if (dataset_) declared.push_back(*dataset_);
+      setup.lay_out(declared, context);
+    }
+    return setup;
   }
 
   ScriptOptions script_;
   std::optional<std::string> dataset_;
+  std::vector<std::string> others_;
   int processes_;
   Duration init_timeout_;
   Duration exit_timeout_;

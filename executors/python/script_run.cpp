@@ -25,6 +25,23 @@ Payload payload_of(const Message& sent) {
 
 }  // namespace
 
+const Json& RunSetup::entry_of(const std::string& dataset, Context& context) {
+  if (datasets.contains(dataset)) return datasets.at(dataset);
+  Json entry = Json::parse(context.dataset_json(dataset, scratch / fmt::format("dataset-{}", datasets.size())));
+  return datasets[dataset] = std::move(entry);
+}
+
+void RunSetup::lay_out(const std::vector<std::string>& declared, Context& context) {
+  Confinement& sandbox = script.sandbox.value();
+  sandbox.scratch = scratch;
+  // An entry names a dataset's own file only if the script may see that as it is.
+  for (const std::string& name : declared)
+    for (const Json& value : entry_of(name, context).flatten())
+      if (value.is_string() &&
+          std::ranges::count(sandbox.machine.datasets, std::filesystem::path(value.get<std::string>())) > 0)
+        sandbox.datasets.emplace_back(value.get<std::string>());
+}
+
 ScriptRun::ScriptRun(RunSetup setup)
     : setup_(std::move(setup)), name_(setup_.script.file.filename()), script_(setup_.script) {
   if (!setup_.script.foreground) init_due_ = Clock::now() + setup_.init_timeout;
@@ -113,11 +130,13 @@ void ScriptRun::hand_out() {
 }
 
 Json ScriptRun::dataset(const std::string& name, Context& context) {
+  if (setup_.script.sandbox && !setup_.datasets.contains(name))
+    return {{"type", "dataset"},
+            {"error", fmt::format("in this site's sandbox, a script gets only the datasets that its executor declares; "
+                                  "give that \"datasets: [{}]\"",
+                                  name)}};
   try {
-    if (!datasets_.contains(name))
-      datasets_[name] =
-          Json::parse(context.dataset_json(name, setup_.scratch / fmt::format("dataset-{}", datasets_.size())));
-    return {{"type", "dataset"}, {"entry", datasets_[name]}};
+    return {{"type", "dataset"}, {"entry", setup_.entry_of(name, context)}};
   } catch (const DataError&) {
     throw;
   } catch (const Error& error) {

@@ -14,6 +14,13 @@ struct RunSetup {
   Duration init_timeout;
   /// A folder for copies of the site's data and state, which is removed at the run's end.
   std::filesystem::path scratch;
+  /// The entries that the script has been given, by name.
+  std::map<std::string, Json> datasets;
+
+  /// Writes what the script needs of a dataset, unless that has been done.
+  const Json& entry_of(const std::string& dataset, Context& context);
+  /// Nothing can be added to a sandbox once it runs, so this puts in these datasets beforehand.
+  void lay_out(const std::vector<std::string>& declared, Context& context);
 };
 
 /// One life of a site's script, which answers task after task. After an exception it is of no further use.
@@ -44,7 +51,7 @@ class ScriptRun {
   /// Gives each process that waits for a task the next one that it has not had.
   void hand_out();
 
-  const RunSetup setup_;
+  RunSetup setup_;
   const std::string name_;
 
   Script script_;
@@ -56,7 +63,6 @@ class ScriptRun {
   /// By rank: the number of the last task that it has had, and its request for the next.
   std::map<int, std::int64_t> had_;
   std::map<int, Message> waiting_;
-  std::map<std::string, Json> datasets_;
   /// What has come after a result, and is for the next task to deal with.
   std::optional<Message> put_off_;
   bool in_task_ = false;

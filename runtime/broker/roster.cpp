@@ -53,12 +53,15 @@ void Roster::set_online(const std::string& name, Agent& agent, bool online, std:
     if (std::ranges::count(path_to(below), name) > 0) other.online = false;
 }
 
-void Roster::note_state(Agent& agent, const std::string& version, const proto::Machine& machine, std::size_t max_jobs) {
+bool Roster::note_state(const std::string& name, const std::string& version, const proto::Machine& machine,
+                        std::size_t max_jobs) {
+  Agent& agent = agents_[name];
   agent.version = version.substr(0, 32);
-  if (machine.ByteSizeLong() < 16'000) agent.machine = machine;
   agent.max_jobs = max_jobs;
   agent.other_protocol = 0;
   agent.heard = now_();
+  return machine.ByteSizeLong() < 16'000 + (machine.asks_first() ? 1000 * max_offers : 0) &&
+         note_decisions(name, std::exchange(agent.machine, machine), machine);
 }
 
 proto::HeartbeatReply Roster::heartbeat(const Identity& agent, const proto::Heartbeat& beat, const std::string& server,
@@ -77,13 +80,13 @@ proto::HeartbeatReply Roster::heartbeat(const Identity& agent, const proto::Hear
   const bool arrived = !known.online;
   const bool is_edge = agent.role == Role::edge;
   if (beat.first()) known.orders = ++next_message_;
-  note_state(known, beat.version(), beat.machine(), beat.max_jobs());
+  const bool decided = note_state(agent.name, beat.version(), beat.machine(), beat.max_jobs());
   set_online(agent.name, known, !beat.last(), beat.last() ? "has stopped" : "is connected");
   // Mail is sent from the front, and an edge's has one id for all whom a question is put to.
   for (const std::uint64_t id : beat.received())
     if (!known.mail.empty() && known.mail.front().id() == id) known.mail.pop_front();
   if (beat.last()) return {};
-  if (arrived) {
+  if (arrived || decided) {
     lock.unlock();
     on_arrival_();
     lock.lock();
@@ -94,11 +97,12 @@ proto::HeartbeatReply Roster::heartbeat(const Identity& agent, const proto::Hear
   known.news.wait_for(lock, stop, std::min(timeout_ / 3, hold_for(beat.hold_ms())), [&] {
     return beat.first() || !known.online || beat.instance() != known.instance || !known.mail.empty() ||
            !std::ranges::equal(due(), beat.jobs()) || (is_edge && beat.orders() != known.orders) ||
-           (has_other_news && has_other_news());
+           !same_messages(offers_for(agent.name), beat.offers()) || (has_other_news && has_other_news());
   });
   if (beat.instance() != known.instance) return {};
   proto::HeartbeatReply reply;
   for (const std::string& job : due()) reply.add_jobs(job);
+  for (proto::Offer& offer : offers_for(agent.name)) *reply.add_offers() = std::move(offer);
   if (is_edge && beat.orders() != known.orders) *reply.mutable_orders() = orders_for(agent.name);
   reply.set_wants_presence(is_edge && !known.heard_all_below);
   std::size_t bytes = 0;

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "broker/consent.hpp"
 #include "core/base/clock.hpp"
 #include "core/base/log.hpp"
 #include "wire/kit.hpp"
@@ -44,7 +45,7 @@ std::string describe_protocol(unsigned version);
 class Roster {
  public:
   /// `own` names the edge that keeps this roster, and is empty at a server. `on_arrival` is called, with no lock held,
-  /// when an agent comes online.
+  /// when an agent comes online, or its owner decides on a job.
   Roster(std::string own, Delegations delegations, Duration timeout, Log log, std::function<void()> on_arrival,
          ReadClock now = Clock::now);
 
@@ -103,6 +104,11 @@ class Roster {
   void release(const std::string& agent, const std::string& job);
   /// Takes the job from every agent.
   void release(const std::string& job);
+
+  /// The jobs that are not over, oldest first, for the sites whose owners approve each job.
+  void offer(std::vector<proto::Offer> offers);
+  /// As those sites have last said, whether they are online now or not.
+  Consent consent_to(const std::string& job) const;
 
   void post(const std::string& agent, proto::SideMessage message);
   /// Posts to every online agent of the message's job, and returns the answers that come in time, by site.
@@ -163,7 +169,11 @@ class Roster {
   void set_online(const std::string& name, Agent& agent, bool online, std::string_view how);
   /// The version that it is being refused for, or 0 if it is not, or has stopped trying.
   unsigned other_protocol_of(const Agent& agent) const;
-  void note_state(Agent& agent, const std::string& version, const proto::Machine& machine, std::size_t max_jobs);
+  /// These two return whether there is news of the owner's decisions.
+  bool note_state(const std::string& name, const std::string& version, const proto::Machine& machine,
+                  std::size_t max_jobs);
+  bool note_decisions(const std::string& site, const proto::Machine& before, const proto::Machine& now);
+  std::vector<proto::Offer> offers_for(const std::string& site) const;
   void deliver(const std::string& agent, proto::SideMessage message);
   void drop_job(const std::string& agent, const std::string& job);
   /// Wakes the heartbeat that tells of the agent's jobs.
@@ -189,6 +199,8 @@ class Roster {
   std::map<std::string, std::string> via_;
   std::map<std::string, Role> remembered_;
   std::set<std::string> disabled_;
+  std::vector<proto::Offer> offers_;
+  std::set<std::string> asking_first_;
   std::map<std::uint64_t, Question> questions_;
   std::condition_variable_any answered_;
   std::uint64_t next_message_;

@@ -71,11 +71,11 @@ void Roster::hear_of(const proto::Presence& presence) {
   std::unique_lock lock(mutex_);
   Agent& known = agents_[presence.name()];
   const bool arrived = presence.online() && !known.online;
-  note_state(known, presence.version(), presence.machine(), presence.max_jobs());
+  const bool decided = note_state(presence.name(), presence.version(), presence.machine(), presence.max_jobs());
   known.other_protocol = presence.other_protocol();
   set_online(presence.name(), known, presence.online(), presence.online() ? "is connected" : "is lost, says its edge");
   lock.unlock();
-  if (arrived) on_arrival_();
+  if (arrived || decided) on_arrival_();
 }
 
 void Roster::has_heard_all_below(const std::string& edge) {
@@ -102,6 +102,8 @@ proto::Orders Roster::orders_for(const std::string& edge) const {
   orders.set_version(agents_.at(edge).orders);
   for (const auto& [name, via] : via_) {
     if (carrier(name) != edge) continue;
+    if (asking_first_.contains(name) && orders.offers().empty())
+      orders.mutable_offers()->Assign(offers_.begin(), offers_.end());
     auto& entry = *orders.add_agents();
     entry.set_name(name);
     entry.set_via(via);
@@ -113,6 +115,7 @@ proto::Orders Roster::orders_for(const std::string& edge) const {
 
 void Roster::follow(const proto::Orders& orders) {
   for (const auto& entry : orders.agents()) place(entry.name(), entry.via());
+  offer({orders.offers().begin(), orders.offers().end()});
   const std::scoped_lock lock(mutex_);
   for (const auto& entry : orders.agents()) {
     std::vector<std::string>& jobs = agents_[entry.name()].jobs;

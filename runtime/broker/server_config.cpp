@@ -57,7 +57,10 @@ ServerConfig ServerConfig::load(const std::filesystem::path& file, Role role) {
     config.lease = reader.get("lease", config.lease, "how long a cluster waits for a silent leader", at_least(500));
     config.metrics_listen = read_metrics_listen(reader);
     config.resources = read_resources(reader, source.folder);
-    config.code = CodePolicy::read(reader, reader.section("policy", "what jobs may do here"), source.folder);
+    Options& policy = reader.section("policy", "what jobs may do here");
+    config.code = CodePolicy::read(reader, policy, source.folder);
+    config.resources.sandbox = read_sandbox(policy, file);
+    config.code.sandboxed = config.resources.sandbox.has_value();
     const SideSpec own{.handlers = read_entries(reader, "handlers", ComponentKind::handler, source)};
     for (const ComponentEntry& entry : own.handlers) config.handlers.add(*entry.setting);
     config.code.imposed = types_in(own);

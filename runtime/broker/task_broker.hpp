@@ -79,6 +79,8 @@ class TaskBroker {
   TaskBroker(std::string job, Roster& roster, const std::filesystem::path& spool_folder, const ResultLimit& limit,
              Log log);
 
+  const std::string& job() const { return job_; }
+
   // For the sites' requests.
 
   /// Holds the request for a while if there is no task.

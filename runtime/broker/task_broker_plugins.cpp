@@ -1,6 +1,7 @@
 // What the broker keeps for the job's thread about its sites' plugins, and about those that have refused the job.
 
 #include "broker/task_broker.hpp"
+#include "wire/routes.hpp"
 
 namespace muster {
 
@@ -10,9 +11,8 @@ void TaskBroker::note_plugins(const std::string& agent, std::vector<proto::Plugi
   std::erase_if(uses, [&](const proto::PluginUse& use) {
     return use.builds_size() > 50 || std::ranges::any_of(use.builds(), is_odd);
   });
-  const auto bytes_of = [](const proto::PluginUse& use) { return use.SerializeAsString(); };
   std::vector<proto::PluginUse>& known = plugins_.by_agent[agent];
-  if (std::ranges::equal(known, uses, {}, bytes_of, bytes_of)) return;
+  if (same_messages(known, uses)) return;
   known = std::move(uses);
   ++plugins_.version;
 }

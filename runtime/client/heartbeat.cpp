@@ -31,13 +31,24 @@ Heartbeat::Heartbeat(const Kit& kit, const Anchor& workspace, Duration stall_tim
   beat_.set_first(true);
 }
 
+void Heartbeat::beat_again() {
+  const std::scoped_lock lock(mutex_);
+  current_.request_stop();
+}
+
+std::stop_source Heartbeat::begin_beat() {
+  const std::scoped_lock lock(mutex_);
+  return current_ = {};
+}
+
 void Heartbeat::run(const std::stop_token& stop, const std::function<void(const proto::HeartbeatReply&)>& follow) {
   while (!stop.stop_requested()) {
+    std::stop_source early = begin_beat();
+    const std::stop_callback pass_on(stop, [&early] { early.request_stop(); });
     client_.kit().keyring->warn_of_expiry(log_);
     const std::string before = beat_.machine().trouble();
     *beat_.mutable_machine() = measure_machine();
-    for (const proto::PluginBuild& build : list_plugins_ ? list_plugins_() : std::vector<proto::PluginBuild>())
-      *beat_.mutable_machine()->add_plugins() = build;
+    if (describe_) describe_(*beat_.mutable_machine());
     const std::string trouble = workspace_.trouble();
     if (trouble != before && !trouble.empty()) log_.error("this machine is in trouble: {}", trouble);
     beat_.mutable_machine()->set_trouble(trouble);
@@ -49,8 +60,9 @@ void Heartbeat::run(const std::stop_token& stop, const std::function<void(const 
     try {
       client_.call(
           route::heartbeat, {beat_.SerializeAsString()},
-          [&](Incoming& message) { reply = message.parse<proto::HeartbeatReply>(); }, stop);
+          [&](Incoming& message) { reply = message.parse<proto::HeartbeatReply>(); }, early.get_token());
     } catch (const Error& error) {
+      if (early.stop_requested()) continue;
       beat_.set_first(true);
       if (const auto* refusal = dynamic_cast<const Refusal*>(&error);
           refusal != nullptr && (refusal->status == HttpStatus::conflict || refusal->status == HttpStatus::forbidden))
@@ -64,6 +76,7 @@ void Heartbeat::run(const std::stop_token& stop, const std::function<void(const 
     beat_.set_first(false);
     if (reply.has_revocations()) keep(reply.revocations());
     *beat_.mutable_jobs() = reply.jobs();
+    *beat_.mutable_offers() = reply.offers();
     if (reply.has_orders()) beat_.set_orders(reply.orders().version());
     const auto earlier = std::exchange(delivered_, {});
     beat_.clear_received();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <set>
 
 #include "client/client.hpp"
@@ -15,8 +16,10 @@ class Heartbeat {
   Heartbeat(const Kit& kit, const Anchor& workspace, Duration stall_timeout, Duration longest_wait, Log log,
             std::size_t max_jobs = 0);
 
-  /// Each beat asks `list` which plugins are installed.
-  void tell_of_plugins(std::function<std::vector<proto::PluginBuild>()> list) { list_plugins_ = std::move(list); }
+  /// Each beat has `describe` add to what it says of this machine.
+  void describe_with(std::function<void(proto::Machine&)> describe) { describe_ = std::move(describe); }
+  /// Cuts short the beat that the server is holding, so that the next one brings news at once. Safe from any thread.
+  void beat_again();
   /// Beats until `stop` is requested. `follow` gets each reply, with only the messages that are new, and an empty one
   /// whenever the server turns the sender away.
   void run(const std::stop_token& stop, const std::function<void(const proto::HeartbeatReply&)>& follow);
@@ -26,6 +29,8 @@ class Heartbeat {
   void say_goodbye(const std::stop_token& stop);
 
  private:
+  /// What ends the next beat early.
+  std::stop_source begin_beat();
   void keep(const proto::RevocationList& sent);
 
   /// There are revocations that it has not been able to write down.
@@ -36,7 +41,9 @@ class Heartbeat {
   Log log_;
   Client client_;
   Backoff backoff_;
-  std::function<std::vector<proto::PluginBuild>()> list_plugins_;
+  std::function<void(proto::Machine&)> describe_;
+  std::mutex mutex_;
+  std::stop_source current_;
   proto::Heartbeat beat_;
   /// The last reply's messages, which come again if the next beat is lost.
   std::set<std::pair<std::uint64_t, std::string>> delivered_;

@@ -20,6 +20,23 @@ void Membership::leave_out_disabled(std::vector<std::string> members) {
     broker_.leave_out(site, site + " was disabled, and the job has gone on without it");
 }
 
+std::vector<std::string> Membership::awaited_owners(const std::vector<std::string>& present,
+                                                    const Attendance& attendance) const {
+  // An edge's rounds lie within one of the job's, which has been approved.
+  if (newcomers_ == Newcomers::stay_out) return {};
+  std::vector<std::string> members;
+  std::vector<std::string> others;
+  for (const std::string& site : roster_.consent_to(broker_.job()).awaited) {
+    if (!std::ranges::binary_search(present, site) && !attendance.left.contains(site)) others.push_back(site);
+    if (std::ranges::binary_search(present, site) && !roster_.lost(site)) members.push_back(site);
+  }
+  if (!members.empty() || others.empty() || attendance.left.empty() || needs_.shortfall(present).empty())
+    return members;
+  std::vector<std::string> with_others;
+  std::ranges::merge(present, others, std::back_inserter(with_others));
+  return needs_.shortfall(with_others).empty() ? others : members;
+}
+
 Membership::Roll Membership::call_roll(const Members* committed) {
   // After a restart or a pause, nobody has been announced yet.
   if (committed != nullptr && announced_.empty())
@@ -47,6 +64,8 @@ Membership::Roll Membership::call_roll(const Members* committed) {
   const auto names = std::views::keys(members);
   const std::vector<std::string> present(names.begin(), names.end());
   const std::string shortfall = needs_.shortfall(present);
+  if (const auto awaited = awaited_owners(present, attendance); !awaited.empty())
+    return {.waiting = "waiting for " + list_names(awaited)};
   // The first round waits for all who were asked, so that it does not depend on whose worker starts fastest.
   if (!preparing.empty() && (committed == nullptr || !shortfall.empty()))
     return {.waiting = "waiting for " + list_names(preparing) + " to prepare the job"};
@@ -70,11 +89,14 @@ std::map<std::string, std::string> Membership::absent(const Members& members, co
   std::map<std::string, std::string> reasons;
   if (newcomers_ == Newcomers::stay_out) return reasons;
   std::optional<std::map<std::string, bool>> online;
+  const Consent consent = roster_.consent_to(broker_.job());
   for (const std::string& site : roster_.ever_seen(Role::site)) {
     if (members.contains(site) || attendance.left.contains(site)) continue;
     if (!online) online = roster_.available();
     const std::string agent = roster_.agent_of(site);
     reasons[site] = !needs_.allows(site)                    ? "sites.only leaves it out"
+                    : consent.rejected.contains(site)       ? consent.rejected.at(site)
+                    : consent.awaited.contains(site)        ? "its owner had not approved the job"
                     : !online->contains(agent)              ? "it was not connected"
                     : attendance.invited.contains(agent)    ? "it came too late for the round"
                     : newcomers_ == Newcomers::join_a_clone ? "the job is a clone, and keeps to the sites of its origin"

@@ -38,6 +38,9 @@ class Membership {
 
  private:
   void announce(Event event, const std::string& site);
+  /// The sites whose approval the next round waits for: members, after a retune, or else others that could take the
+  /// place of sites that have left.
+  std::vector<std::string> awaited_owners(const std::vector<std::string>& present, const Attendance& attendance) const;
   /// Takes the sites that an admin has disabled out of the job, if the rest are enough.
   void leave_out_disabled(std::vector<std::string> members);
 

@@ -58,7 +58,7 @@ void note_slow_sites(OpenAttempt& attempt, const proto::RoundRecord& record, int
 }  // namespace
 
 Members RoundLoop::gather(const Members* committed) {
-  while (true) {
+  for (has_waited_ = false;; has_waited_ = true) {
     check_job();
     Membership::Roll roll = membership_.call_roll(committed);
     if (roll.waiting.empty()) roll.waiting = host_.check_plugins(roll.members, progress_.committed);
@@ -82,6 +82,8 @@ bool RoundLoop::run(Controller& controller, const std::function<bool()>& go_on, 
        position.controller() == place && position.round() < std::min(last, controller.rounds());) {
     if (!go_on()) return false;
     Members members = gather(&progress_.committed.members);
+    // Sites approve a job with its latest retune, which may have come during the wait.
+    if (has_waited_ && !go_on()) return false;
     const RoundPolicy policy = controller.policy();
     const TaskInfo round{.controller = place,
                          .round = position.round() + 1,

@@ -71,6 +71,8 @@ class RoundLoop {
   Membership& membership_;
   Committer& committer_;
   TasksInFlight in_flight_;
+  /// In the last call of gather().
+  bool has_waited_ = false;
 };
 
 }  // namespace muster

@@ -39,7 +39,8 @@ ProcessOptions options_for(const ScriptSetup& setup, const Handle& socket, const
   const char* hash_seed = secure_getenv("PYTHONHASHSEED");
   ProcessOptions options{
       .command = setup.python,
-      .folder = setup.folder,
+      // A command such as `uv run` obeys the files of the folder that it starts in, and it starts outside the sandbox.
+      .folder = setup.sandbox ? package_folder() : setup.folder,
       .environment = {{"PYTHONPATH",
                        package_folder().string() + (path != nullptr && *path != '\0' ? fmt::format(":{}", path) : "")},
                       // Paths reach the script as UTF-8, whatever the site's locale.
@@ -55,6 +56,20 @@ ProcessOptions options_for(const ScriptSetup& setup, const Handle& socket, const
   options.command.insert(options.command.end(), {"-u", package_folder() / "launch.py",
                                                  std::to_string(setup.foreground ? socket.get() : STDIN_FILENO)});
   return options;
+}
+
+/// For python/muster/_sandbox.py.
+Json describe_sandbox(const ScriptSetup& setup) {
+  const auto& [machine, work, datasets, scratch] = *setup.sandbox;
+  return {{"job", absolute(setup.folder)},
+          {"work", work},
+          {"scratch", scratch},
+          {"read", machine.read},
+          {"hidden", machine.hidden},
+          {"all_datasets", machine.datasets},
+          {"datasets", datasets},
+          {"command", setup.python},
+          {"foreground", setup.foreground}};
 }
 
 /// Returns whether there was anything.
@@ -79,8 +94,12 @@ Handle::~Handle() {
 Script::Script(const ScriptSetup& setup) : Script(setup, make_socket()) {}
 
 Script::Script(const ScriptSetup& setup, std::pair<Handle, Handle> socket)
-    : several_(setup.processes > 1), output_(make_pipe()), process_(options_for(setup, socket.second, output_.second)) {
+    : several_(setup.processes > 1),
+      sandboxed_(setup.sandbox),
+      output_(make_pipe()),
+      process_(options_for(setup, socket.second, output_.second)) {
   channels_.emplace(launcher, Channel{std::move(socket.first)});
+  if (setup.sandbox) send(launcher, {{"sandbox", describe_sandbox(setup)}});
   Json order{{"file", absolute(setup.file).string()},
              {"arguments", setup.arguments},
              {"variables", setup.variables},
@@ -94,6 +113,15 @@ Script::~Script() {
   // The launcher takes that as the order to kill all that the script has started.
   channels_.clear();
   process_.wait_for(std::chrono::seconds(2));
+}
+
+std::optional<ExitStatus> Script::ended() {
+  const auto status = process_.wait_for({});
+  // That is how bubblewrap passes on a death by a signal.
+  constexpr int signalled = 128;
+  if (sandboxed_ && status && status->code > signalled && status->code < signalled + NSIG)
+    return ExitStatus{.signal = status->code - signalled};
+  return status;
 }
 
 void Script::send(int rank, const Json& message, int descriptor) const {
@@ -193,6 +221,10 @@ std::optional<Message> Script::receive(Context& context, const std::function<boo
     const bool over = ended().has_value();
     auto message = next_message();
     log_output(context, over);
+    if (message && message->rank == launcher && message->type() == "no sandbox")
+      throw FatalError(fmt::format("{} has policy.sandbox, and this machine cannot make one, so it runs no script: {}",
+                                   context.on_server() ? "server.yml" : "site.yml",
+                                   message->body.at("text").get<std::string>()));
     if (message || over) return message;
     std::vector waiting{pollfd{.fd = output_.first.get(), .events = POLLIN}};
     for (const auto& [rank, channel] : channels_)

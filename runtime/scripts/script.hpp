@@ -33,6 +33,17 @@ class Handle {
   int fd_;
 };
 
+/// What a script in a sandbox can reach. Its job's files are there to read, and what it adds beside them goes to
+/// `work`.
+struct Confinement {
+  Sandbox machine;
+  std::filesystem::path work;
+  /// Those of the machine's `datasets` that it may read.
+  std::vector<std::filesystem::path> datasets;
+  /// A folder to write in. Empty for none.
+  std::filesystem::path scratch;
+};
+
 struct ScriptSetup {
   /// The interpreter, or a command that ends in one.
   std::vector<std::string> python;
@@ -49,6 +60,7 @@ struct ScriptSetup {
   std::optional<std::vector<std::string>> check;
   /// The script is imported rather than run, and muster.server calls its functions as messages say.
   bool called = false;
+  std::optional<Confinement> sandbox;
 };
 
 struct Message {
@@ -73,9 +85,10 @@ class Script {
   /// one.
   void send(int rank, const Json& message, int descriptor = -1) const;
   /// Logs its output until there is a message. Nothing once it has ended, or `give_up` says so. When one of several
-  /// processes ends, a message of the type "gone" is the last of its rank.
+  /// processes ends, a message of the type "gone" is the last of its rank. Throws FatalError if this machine cannot
+  /// make the sandbox that it asks for.
   std::optional<Message> receive(Context& context, const std::function<bool()>& give_up);
-  std::optional<ExitStatus> ended() { return process_.wait_for({}); }
+  std::optional<ExitStatus> ended();
   /// Raises TaskAborted in the script, which is killed 2 s later.
   void stop(Context& context);
 
@@ -97,6 +110,7 @@ class Script {
   void log_output(Context& context, bool last);
 
   bool several_;
+  bool sandboxed_;
   /// The launcher's has the rank -1. Each process that runs the script hands over a socket of its own through that.
   std::map<int, Channel, std::greater<>> channels_;
   /// Our end, and the script's.

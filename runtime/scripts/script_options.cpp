@@ -60,7 +60,11 @@ ScriptSetup ScriptOptions::setup(const Context& context, int processes) const {
   const Resources& resources = context.resources();
   auto variables = variables_;
   variables["OMP_NUM_THREADS"] = std::to_string(std::max(resources.threads / processes, 1));
-  return {command(context), context.job().folder, file_, args_, variables, processes, resources.foreground};
+  ScriptSetup setup{command(context), context.job().folder, file_, args_, variables, processes, resources.foreground};
+  if (resources.sandbox)
+    setup.sandbox = {*resources.sandbox,
+                     absolute(setup.folder / ".sandbox" / (context.on_server() ? "(server)" : context.site()))};
+  return setup;
 }
 
 std::string ScriptOptions::check(Context& context, Duration timeout, int processes) const {

@@ -16,8 +16,10 @@ class ScriptOptions {
   std::string name() const { return file_.filename(); }
   /// Which kind of arrays the script gets.
   const std::string& params() const { return params_; }
-  /// Whether the job asks for packages or an environment that a machine may lack.
-  bool has_needs() const { return !requires_.empty() || environment_; }
+  /// Whether it needs packages, an environment or a sandbox that this machine may lack.
+  bool has_needs(const Context& context) const {
+    return !requires_.empty() || environment_ || context.resources().sandbox;
+  }
 
   /// Throws FatalError if this machine lacks the environment.
   ScriptSetup setup(const Context& context, int processes = 1) const;

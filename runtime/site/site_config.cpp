@@ -18,6 +18,11 @@ bool is_device(const std::string& name) {
   return name == "auto" || name == "cpu" || name == "cuda" || numbered;
 }
 
+void add_paths(const Setting& setting, std::vector<std::filesystem::path>& paths) {
+  if (!setting.path.empty()) paths.emplace_back(setting.path);
+  for (const Setting& item : setting.items) add_paths(item, paths);
+}
+
 }  // namespace
 
 SiteConfig SiteConfig::load(const std::filesystem::path& file) {
@@ -42,6 +47,8 @@ SiteConfig SiteConfig::load(const std::filesystem::path& file) {
   OptionReader& policy = reader.section("policy", "what jobs may do here");
   config.code = CodePolicy::read(reader, policy, source.folder);
   config.policy = SitePolicy::read(policy);
+  config.resources.sandbox = read_sandbox(policy, file, config.policy.clinical);
+  config.code.sandboxed = config.resources.sandbox.has_value();
   config.own.data_filters = read_entries(policy, "task_data_filters", ComponentKind::filter, source);
   config.own.result_filters = read_entries(policy, "task_result_filters", ComponentKind::filter, source);
   reader.finish();
@@ -49,12 +56,15 @@ SiteConfig SiteConfig::load(const std::filesystem::path& file) {
     for (ComponentEntry& filter : *filters) filter.imposed = true;
   config.code.imposed = types_in(config.own);
   for (const ComponentEntry& filter : config.own.result_filters) config.policy.imposed_filters.push_back(filter.digest);
-  // A budget under a misspelt name would protect nothing.
+  // A budget or a rule under a misspelt name would protect nothing.
   const auto datasets = std::views::transform(config.own.datasets, &ComponentEntry::id);
-  for (const auto& [name, budget] : config.policy.privacy_budget)
+  const auto require_dataset = [&](const char* key, const std::string& name) {
     if (std::ranges::count(datasets, name) == 0)
-      policy.reject("privacy_budget", fmt::format("there is no dataset \"{}\"{}", name,
-                                                  suggest(name, {datasets.begin(), datasets.end()})));
+      policy.reject(
+          key, fmt::format("there is no dataset \"{}\"{}", name, suggest(name, {datasets.begin(), datasets.end()})));
+  };
+  for (const auto& [name, budget] : config.policy.privacy_budget) require_dataset("privacy_budget", name);
+  for (const auto& [name, rules] : config.policy.dataset_rules) require_dataset("dataset_rules", name);
   for (const auto& path : config.code.plugins)
     if (!std::filesystem::exists(path)) reader.reject("plugins", fmt::format("there is no {}", path.string()));
   return config;
@@ -94,6 +104,15 @@ Setting SiteConfig::reading_of(const std::string& name) const {
     return matches_any({"train", "val", "test", "holdout", "url", "password"}, option.key);
   });
   return entry;
+}
+
+void SiteConfig::hide_from_scripts(const std::filesystem::path& kit, const std::filesystem::path& workspace,
+                                   Catalog& catalog) {
+  // Simulated sites share their settings.
+  if (!resources.sandbox || std::ranges::count(resources.sandbox->hidden, absolute(kit)) > 0) return;
+  Sandbox& sandbox = *resources.sandbox;
+  sandbox.hidden.insert(sandbox.hidden.end(), {absolute(kit), absolute(workspace)});
+  for (const ComponentEntry& entry : own.datasets) add_paths(entry.filled(catalog), sandbox.datasets);
 }
 
 HostSetup SiteConfig::host_for(const JobSpec& job, const std::string& id, const std::string& site) const {

@@ -41,6 +41,8 @@ struct SiteConfig {
   const ComponentEntry& dataset(const std::string& name) const;
   /// That entry without its splits and its holdout, which leaves the options that say how its files are written.
   Setting reading_of(const std::string& name) const;
+  /// Completes the sandbox, if there is one, with those two folders and the paths of all datasets.
+  void hide_from_scripts(const std::filesystem::path& kit, const std::filesystem::path& workspace, Catalog& catalog);
   /// The run of the job with this id at `site`. It points into this object and into `job`.
   HostSetup host_for(const JobSpec& job, const std::string& id, const std::string& site) const;
   /// Throws PolicyRefusal unless the site takes a job from this signer, with this code.

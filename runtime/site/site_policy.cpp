@@ -49,10 +49,48 @@ Budgets read_budgets(Options& policy) {
   return budgets;
 }
 
+/// In the order of ReleaseKind.
+SitePolicy::Names release_names() { return {"update", "own_model", "sum", "summary", "evaluation"}; }
+
+DatasetRules read_rules(Options& entry) {
+  DatasetRules rules;
+  rules.submitters = entry.get("submitters", rules.submitters, "the admins whose jobs may read it");
+  rules.orgs = entry.get("orgs", rules.orgs, "the organisations that those must belong to");
+  const auto listed = entry.optional<SitePolicy::Names>("releases", "the kinds of result that may be made from it");
+  if (!listed) return rules;
+  rules.releases.emplace();
+  const SitePolicy::Names known = release_names();
+  for (const std::string& name : *listed) {
+    const auto found = std::ranges::find(known, name);
+    if (found == known.end())
+      entry.reject("releases", fmt::format("there is no kind of result \"{}\"{}", name, suggest(name, known)));
+    rules.releases->insert(static_cast<ReleaseKind>(found - known.begin()));
+  }
+  return rules;
+}
+
 }  // namespace
+
+std::vector<Identity> signers_of(const OpenedBundle& job) {
+  std::vector<Identity> signers{job.signer};
+  std::ranges::transform(job.retuners, std::back_inserter(signers), &OpenedBundle::Retuner::signer);
+  return signers;
+}
 
 SitePolicy SitePolicy::read(Options& policy) {
   SitePolicy read;
+  read.clinical =
+      policy.choice("profile", {"standard", "clinical"},
+                    "clinical means approval: manual, min_count: 10, sandbox: true and share_points: false, "
+                    "unless those keys say otherwise") == "clinical";
+  if (read.clinical) {
+    read.min_count = 10;
+    read.share_points = false;
+  }
+  read.manual_approval = policy.choice("approval", read.clinical ? Names{"manual", "auto"} : Names{"auto", "manual"},
+                                       "with manual, each job waits for `muster site approve`") == "manual";
+  for (const auto& [dataset, entry] : policy.named_sections("dataset_rules", "who may use each dataset, and for what"))
+    read.dataset_rules[dataset] = read_rules(*entry);
   read.submitters = policy.get("submitters", read.submitters, "the admins whose jobs run here");
   read.orgs = policy.get("orgs", read.orgs, "the organisations that those must belong to");
   read.components = policy.get("components", read.components, "the types that a job may use here");
@@ -79,6 +117,11 @@ void SitePolicy::check_signer(const Identity& signer, const std::string& role) c
   require(orgs, signer.org, (role + "'s organisation").c_str(), "orgs");
 }
 
+void SitePolicy::check_signers(const OpenedBundle& job) const {
+  check_signer(job.signer);
+  for (const OpenedBundle::Retuner& retuner : job.retuners) check_signer(retuner.signer, "a retune's signer");
+}
+
 void SitePolicy::check_job(const JobSpec& job, const std::string& site) const {
   if (job.model) require(components, job.model->type(), "the type", "components");
   for (const auto* entries :
@@ -95,15 +138,35 @@ void SitePolicy::check_job(const JobSpec& job, const std::string& site) const {
 
 void SitePolicy::check_task(const std::string& task) const { require(tasks, task, "the task", "tasks"); }
 
+std::string SitePolicy::objection_to(const std::string& dataset) const {
+  if (const auto budget = privacy_budget.find(dataset); budget != privacy_budget.end() && budget->second.epsilon <= 0)
+    return fmt::format("the dataset \"{}\" has a privacy budget of 0, so no job may read it", dataset);
+  const auto rules = dataset_rules.find(dataset);
+  for (const Identity& signer : rules != dataset_rules.end() ? std::span(signers) : std::span<const Identity>()) {
+    const bool named = matches_any(rules->second.submitters, signer.name);
+    if (!named || !matches_any(rules->second.orgs, signer.org))
+      return fmt::format("the dataset \"{}\" is not open to {} \"{}\" (policy.dataset_rules.{}.{} of site.yml)",
+                         dataset, named ? "the organisation" : "the admin", named ? signer.org : signer.name, dataset,
+                         named ? "orgs" : "submitters");
+  }
+  return "";
+}
+
 void SitePolicy::check_dataset(const std::string& dataset) const {
   require(datasets, dataset, "the dataset", "datasets");
-  if (!allows_dataset(dataset))
-    throw PolicyRefusal(fmt::format("the dataset \"{}\" has a privacy budget of 0, so no job may read it", dataset));
+  if (const std::string objection = objection_to(dataset); !objection.empty()) throw PolicyRefusal(objection);
+}
+
+void SitePolicy::check_release(const std::string& dataset, ReleaseKind kind, const std::string& task) const {
+  const auto rules = dataset_rules.find(dataset);
+  if (rules == dataset_rules.end() || !rules->second.releases || rules->second.releases->contains(kind)) return;
+  throw PolicyRefusal(fmt::format(
+      "the task \"{:.200}\" would release {}, and policy.dataset_rules.{}.releases of site.yml does not list \"{}\"",
+      task, describe(kind), dataset, release_names().at(static_cast<std::size_t>(kind))));
 }
 
 bool SitePolicy::allows_dataset(const std::string& dataset) const {
-  const auto budget = privacy_budget.find(dataset);
-  return matches_any(datasets, dataset) && (budget == privacy_budget.end() || budget->second.epsilon > 0);
+  return matches_any(datasets, dataset) && objection_to(dataset).empty();
 }
 
 SitePolicy::Names SitePolicy::demands(const Names& of_datasets) const {

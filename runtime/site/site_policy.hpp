@@ -5,7 +5,7 @@
 
 #include "client/channel.hpp"
 #include "core/job/job_spec.hpp"
-#include "wire/kit.hpp"
+#include "wire/bundle.hpp"
 
 namespace muster {
 
@@ -33,12 +33,23 @@ struct MaskDemand {
   std::vector<std::string> peers{"*"};
 };
 
+/// One dataset's entry in `dataset_rules`. These hold on top of the site's own lists.
+struct DatasetRules {
+  std::vector<std::string> submitters{"*"};
+  std::vector<std::string> orgs{"*"};
+  /// Unset allows all.
+  std::optional<std::set<ReleaseKind>> releases;
+};
+
 enum class ErrorSharing { cause, none, full };
 
 /// What `policy` in site.yml allows, apart from code and filters. The lists hold names or globs.
 struct SitePolicy {
   using Names = std::vector<std::string>;
 
+  /// `profile: clinical`, which changes the defaults of other keys.
+  bool clinical = false;
+  bool manual_approval = false;
   Names submitters{"*"};
   Names orgs{"*"};
   Names components{"*"};
@@ -52,6 +63,9 @@ struct SitePolicy {
   std::size_t min_count = 5;
   std::optional<MaskDemand> require_secure_aggregation;
   Budgets privacy_budget;
+  std::map<std::string, DatasetRules> dataset_rules;
+  /// The submitter of the job in hand, and then the signer of each retune. With none, no dataset's rules refuse them.
+  std::vector<Identity> signers;
   /// The digests of the entries of `task_result_filters`.
   Names imposed_filters;
 
@@ -60,16 +74,26 @@ struct SitePolicy {
   // These throw PolicyRefusal.
   /// `role` names the signer in the refusal.
   void check_signer(const Identity& signer, const std::string& role = "its submitter") const;
+  /// Of a job whose signatures have been verified, and of its retunes.
+  void check_signers(const OpenedBundle& job) const;
   /// What can be told from job.yml. The rest is checked as the job runs.
   void check_job(const JobSpec& job, const std::string& site) const;
   void check_task(const std::string& task) const;
   void check_dataset(const std::string& dataset) const;
+  void check_release(const std::string& dataset, ReleaseKind kind, const std::string& task) const;
 
   bool allows_dataset(const std::string& dataset) const;
   /// A word for each protection that it asks of what is made from these datasets: its filters, masks and budgets.
   Names demands(const Names& of_datasets) const;
   /// What the server may be told of a failure.
   std::string shared(const std::string& cause) const;
+
+ private:
+  /// Why the job in hand may not read the dataset. Empty if it may.
+  std::string objection_to(const std::string& dataset) const;
 };
+
+/// A job's submitter, and then the signer of each retune.
+std::vector<Identity> signers_of(const OpenedBundle& job);
 
 }  // namespace muster

@@ -122,6 +122,7 @@ OpenedBundle read_bundle(const proto::Bundle& bundle) {
       throw InputError(fmt::format("the job's manifest has a malformed entry for \"{}\"", file.path()));
   }
   OpenedBundle opened{.id = sha256(bundle.manifest()).substr(0, id_length),
+                      .digest = sha256(bundle.manifest()),
                       .files = manifest.contents(),
                       .overrides = {manifest.overrides().begin(), manifest.overrides().end()},
                       .origin = {manifest.continues_job(),

@@ -34,7 +34,9 @@ proto::Bundle sign_bundle(const Kit& kit, const proto::FileList& files, const st
 proto::Bundle sign_retune(const Kit& kit, const std::string& job, int number,
                           const std::vector<std::string>& overrides);
 struct OpenedBundle {
+  /// The first letters of the manifest's `digest`.
   std::string id;
+  std::string digest;
   Identity signer;
   proto::FileList files;
   /// The `--set` assignments of the submission, and then those of each retune.

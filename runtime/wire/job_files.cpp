@@ -235,4 +235,9 @@ void refuse_secrets(const std::filesystem::path& folder, const proto::FileList& 
   }
 }
 
+void mark_as_inspected(const std::filesystem::path& folder) {
+  write_file(folder / inspected_mark,
+             std::string("While this file is here, Muster runs none of this folder's code.\n"));
+}
+
 }  // namespace muster

@@ -38,4 +38,8 @@ FileSet read_whole_job_folder(const std::filesystem::path& folder);
 /// Throws InputError if one of these files of the folder belongs to a kit or holds a private key.
 void refuse_secrets(const std::filesystem::path& folder, const proto::FileList& files);
 
+/// `muster site inspect` leaves a file of this name in the folder that it writes.
+inline constexpr const char* inspected_mark = ".inspected";
+void mark_as_inspected(const std::filesystem::path& folder);
+
 }  // namespace muster

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <string>
@@ -18,6 +19,16 @@ inline constexpr std::size_t max_metadata_bytes = std::size_t{4} << 20U;
 
 /// Tensors up to this size go to a cluster's follower with each task. It asks for larger ones once, by their digest.
 inline constexpr std::size_t small_tensor_bytes = std::size_t{64} << 10U;
+
+/// A site whose owner approves each job is offered the oldest of the open jobs, up to this many.
+inline constexpr std::size_t max_offers = 200;
+
+/// Whether two lists hold equal Protobuf messages, which have no maps.
+template <class List, class Other>
+bool same_messages(const List& one, const Other& other) {
+  const auto bytes_of = [](const auto& message) { return message.SerializeAsString(); };
+  return std::ranges::equal(one, other, {}, bytes_of, bytes_of);
+}
 
 /// How long the server holds a request whose sender will wait `asked_ms`.
 constexpr std::chrono::milliseconds hold_for(std::uint64_t asked_ms) {

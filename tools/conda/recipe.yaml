@@ -47,6 +47,7 @@ requirements:
     - eigen 5.0.*
     - libboost-headers 1.91.*
   run:
+    - bubblewrap # for policy.sandbox
     - curl # for the demo's data
 
 tests:

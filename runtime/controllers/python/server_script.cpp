@@ -31,7 +31,7 @@ std::optional<std::vector<Tensor>> ServerScript::call(Json details, const Payloa
     if (script_) {
       script_->send(0, details);
     } else {
-      if (options_.has_needs()) options_.check(context, timeout_);
+      if (options_.has_needs(context)) options_.check(context, timeout_);
       ScriptSetup setup = options_.setup(context);
       setup.called = true;
       start(script_, setup, context);

@@ -76,16 +76,21 @@ std::shared_ptr<Component> ComponentEntry::try_build(Catalog& catalog, OptionTra
   }
 }
 
-std::string ComponentEntry::recipe(Catalog& catalog) const {
-  Setting filled = *setting;
+Setting ComponentEntry::filled(Catalog& catalog, OptionTraits* declared) const {
+  Setting copy = *setting;
   ComponentEntry entry = *this;
-  entry.setting = &filled;
-  OptionTraits declared;
+  entry.setting = &copy;
   std::vector<std::shared_ptr<Component>> nested;
-  if (try_build(catalog)) entry.build(catalog, nested, &declared);
+  if (try_build(catalog)) entry.build(catalog, nested, declared);
+  return copy;
+}
+
+std::string ComponentEntry::recipe(Catalog& catalog) const {
+  OptionTraits declared;
+  const Setting whole = filled(catalog, &declared);
   declared.harmless.insert({"sites", "dataset"});
   if (kind == ComponentKind::executor) declared.harmless.insert("tasks");
-  return canonical(filled, declared.harmless);
+  return canonical(whole, declared.harmless);
 }
 
 bool ComponentEntry::takes(const std::string& task) const {

@@ -50,6 +50,8 @@ struct ComponentEntry {
   /// Builds one only to ask about its traits, and leaves the entry as it is. Null if it cannot be built on this
   /// machine.
   std::shared_ptr<Component> try_build(Catalog& catalog, OptionTraits* declared = nullptr) const;
+  /// A copy of its settings with the defaults and the paths that building it gives them, if it can be built.
+  Setting filled(Catalog& catalog, OptionTraits* declared = nullptr) const;
   /// A text that two entries share if they treat data in the same way: it has the defaults, and lacks `sites`,
   /// `dataset`, an executor's `tasks`, and the options that the component calls harmless.
   std::string recipe(Catalog& catalog) const;

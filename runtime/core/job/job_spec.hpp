@@ -32,6 +32,8 @@ struct SiteNeeds {
   std::vector<std::string> required;
   /// Patterns; empty for any site.
   std::vector<std::string> only;
+  /// The sites that only score models. The job waits for them, as for those that are `required`.
+  std::vector<std::string> external;
 
   /// The job has no `sites.min`, `cohort` or `quorum`, so it means all: before round 1 it waits for each name in
   /// `only`, and for connected sites that are busy.

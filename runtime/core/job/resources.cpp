@@ -34,6 +34,21 @@ Resources read_resources(Options& config, const std::filesystem::path& folder) {
   return resources;
 }
 
+std::optional<Sandbox> read_sandbox(Options& policy, const std::filesystem::path& file, bool by_default) {
+  const char* help = "runs scripts with no network, and with no files but their job's and its datasets";
+  Sandbox sandbox;
+  if (policy.is_mapping("sandbox")) {
+    Options& entry = policy.section("sandbox", help);
+    sandbox.read = entry.get("read", sandbox.read, "other files and folders that scripts may read");
+    for (const std::filesystem::path& path : sandbox.read)
+      if (!exists(path)) entry.reject("read", fmt::format("there is no {}", path.string()));
+  } else if (!policy.get("sandbox", by_default, help)) {
+    return std::nullopt;
+  }
+  sandbox.hidden = {absolute(file)};
+  return sandbox;
+}
+
 void use_interpreter(Resources& resources, const std::string& interpreter) {
   if (interpreter.empty()) return;
   resources.python = {interpreter};

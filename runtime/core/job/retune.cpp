@@ -43,6 +43,12 @@ RetunedOption parse_retune(const std::string& assignment) {
 
 void check_retune_form(const std::string& assignment) { parse_retune(assignment); }
 
+bool changes_terms(const std::string& assignment) {
+  const RetunedOption option = parse_retune(assignment);
+  return option.of_controller ? !matches_any({"grace", "join_window", "result_window", "round_timeout"}, option.key)
+                              : !matches_any({"epochs", "optimizer.lr"}, option.key);
+}
+
 void check_retunable(const JobSpec& job, Catalog& catalog, std::span<const std::string> assignments,
                      IfUnknown unknown) {
   for (const std::string& assignment : assignments) {

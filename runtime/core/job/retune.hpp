@@ -12,6 +12,10 @@ namespace muster {
 /// option is none that the runtime itself reads. This needs no component, so that a site's agent can check it.
 void check_retune_form(const std::string& assignment);
 
+/// Whether it may change what a site reads or releases, so that an owner who has approved the job is asked again. That
+/// is all but the time-outs, `epochs` and the learning rate. Fewer `steps` or a smaller batch show more of single rows.
+bool changes_terms(const std::string& assignment);
+
 /// What to do about an option of a component that cannot be built on this machine.
 enum class IfUnknown { accept, refuse };
 

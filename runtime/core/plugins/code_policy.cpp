@@ -24,6 +24,14 @@ CodePolicy CodePolicy::read(OptionReader& file, Options& policy, const std::file
 }
 
 std::string CodePolicy::objection(const JobCode& code, const std::string& file) const {
+  const auto inside = std::ranges::find_if(
+      code.files, [](const std::string& path) { return path.starts_with("plugins/") || path.ends_with(".pt"); });
+  if (sandboxed && inside != code.files.end())
+    return fmt::format(
+        "it carries {}, and {} would run inside Muster's own process, which policy.sandbox in {} cannot confine; {}",
+        *inside, inside->ends_with(".pt") ? "TorchScript" : "a plugin", file,
+        inside->ends_with(".pt") ? "use a script, with its weights as safetensors"
+                                 : "have that machine install the plugin");
   if (code.files.empty() ||
       std::ranges::any_of(job_code, [&](const std::string& word) { return word == "allow" || word == code.digest; }))
     return "";

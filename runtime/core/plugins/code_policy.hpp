@@ -22,6 +22,8 @@ struct CodePolicy {
   std::vector<std::filesystem::path> plugins;
   /// "allow", "deny", or digests.
   std::vector<std::string> job_code{"deny"};
+  /// Only scripts can be kept in a sandbox, so no other code of a job may run.
+  bool sandboxed = false;
 
   OwnOptions own_options;
   /// The types that the machine's own filters, handlers and datasets name. No job can replace their plugins.

@@ -46,6 +46,16 @@ struct TaskInfo {
   int attempt = 0;
 };
 
+/// What scripts are kept from, on a machine whose policy has `sandbox`.
+struct Sandbox {
+  /// What a script may read besides its interpreter, its job and that job's datasets.
+  std::vector<std::filesystem::path> read;
+  /// The kit, the workspace and the settings, which stay hidden even inside a folder that it may read.
+  std::vector<std::filesystem::path> hidden;
+  /// The files and folders of all datasets. Those that a job does not declare are hidden in the same way.
+  std::vector<std::filesystem::path> datasets;
+};
+
 /// What this machine lets a component use.
 struct Resources {
   std::string device = "auto";
@@ -56,6 +66,7 @@ struct Resources {
   std::map<std::string, std::vector<std::string>> environments;
   /// Scripts have the terminal, as under `muster job debug`.
   bool foreground = false;
+  std::optional<Sandbox> sandbox;
 };
 
 enum class LogLevel { debug, info, warning, error };
@@ -170,6 +181,12 @@ class Context {
   /// strategy.py", until a call with no text. Throws if the round has been cancelled or has run out of time, and the
   /// caller must let that pass.
   virtual void check_in(const std::string& /*doing*/) {}
+  /// At a site, has a second copy of the executor that takes `task` run it, for an executor that builds on another's
+  /// work. The copy has state of its own, which lasts until the calling task ends. Nothing that it reports leaves the
+  /// site, and no filter sees its data or its result.
+  virtual Payload run_locally(const TaskInfo& task, const Payload& /*data*/, const AbortSignal& /*abort*/) {
+    throw Error("no executor takes the task \"" + task.name + "\" here");
+  }
 
  protected:
   virtual Component& shared_component(const std::string& id) = 0;

@@ -63,11 +63,14 @@ HostSetup JobRun::setup(const LoadedJob& job, const std::stop_token& stop) {
   JobInfo info = job.spec.info(record_.id());
   info.submitter = record_.submitter();
   info.org = record_.org();
+  Resources resources = server_.config.resources;
+  if (auto& sandbox = resources.sandbox)
+    sandbox->hidden.insert(sandbox->hidden.end(), {absolute(server_.kit.folder), absolute(server_.workspace)});
   return {.job = std::move(info),
           .seed = job.spec.seed,
           .model = job.spec.model,
           .components = job.spec.server,
-          .resources = server_.config.resources,
+          .resources = std::move(resources),
           .abort = stop,
           .log = log_,
           .hooks = {.sign = [this](std::string_view message) { return server_.kit.sign(message); },

@@ -6,10 +6,10 @@
 
 namespace muster {
 
-std::vector<std::string> Room::agents_for(const SiteNeeds& needs) const {
+std::vector<std::string> Room::agents_for(const SiteNeeds& needs, const Consent& consent) const {
   std::vector<std::string> agents;
   for (const auto& [agent, places] : places_)
-    if (places.online && places.free > 0 &&
+    if (places.online && places.free > 0 && !consent.lacks(agent) &&
         std::ranges::any_of(roster_.sites_of(agent), std::bind_front(&SiteNeeds::allows, &needs)))
       agents.push_back(agent);
   return agents;
@@ -40,24 +40,30 @@ std::string Room::describe_busy(const std::vector<std::string>& sites) const {
          (held.empty() ? "" : "; held for an earlier job: " + list_names(held));
 }
 
-std::string Room::claim_for_start(const SiteNeeds& job) {
+std::vector<std::string> Room::online_for(const SiteNeeds& needs) const {
   std::vector<std::string> online;
   for (const auto& [agent, places] : places_)
     if (places.online)
       std::ranges::copy_if(roster_.sites_of(agent), std::back_inserter(online),
-                           std::bind_front(&SiteNeeds::allows, &job));
+                           std::bind_front(&SiteNeeds::allows, &needs));
   std::ranges::sort(online);
+  return online;
+}
+
+std::string Room::claim_for_start(const SiteNeeds& job, const Consent& consent) {
+  std::vector<std::string> online = online_for(job);
+  std::erase_if(online, std::bind_front(&Consent::lacks, &consent));
   std::vector<std::string> free;
   std::vector<std::string> busy;
   for (const std::string& site : online) (has_place(site) ? free : busy).push_back(site);
 
-  const SiteNeeds needs = job.at_start();
+  const SiteNeeds needs = job.at_start(consent.rejected);
   std::string shortfall = needs.shortfall(free);
   if (shortfall.empty() && needs.wants_all) shortfall = list_names(busy);
   if (shortfall.empty()) return "";
   if (!ever_seen_) ever_seen_ = roster_.ever_seen(Role::site);
   std::string reason = fmt::format("waiting for {}{}{}", shortfall, describe_busy(busy), needs.never_seen(*ever_seen_));
-  // A job that also waits for a site which is away holds nothing, since that may never come.
+  // A job that also waits for a site which is away, or has yet to approve it, holds nothing, since that may never come.
   if (!needs.shortfall(online).empty()) return reason;
   const auto spare = std::ranges::stable_partition(
       free, [&](const std::string& site) { return std::ranges::count(needs.required, site) > 0; });

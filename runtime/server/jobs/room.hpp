@@ -13,12 +13,14 @@ class Room {
   /// The roster must outlive this.
   Room(const Roster& roster, Places places) : roster_(roster), places_(std::move(places)) {}
 
-  /// The online agents that have a place, and a site that the job allows.
-  std::vector<std::string> agents_for(const SiteNeeds& needs) const;
+  /// The online agents that have a place and a site that the job allows, and are ready for it.
+  std::vector<std::string> agents_for(const SiteNeeds& needs, const Consent& consent) const;
+  /// The online sites that the job allows, in order.
+  std::vector<std::string> online_for(const SiteNeeds& needs) const;
   void take(const std::string& agent);
 
   /// What a job that has yet to begin waits for. Empty if it can begin.
-  std::string claim_for_start(const SiteNeeds& job);
+  std::string claim_for_start(const SiteNeeds& job, const Consent& consent);
   /// The same for a job that goes on with these sites.
   std::string claim_for_return(const std::vector<std::string>& members);
 

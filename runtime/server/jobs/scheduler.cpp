@@ -75,6 +75,7 @@ Scheduler::Scheduler(const ServerParts& server, Store& store, std::filesystem::p
       fail_to_launch(job, error);
     }
   }
+  make_offers();
   thread_ = std::jthread([this](const std::stop_token& stop) { work(stop); });
 }
 
@@ -93,6 +94,7 @@ void Scheduler::settle(const std::string& id) {
 
 void Scheduler::recover(Job& job, bool unbroken) {
   job.needs = parse_job(job.record.resolved(), job.archive->job_folder(), {}).sites;
+  job.retunes = bundle_of(job.record).retunes_size();
   if (const std::string obstacle = obstacle_to(job); !obstacle.empty()) return hold(job, obstacle);
   if (job.record.state() != Record::RUNNING) return;
   const auto last = job.archive->latest();
@@ -221,6 +223,9 @@ void Scheduler::retune(const std::string& id, const proto::Bundle& retune, const
     record.set_rounds(checked.rounds());
   });
   const proto::Bundle bundle = bundle_of(checked);
+  // The next round must find that sites have yet to approve it.
+  job.retunes = bundle.retunes_size();
+  make_offers();
   if (job.run) job.run->retune(bundle);
   log_of(job).info("retune {} by {}: {}", bundle.retunes_size(), caller, fmt::join(*changes, ", "));
 }
@@ -287,13 +292,15 @@ void Scheduler::schedule() {
   const std::size_t revocations = server_.kit.keyring->revocations().count();
   const bool revoked = std::exchange(revocations_seen_, revocations) != revocations;
   running_ = std::ranges::count_if(open_, [](const Job* job) { return job->run != nullptr; });
+  make_offers();
   Room room(server_.roster, places_ = server_.roster.places());
   for (Job* open : open_) {
     Job& job = *open;
     if (job.unsaved) save(job);
     if (revoked && !is_final(job.record.state()))
       if (const std::string reason = revoked_signer(job.record, server_.kit); !reason.empty()) hold(job, reason);
-    for (const std::string& agent : job.run ? room.agents_for(job.invites) : std::vector<std::string>())
+    for (const std::string& agent : job.run ? room.agents_for(job.invites, server_.roster.consent_to(job.record.id()))
+                                            : std::vector<std::string>())
       if (job.run->broker().invite(agent)) room.take(agent);
     try {
       if (job.record.state() == Record::QUEUED) try_to_start(job, room);
@@ -317,10 +324,12 @@ void Scheduler::try_to_start(Job& job, Room& room) {
         fmt::format("waiting for a job to end: the server runs {} at once (max_jobs)", server_.config.max_jobs));
   // A job that has begun has its sites. While it waits for them here, none of its deadlines runs.
   const auto last = job.archive->latest();
-  job.record.set_reason(last ? room.claim_for_return(members_of(*last, job.needs)) : room.claim_for_start(job.needs));
+  const Consent consent = server_.roster.consent_to(job.record.id());
+  job.record.set_reason(last ? room.claim_for_return(members_of(*last, job.needs))
+                             : room.claim_for_start(needs_given(job, consent, room), consent));
   if (is_stopping(job.record.id())) job.record.set_reason("waiting for the paused round to end");
   if (!job.record.reason().empty()) return;
-  const std::vector<std::string> agents = last ? std::vector<std::string>() : room.agents_for(job.needs);
+  const std::vector<std::string> agents = last ? std::vector<std::string>() : room.agents_for(job.needs, consent);
   launch(job, agents);
   for (const std::string& agent : agents) room.take(agent);
   ++running_;

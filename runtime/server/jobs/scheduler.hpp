@@ -93,6 +93,7 @@ class Scheduler {
     SiteNeeds invites;
     /// Its place in the order of submission.
     std::size_t turn = 0;
+    int retunes = 0;
   };
 
   struct Stopping {
@@ -107,6 +108,10 @@ class Scheduler {
   // These need the lock held.
   void schedule();
   void try_to_start(Job& job, Room& room);
+  /// Tells the roster which jobs are open.
+  void make_offers();
+  /// What a job that has yet to begin needs, given the owners' decisions. Throws Error if those rule it out.
+  SiteNeeds needs_given(Job& job, const Consent& consent, const Room& room);
   void add(Job job);
   /// For the exception being handled. After a fault of this machine, the job waits in the queue.
   void fail_to_launch(Job& job, const std::exception& error);

@@ -24,7 +24,9 @@ JobView Scheduler::view_of(const Job& job) const {
     return one.run->id() == job.record.id() && !one.run->finished() && Clock::now() - one.since >= time_to_stop;
   });
   if (!job.run && job.record.state() != proto::JobRecord::QUEUED) return view;
-  std::vector<std::string> reasons{job.run ? job.run->waiting_for() : job.record.reason()};
+  const Consent consent = server_.roster.consent_to(job.record.id());
+  std::vector<std::string> reasons{job.run ? job.run->waiting_for() : job.record.reason(), consent.describe_awaited(),
+                                   consent.describe_rejected()};
   for (const std::string& site : server_.roster.with_other_protocol())
     if (job.needs.allows(site) || server_.roster.identity_of(site)->role == Role::edge)
       reasons.push_back(server_.roster.version_conflict(site));

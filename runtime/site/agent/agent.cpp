@@ -8,6 +8,7 @@
 #include "site/agent/result_downloader.hpp"
 #include "site/agent/supervisor.hpp"
 #include "site/agent/workspace.hpp"
+#include "site/approval/inbox.hpp"
 #include "wire/bundle.hpp"
 #include "wire/keyring.hpp"
 
@@ -24,8 +25,12 @@ class Agent {
         slots_(config.max_jobs) {
     if (setup.simulated) return;
     downloader_.emplace(setup, audit_, config.stall_timeout, log_);
-    heartbeat_.tell_of_plugins(
-        [installed = InstalledPlugins(setup.sites.front())]() mutable { return installed.now(); });
+    inbox_.emplace(setup, config, audit_, log_, [this] { heartbeat_.beat_again(); });
+    heartbeat_.describe_with(
+        [this, installed = InstalledPlugins(setup.sites.front())](proto::Machine& machine) mutable {
+          for (const proto::PluginBuild& build : installed.now()) *machine.add_plugins() = build;
+          inbox_->describe(machine);
+        });
   }
 
   void run(const std::stop_token& stop) {
@@ -43,6 +48,7 @@ class Agent {
       if (std::ranges::find(reply.jobs(), job.id()) == reply.jobs().end()) job.stop();
     for (const std::string& id : reply.jobs())
       if (is_job_id(id) && active(id) == nullptr) jobs_.emplace_back(setup_, id, slots_, audit_, log_);
+    if (inbox_ && heartbeat_.healthy()) inbox_->take({reply.offers().begin(), reply.offers().end()});
     if (downloader_) downloader_->running({reply.jobs().begin(), reply.jobs().end()});
 
     for (const proto::SideMessage& message : reply.messages())
@@ -62,6 +68,7 @@ class Agent {
   JobSlots slots_;
   std::list<Supervisor> jobs_;
   std::optional<ResultDownloader> downloader_;
+  std::optional<Inbox> inbox_;
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "core/base/disk.hpp"
 #include "core/base/formats.hpp"
+#include "site/approval/job_request.hpp"
 #include "site/release/leave_mark.hpp"
 #include "site/site_policy.hpp"
 
@@ -97,6 +98,7 @@ void KeptJobs::remove(const std::vector<std::string>& jobs, const AuditLog& audi
   write_list(workspace_ / "forgotten", gone);
   for (const std::string& job : jobs) {
     fs::remove_all(folder_of(job));
+    fs::remove_all(JobRequest(workspace_, job).folder());
     audit.record(who, "forget", "ok", {{"job", job}});
   }
   cache().keep_only([this] { return needed(); });
@@ -112,6 +114,8 @@ void KeptJobs::require(const std::string& job) const {
 std::vector<std::string> KeptJobs::leave(const std::string& job, const std::string& reason, const AuditLog& audit,
                                          const std::string& who) const {
   const File lock = File::await_lock(workspace_ / "locks");
+  if (is_job_id(job) && !exists(folder_of(job)) && JobRequest(workspace_, job).bundle())
+    throw InputError(fmt::format("job {} has not begun here; `muster site reject` keeps it out", job));
   require(job);
   std::vector<std::string> line{job};
   for (std::size_t next = 0; next < line.size(); ++next)

@@ -12,6 +12,7 @@
 #include "core/job/option_value.hpp"
 #include "site/agent/kept_jobs.hpp"
 #include "site/agent/worker_handle.hpp"
+#include "site/approval/job_request.hpp"
 #include "site/release/leave_mark.hpp"
 #include "wire/routes.hpp"
 
@@ -115,20 +116,32 @@ void Supervisor::supervise(const std::stop_token& stop) {
 
 std::optional<proto::Report> Supervisor::work_until_left(const std::stop_token& stop) {
   if (agent_.simulated) return keep_working(stop);
-  const LeaveMark mark(agent_.workspace, job_);
+  const auto cause_to_leave = [mark = LeaveMark(agent_.workspace, job_),
+                               request = JobRequest(agent_.workspace, job_)]() -> std::optional<std::string> {
+    try {
+      return mark.cause() ? mark.cause() : request.decisions().lapse();
+    } catch (const InputError& damage) {
+      return damage.what();
+    } catch (const std::exception&) {
+      return std::nullopt;  // a fault of this machine, which the job waits out
+    }
+  };
   std::stop_source part;
   const std::stop_callback pass_on(stop, [&part] { part.request_stop(); });
+  std::optional<std::string> cause = cause_to_leave();
   std::optional<proto::Report> refusal;
   try {
-    const std::jthread watcher([&](const std::stop_token& done) {
-      while (!AbortSignal(done).wait_for(Duration(100)))
-        if (mark.cause()) part.request_stop();
-    });
-    if (!mark.cause()) refusal = keep_working(part.get_token());
+    if (!cause) {
+      const std::jthread watcher([&](const std::stop_token& done) {
+        while (!cause && !AbortSignal(done).wait_for(Duration(100))) cause = cause_to_leave();
+        if (cause) part.request_stop();
+      });
+      refusal = keep_working(part.get_token());
+    }
   } catch (...) {
-    if (!mark.cause()) throw;
+    if (!cause && !cause_to_leave()) throw;
   }
-  const auto cause = mark.cause();
+  if (!cause) cause = cause_to_leave();
   return cause ? leave_report("", *cause, true) : refusal;
 }
 
@@ -224,6 +237,7 @@ void Supervisor::check_retunes(const OpenedBundle& bundle, const SitePolicy& pol
 proto::WorkerSetup Supervisor::admit(std::optional<int> retunes, const std::stop_token& stop) {
   audit_.workspace().require();
   const SiteConfig config = SiteConfig::load(agent_.sites.front().config_now());
+  needs_approval_ = config.policy.manual_approval;
   grace_ = config.abort_grace;
   fetch_interval_ = config.fetch_interval;
   reports_.use(config.policy);
@@ -249,6 +263,11 @@ proto::WorkerSetup Supervisor::worker_setup() const {
   proto::WorkerSetup setup;
   setup.set_submitter(bundle.signer.name);
   setup.set_org(bundle.signer.org);
+  for (const OpenedBundle::Retuner& retuner : bundle.retuners) {
+    proto::Participant& signer = *setup.add_retuners();
+    signer.set_name(retuner.signer.name);
+    signer.set_org(retuner.signer.org);
+  }
   setup.set_kit(agent_.kit.folder.string());
   setup.set_workspace(std::filesystem::absolute(agent_.workspace).string());
   setup.set_job(job_);
@@ -282,7 +301,7 @@ std::optional<proto::Report> Supervisor::keep_working(const std::stop_token& sto
     const Instant began = Clock::now();
     audit_.workspace().require();
     setup.set_has_run(retunes_when_ready().has_value());
-    const WorkerEnd ended = run_worker(setup, stop);
+    const WorkerEnd ended = run_if_approved(setup, stop);
     audit_.workspace().require();
     if (!ended.machine_fault.empty()) {
       note_machine_fault("a worker cannot start");
@@ -343,6 +362,23 @@ void Supervisor::await_rebuild(const std::string& cause, bool is_news, const std
   waiting.set_outdated_plugin("one of its installed plugins must be built again");
   report(waiting, false, stop);
   AbortSignal(stop).wait_for(std::max(fetch_interval_, last_words));
+}
+
+Supervisor::WorkerEnd Supervisor::run_if_approved(const proto::WorkerSetup& setup, const std::stop_token& stop) {
+  const JobRequest request(agent_.workspace, job_);
+  if (agent_.simulated || (!needs_approval_ && !exists(request.folder()))) return run_worker(setup, stop);
+  const std::string digest = terms_digest(signed_, setup.job_folder());
+  const auto retunes_offered = [&] { return request.bundle().value_or(proto::Bundle()).retunes_size(); };
+  for (const int before = retunes_offered();;) {
+    const Decisions decided = request.decisions();
+    if (const auto cause = decided.rejection(digest))
+      return {.leave = leave_report("", *cause, true), .left_before_ready = true};
+    if (!needs_approval_ || decided.allow(digest)) return run_worker(setup, stop);
+    if (AbortSignal(stop).wait_for(Duration(250))) return {};
+    // The owner decides on the job with its latest retune.
+    if (const int now = retunes_offered(); now > std::max(before, setup.retunes())) return {.needs_retunes = now};
+    needs_approval_ = SiteConfig::load(agent_.sites.front().config_now()).policy.manual_approval;
+  }
 }
 
 Supervisor::WorkerEnd Supervisor::run_worker(const proto::WorkerSetup& setup, const std::stop_token& stop) {

@@ -65,8 +65,11 @@ class Supervisor {
   void tell_handlers(const std::string& reason);
   /// Returns the report of why the site leaves the job, or nothing if it was stopped.
   std::optional<proto::Report> keep_working(const std::stop_token& stop);
-  /// The same, until the site's owner has it leave the job.
+  /// The same, until the site's owner has it leave the job, or their approval lapses.
   std::optional<proto::Report> work_until_left(const std::stop_token& stop);
+  /// Runs a worker once the site's owner allows the job as it was last fetched. If they reject it, that is as if a
+  /// worker had refused it.
+  WorkerEnd run_if_approved(const proto::WorkerSetup& setup, const std::stop_token& stop);
   WorkerEnd run_worker(const proto::WorkerSetup& setup, const std::stop_token& stop);
 
   /// Holds how many retunes the job had when a worker was last ready here.
@@ -85,6 +88,7 @@ class Supervisor {
   std::optional<Client> client_;
   /// As it was last fetched. Empty until a signature has held.
   OpenedBundle signed_;
+  bool needs_approval_ = false;
   Duration grace_ = std::chrono::seconds(10);
   Duration fetch_interval_ = std::chrono::seconds(5);
 

@@ -12,6 +12,8 @@ inline constexpr const char* earlier_release_mark = "release-1";
 
 /// Notes that the agent is in touch with its server, and has no trouble. A failure shows as silence.
 void note_contact(const std::filesystem::path& workspace);
+/// An agent that runs, and can reach its server, notes it more often than this.
+inline constexpr Duration longest_healthy_silence = std::chrono::seconds(30);
 /// How long ago that was last so. Nothing if it never was.
 std::optional<Duration> time_since_contact(const std::filesystem::path& workspace);
 

@@ -1,5 +1,7 @@
 #include "site/release/leave_mark.hpp"
 
+#include <muster/error.hpp>
+
 #include "core/base/file.hpp"
 
 namespace muster {

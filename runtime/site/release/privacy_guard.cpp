@@ -187,6 +187,8 @@ ReleaseKind PrivacyGuard::release_of(const Payload& result, const TaskInfo& task
 
 void PrivacyGuard::check_release(const std::string& task, ReleaseKind kind) const {
   policy_.check_task(task);
+  for (const std::string& dataset : policy_.dataset_rules.empty() ? std::vector<std::string>() : datasets())
+    policy_.check_release(dataset, kind, task);
   const auto refuse = [&](const char* key) {
     throw PolicyRefusal(
         fmt::format("the task \"{:.200}\" would release {}, which is not what policy.{} of site.yml means by "

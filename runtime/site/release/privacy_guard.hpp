@@ -51,7 +51,8 @@ class PrivacyGuard {
   bool keeps_own_figures(const TaskInfo& task) const;
   /// What the payload is has the last word over what was declared, so that no declaration weakens its protection.
   ReleaseKind release_of(const Payload& result, const TaskInfo& task) const;
-  /// Refuses a task whose name the policy allows for another kind of result.
+  /// Refuses a task whose name the policy allows for another kind of result, and a kind that one of the job's datasets
+  /// does not allow.
   void check_release(const std::string& task, ReleaseKind kind) const;
   /// The job's filters by the task's name, and the site's also by what the task releases, if that is known.
   Chain filters(FilterPoint point, const std::string& task, std::optional<ReleaseKind> kind) const;

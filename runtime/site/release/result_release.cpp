@@ -274,6 +274,8 @@ std::optional<Parcel> ResultRelease::charged(const proto::Task& task) {
 void ResultRelease::seal(Parcel& parcel, const proto::Task& task) {
   if (!parcel.result_.ok()) return;
   const auto kind = static_cast<ReleaseKind>(parcel.facts_.kind());
+  // A result that the ledger has kept may be from before a dataset's rules changed.
+  guard_.check_release(task.name(), kind);
   guard_.require_masks(kind, task.name(), task.controller());
   parcel.facts_.set_masked(kind != ReleaseKind::summary && kind != ReleaseKind::evaluation &&
                            setup_.job->terms.secure_for(task.controller()));

@@ -55,13 +55,7 @@ void require_datasets(const JobSpec& job, const std::string& site, const SiteCon
         throw PolicyRefusal(config.policy.shared(
             fmt::format("there is no dataset in site.yml named \"{}\"{}", name, suggest(name, names))));
       }
-      if (!entry->try_build(catalog)) continue;
-      // Building an entry fills in its paths.
-      Setting filled = *entry->setting;
-      ComponentEntry copy = *entry;
-      copy.setting = &filled;
-      std::vector<std::shared_ptr<Component>> nested;
-      copy.build(catalog, nested);
+      const Setting filled = entry->filled(catalog);
       for (const std::string& split : asked.splits) {
         const std::string missing = filled.find(split) != nullptr ? missing_file(*filled.find(split)) : "";
         if (missing.empty()) continue;

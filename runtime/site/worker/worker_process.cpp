@@ -62,7 +62,7 @@ class Materials {
     }
   }
 
-  const SiteConfig& config(const proto::WorkerSetup::Site& site) {
+  SiteConfig& config(const proto::WorkerSetup::Site& site) {
     if (!configs_.contains(site.config())) {
       SiteConfig& loaded = configs_.emplace(site.config(), SiteConfig::load(site.config())).first->second;
       if (setup_.min_count() > 0) loaded.policy.min_count = setup_.min_count();
@@ -70,6 +70,9 @@ class Materials {
       use_interpreter(loaded.resources, setup_.python());
       // In a simulation, other sites may need the same variables.
       if (!setup_.simulated()) loaded.code.own_options.take_from_environment();
+      if (!setup_.simulated()) loaded.policy.signers.push_back({.name = setup_.submitter(), .org = setup_.org()});
+      for (const proto::Participant& retuner : setup_.retuners())
+        loaded.policy.signers.push_back({.name = retuner.name(), .org = retuner.org()});
     }
     return configs_.at(site.config());
   }
@@ -163,7 +166,8 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter, bool
   PluginReport plugins(job, setup.job(), setup.simulated() ? nullptr : &audit);
   for (const auto& site : setup.sites()) {
     if (!job.sites.allows(site.name())) continue;
-    const SiteConfig& config = materials.config(site);
+    SiteConfig& config = materials.config(site);
+    config.hide_from_scripts(setup.kit(), setup.workspace(), materials.catalog(config));
     try {
       config.policy.check_job(job, site.name());
       check_own_options(config, job, site.name(), materials.catalog(config));
