@@ -15,9 +15,6 @@
 
 namespace muster::cli {
 
-/// `muster site inspect` leaves a file of this name in the folder that it writes.
-inline constexpr const char* inspected_mark = ".inspected";
-
 /// A job folder on this machine that has passed its check.
 struct LocalJob {
   enum class Purpose { run, check };

@@ -27,8 +27,11 @@ std::vector<std::string> preview_releases(const SiteConfig& config, const JobSpe
                                     list_names({replaced.begin(), replaced.end()})));
   if (!code.files.empty())
     sentences.push_back(fmt::format(
-        "The job carries code ({}), which can read the site's data and send it anywhere. Nothing above binds it.",
-        list_names(code.files, 3)));
+        "The job carries code ({}){}", list_names(code.files, 3),
+        config.resources.sandbox
+            ? ". It runs in a sandbox, with no network and no data but the job's datasets, so all that it sends passes "
+              "the above. It can still write data into its results, and its rows are not counted."
+            : ", which can read the site's data and send it anywhere. Nothing above binds it."));
   return sentences;
 }
 

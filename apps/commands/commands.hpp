@@ -32,6 +32,7 @@ void add_provision(CLI::App& app);
 void add_server(CLI::App& app);
 void add_simulate(CLI::App& app);
 void add_site(CLI::App& app);
+void add_site_approval(CLI::App& site);
 void add_site_audit(CLI::App& site);
 void add_site_check(CLI::App& site);
 void add_site_inspect(CLI::App& site);

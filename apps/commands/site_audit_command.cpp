@@ -1,15 +1,10 @@
-#include <fmt/ranges.h>
-
 #include <muster/text.hpp>
 
 #include "commands/commands.hpp"
 #include "core/base/log.hpp"
 #include "output_file.hpp"
-#include "site/release/privacy_ledger.hpp"
-#include "site/release/result_audit.hpp"
 #include "site/site_config.hpp"
-#include "steward/audit_trail.hpp"
-#include "steward/outflow.hpp"
+#include "steward/audit_views.hpp"
 #include "terminal/table.hpp"
 
 namespace muster::cli {
@@ -24,50 +19,13 @@ struct SiteAuditArguments {
   bool json = false;
 };
 
-constexpr const char* audit_csv_header = "time,job,name,submitter,org,datasets,what,task,round,rows,bytes,sha256\n";
-
-std::string audit_csv_line(const Json& record, const JobOutflow& job, const Departure& departure) {
-  const auto number = [&](const char* key) {
-    return record.contains(key) ? std::to_string(count_in(record, key)) : "";
-  };
-  Row cells{text_in(record, "time"),
-            job.id,
-            job.name,
-            job.submitter,
-            job.org,
-            departure.datasets,
-            departure.what,
-            text_in(record, "task"),
-            number("round"),
-            number("rows"),
-            std::to_string(departure.bytes),
-            text_in(record, "sha256")};
-  for (std::string& cell : cells) cell = csv_cell(cell);
-  return fmt::format("{}\n", fmt::join(cells, ","));
-}
-
-Json outflow_json(const JobOutflow& job) {
-  Json sent = Json::array();
-  for (const OutflowTotal& total : job.totals)
-    sent.push_back({{"what", total.what},
-                    {"datasets", total.datasets},
-                    {"times", total.times},
-                    {"bytes", total.bytes},
-                    {"rows", total.rows > 0 ? Json(total.rows) : Json()},
-                    {"first", total.first},
-                    {"last", total.last}});
-  return {
-      {"id", job.id},       {"name", job.name},     {"submitter", job.submitter},         {"org", job.org},
-      {"since", job.since}, {"parent", job.parent}, {"ended_because", job.ended_because}, {"ended_at", job.ended_at},
-      {"sent", sent}};
-}
-
 void print_outflow(const JobOutflow& job) {
   std::string title = "Job " + job.id + (job.name.empty() ? "" : fmt::format(" (\"{}\")", job.name));
   if (!job.submitter.empty()) title += ", for " + job.submitter + (job.org.empty() ? "" : " of " + job.org) + ",";
   fmt::print("{} arrived at {}.{}\n", printable(title), printable(job.since),
              job.totals.empty() ? " Nothing has left for it." : "");
   if (!job.parent.empty()) fmt::print("It starts from the model of job {}.\n", printable(job.parent));
+  for (const std::string& sentence : job.decisions) fmt::print("{}\n", printable(sentence));
   if (!job.ended_at.empty())
     fmt::print("The site has taken no part since {}: {}\n", printable(job.ended_at), printable(job.ended_because));
   std::vector<Row> rows{{"  WHAT LEFT", "DATASET", "ROWS", "TIMES", "BYTES", "FIRST", "LAST"}};
@@ -77,23 +35,6 @@ void print_outflow(const JobOutflow& job) {
                     std::to_string(total.bytes), total.first, total.last});
   if (!job.totals.empty()) print_table(rows);
   fmt::print("\n");
-}
-
-/// By dataset. A ledger that lacks a release is among the trail's faults, since what it says is then too little.
-Json budgets_json(const SiteAuditArguments& arguments, const std::string& site, AuditTrail& trail) {
-  const Budgets budgets = SiteConfig::load(arguments.site.config_file("site.yml")).policy.privacy_budget;
-  const PrivacyLedger ledger(ledger_folder(arguments.site.workspace_folder(), site), "", "");
-  Json all = Json::object();
-  try {
-    if (!budgets.empty()) ledger.require_at_least(audited_releases(arguments.site.workspace_folder(), site));
-    for (const auto& [dataset, budget] : budgets) {
-      const double spent = ledger.epsilon_spent(dataset, budget.delta);
-      all[dataset] = {{"epsilon", budget.epsilon}, {"spent", spent}, {"left", std::max(budget.epsilon - spent, 0.0)}};
-    }
-  } catch (const std::exception& error) {
-    trail.faults.push_back(fmt::format("What is left of the budgets is not known: {}", error.what()));
-  }
-  return all;
 }
 
 void print_trail(const AuditTrail& trail) {
@@ -129,7 +70,8 @@ void run_site_audit(const SiteAuditArguments& arguments) {
     write_file(arguments.csv, csv, 0600);
     guard.mark(arguments.csv);
   }
-  const Json budgets = budgets_json(arguments, kit.identity.name, trail);
+  const Json budgets = budgets_json(SiteConfig::load(arguments.site.config_file("site.yml")).policy.privacy_budget,
+                                    workspace, kit.identity.name, trail);
   const std::string failure = trail.faults.empty() ? "" : "the site's records are not whole, so more may have left";
   if (arguments.json) {
     Json jobs = Json::array();

@@ -63,7 +63,8 @@ std::string describe_policy(const SiteConfig& config) {
   std::vector<std::string> filters;
   for (const auto* entries : {&config.own.data_filters, &config.own.result_filters})
     for (const ComponentEntry& entry : *entries) filters.push_back(entry.type());
-  return fmt::format("job code: {}; filters: {}", list_names(config.code.job_code, 3),
+  return fmt::format("approval: {}; job code: {}{}; filters: {}", config.policy.manual_approval ? "manual" : "auto",
+                     list_names(config.code.job_code, 3), config.resources.sandbox ? ", in a sandbox" : "",
                      filters.empty() ? "none" : list_names(filters));
 }
 
@@ -282,7 +283,7 @@ void run_site_check(const SiteCheckArguments& arguments) {
   kit.require(kit.identity.role == Role::site, "a site's");
   const fs::path workspace = arguments.site.workspace_folder();
   kit.keyring->revocations().keep_in(workspace);
-  const SiteConfig config = SiteConfig::load(arguments.site.config_file("site.yml"));
+  SiteConfig config = SiteConfig::load(arguments.site.config_file("site.yml"));
   config.check();
   const JobCode code = arguments.job.empty() ? JobCode() : code_in(read_job_folder(arguments.job).carried.list);
   auto job =
@@ -291,6 +292,7 @@ void run_site_check(const SiteCheckArguments& arguments) {
   Catalog catalog;
   config.code.load_plugins(catalog, job && objection.empty() ? plugins_of_job(job->folder) : PluginFiles());
   config.code.own_options.check(catalog);
+  config.hide_from_scripts(kit.folder, workspace, catalog);
 
   Checklist list(arguments.json);
   list.check("certificate", [&] { return check_certificate(kit); });

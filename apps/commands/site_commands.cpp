@@ -27,44 +27,25 @@ void start(const StartArguments& arguments) {
             stop.token());
 }
 
-struct KeptJobArguments {
+struct ForgetArguments {
   StartArguments site;
   std::string id;
-  std::string reason;
-
-  /// The site's name. Throws InputError unless the kit is a site's, and the workspace has jobs.
-  std::string owner() const {
-    const Kit kit = Kit::load(site.kit);
-    kit.require(kit.identity.role == Role::site, "a site's");
-    if (!exists(site.workspace_folder() / "jobs"))
-      throw InputError(site.workspace_folder().string() + " has no jobs; give the site's --workspace");
-    return kit.identity.name;
-  }
 };
 
-void forget(const KeptJobArguments& arguments) {
-  const std::string owner = arguments.owner();
+void forget(const ForgetArguments& arguments) {
+  const Kit kit = Kit::load(arguments.site.kit);
+  kit.require(kit.identity.role == Role::site, "a site's");
   const std::filesystem::path workspace = arguments.site.workspace_folder();
-  KeptJobs(workspace).forget(arguments.id, AuditLog(workspace), owner);
+  if (!exists(workspace / "jobs")) throw InputError(workspace.string() + " has no jobs; give the site's --workspace");
+  KeptJobs(workspace).forget(arguments.id, AuditLog(workspace), kit.identity.name);
   fmt::print("forgot job {}; the privacy ledger and the audit log keep what they say of it\n", arguments.id);
-}
-
-void leave(const KeptJobArguments& arguments) {
-  if (constexpr std::size_t longest = 500; arguments.reason.size() > longest)
-    throw InputError(fmt::format("a --reason has at most {} bytes", longest));
-  const std::string owner = arguments.owner();
-  const std::filesystem::path workspace = arguments.site.workspace_folder();
-  for (const std::string& job : KeptJobs(workspace).leave(arguments.id, arguments.reason, AuditLog(workspace), owner))
-    fmt::print("{} has left job {}{}, and makes no further result for it.\n", owner, job,
-               job == arguments.id ? "" : ", which goes on from " + arguments.id);
-  fmt::print("What it has sent stays in the job's result. `muster site audit`, with the same --kit, lists that.\n");
 }
 
 void check_health(const StartArguments& arguments) {
   if (!exists(arguments.workspace_folder() / "site.log"))
     throw Error(fmt::format("no site has run in {}; give its --workspace", arguments.workspace_folder().string()));
   const auto silence = time_since_contact(arguments.workspace_folder());
-  if (!silence || *silence > std::chrono::seconds(30))
+  if (!silence || *silence > longest_healthy_silence)
     throw Error(fmt::format(
         "the site {}; it is not running, cannot reach its server, or its machine is in trouble, and {} says which",
         silence ? fmt::format("was last in order {}s ago", silence->count() / 1000)
@@ -126,20 +107,17 @@ void enable(const ListArguments& arguments) { switch_site(arguments, route::enab
 }  // namespace
 
 void add_site(CLI::App& app) {
-  CLI::App& site = add_group(app, "site", "Run or check a site; list, disable or enable sites");
+  CLI::App& site = add_group(app, "site", "Run or check a site, and decide on its jobs; list, disable or enable sites");
   const auto [starting, started] = add_command(site, "start", "Take part in jobs until SIGTERM or Ctrl-C", start);
   started.add_to(starting, "site.yml");
   add_site_check(site);
   add_site_inspect(site);
+  add_site_approval(site);
   add_site_audit(site);
   const auto [forgetting, forgotten] =
       add_command(site, "forget", "Remove the files, state and models of a job that has ended", forget);
   forgetting.add_option("id", forgotten.id, "The job's id")->required();
   forgotten.site.add_to(forgetting, "site.yml");
-  const auto [leaving, left] = add_command(site, "leave", "End this site's part in a job, at once and for good", leave);
-  leaving.add_option("id", left.id, "The job's id, as `muster site audit` shows it")->required();
-  leaving.add_option("--reason", left.reason, "What the submitter is told");
-  left.site.add_to(leaving, "site.yml");
   const auto [probing, probed] =
       add_command(site, "health", "Fail unless the running site is in touch with its server", check_health);
   probed.add_to(probing, "site.yml");

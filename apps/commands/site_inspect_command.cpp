@@ -3,10 +3,8 @@
 #include "admin.hpp"
 #include "client/file_cache.hpp"
 #include "commands/commands.hpp"
-#include "core/job/job_traits.hpp"
-#include "site/release/privacy_guard.hpp"
-#include "site/site_config.hpp"
 #include "site_preview.hpp"
+#include "steward/job_review.hpp"
 #include "terminal/table.hpp"
 #include "wire/keyring.hpp"
 #include "wire/routes.hpp"
@@ -20,49 +18,13 @@ struct SiteInspectArguments {
   std::filesystem::path out;
 };
 
-/// The datasets that the job's entries name for this site, and those that their components declare.
-std::set<std::string> declared_datasets(const JobSpec& job, const std::string& site, Catalog& catalog) {
-  std::set<std::string> names = job.datasets_at(site);
-  const SideSpec& side = job.site;
-  for (const auto* entries : {&side.actors, &side.data_filters, &side.result_filters, &side.handlers, &side.shared})
-    for (const ComponentEntry& entry : *entries)
-      if (const auto component = matches_any(entry.sites, site) ? entry.try_build(catalog) : nullptr)
-        for (const std::string& name : component->datasets()) names.insert(name);
-  return names;
-}
-
-/// Fills `releases` if the site has all of the job's components.
-std::string verdict_on(const OpenedBundle& bundle, const SiteInspectArguments& arguments, const std::string& site,
-                       std::vector<std::string>& releases) {
-  const SiteConfig config = SiteConfig::load(arguments.site.config_file("site.yml"));
-  try {
-    JobSpec job = load_job(arguments.out, bundle.overrides);
-    Catalog installed;
-    config.code.load_plugins(installed);
-    add_traits(job, installed);
-    config.policy.check_job(job, site);
-    std::string budgeted;
-    for (const std::string& dataset : declared_datasets(job, site, installed)) {
-      config.policy.check_dataset(dataset);
-      if (config.policy.privacy_budget.contains(dataset)) budgeted = dataset;
-    }
-    PrivacyGuard::check_terms(job.terms, site,
-                              {.budgeted = budgeted, .masks = config.policy.require_secure_aggregation.has_value()});
-    const JobCode code = code_in(bundle.files);
-    try {
-      releases = preview_releases(config, job, code, site, installed);
-    } catch (const UnknownType&) {  // NOLINT(bugprone-empty-catch): it comes with the job's own plugins
-    }
-    for (const auto& retuner : bundle.retuners) config.policy.check_signer(retuner.signer, "a retune's signer");
-    config.check_origin(bundle.signer, code);
-    return fmt::format(
-        "finds nothing to refuse in its files; each task and result is checked again as it runs{}",
-        std::filesystem::exists(job.folder / "plugins")
-            ? ". Its own plugins were not loaded, so what they read is not known; `muster site check --job` loads them"
-            : "");
-  } catch (const PolicyRefusal& refusal) {
-    return fmt::format("refuses it: {}", refusal.what());
-  }
+std::string verdict_of(const JobReview& review) {
+  if (!review.obstacle.empty()) return "refuses it: " + review.obstacle;
+  return fmt::format(
+      "finds nothing to refuse in its files; each task and result is checked again as it runs{}",
+      review.has_plugins
+          ? ". Its own plugins were not loaded, so what they read is not known; `muster site check --job` loads them"
+          : "");
 }
 
 /// None of the job's code is loaded or run. The site's own components are built, to ask for their traits.
@@ -77,8 +39,7 @@ void run_site_inspect(const SiteInspectArguments& arguments) {
   const auto sent = source.list<proto::Bundle>();
   const OpenedBundle bundle = verify_bundle(kit, sent, sent.retunes_size() + 1);
   if (bundle.id != arguments.id) throw Error(fmt::format("the server sent job {} in its place", bundle.id));
-  write_file(arguments.out / inspected_mark,
-             std::string("While this file is here, Muster runs none of this folder's code.\n"));
+  mark_as_inspected(arguments.out);
   FileCache(TemporaryFolder(arguments.out).path()).unpack(source, bundle.sent_files(), arguments.out);
   std::vector<Row> rows{{"files", fmt::format("{} in {}, each as it was signed", bundle.sent_files().files_size(),
                                               arguments.out.string())},
@@ -94,10 +55,11 @@ void run_site_inspect(const SiteInspectArguments& arguments) {
   for (const std::string& file : code.files) rows.push_back({"code", file});
   for (const PluginFile& plugin : plugins_of_job(arguments.out)) rows.push_back({"plugin", describe(plugin.build)});
   rows.push_back({"code's digest", code.files.empty() ? "it carries no code" : code.digest});
-  std::vector<std::string> releases;
-  rows.push_back({"site.yml", verdict_on(bundle, arguments, kit.identity.name, releases)});
+  const JobReview review =
+      review_job(SiteConfig::load(arguments.site.config_file("site.yml")), bundle, arguments.out, kit.identity.name);
+  rows.push_back({"site.yml", verdict_of(review)});
   print_table(rows);
-  if (!releases.empty()) print_releases(kit.identity.name, releases);
+  if (!review.releases.empty()) print_releases(kit.identity.name, review.releases);
 }
 
 }  // namespace

@@ -1,16 +1,10 @@
 #include "dashboard/dashboard.hpp"
 
-#include <muster/text.hpp>
-
 #include "core/base/digest.hpp"
-#include "zip.hpp"
 
 namespace muster::cli {
 namespace {
 
-WebResponse json_response(const Json& json) {
-  return {.type = "application/json", .body = json.dump(-1, ' ', false, Json::error_handler_t::replace)};
-}
 WebResponse failure(int status, const std::string& why) { return {.status = status, .body = why}; }
 
 WebResponse page_file(const std::string& name) {
@@ -24,8 +18,16 @@ WebResponse page_file(const std::string& name) {
 
 }  // namespace
 
-Dashboard::Dashboard(std::unique_ptr<DashboardSource> source, std::uint16_t port)
-    : source_(std::move(source)),
+WebResponse json_response(const Json& json) {
+  return {.type = "application/json", .body = json.dump(-1, ' ', false, Json::error_handler_t::replace)};
+}
+
+std::string parameter(const WebRequest& request, const std::string& name) {
+  return request.query.contains(name) ? request.query.at(name) : "";
+}
+
+Dashboard::Dashboard(std::unique_ptr<PageApi> api, std::uint16_t port)
+    : api_(std::move(api)),
       prefix_("/" + random_name() + "/"),
       server_({"127.0.0.1", port}, [this](const WebRequest& request) { return answer(request); }) {}
 
@@ -49,6 +51,8 @@ WebResponse Dashboard::answer(const WebRequest& request) {
     response = failure(400, error.what());
   } catch (const NetworkError& error) {
     response = failure(502, error.what());
+  } catch (const std::exception& error) {
+    response = failure(500, error.what());
   }
   response.headers.insert(
       {{"Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"},
@@ -59,22 +63,10 @@ WebResponse Dashboard::answer(const WebRequest& request) {
 }
 
 WebResponse Dashboard::route(const WebRequest& request, const std::string& name) {
-  const auto parameter = [&](const std::string& key) {
-    return request.query.contains(key) ? request.query.at(key) : "";
-  };
-  const bool changes = matches_any({"api/pause", "api/resume", "api/abort"}, name);
-  if (request.method != (changes ? "POST" : "GET")) return failure(405, "this takes another method");
-  if (changes) {
-    source_->control(parameter("id"), name.substr(4));
-    return json_response(Json::object());
-  }
-  if (name == "api/overview") return json_response(source_->overview());
-  if (name == "api/job")
-    return json_response(source_->job(parameter("id"), std::strtoull(parameter("seen").c_str(), nullptr, 10)));
-  if (name != "api/download") return page_file(name.empty() ? "index.html" : name);
-  const TemporaryFolder scratch;
-  zip_folder(source_->result(parameter("id"), scratch.path()), scratch.path() / "result.zip");
-  return {.type = "application/zip", .body = file_bytes(scratch.path() / "result.zip")};
+  const std::string call = name.starts_with("api/") ? name.substr(4) : "";
+  if (request.method != (api_->changes(call) ? "POST" : "GET")) return failure(405, "this takes another method");
+  auto response = api_->answer(call, request);
+  return response ? std::move(*response) : page_file(name.empty() ? api_->first_page() : name);
 }
 
 }  // namespace muster::cli

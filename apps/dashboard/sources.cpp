@@ -3,7 +3,7 @@
 #include <ranges>
 
 #include "core/base/formats.hpp"
-#include "dashboard/dashboard.hpp"
+#include "dashboard/admin_page.hpp"
 #include "wire/routes.hpp"
 
 namespace muster::cli {

@@ -4,7 +4,7 @@
 #include <muster/process.hpp>
 
 #include "commands/commands.hpp"
-#include "dashboard/dashboard.hpp"
+#include "dashboard/admin_page.hpp"
 #include "data/data_split.hpp"
 #include "demo/fashion_mnist.hpp"
 #include "demo/study_exports.hpp"
@@ -112,7 +112,7 @@ To do the same by hand:
 void show_result_if_asked(const DemoArguments& arguments, const fs::path& result) {
   if (!arguments.dashboard) return;
   const StopSignal stop;
-  const Dashboard dashboard(folder_source(result), 0);
+  const Dashboard dashboard(admin_page(folder_source(result)), 0);
   fmt::print("\nThe dashboard stays at {} until Ctrl-C\n", dashboard.url());
   stop.wait();
 }
@@ -196,7 +196,7 @@ void run_demo(const DemoArguments& arguments) {
 
   std::optional<Dashboard> dashboard;
   if (arguments.dashboard)
-    fmt::print("\nWatch it at {}\n\n", dashboard.emplace(live_source(work / "kits" / "admin"), 0).url());
+    fmt::print("\nWatch it at {}\n\n", dashboard.emplace(admin_page(live_source(work / "kits" / "admin")), 0).url());
 
   const std::string id = admin.submit(job)["id"];
   const Json status =

@@ -1,5 +1,7 @@
 #include "steward/outflow.hpp"
 
+#include <fmt/format.h>
+
 #include "steward/audit_trail.hpp"
 
 namespace muster::cli {
@@ -26,6 +28,14 @@ std::string kind_of_report(const Json& record) {
   return what.empty() ? "a report" : what;
 }
 
+std::string decision_in(const Json& record) {
+  const std::string until = text_in(record, "until");
+  const std::string reason = text_in(record, "reason");
+  return fmt::format("It was {} on {:.10}{}{}", text_in(record, "action") == "approve" ? "approved" : "rejected",
+                     text_in(record, "time"), until.empty() ? "" : ", until " + until,
+                     reason.empty() ? "." : ": " + reason);
+}
+
 }  // namespace
 
 std::optional<Departure> Departure::of(const Json& record) {
@@ -47,10 +57,13 @@ const JobOutflow* Outflow::add(const Json& record) {
   JobOutflow& job = jobs_[place->second];
   const std::string action = text_in(record, "action");
   const std::string outcome = text_in(record, "outcome");
-  if (action == "job" && outcome == "received") {
+  if ((action == "job" || action == "request") && outcome == "received") {
     job.name = text_in(record, "name");
     job.submitter = text_in(record, "who");
     job.org = text_in(record, "org");
+  }
+  if (action == "approve" || action == "reject") job.decisions.push_back(decision_in(record));
+  if (action == "job" && outcome == "received") {
     job.parent = text_in(record, "parent");
     job.ended_because = job.ended_at = "";
   }

@@ -48,6 +48,8 @@ struct JobOutflow {
   /// Why the site has refused the job or left it, if it has, and when.
   std::string ended_because;
   std::string ended_at;
+  /// Each approval and rejection, in a sentence.
+  std::vector<std::string> decisions;
   std::vector<OutflowTotal> totals;
 };
 

@@ -1,14 +1,10 @@
 import { ask } from "./api.js";
+import { byId, keepCurrent, refresh } from "./frame.js";
 import { jobView } from "./job.js";
 import { overviewView } from "./overview.js";
 
-const INTERVAL_MS = 1000;
-const byId = (id) => document.getElementById(id);
-
 let view;
 let shown;
-let wake = () => {};
-const refresh = () => wake();
 
 async function step() {
   const overview = await (await ask("overview")).json();
@@ -26,26 +22,4 @@ async function step() {
   await view.update(overview);
 }
 
-function useTheme(theme) {
-  document.documentElement.style.colorScheme = theme;
-  sessionStorage.theme = theme;
-}
-
-useTheme(sessionStorage.theme ?? "");
-byId("theme").onclick = () => {
-  const dark = sessionStorage.theme
-    ? sessionStorage.theme === "dark"
-    : matchMedia("(prefers-color-scheme: dark)").matches;
-  useTheme(dark ? "light" : "dark");
-};
-for (const event of ["hashchange", "resize"]) addEventListener(event, refresh);
-
-for (;;) {
-  const turn = new Promise((resolve) => {
-    wake = resolve;
-  });
-  const fault = await step().catch((error) => error.message);
-  Object.assign(byId("offline"), { hidden: !fault, textContent: fault ?? "" });
-  setTimeout(wake, INTERVAL_MS);
-  await turn;
-}
+await keepCurrent(step);
