@@ -44,6 +44,13 @@ class Federation:
         with open(self.folder / f"{name}.log", "a") as log:
             self.processes[name] = subprocess.Popen([self.program, *arguments], stdout=log, stderr=log)
 
+    def restart(self, name):
+        """Kills it, and starts it again."""
+        self.processes[name].kill()
+        self.processes[name].wait()
+        self.start(name, name.split("-")[0], "start", "--kit", self.folder / "kits" / name)
+        self.await_server()
+
     def await_server(self):
         wait_until(lambda: self.run("member", "job", "list").returncode == 0)
 

@@ -63,6 +63,15 @@ def boosting_job(columns=("a", "b"), sites=1, **params):
     }
 
 
+def analysis_job(controller, sites=1):
+    return {
+        "name": "study",
+        "sites": {"min": sites},
+        "server": {"controllers": [controller]},
+        "site": {"executors": [{"tasks": "analysis.*", "type": "analysis", "dataset": "d"}]},
+    }
+
+
 class Ended:
     """A job that has ended, with its result folder."""
 

@@ -51,12 +51,6 @@ def model_after_troubles(program, folder, job, sites):
         wait_until(lambda: federation.admin("site", "list").count("online") == len(sites))
         name = federation.admin("job", "submit", job, f"--set=site.executors.0.env={{HOLD: {folder}}}")
 
-        def restart(party):
-            federation.processes[party].kill()
-            federation.processes[party].wait()
-            federation.start(party, party.split("-")[0], "start", "--kit", folder / "kits" / party)
-            federation.await_server()
-
         def pause():
             federation.admin("job", "pause", name)
             wait_until(lambda: all(f"job {name} has ended here" in federation.log(site) for site in sites))
@@ -65,8 +59,8 @@ def model_after_troubles(program, folder, job, sites):
         troubles = [
             pause,
             lambda: os.kill(children_of(federation.processes["site-1"])[0], signal.SIGKILL),
-            lambda: restart(list(sites)[-1]),
-            lambda: restart("server"),
+            lambda: federation.restart(list(sites)[-1]),
+            lambda: federation.restart("server"),
         ]
         for number, trouble in enumerate(troubles, 1):
             wait_until(lambda number=number: all(f"holding round {number}" in federation.log(site) for site in sites))

@@ -6,6 +6,7 @@ import signal
 import numpy as np
 import pytest
 from federation import wait_until
+from owners import slow_job
 from study import Study, shift_job
 
 REASON = "the ethics board's approval has <b>ended</b>"
@@ -17,14 +18,6 @@ def trio(program, tmp_path):
         yield study
 
 
-def slow_job(sites=2, **controller):
-    return shift_job(
-        {"rounds": 8, "max_failed_rounds": 3, **controller},
-        [{"tasks": "train", "type": "shift", "delay": "300ms"}],
-        sites,
-    )
-
-
 def under_way(study, job):
     job = study.submit(job)
     wait_until(lambda: study.status(job)["round"] >= 2)
@@ -34,13 +27,6 @@ def under_way(study, job):
 def leave(study, job):
     study.admin("site", "leave", job, "--reason", REASON, who="site-3")
     return len(study.results(job, "site-3"))
-
-
-def restart(study, name):
-    study.processes[name].kill()
-    study.processes[name].wait()
-    study.start(name, name.split("-")[0], "start", "--kit", study.folder / "kits" / name)
-    study.await_server()
 
 
 @pytest.mark.parametrize("masks", [{}, {"secure_aggregation": {"threshold": 2}}])
@@ -68,8 +54,8 @@ def test_it_needs_no_server_and_holds_over_restarts(trio):
     sent = leave(trio, job)
     wait_until(lambda: REASON in trio.log("site-3"))
     trio.processes["site-3"].kill()
-    restart(trio, "server")
-    restart(trio, "site-3")
+    trio.restart("server")
+    trio.restart("site-3")
     ended = trio.finish(job)
     assert ended.state == "completed" and REASON in ended.summary["sites"]["site-3"]["left_because"]
     assert len(trio.results(job, "site-3")) == sent
