@@ -34,6 +34,7 @@ void robust_rules();
 void secure_rounds();
 void many_sites();
 void python_script();
+void sandbox();
 void long_queue();
 void sparse_updates();
 void tables();

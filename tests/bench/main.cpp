@@ -165,7 +165,7 @@ int main(int count, char** words) {
       {"simulate", bench::simulation},  {"training", bench::training},    {"robust", bench::robust_rules},
       {"boosting", bench::boosting},    {"secure", bench::secure_rounds}, {"edges", bench::many_sites},
       {"python", bench::python_script}, {"queue", bench::long_queue},     {"sparse", bench::sparse_updates},
-      {"tables", bench::tables},        {"analyses", bench::analyses}};
+      {"tables", bench::tables},        {"analyses", bench::analyses},    {"sandbox", bench::sandbox}};
   const std::set<std::string> chosen(words + 1, words + count);
   try {
     if (count == 4 && std::string_view(words[1]) == "--read-table") {
