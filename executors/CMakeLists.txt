@@ -1,6 +1,6 @@
 muster_module(shift shift.cpp)
 
-muster_module(python python/executor.cpp python/script_run.cpp)
+muster_module(python python/executor.cpp python/script_run.cpp python/script_scores.cpp)
 target_link_libraries(muster_python PRIVATE muster_scripts)
 muster_copy(../python share/muster/python)
 
@@ -34,7 +34,8 @@ target_link_libraries(muster_tables PRIVATE muster_cells nlohmann_json::nlohmann
 set_target_properties(muster_datasets muster_tables PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
 set(boosting
-  agreement binned_rows controller executor forest grower model_json objective params protocol scores site_rows)
+  agreement binned_rows controller examination executor forest grower model_json objective params protocol scores
+  site_rows site_scores)
 list(TRANSFORM boosting REPLACE .+ boosting/\\0.cpp)
 muster_module(boosting ON_DEMAND ${boosting})
 target_link_libraries(muster_boosting PRIVATE hwy::hwy_contrib nlohmann_json::nlohmann_json)

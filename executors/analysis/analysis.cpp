@@ -4,16 +4,21 @@
 
 #include <fmt/ranges.h>
 
+#include <muster/scoring.hpp>
 #include <muster/text.hpp>
 
 #include "small_counts.hpp"
 
 namespace muster::analysis {
 
-Sites::Sites(Round& round, Findings& findings, std::optional<SecureAggregation> secure, const std::string& first_task)
+Sites::Sites(Round& round, Findings& findings, std::optional<SecureAggregation> secure, const std::string& first_task,
+             const std::string& split)
     : round_(round), findings_(findings), secure_(secure) {
-  std::ranges::copy_if(round.sites(), std::back_inserter(asked_),
+  std::ranges::copy_if(split == "test" ? all_sites(round) : round.sites(), std::back_inserter(asked_),
                        [&](const std::string& site) { return !round.dataset_of(first_task, site).empty(); });
+  if (const Names external = round.external_sites(); split != "test" && !external.empty())
+    findings.note(fmt::format("The rows of {} are not in this analysis: an external site has no part in the split {}.",
+                              list_names(external, 100), split));
   if (asked_.empty()) throw SitesDeclined("none of the job's sites has an executor for the task " + first_task);
 }
 
@@ -21,9 +26,8 @@ Outcome Sites::broadcast(const std::string& task, Payload data, bool masked) {
   data.kind = PayloadKind::custom;
   data.meta["sites"] = fmt::to_string(fmt::join(asked_, " "));
   const auto members = std::views::keys(rows_);
-  for (const std::string& site : members)
-    if (!std::ranges::binary_search(round_.sites(), site))
-      throw RoundFailed(site + " has left in the middle of the analysis");
+  for (const Names present = all_sites(round_); const std::string& site : members)
+    if (!std::ranges::binary_search(present, site)) throw RoundFailed(site + " has left in the middle of the analysis");
   Outcome outcome = round_.broadcast(
       {.name = task, .data = std::move(data), .accept = {.kinds = {PayloadKind::custom}}, .masked = masked},
       {.sites = rows_.empty() ? asked_ : Names(members.begin(), members.end())});
@@ -50,11 +54,12 @@ void Sites::meet(const Outcome& first) {
   for (const Result& result : first.results) {
     rows_[result.site] = result.payload.samples;
     floor_ = std::max(floor_, static_cast<std::int64_t>(result.min_count));
-    const auto dropped = result.payload.metrics.find("dropped");
-    const bool known = dropped != result.payload.metrics.end() && dropped->second >= 0 && dropped->second < 1e15;
-    findings_.fit["sites"][result.site] = {
-        {"used", result.payload.samples},
-        {"dropped", known ? Json(static_cast<std::int64_t>(dropped->second)) : Json()}};
+    Json& own = findings_.fit["sites"][result.site] = {{"used", result.payload.samples}};
+    for (const char* name : {"dropped", "excluded", "held_out"}) {
+      const auto count = result.payload.metrics.find(name);
+      const bool known = count != result.payload.metrics.end() && count->second >= 0 && count->second < 1e15;
+      own[name] = known ? Json(static_cast<std::int64_t>(count->second)) : Json();
+    }
   }
   findings_.fit["rows"] = rows();
   findings_.fit["min_count"] = floor_;
@@ -116,7 +121,7 @@ Analysis::Analysis(Options& options, const std::string& type)
 TaskTraits Analysis::task_traits(const std::string& task) const {
   const bool is_first = task == tasks().front();
   return {.release = release_of(task),
-          .splits = is_first ? Names{split_} : Names(),
+          .splits = {split_},
           .columns = is_first ? columns() : Names(),
           .by_site = task == task::site_estimate ? BySite::if_allowed
                      : shows_sites()             ? BySite::always
@@ -130,8 +135,9 @@ void Analysis::check(const JobInfo& job) const {
 
 void Analysis::run_round(Round& round) {
   Findings findings(name_);
-  findings.fit = {{"format", 1}, {"type", type_}, {"name", name_}, {"split", split_}, {"masked", hides_sites()}};
-  Sites sites(round, findings, secure_, tasks().front());
+  findings.fit = {{"format", 1},     {"type", type_},           {"name", name_},
+                  {"split", split_}, {"masked", hides_sites()}, {"method", method()}};
+  Sites sites(round, findings, secure_, tasks().front(), split_);
   if (secure_) secure_->check(sites.asked().size());
   if (secure_ && shows_sites())
     findings.warn("The result has figures by site, so secure_aggregation does not hide each site's sums here.");

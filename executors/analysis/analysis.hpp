@@ -48,7 +48,8 @@ struct SiteSetup {
 /// The sites of one attempt at an analysis. Those that answer the first task must answer all.
 class Sites {
  public:
-  Sites(Round& round, Findings& findings, std::optional<SecureAggregation> secure, const std::string& first_task);
+  Sites(Round& round, Findings& findings, std::optional<SecureAggregation> secure, const std::string& first_task,
+        const std::string& split);
 
   /// Under masks there is one result, which holds the sum.
   std::vector<Result> ask(const std::string& task, Payload data = {});
@@ -96,6 +97,8 @@ class Analysis : public Controller {
 
   /// Whether the result has figures by site, so that masks would hide nothing.
   virtual bool shows_sites() const = 0;
+  /// A sentence for a paper's methods.
+  virtual std::string method() const = 0;
   /// Throws InputError.
   virtual void check_data(const DataSpec& data) const = 0;
   virtual void analyse(Sites& sites, const DataSpec& data, Findings& findings) const = 0;

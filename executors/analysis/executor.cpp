@@ -2,7 +2,11 @@
 
 #include <ranges>
 
+#include <muster/scorecard.hpp>
+#include <muster/table_summary.hpp>
+
 #include "analysis.hpp"
+#include "regression/fitted_model.hpp"
 #include "small_counts.hpp"
 
 namespace muster::analysis {
@@ -13,20 +17,26 @@ class Analyst final : public Executor {
   explicit Analyst(Options& options)
       : dataset_(options.required<std::string>("dataset", "the name of a table in site.yml")) {}
 
-  std::optional<ReleaseKind> releases(const std::string& name) const override { return release_of(name); }
+  std::optional<ReleaseKind> releases(const std::string& name) const override {
+    return scores(name) ? release_of_scores(name) : release_of(name);
+  }
 
   std::string discloses(const std::string& name) const override {
+    if (scores(name)) return "";
     if (name == task::site_estimate)
       return "That is a regression's estimates from this site's rows alone, which the result shows under its name.";
     if (name == task::site_table)
-      return "That is counts, means, deviations and histograms, with small counts withheld. The result shows them "
+      return "That is counts of rows, also of those left out, and means, deviations and histograms, with small counts "
+             "withheld. The result shows them "
              "under the site's name.";
-    return "That is counts by category, with sums for means and histograms, for a survival curve, or of a regression's "
+    return "That is counts of the rows that it leaves out, and counts by category, with sums for means and histograms, "
+           "for a survival curve, or of a regression's "
            "products "
            "of columns. Without masks, no such count is under min_count, but those products hold other cross-counts.";
   }
 
   Payload execute(const std::string& name, Payload data, Context& context, const AbortSignal& abort) override {
+    if (scores(name)) return score_fitted_model(dataset_, context);
     const auto* analysis = dynamic_cast<const Analysis*>(context.controller());
     if (analysis == nullptr || std::ranges::count(analysis->tasks(), name) == 0)
       throw Error("the executor analysis answers only the tasks of describe, glm, cox and kaplan_meier");
@@ -50,13 +60,23 @@ class Analyst final : public Executor {
     // With too few rows, the site's way out has it sit the task out.
     if (floor > 1 && rows < floor) return result;
     half_->answer(name, data, result, abort);
-    if (const std::int64_t dropped = static_cast<std::int64_t>(table.size()) - rows;
-        name == analysis->tasks().front() && !is_small(dropped, floor))
-      result.metrics["dropped"] = static_cast<double>(dropped);
+    if (name == analysis->tasks().front()) add_flow(result, table, floor);
     return result;
   }
 
  private:
+  static bool scores(const std::string& task) { return task == "evaluate" || task == masked_scorecard_task; }
+
+  /// What has become of the rows that are not used. Their total is not sent, since it would give a small count away.
+  static void add_flow(Payload& result, const Split& table, std::int64_t floor) {
+    const TableSummary none{.rows_read = table.size()};
+    const TableSummary& file = table.summary() != nullptr ? *table.summary() : none;
+    for (const auto& [name, count] : {std::pair("dropped", table.size() - static_cast<std::size_t>(result.samples)),
+                                      {"excluded", file.left_out},
+                                      {"held_out", file.rows_read - file.left_out - table.size()}})
+      if (!is_small(static_cast<std::int64_t>(count), floor)) result.metrics[name] = static_cast<double>(count);
+  }
+
   std::string dataset_;
   /// Of the controller with this place in the job, and for these sites.
   std::unique_ptr<SiteHalf> half_;
@@ -76,5 +96,6 @@ MUSTER_PLUGIN(registry) {
   analysis::add_regressions(registry, traits);
   analysis::add_kaplan_meier(registry, traits);
   analysis::add_fitted_model(registry);
-  registry.add<analysis::Analyst>("analysis", "Answers the tasks analysis.* with counts and sums of a table's rows.");
+  registry.add<analysis::Analyst>(
+      "analysis", "Answers the tasks analysis.* with counts and sums of a table's rows, and scores a glm.model.");
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "agreement.hpp"
+#include "examination.hpp"
 #include "grower.hpp"
 #include "model_json.hpp"
 #include "scores.hpp"
@@ -18,18 +19,23 @@ class Boosting final : public ControllerWithParams {
             "early_stopping_rounds", "ends the job after this many rounds with no better score on val", at_least(1))),
         params_(options.section("params", "under XGBoost's names")),
         secure_(SecureAggregation::read(options)),
-        policy_(RoundPolicy::read(options)) {}
+        policy_(RoundPolicy::read(options)),
+        final_(options, secure_.has_value()) {}
 
   const Params& params() const override { return params_; }
+  const Scoring& scoring() const override { return final_.scoring(); }
   int rounds() const override { return rounds_; }
   bool needs_model() const override { return false; }
   RoundPolicy policy() const override { return policy_; }
   Names tasks() const override {
-    return {"boost.describe", "boost.values", "boost.ranks", "boost.histograms", "boost.evaluate"};
+    Names all{"boost.describe", "boost.values", "boost.ranks", "boost.histograms", "boost.evaluate"};
+    std::ranges::copy(final_.tasks(), std::back_inserter(all));
+    return all;
   }
   TaskTraits task_traits(const std::string& task) const override {
-    return {.release = task == "boost.histograms" ? ReleaseKind::sum : ReleaseKind::summary,
-            .splits = task == "boost.describe" ? Names{"train"} : Names()};
+    return {.release = release_of(task),
+            .splits = task == "boost.evaluate" ? Names() : Names{"train"},
+            .by_site = task == baseline_model_task ? BySite::if_allowed : BySite::no};
   }
 
   void check(const JobInfo& job) const override {
@@ -56,6 +62,8 @@ class Boosting final : public ControllerWithParams {
       if (edges.size() > params_.max_bin)
         throw Error(fmt::format("the trees so far have a feature with {} bins, so max_bin cannot be {}", edges.size(),
                                 params_.max_bin));
+    if (forest.sites.empty())
+      throw SitesDeclined("no site has rows to train on: each is under sites.external, or has no train split");
     const Sites sites(round, forest, objective, secure_.has_value());
     if (!saved) agree(forest, sites, params_, objective, data);
     if (secure_) secure_->check(forest.sites.size());
@@ -70,29 +78,19 @@ class Boosting final : public ControllerWithParams {
       round.prefer_best("val");
     }
     context.save_state(key, forest.save());
-    round.save_file("model.json", Bytes::copy_of(writer_.write(forest, fresh, objective, data, patience_.has_value())));
+    std::string json = writer_.write(forest, fresh, objective, data, patience_.has_value());
+    round.save_file(model_file, Bytes::copy_of(json));
     round.save_file("inference.json", Bytes::copy_of(describe_inference(forest, objective, data, stops)));
+    const auto scorers = [&](const std::string& split) {
+      Names names;
+      for (const Result& own : scores_of(results, split, params_.metrics)) names.push_back(own.site);
+      return names;
+    };
+    if (stops || round.number() == rounds_)
+      final_.run(round, {forest, objective, std::move(json), stops, scorers("val"), scorers("test")});
   }
 
  private:
-  /// Returns the sites' scores with the trees added.
-  std::vector<Result> add_trees(Forest& forest, const Sites& sites, const std::vector<Tree>& trees) const {
-    Payload data;
-    pack(data, "growing", trees);
-
-    std::vector<Result> results = sites.ask_on_trees("boost.evaluate", data, {{"largest", {DType::f32, 2}}});
-    forest.trees.insert(forest.trees.end(), trees.begin(), trees.end());
-    forest.largest = {0, 0};
-    for (const Result& result : results) {
-      const Tensor& own = result.payload.at("largest");
-      if (!own.finite())
-        throw Error(
-            fmt::format("the gradients at {} are no longer finite; lower eta, or set max_delta_step", result.site));
-      for (const int half : {0, 1}) forest.largest[half] = std::max(forest.largest[half], own.values<float>()[half]);
-    }
-    return results;
-  }
-
   /// Whether a site has said so since the last round.
   static bool val_has_changed(Round& round, const std::vector<Result>& results) {
     const std::string key = "boosting val";
@@ -120,6 +118,7 @@ class Boosting final : public ControllerWithParams {
   bool record(Round& round, Forest& forest, const std::vector<Result>& results) const {
     std::map<std::string, Metrics> by_split;
     for (const std::string split : {"train", "val", "test"}) {
+      if (split == "test" && final_.names_testers()) continue;
       const std::vector<Result> scores = scores_of(results, split, params_.metrics);
       const Metrics metrics = pooled(scores, params_.metrics);
       round.record(split, metrics);
@@ -158,6 +157,7 @@ class Boosting final : public ControllerWithParams {
   Params params_;
   std::optional<SecureAggregation> secure_;
   RoundPolicy policy_;
+  FinalScores final_;
   ModelWriter writer_;
 };
 

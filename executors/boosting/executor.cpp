@@ -6,9 +6,11 @@
 
 #include <hwy/contrib/sort/vqsort.h>
 
-#include "params.hpp"
+#include "agreement.hpp"
+#include "grower.hpp"
 #include "scores.hpp"
 #include "site_rows.hpp"
+#include "site_scores.hpp"
 
 namespace muster::boosting {
 namespace {
@@ -45,28 +47,19 @@ struct Part {
   std::vector<float> predictions;
 };
 
-class Booster final : public Executor {
+const Params& params_of(const Context& context) {
+  const auto* controller = dynamic_cast<const ControllerWithParams*>(context.controller());
+  if (controller == nullptr) throw Error("only the controller boosting can hand out the tasks boost.*");
+  return controller->params();
+}
+
+/// A site's part in growing one forest.
+class Booster {
  public:
-  explicit Booster(Options& options)
-      : dataset_(options.required<std::string>("dataset", "the name of a table in site.yml")) {}
+  explicit Booster(std::string dataset) : dataset_(std::move(dataset)) {}
 
-  std::optional<ReleaseKind> releases(const std::string& task) const override {
-    return task == "boost.histograms" ? ReleaseKind::sum : ReleaseKind::summary;
-  }
-
-  std::string discloses(const std::string& task) const override {
-    if (task == "boost.describe") return "That is the names of its columns, and sums of its labels.";
-    if (task == "boost.evaluate") return "That is sums for the metrics of each split.";
-    if (task == "boost.histograms")
-      return "A sum can be of a single row, whatever min_count is, and then shows that row's label and its bin of "
-             "each column.";
-    return "That shows single values of each column, whatever min_count is, and every site learns some of them.";
-  }
-
-  Payload execute(const std::string& task, Payload data, Context& context, const AbortSignal& abort) override {
-    const auto* controller = dynamic_cast<const ControllerWithParams*>(context.controller());
-    if (controller == nullptr) throw Error("the executor boosting answers only the controller boosting");
-    params_ = &controller->params();
+  Payload answer(const std::string& task, const Payload& data, Context& context, const AbortSignal& abort) {
+    params_ = &params_of(context);
     // The labels were checked for the objective that they were read under.
     const Objective objective = params_->objective_for(context.job().data);
     if (!sources_.empty() && objective != objective_) throw Error("a job can have only one objective");
@@ -287,10 +280,78 @@ class Booster final : public Executor {
   std::optional<std::int64_t> fixed_for_;
 };
 
+class BoostingExecutor final : public Executor {
+ public:
+  explicit BoostingExecutor(Options& options)
+      : dataset_(options.required<std::string>("dataset", "the name of a table in site.yml")), booster_(dataset_) {}
+
+  std::optional<ReleaseKind> releases(const std::string& task) const override { return release_of(task); }
+
+  std::string discloses(const std::string& task) const override {
+    if (task == "boost.describe") return "That is the names of its columns, and sums of its labels.";
+    if (task == "boost.evaluate")
+      return "That is sums for the metrics of each split, and histograms of the finished model's scores.";
+    if (task == "boost.histograms")
+      return "A sum can be of a single row, whatever min_count is, and then shows that row's label and its bin of "
+             "each column.";
+    if (task == baseline_task || task == baseline_model_task)
+      return "That is of trees which the site grows on its rows alone.";
+    if (!task.starts_with("boost.")) return "";
+    return "That shows single values of each column, whatever min_count is, and every site learns some of them.";
+  }
+
+  Payload execute(const std::string& task, Payload data, Context& context, const AbortSignal& abort) override {
+    if (!task.starts_with("boost."))
+      return score_model(parse_model(model_of_job(context).text(), {}), dataset_, context);
+    if (task == baseline_task || task == baseline_model_task) {
+      Payload own = grow_alone(get<std::int64_t>(data.meta, "iterations"), context, abort);
+      return task == baseline_task ? score_model(parse_model(own.at(model_file).bytes().text(), {}), dataset_, context)
+                                   : own;
+    }
+    if (task != "boost.evaluate" || data.find(model_file) == nullptr)
+      return booster_.answer(task, data, context, abort);
+    Payload scores = score_model(
+        parse_model(data.at(model_file).bytes().text(), get<std::int64_t>(data.meta, "iterations")), dataset_, context);
+    // The task's result is a summary, whichever question it answers.
+    scores.kind = PayloadKind::custom;
+    return scores;
+  }
+
+ private:
+  /// The controller's own steps, with this site as its only one. The same rows give the same trees each time.
+  Payload grow_alone(std::int64_t iterations, Context& context, const AbortSignal& abort) const {
+    const Params& params = params_of(context);
+    const DataSpec& data = context.job().data;
+    const Objective objective = params.objective_for(data);
+    Booster booster(dataset_);
+    Forest forest{.sites = {context.site()}};
+    std::int64_t rows = 0;
+    const auto answer = [&](const std::string& task, const Payload& asked) {
+      if (abort.triggered()) throw Error("the task was aborted");
+      Payload result = booster.answer(task, asked, context, abort);
+      rows = result.samples;
+      return result;
+    };
+    const Sites sites(answer, forest, objective);
+    agree(forest, sites, params, objective, data);
+    add_trees(forest, sites, {});
+    for (std::int64_t done = 0; done < iterations; ++done) {
+      add_trees(forest, sites, grow(forest, sites, params, std::hash<std::string>()(context.site()) + done));
+      context.report_progress(static_cast<double>(done + 1) / static_cast<double>(iterations));
+    }
+    const std::string json = ModelWriter().write(forest, 0, objective, data, false);
+    return {.tensors = {Tensor(model_file, DType::u8, {std::ssize(json)}, Bytes::copy_of(json))}, .samples = rows};
+  }
+
+  std::string dataset_;
+  Booster booster_;
+};
+
 }  // namespace
 
 void add_executor(Registry& registry) {
-  registry.add<Booster>("boosting", "Answers the tasks boost.* with histograms and sums of a table's rows.");
+  registry.add<BoostingExecutor>("boosting",
+                                 "Answers the tasks boost.* with sums of a table's rows, and scores a boosting.model.");
 }
 
 }  // namespace muster::boosting

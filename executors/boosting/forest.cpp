@@ -31,7 +31,7 @@ Forest Forest::load(const Payload& saved) {
 }
 
 Sites::Sites(Round& round, const Forest& forest, const Objective& objective, bool secure)
-    : round_(round), forest_(forest), objective_(objective), secure_(secure) {
+    : round_(&round), forest_(forest), objective_(objective), secure_(secure) {
   for (const std::string& site : forest.sites)
     if (!std::ranges::binary_search(round.sites(), site))
       throw Error(fmt::format("{} has left the job, and going on without its rows would change the model", site));
@@ -40,18 +40,18 @@ Sites::Sites(Round& round, const Forest& forest, const Objective& objective, boo
 Outcome Sites::broadcast(const Names& sites, const std::string& task, Payload data, const Expected& expected,
                          bool may_be_behind) const {
   data.kind = PayloadKind::custom;
-
+  if (answer_) return {.results = {{.site = sites.front(), .payload = answer_(task, std::move(data))}}};
   const auto check = [expected, may_be_behind](const Payload& result) {
     if (result.meta.contains("behind") && may_be_behind) return;
     for (const auto& [name, form] : expected)
       if (std::pair(result.at(name).dtype(), result.at(name).size()) != form)
         throw Error(fmt::format("tensor \"{}\" has another size or dtype than expected", name));
   };
-  Outcome outcome = round_.broadcast({.name = task,
-                                      .data = std::move(data),
-                                      .accept = {.kinds = {PayloadKind::custom}, .check = check},
-                                      .masked = masks(task)},
-                                     {.sites = sites});
+  Outcome outcome = round_->broadcast({.name = task,
+                                       .data = std::move(data),
+                                       .accept = {.kinds = {PayloadKind::custom}, .check = check},
+                                       .masked = masks(task)},
+                                      {.sites = sites});
   outcome.require_ok();
   return outcome;
 }
@@ -68,7 +68,7 @@ std::vector<Result> Sites::ask(const Names& sites, const std::string& task, Payl
                                     declined.site, declined.cause));
   const auto is_behind = [](const Result& result) { return result.payload.meta.contains("behind"); };
   if (masks(task) && !(may_be_behind && std::ranges::any_of(outcome.results, is_behind))) {
-    round_.unmask(outcome, sites.size(), {});
+    round_->unmask(outcome, sites.size(), {});
     outcome.results.resize(1);
   }
   return std::move(outcome.results);
@@ -103,6 +103,23 @@ std::vector<Result> Sites::ask_on_trees(const std::string& task, Payload data, c
   if (masks(task)) return ask(forest_.sites, task, std::move(data), expected, false);
   for (Result& result : ask(behind, task, std::move(data), expected, false))
     *std::ranges::find(results, result.site, &Result::site) = std::move(result);
+  return results;
+}
+
+std::vector<Result> add_trees(Forest& forest, const Sites& sites, const std::vector<Tree>& trees) {
+  Payload data;
+  pack(data, "growing", trees);
+
+  std::vector<Result> results = sites.ask_on_trees("boost.evaluate", data, {{"largest", {DType::f32, 2}}});
+  forest.trees.insert(forest.trees.end(), trees.begin(), trees.end());
+  forest.largest = {0, 0};
+  for (const Result& result : results) {
+    const Tensor& own = result.payload.at("largest");
+    if (!own.finite())
+      throw Error(
+          fmt::format("the gradients at {} are no longer finite; lower eta, or set max_delta_step", result.site));
+    for (const int half : {0, 1}) forest.largest[half] = std::max(forest.largest[half], own.values<float>()[half]);
+  }
   return results;
 }
 

@@ -80,6 +80,8 @@ class Trees {
     if (base_.empty()) throw Error("it has no base score");
   }
 
+  Objective objective() const { return {objective_.kind, base_.size()}; }
+
   /// For two classes, the first has the score 0.
   Tensor operator()(const Tensor& inputs) const {
     const std::int64_t first = objective_.kind == Kind::logistic ? 1 : 0;
@@ -124,9 +126,9 @@ class TreeModel final : public Model {
   explicit TreeModel(Options& options)
       : file_(options.required<std::filesystem::path>("file", "a boosting job's model.json")) {}
 
-  std::vector<Tensor> initial_weights(Context& /*context*/) override {
-    throw Error("boosting.model is for `muster predict`; a boosting job has no \"model\"");
-  }
+  /// Sites read the file from the signed job.
+  std::vector<Tensor> initial_weights(Context& /*context*/) override { return {}; }
+  Bytes text() const { return file_bytes(file_); }
 
   Predictor predictor(const Payload& weights, Context& /*context*/) override {
     const Bytes text = file_bytes(file_);
@@ -144,6 +146,28 @@ class TreeModel final : public Model {
 };
 
 }  // namespace
+
+ParsedModel parse_model(std::string_view json, std::optional<std::int64_t> iterations) {
+  try {
+    const Json learner = Json::parse(json).at("learner");
+    // A model that has stopped early is at its best before its last trees.
+    if (const Json attributes = learner.value("attributes", Json::object());
+        !iterations && attributes.contains("best_iteration"))
+      iterations = std::stoll(attributes["best_iteration"].get<std::string>()) + 1;
+    const Trees trees(learner, iterations);
+    return {trees.objective(), learner.value("feature_names", Names()),
+            std::stoul(learner.at("learner_model_param").at("num_feature").get<std::string>()), trees};
+  } catch (const std::exception& error) {
+    throw Error(fmt::format("the file is no model of boosted trees: {:.200}", error.what()));
+  }
+}
+
+Bytes model_of_job(Context& context) {
+  const auto* model = context.job().has_model ? dynamic_cast<const TreeModel*>(&context.model()) : nullptr;
+  if (model == nullptr)
+    throw Error("to score boosted trees, the job needs \"model: {type: boosting.model, file: model.json}\"");
+  return model->text();
+}
 
 std::string ModelWriter::write(const Forest& forest, std::size_t fresh, const Objective& objective,
                                const DataSpec& data, bool stops_early) {
@@ -195,7 +219,9 @@ std::string describe_inference(const Forest& forest, const Objective& objective,
 }
 
 void add_model(Registry& registry) {
-  registry.add<TreeModel>("boosting.model", "The trees of a boosting job, as `muster predict` runs them.");
+  registry.add<TreeModel>("boosting.model",
+                          "The trees of a boosting job, for `muster predict` and the controller evaluate.",
+                          {.only_tensors = true});
 }
 
 }  // namespace muster::boosting

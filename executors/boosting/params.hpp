@@ -1,5 +1,7 @@
 #pragma once
 
+#include <muster/scoring.hpp>
+
 #include "objective.hpp"
 
 namespace muster::boosting {
@@ -26,7 +28,7 @@ struct Params {
 };
 
 /// The controller, as far as a site needs it: sites take the `params` from the signed job, never from a task.
-class ControllerWithParams : public Controller {
+class ControllerWithParams : public Controller, public ScoresModels {
  public:
   virtual const Params& params() const = 0;
 };

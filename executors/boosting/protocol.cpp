@@ -1,6 +1,14 @@
 #include "protocol.hpp"
 
+#include <muster/scorecard.hpp>
+
 namespace muster::boosting {
+
+ReleaseKind release_of(const std::string& task) {
+  if (task == baseline_model_task) return ReleaseKind::own_model;
+  if (task == baseline_task || !task.starts_with("boost.")) return release_of_scores(task);
+  return task == "boost.histograms" ? ReleaseKind::sum : ReleaseKind::summary;
+}
 
 std::vector<std::uint32_t> slots_of(const Edges& edges) {
   std::vector<std::uint32_t> slots{0};

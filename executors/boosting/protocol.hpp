@@ -9,7 +9,11 @@
 //   boost.histograms  for some nodes of the growing trees, gradients and hessians by feature and bin
 //   boost.evaluate    with those trees added, sums for the metrics, and the size of the largest gradient and hessian
 //
-// The last two carry only the growing trees. A site that has lost its margins answers "behind", and gets all again.
+// At the end, boost.evaluate also comes with a whole model.json, for a scorecard. With `baselines`, boost.baseline has
+// a site grow and score a model of its own, and boost.baseline.model asks for that.
+//
+// Until then, the last two carry only the growing trees. A site that has lost its margins answers "behind", and gets
+// all again.
 
 #include <cstring>
 #include <string>
@@ -20,6 +24,13 @@
 namespace muster::boosting {
 
 using Names = std::vector<std::string>;
+
+inline constexpr const char* baseline_task = "boost.baseline";
+inline constexpr const char* baseline_model_task = "boost.baseline.model";
+/// The name of a tensor that holds that file.
+inline constexpr const char* model_file = "model.json";
+
+ReleaseKind release_of(const std::string& task);
 
 struct Node {
   /// Its right child follows its left one. A leaf has -1.

@@ -190,7 +190,8 @@ void TableScan::run() {
   });
   for (const auto& finish : finishers_) finish();
   problems_.finish();
-  if (summarizer) summary = summarizer->finish(counts);
+  summary =
+      summarizer ? summarizer->finish(counts) : TableSummary{.rows_read = counts.read, .left_out = counts.left_out};
 }
 
 }  // namespace muster::datasets

@@ -48,7 +48,8 @@ class Python final : public Executor {
 
   void on_event(Event event, Context& context) override {
     if (event == Event::start_run) {
-      remove_all(scratch_of(context));
+      // A second copy starts within a task, while the first is at work.
+      if (context.task().name.empty()) remove_all(scratch_of(context));
       if (script_.has_needs(context)) check_site(context);
     }
     if (event != Event::end_run) return;

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <muster/scorecard.hpp>
+
+#include "script_scores.hpp"
 #include "scripts/script_values.hpp"
 #include "scripts/shared_tensors.hpp"
 
@@ -55,7 +58,7 @@ ScriptRun::~ScriptRun() {
 Payload ScriptRun::answer(const std::string& task, const Payload& data, Context& context, const AbortSignal& abort) {
   const TaskInfo& info = context.task();
   tasks_[++task_count_] = {{{"type", "task"},
-                            {"name", task},
+                            {"name", task == masked_scorecard_task ? "evaluate" : task},
                             {"meta", json_of(data.meta)},
                             {"round", info.round},
                             {"rounds", info.rounds},
@@ -64,7 +67,13 @@ Payload ScriptRun::answer(const std::string& task, const Payload& data, Context&
   in_task_ = true;
   const Message sent = await_result(context, abort);
   Payload result = payload_of(sent);
-  fit_to_model(result, data);
+  if (sent.body.contains("subgroups"))
+    result = sums_of_scores(result, sent.body["subgroups"], name_, context);
+  else if (task == masked_scorecard_task)
+    throw FatalError(
+        fmt::format("under masks, {} must answer \"evaluate\" with FLModel(scores=..., labels=...)", name_));
+  else
+    fit_to_model(result, data);
   for (const auto& warning : sent.body.at("warnings"))
     context.warn(fmt::format("runs {}, which {}", name_, warning.get<std::string>()));
   state_.end_task();

@@ -1,3 +1,4 @@
+#include <muster/scorecard.hpp>
 #include <muster/torch.hpp>
 
 #include "components.hpp"
@@ -23,6 +24,17 @@ void count(Tally& tally, const at::Tensor& outputs, const Batch& batch, const Da
                       batch.weights);
 }
 
+/// A scorecard is only of rows that each have one of two classes.
+void note(Predictions& predictions, const at::Tensor& outputs, const Batch& batch) {
+  if (outputs.dim() != 2 || outputs.size(1) != 2 || batch.labels.dtype() != DType::i64) return;
+  predictions.classes = 2;
+  const Tensor chances = torch_bridge::copy("", outputs.softmax(1, at::kDouble));
+  std::ranges::copy(chances.values<double>(), std::back_inserter(predictions.values));
+  for (const std::int64_t label : batch.labels.values<std::int64_t>())
+    predictions.labels.push_back(static_cast<float>(label));
+  std::ranges::copy(batch.weights, std::back_inserter(predictions.weights));
+}
+
 class Evaluator final : public Executor {
  public:
   explicit Evaluator(Options& options)
@@ -30,11 +42,12 @@ class Evaluator final : public Executor {
         batch_size_(options.get<std::size_t>("batch_size", 128, "samples in a batch", at_least(1))),
         loss_(options) {}
 
-  std::optional<ReleaseKind> releases(const std::string& /*task*/) const override { return ReleaseKind::evaluation; }
+  std::optional<ReleaseKind> releases(const std::string& task) const override { return release_of_scores(task); }
 
   Payload execute(const std::string& /*task*/, Payload data, Context& context, const AbortSignal& abort) override {
-    const Samples samples(context, dataset_,
-                          data.meta.contains("split") ? get<std::string>(data.meta, "split") : "test", data.meta);
+    const std::string split = split_to_score(data);
+    const Samples samples(context, dataset_, split, data.meta);
+    Predictions predictions{.categories = categories_in(context, dataset_, split)};
     const TorchSeed seed(context.seed("torch"));
     Tally tally;
     std::size_t used = 0;
@@ -47,13 +60,14 @@ class Evaluator final : public Executor {
         const auto [loss, weight] = loss_.of(outputs, batch, context.job().data);
         tally.add_loss(loss.item<double>() * weight, weight);
         count(tally, outputs, batch, context.job().data);
+        if (asks_for_scorecard(context)) note(predictions, outputs, batch);
         used += loss_.counted(batch, rows, context.job().data).size();
         context.report_progress(static_cast<double>(rows.back() + 1) / static_cast<double>(samples.size()));
         return !abort.triggered();
       });
     });
     context.set_rows_used(used);
-    return tally.result(static_cast<std::int64_t>(samples.size()));
+    return with_scorecard(tally.result(static_cast<std::int64_t>(samples.size())), predictions, context);
   }
 
  private:

@@ -107,7 +107,8 @@ Outgoing SiteService::news(Request& request) {
     std::erase_if(joined, [&](const std::string& agent) { return roster_.carrier_of(agent) != edge; });
     PluginUses plugins;
     for (const proto::PluginUse& use : attendance.plugins()) plugins.by_agent[use.agent()].push_back(use);
-    if (const auto running = broker(attendance.job())) running->attend(edge, joined, plugins);
+    if (const auto running = broker(attendance.job()))
+      running->attend(edge, joined, plugins, {attendance.external().begin(), attendance.external().end()});
   }
   for (const proto::Report& report : message.reports())
     if (speaks_for(edge, report.agent())) take_report(report.agent(), report);

@@ -44,7 +44,7 @@ Outgoing TaskBroker::fetch(const std::string& agent, const proto::Fetch& request
     return {reply.SerializeAsString()};
   }
   if (!request.plugins().empty()) note_plugins(agent, {request.plugins().begin(), request.plugins().end()});
-  join(agent);
+  join(agent, {request.external().begin(), request.external().end()});
   held_[agent] = {Clock::now(), &message};
   if (request.hold_ms() > 0)
     work_for_[agent].wait_for(lock, stop, hold_for(request.hold_ms()),
@@ -69,9 +69,11 @@ void TaskBroker::announce_news() {
   news_.notify_all();
 }
 
-void TaskBroker::join(const std::string& agent) {
+void TaskBroker::join(const std::string& agent, const std::set<std::string>& external) {
   attendance_.outdated.erase(agent);
   if (!attendance_.joined.insert(agent).second) return;
+  for (const std::string& site : external)
+    if (roster_.agent_of(site) == agent) attendance_.external.insert(site);
   ++traffic_.joins;
   announce_news();
 }

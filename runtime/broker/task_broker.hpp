@@ -57,6 +57,8 @@ struct Attendance {
   std::map<std::string, std::string> left;
   /// Agents that cannot start a worker until one of their installed plugins has been built again.
   std::set<std::string> outdated;
+  /// Sites that have said that they have no rows to train on.
+  std::set<std::string> external;
 };
 
 /// The plugins that agents have said they run the job with.
@@ -96,7 +98,8 @@ class TaskBroker {
   /// The tensors of the open task with this digest. A follower fetches them once for all of its sites.
   std::optional<Blob> tensors(const std::string& digest) const;
   /// These agents below the edge have asked it for a task.
-  void attend(const std::string& edge, const std::vector<std::string>& joined, const PluginUses& plugins = {});
+  void attend(const std::string& edge, const std::vector<std::string>& joined, const PluginUses& plugins = {},
+              const std::set<std::string>& external = {});
 
   // For the controller.
 
@@ -172,7 +175,8 @@ class TaskBroker {
   static constexpr std::size_t max_cause = 2000;
 
   // These need the lock held.
-  void join(const std::string& agent);
+  /// Of the sites in `external`, only the agent's own count.
+  void join(const std::string& agent, const std::set<std::string>& external);
   void note_plugins(const std::string& agent, std::vector<proto::PluginUse> uses);
   void announce_news();
   /// Adds to a task's message what differs by site: the assignment's id, and the versions of the site's state.

@@ -48,13 +48,14 @@ Outgoing TaskBroker::assignments(const std::string& edge, const proto::Assignmen
                       request.fetch());
 }
 
-void TaskBroker::attend(const std::string& edge, const std::vector<std::string>& joined, const PluginUses& plugins) {
+void TaskBroker::attend(const std::string& edge, const std::vector<std::string>& joined, const PluginUses& plugins,
+                        const std::set<std::string>& external) {
   const std::scoped_lock lock(mutex_);
   attended_.insert(edge);
   for (const std::string& agent : joined) {
     if (!attendance_.invited.contains(agent)) continue;
     if (plugins.by_agent.contains(agent)) note_plugins(agent, plugins.by_agent.at(agent));
-    join(agent);
+    join(agent, external);
   }
   assignments_changed();
 }

@@ -11,6 +11,7 @@ Fetched ServerChannel::fetch(const std::stop_token& stop) {
     request.set_job(job_);
     request.set_hold_ms(client_.hold().count());
     request.mutable_plugins()->Assign(plugins_.begin(), plugins_.end());
+    request.mutable_external()->Assign(external_.begin(), external_.end());
     cache_.describe_in(request);
     try {
       Fetched fetched;

@@ -26,7 +26,11 @@ class ServerChannel final : public Channel {
         before_send_(std::move(before_send)) {}
 
   /// Each fetch names these, so that the server knows them before it hands out a task, also after it has restarted.
-  void announce(std::vector<proto::PluginUse> plugins) { plugins_ = std::move(plugins); }
+  /// `external` are the sites that have no rows to train on.
+  void announce(std::vector<proto::PluginUse> plugins, std::vector<std::string> external) {
+    plugins_ = std::move(plugins);
+    external_ = std::move(external);
+  }
 
   Fetched fetch(const std::stop_token& stop) override;
   bool send(const Cleared& result, const std::stop_token& stop) override {
@@ -46,6 +50,7 @@ class ServerChannel final : public Channel {
   Reporter reporter_;
   std::function<void()> before_send_;
   std::vector<proto::PluginUse> plugins_;
+  std::vector<std::string> external_;
   TensorCache cache_;
 };
 

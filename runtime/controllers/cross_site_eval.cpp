@@ -63,9 +63,10 @@ class CrossSiteEval final : public Controller {
 
   void run_round(Round& round) override {
     pool_statistics(round, [&](Task task) { return round.broadcast(std::move(task)); });
-    Matrix matrix(round.sites());
+    const std::vector<std::string> scorers = split_ == "test" ? all_sites(round) : round.sites();
+    Matrix matrix(scorers);
     const auto score = [&](const std::string& name, const Payload& model) {
-      Outcome outcome = round.broadcast(evaluation_task(model, split_));
+      Outcome outcome = round.broadcast(evaluation_task(model, split_), {.sites = scorers});
       outcome.require_ok();
       matrix.add_row(name, outcome.results);
       return std::move(outcome.results);

@@ -19,7 +19,7 @@ Payload replay_in_f32(Round& round, const Outcome& outcome) {
   });
 }
 
-class Cyclic final : public Controller {
+class Cyclic final : public Controller, public ScoresModels {
  public:
   explicit Cyclic(Options& options)
       : rounds_(options.required<int>("rounds", "how many times the model visits every site", at_least(1))),
@@ -35,6 +35,7 @@ class Cyclic final : public Controller {
         evaluation_(options),
         policy_(RoundPolicy::read(options)) {}
 
+  const Scoring& scoring() const override { return evaluation_.scoring(); }
   int rounds() const override { return rounds_; }
   RoundPolicy policy() const override { return policy_; }
   std::vector<std::string> tasks() const override { return evaluation_.with_task({"train"}); }
@@ -61,8 +62,8 @@ class Cyclic final : public Controller {
     std::vector<std::string> visited;
     visited.reserve(outcome.results.size());
     for (const Result& result : outcome.results) visited.push_back(result.site);
-    evaluation_.run(round, [&](Task task, const RoundRules::Choice& choose) {
-      return round.broadcast(std::move(task), {.sites = choose(visited)});
+    evaluation_.run(round, [&](Task task, const RoundRules::Choice& choose, const RoundRules::Changes& changes) {
+      return round.broadcast(std::move(task), {.sites = changes.sites.empty() ? choose(visited) : changes.sites});
     });
   }
 

@@ -14,6 +14,8 @@ namespace {
 
 using Names = std::vector<std::string>;
 
+constexpr const char* preferred_key = "preferred model";
+
 /// All sites score one model, so counts of other classes than most have are garbage, which must not fail the round.
 void drop_misfits(std::vector<Result>& results, Context& context) {
   std::map<std::string, std::size_t> classes;
@@ -59,7 +61,17 @@ std::string table_of(const std::vector<Result>& results, const Metrics& metrics,
   return text;
 }
 
+bool ranks_two_classes(const Result& result) {
+  const auto tally = result.payload.metrics.contains("auc") ? Tally::of(result.payload) : std::nullopt;
+  return tally && tally->by_class().size() == 2;
+}
+
 }  // namespace
+
+std::string preferred_split(Context& context) {
+  const auto saved = context.load_state(preferred_key);
+  return saved ? get<std::string>(saved->meta, "split") : "";
+}
 
 Task evaluation_task(Payload model, const std::string& split) {
   model.meta["split"] = split;
@@ -84,15 +96,24 @@ void record_training(Round& round, const std::vector<Result>& results) {
   round.record_sites("train", results);
 }
 
-Evaluation::Evaluation(Options& options) {
-  Options& splits = options.section("evaluate", "the splits to score the model on, after a round's training");
-  for (const char* split : {"train", "val", "test"})
-    if (Options* entry = splits.optional_section(split, "scores it on this split"))
-      plans_.push_back(
-          {split, entry->get("every", 1, "rounds between scores; the last round is always scored", at_least(1)),
-           entry->optional<std::size_t>("sites", "how many sites are drawn to score it; by default, all", at_least(1)),
-           Criterion(*entry, "best",
-                     "the metric that selects the best model, if not the one that early stopping watches")});
+Evaluation::Evaluation(Options& options)
+    : Evaluation(options, options.section("evaluate", "the splits to score the model on, after a round's training")) {}
+
+Evaluation::Evaluation(Options& options, Options& splits) : scoring_(splits) {
+  for (const char* split : {"train", "val", "test"}) {
+    Options* entry = splits.optional_section(split, "scores it on this split");
+    if (entry == nullptr) continue;
+    const int every = entry->get("every", 1, "rounds between scores; the last round is always scored", at_least(1));
+    auto [count, names] = read_scorers(*entry);
+    plans_.push_back({split, every, count, std::move(names),
+                      Criterion(*entry, "best",
+                                "the metric that selects the best model, if not the one that early stopping watches")});
+  }
+  if (scoring_.chooses_threshold() && std::ranges::count(plans_, "val", &Plan::split) == 0)
+    splits.reject("threshold", R"(the threshold is to be chosen on "val", so "evaluate" must list that split)");
+  if (scoring_.is_asked_for() && !scores_unseen_rows())
+    options.reject("evaluate",
+                   R"(threshold and subgroups are for the split "val" or "test", so "evaluate" must list one)");
   Options* entry = options.optional_section("early_stopping", "ends training when a metric stops improving");
   if (entry == nullptr) return;
   stopping_ =
@@ -121,42 +142,86 @@ Names Evaluation::with_task(Names tasks) const {
   return tasks;
 }
 
-void Evaluation::run(Round& round, const Ask& ask, const Aggregator* rule, bool ends_early) const {
+bool Evaluation::scores_unseen_rows() const {
+  return std::ranges::any_of(plans_, [](const Plan& plan) { return plan.split != "train"; });
+}
+
+std::vector<Evaluation::Plan> Evaluation::plans_for(Round& round) const {
+  std::vector<Plan> plans;
+  Names unnamed = round.external_sites();
+  for (Plan plan : plans_) {
+    for (const std::string& site : plan.named) std::erase(unnamed, site);
+    const bool names_sites = !plan.named.empty();
+    plan.named = those_in(round, plan.named);
+    if (!names_sites || !plan.named.empty()) plans.push_back(std::move(plan));
+  }
+  const auto test = std::ranges::find(plans_, "test", &Plan::split);
+  if (test != plans_.end() && test->named.empty() && !unnamed.empty())
+    plans.push_back({test->split, test->every, std::nullopt, unnamed, test->best, "external"});
+  return plans;
+}
+
+void Evaluation::run(Round& round, const Ask& ask, const Aggregator* rule, bool ends_early,
+                     const Completion& complete) const {
   const bool last = ends_early || round.number() == round.context().task().rounds;
+  Examination examination{
+      .scoring = evaluation_task(round.model(), ""), .ask = [ask](Task task, const Names& sites, bool takes_long) {
+        const auto patience = takes_long ? std::optional<Duration>(std::chrono::days(365)) : std::nullopt;
+        Outcome outcome = ask(std::move(task), {}, {.sites = sites, .grace = patience, .result_window = patience});
+        if (!outcome.all_sat_out()) outcome.require_ok();
+        return outcome;
+      }};
+  std::vector<std::pair<ScoredPart, std::vector<Result>>> scored;
   /// Once training has stopped early, what has become of the best model by the split that it watches.
   std::optional<Verdict> stopped;
-  for (const Plan& plan : plans_) {
+  for (const Plan& plan : plans_for(round)) {
     if (round.number() % plan.every != 0 && !last && !stopped) continue;
     const auto scores = score(round, plan, ask);
     if (!scores) continue;
-    record_pooled(round, plan.split, scores->results);
-    round.record_sites(plan.split, scores->results);
-    const Verdict verdict = choose_best(round, plan, *scores, ask, rule);
+    record_pooled(round, plan.group, scores->results);
+    round.record_sites(plan.group, scores->results);
+    if (plan.split != "train") scored.emplace_back(ScoredPart{plan.group, plan.split}, scores->results);
+    const Verdict verdict = plan.group == plan.split ? choose_best(round, plan, *scores, ask, rule) : Verdict();
     if (!stopping_) continue;
     if (stopped && round.has_best_model(stopping_->split)) {
       // That model is the one that will be used, so it is the one whose figures are wanted.
       if (const auto of_best = stopped->is_best ? scores : score(round, plan, ask, stopping_->split))
-        round.record_best(stopping_->split, plan.split, of_best->metrics);
+        round.record_best(stopping_->split, plan.group, of_best->metrics);
     }
-    if (plan.split != stopping_->split || !has_stalled(round.context(), *scores, verdict, rule)) continue;
+    if (plan.group != stopping_->split || !has_stalled(round.context(), *scores, verdict, rule)) continue;
     if (!last)
       round.context().log(LogLevel::info, fmt::format("stopping early: {} has not improved in {} evaluations",
                                                       plan.split, stopping_->patience));
     round.finish_early();
-    if (round.has_best_model(plan.split)) round.prefer_best(plan.split);
+    if (round.has_best_model(plan.split))
+      round.prefer_best(examination.chosen_by = examination.scoring.best = plan.split);
     stopped = verdict;
   }
+  if (!last && !stopped) return;
+  if (preferred_split(round.context()) != examination.chosen_by)
+    round.context().save_state(preferred_key, {.meta = {{"split", examination.chosen_by}}});
+  if (complete && !complete(examination)) return;
+  const bool has_two_classes =
+      std::ranges::any_of(scored, [](const auto& part) { return std::ranges::any_of(part.second, ranks_two_classes); });
+  if (!has_two_classes && !examination.training_alone && !scoring_.is_asked_for()) return;
+  for (auto& [part, results] : scored) {
+    std::ranges::transform(results, std::back_inserter(part.sites), &Result::site);
+    examination.parts.insert(part.split == "val" ? examination.parts.begin() : examination.parts.end(), part);
+  }
+  scoring_.conclude(round, examination);
 }
 
 std::optional<Evaluation::Scores> Evaluation::score(Round& round, const Plan& plan, const Ask& ask,
                                                     const std::string& best) const {
   Task task = evaluation_task(round.model(), plan.split);
   task.best = best;
-  Outcome outcome = ask(std::move(task), [&](Names sites) {
+  const auto choose = [&](Names sites) {
     return plan.sites ? drawn_scorers(round, plan.split, *plan.sites, std::move(sites)) : std::move(sites);
-  });
+  };
+  Outcome outcome = ask(std::move(task), choose, {.sites = plan.named});
   if (outcome.all_sat_out()) {
-    if (stopping_ && stopping_->split == plan.split && outcome.sat_out.size() == round.sites().size())
+    if (stopping_ && stopping_->split == plan.group &&
+        outcome.sat_out.size() == (plan.named.empty() ? round.sites() : plan.named).size())
       throw SitesDeclined(fmt::format("early stopping watches the split \"{}\", but {}", plan.split, outcome.reason));
     round.warn(fmt::format("the model has no score on the split \"{}\" where all sites that were asked sat it out",
                            plan.split));

@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include <muster/scoring.hpp>
+
 #include "criterion.hpp"
 #include "standing.hpp"
 
@@ -10,6 +12,9 @@ namespace muster::controllers {
 
 /// Asks a site to score `model` on a split of its data.
 Task evaluation_task(Payload model, const std::string& split);
+
+/// The split whose best model stands for the job so far. Empty if the last model does.
+std::string preferred_split(Context& context);
 
 /// Records the metrics of all results together, labelled as averaged unless each has a tally.
 Metrics record_pooled(Round& round, const std::string& group, const std::vector<Result>& results);
@@ -20,8 +25,10 @@ void record_training(Round& round, const std::vector<Result>& results);
 /// A controller's `evaluate` and `early_stopping`: which splits the model is scored on, and what follows from that.
 class Evaluation {
  public:
-  /// Hands the task to the sites that `choose` picks.
-  using Ask = std::function<Outcome(Task task, const RoundRules::Choice& choose)>;
+  /// Hands the task to the sites that `changes` names, or else to those that `choose` picks.
+  using Ask = std::function<Outcome(Task task, const RoundRules::Choice& choose, RoundRules::Changes changes)>;
+  /// Adds to how the finished model is examined, or returns false if it is not to be.
+  using Completion = std::function<bool(Examination& examination)>;
 
   explicit Evaluation(Options& options);
 
@@ -30,17 +37,27 @@ class Evaluation {
   /// Of the tasks "train" and "evaluate".
   TaskTraits traits_of(const std::string& task) const;
 
+  const Scoring& scoring() const { return scoring_; }
+  /// Whether it scores `val` or `test`.
+  bool scores_unseen_rows() const;
+
   /// Scores the round's model on each split that is due, records the metrics and keeps the best models. All splits are
   /// due in the last round, also if early stopping makes it so, or the controller `ends_early`.
   /// The choice of the best model bears as many hostile sites as `rule` does.
-  void run(Round& round, const Ask& ask, const Aggregator* rule = nullptr, bool ends_early = false) const;
+  /// After that round, a model of two classes also gets its scorecards.
+  void run(Round& round, const Ask& ask, const Aggregator* rule = nullptr, bool ends_early = false,
+           const Completion& complete = {}) const;
 
  private:
   struct Plan {
     std::string split;
     int every;
     std::optional<std::size_t> sites;
+    /// The sites that score it, if they are not drawn from those that train.
+    std::vector<std::string> named;
     Criterion best;
+    /// What its metrics are recorded under. Only a group that is a split has a best model.
+    std::string group = split;
   };
   struct Stopping {
     std::string split;
@@ -64,12 +81,17 @@ class Evaluation {
     std::optional<Scores> rescored;
   };
 
+  /// `plans_` with the sites that are in the round, and one for its external sites.
+  std::vector<Plan> plans_for(Round& round) const;
   /// Scores the round's model, or with `best` the best one of that split. Nothing if every site that is asked sits it
   /// out.
   std::optional<Scores> score(Round& round, const Plan& plan, const Ask& ask, const std::string& best = {}) const;
   Verdict choose_best(Round& round, const Plan& plan, const Scores& now, const Ask& ask, const Aggregator* rule) const;
   bool has_stalled(Context& context, const Scores& now, const Verdict& verdict, const Aggregator* rule) const;
 
+  Evaluation(Options& options, Options& splits);
+
+  Scoring scoring_;
   /// The split that early stopping watches comes first.
   std::vector<Plan> plans_;
   std::optional<Stopping> stopping_;

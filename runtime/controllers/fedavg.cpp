@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "baseline.hpp"
 #include "collusion.hpp"
 #include "controllers.hpp"
 #include "evaluation.hpp"
@@ -27,7 +28,7 @@ class Stepping final : public Aggregator {
   const std::optional<ServerOptimizer>& optimizer_;
 };
 
-class FedAvg final : public Controller {
+class FedAvg final : public Controller, public ScoresModels {
  public:
   explicit FedAvg(Options& options)
       : FedAvg(options, options.required<int>("rounds", "how many rounds to train for", at_least(1))) {}
@@ -41,6 +42,7 @@ class FedAvg final : public Controller {
     const bool has_patience = std::ranges::count(own.keys(), "wait_for_sites") > 0;
     const auto controller = std::make_shared<FedAvg>(own, share.job_rounds * count);
     controller->rules_.fit_to(share);
+    controller->at_edge_ = true;
     const RoundPolicy of_job = RoundPolicy::read(above);
     if (!has_patience) controller->policy_.wait_for_sites = of_job.wait_for_sites;
     if (!controller->policy_.retry_delay) controller->policy_.retry_delay = of_job.retry_delay;
@@ -52,6 +54,7 @@ class FedAvg final : public Controller {
         aggregator_(options.component<Aggregator>("aggregator", "average", "how results become the next model")),
         scaffold_(options.get("scaffold", false, "corrects each site's drift with control variates")),
         evaluation_(options),
+        baselines_(Scoring::read_baselines(options)),
         secure_(SecureAggregation::read(options)),
         has_cohort_(std::ranges::count(options.keys(), "cohort") > 0),
         rules_(options, secure_),
@@ -72,15 +75,29 @@ class FedAvg final : public Controller {
       options.reject("aggregator",
                      "personal models go with neither scaffold nor a server_optimizer, which follow one model");
     read_edge_rounds(options);
+    if (baselines_ && !evaluation_.scores_unseen_rows())
+      options.reject("baselines", R"(baselines are scored on "test" or "val", so "evaluate" must list one of those)");
+    if (baselines_ && (optimizer_ || edge_rounds_ || aggregator_->is_personal()))
+      options.reject(
+          "baselines",
+          "a site alone cannot take the same steps as a job with a server_optimizer, edge_rounds or personal models");
   }
 
+  const Scoring& scoring() const override { return evaluation_.scoring(); }
+  std::vector<HelperTask> helpers() const override {
+    return baselines_ ? baseline_helper() : std::vector<HelperTask>();
+  }
   int rounds() const override { return rounds_; }
   RoundPolicy policy() const override { return policy_; }
   std::vector<std::string> tasks() const override {
-    return (edges_evaluate_ ? *edges_evaluate_ : evaluation_).with_task({"train"});
+    std::vector<std::string> names = (edges_evaluate_ ? *edges_evaluate_ : evaluation_).with_task({"train"});
+    if (baselines_) names.emplace_back(baseline_task);
+    if (baselines_ && !secure_) names.emplace_back(baseline_model_task);
+    return names;
   }
 
   TaskTraits task_traits(const std::string& task) const override {
+    if (task == baseline_model_task) return {.release = ReleaseKind::own_model, .by_site = BySite::if_allowed};
     TaskTraits traits = (edges_evaluate_ ? *edges_evaluate_ : evaluation_).traits_of(task);
     if (edges_evaluate_ && task != "train")
       std::ranges::copy(evaluation_.traits_of(task).splits, std::back_inserter(traits.splits));
@@ -105,19 +122,19 @@ class FedAvg final : public Controller {
 
   void run_round(Round& round) override {
     pool_statistics(round, [&](Task task) { return rules_.ask_all(round, std::move(task)); }, aggregator_.get());
+    if (baselines_) keep_first_model(round);
     train(round);
-    evaluation_.run(
-        round,
-        [&](Task task, const RoundRules::Choice& choose) {
-          if (!aggregator_->is_personal()) return rules_.ask_all(round, std::move(task), choose);
-          task.personal = true;
-          const auto split = get<std::string>(task.data.meta, "split");
-          const bool of_this_round = task.best.empty();
-          Outcome outcome = rules_.ask_all(round, std::move(task), choose);
-          if (of_this_round) record_by_edge(round, split, outcome.results);
-          return outcome;
-        },
-        aggregator_.get());
+    const auto ask = [&](Task task, const RoundRules::Choice& choose, RoundRules::Changes changes) {
+      const auto split = !task.best.empty() || !changes.sites.empty() ? "" : get<std::string>(task.data.meta, "split");
+      task.personal = aggregator_->is_personal();
+      Outcome outcome = rules_.with(std::move(changes)).ask_all(round, std::move(task), choose);
+      if (aggregator_->is_personal() && !split.empty()) record_by_edge(round, split, outcome.results);
+      return outcome;
+    };
+    evaluation_.run(round, ask, aggregator_.get(), false, [&](Examination& examination) {
+      if (baselines_) add_baselines(round, examination, !secure_);
+      return !at_edge_;
+    });
   }
 
  private:
@@ -174,6 +191,8 @@ class FedAvg final : public Controller {
   std::optional<ServerOptimizer> optimizer_;
   std::optional<Collusion> collusion_;
   Evaluation evaluation_;
+  bool baselines_;
+  bool at_edge_ = false;
   std::optional<SecureAggregation> secure_;
   bool has_cohort_;
   RoundRules rules_;

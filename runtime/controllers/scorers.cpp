@@ -1,5 +1,7 @@
 #include "scorers.hpp"
 
+#include <charconv>
+#include <cmath>
 #include <random>
 #include <set>
 
@@ -7,6 +9,22 @@
 #include <fmt/ranges.h>
 
 namespace muster::controllers {
+
+std::pair<std::optional<std::size_t>, std::vector<std::string>> read_scorers(Options& split) {
+  const auto given = split.optional<std::vector<std::string>>(
+      "sites", "how many sites are drawn to score it, or their names; by default, all");
+  if (!given) return {};
+  const std::string first = given->empty() ? "0" : given->front();
+  double count = 0;
+  if (given->size() > 1 ||
+      std::from_chars(first.data(), first.data() + first.size(), count).ptr != first.data() + first.size()) {
+    split.names_sites("sites", *given);
+    return {std::nullopt, *given};
+  }
+  if (count < 1 || count > 1e9 || count != std::floor(count))
+    split.reject("sites", "\"sites\" must be a whole number of at least 1, or a list of names");
+  return {static_cast<std::size_t>(count), {}};
+}
 
 std::vector<std::string> drawn_scorers(Round& round, const std::string& split, std::size_t count,
                                        std::vector<std::string> able) {

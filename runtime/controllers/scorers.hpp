@@ -1,10 +1,14 @@
 #pragma once
 
 #include <muster/controller.hpp>
+#include <muster/options.hpp>
 
 // Who scores a split, and on which rows. Both are kept in the job's state, since only scores of the same rows can be
 // compared.
 namespace muster::controllers {
+
+/// Reads a split's `sites`, which is a count or a list of names.
+std::pair<std::optional<std::size_t>, std::vector<std::string>> read_scorers(Options& split);
 
 /// `count` of the job's sites, or more if it takes more to have one for each dataset. They are drawn at random once,
 /// and another takes the place of one that leaves or is not among the `able`.

@@ -248,13 +248,15 @@ void EdgeJob::translate(proto::Report& report) {
 }
 
 void EdgeJob::describe_attendance(proto::News& news) {
-  const std::set<std::string> joined = broker_.attendance().joined;
+  const Attendance own = broker_.attendance();
+  const std::set<std::string>& joined = own.joined;
   const std::scoped_lock lock(mutex_);
   const auto told = std::exchange(joins_told_, joined.size());
   if (told == joined.size() && !news.complete() && !broker_.plugins(plugins_told_)) return;
   auto& attendance = *news.add_attendance();
   attendance.set_job(id_);
   attendance.mutable_joined()->Assign(joined.begin(), joined.end());
+  attendance.mutable_external()->Assign(own.external.begin(), own.external.end());
   const PluginUses plugins = broker_.plugins().value_or(PluginUses());
   plugins_told_ = plugins.version;
   for (const auto& [agent, uses] : plugins.by_agent)

@@ -42,7 +42,9 @@ class FromSite final : public Model {
   std::string from_site() const override { return site_; }
 
   static std::vector<HelperTask> helpers(const JobInfo& /*job*/) {
-    return {{.name = std::string(first_model_task), .beside = "train", .sends = "a request for the site's own model"}};
+    return {{.name = std::string(first_model_task),
+             .beside = "train",
+             .sends = "the site's own model, as the job's first"}};
   }
 
  private:

@@ -46,6 +46,8 @@ struct JobState {
   Payload model;
   DurableState components;
   Members members;
+  /// The members that only score models.
+  std::set<std::string> external;
   /// Files for the result folder that have yet to be stored.
   std::map<std::string, Bytes> new_files;
   /// The best models that have yet to be stored, by path.

@@ -96,7 +96,7 @@ std::map<std::string, std::string> Membership::absent(const Members& members, co
     const std::string agent = roster_.agent_of(site);
     reasons[site] = !needs_.allows(site)                    ? "sites.only leaves it out"
                     : consent.rejected.contains(site)       ? consent.rejected.at(site)
-                    : consent.awaited.contains(site)        ? "its owner had not approved the job"
+                    : consent.awaited.contains(site)        ? "the job had not been approved there"
                     : !online->contains(agent)              ? "it was not connected"
                     : attendance.invited.contains(agent)    ? "it came too late for the round"
                     : newcomers_ == Newcomers::join_a_clone ? "the job is a clone, and keeps to the sites of its origin"
@@ -104,6 +104,16 @@ std::map<std::string, std::string> Membership::absent(const Members& members, co
     if (reasons.size() == most) break;
   }
   return reasons;
+}
+
+std::set<std::string> Membership::external(const Members& members, const std::set<std::string>& before) const {
+  const Attendance attendance = broker_.attendance();
+  std::set<std::string> candidates = attendance.external;
+  candidates.insert(needs_.external.begin(), needs_.external.end());
+  for (const std::string& site : before)
+    if (!attendance.joined.contains(roster_.agent_of(site))) candidates.insert(site);
+  std::erase_if(candidates, [&](const std::string& site) { return !members.contains(site); });
+  return candidates;
 }
 
 void Membership::announce(Event event, const std::string& site) {

@@ -30,6 +30,8 @@ class Membership {
   /// Why each of the first 1,000 sites that the server has ever seen is not among `members`, unless it has left the
   /// job.
   std::map<std::string, std::string> absent(const Members& members, const Attendance& attendance) const;
+  /// The members that only score models. A site that has not been heard from since a restart is as it was `before`.
+  std::set<std::string> external(const Members& members, const std::set<std::string>& before) const;
   /// Fires `site_lost` and `site_joined` for members that have gone or come back.
   void announce_changes();
   /// A site that the job did without until now must not be able to fail it. Leaves out those that failed in

@@ -35,7 +35,8 @@ OpenRound::OpenRound(OpenAttempt& attempt, Controller& controller, std::function
       check_in_(std::move(check_in)),
       intake_(attempt),
       last_look_(host_.time.now()) {
-  for (const auto& [site, version] : state_.members) sites_.push_back(site);
+  for (const auto& [site, version] : state_.members)
+    if (!state_.external.contains(site)) sites_.push_back(site);
 }
 
 bool OpenRound::has_executor(const std::string& task) const {
@@ -51,6 +52,9 @@ OpenTask& OpenRound::start(Task task, Options options, std::unique_ptr<Dispatch>
       throw Error(
           fmt::format("the task \"{}\" is for {}, which is not in the job{}", task.name, site, suggest(site, sites_)));
   if (options.sites.empty()) options.sites = sites_;
+  if (options.sites.empty())
+    throw SitesDeclined(fmt::format(
+        "no site can take the task \"{}\": each is under sites.external, or has no train split", task.name));
   if (!task.best.empty()) {
     auto tensors = attempt_.kept_model(best_path(task.best));
     if (!tensors)

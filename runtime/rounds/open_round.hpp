@@ -21,6 +21,7 @@ class OpenRound final : public Round {
 
   Context& context() override { return context_; }
   const std::vector<std::string>& sites() const override { return sites_; }
+  std::vector<std::string> external_sites() const override { return {state_.external.begin(), state_.external.end()}; }
   std::string dataset_of(const std::string& task, const std::string& site) const override {
     return host_.spec.dataset_of(task, site);
   }

@@ -108,6 +108,7 @@ Attempt RoundLoop::attempt(Controller& controller, const TaskInfo& round, Member
 
   progress_.causes = {};
   OpenAttempt open(host_, progress_, in_flight_, round, std::move(members));
+  open.state.external = membership_.external(open.state.members, open.state.external);
   const auto check_in = [&, began = host_.time.now()] {
     check_job();
     check_attempt(round, policy, began);

@@ -105,6 +105,8 @@ SitePolicy SitePolicy::read(Options& policy) {
   read.share_metrics = policy.get("share_metrics", read.share_metrics, "sends losses and the scores of models");
   read.share_site_estimates =
       policy.get("share_site_estimates", read.share_site_estimates, "lets a regression show this site's own estimates");
+  read.share_local_models = policy.get("share_local_models", read.share_local_models,
+                                       "lets the model that it trains as a baseline be scored at other sites");
   read.min_count =
       policy.get("min_count", read.min_count, "the fewest rows that a figure may come from", {.min = 1, .max = 1e9});
   read.require_secure_aggregation = read_mask_demand(policy);

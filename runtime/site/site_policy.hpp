@@ -60,12 +60,15 @@ struct SitePolicy {
   bool share_points = true;
   bool share_metrics = true;
   bool share_site_estimates = true;
+  bool share_local_models = false;
   std::size_t min_count = 5;
   std::optional<MaskDemand> require_secure_aggregation;
   Budgets privacy_budget;
   std::map<std::string, DatasetRules> dataset_rules;
   /// The submitter of the job in hand, and then the signer of each retune. With none, no dataset's rules refuse them.
   std::vector<Identity> signers;
+  /// Whether the site is external in that job, and so takes no task that is only for training.
+  bool only_scores = false;
   /// The digests of the entries of `task_result_filters`.
   Names imposed_filters;
 

@@ -10,7 +10,11 @@ class Drawer {
   Drawer(Chance& chance, std::string data) : chance_(chance), data_(std::move(data)) {}
 
   DrawnStudy study() {
-    DrawnStudy drawn{chance_.one_in(5) ? analysis_job() : chance_.one_in(7) ? boosting_job() : model_job(), {Stage()}};
+    DrawnStudy drawn{classes_ && chance_.one_in(2) ? scoring_job()
+                     : chance_.one_in(5)           ? analysis_job()
+                     : chance_.one_in(7)           ? boosting_job()
+                                                   : model_job(),
+                     {Stage()}};
     // Sites that differ refuse most jobs between them, so they often have one policy.
     Json shared = policy();
     if (drawn.job["server"]["controllers"][0].contains("secure_aggregation") && chance_.one_in(2))
@@ -19,6 +23,8 @@ class Drawer {
       shared["min_count"] = 1;
     if (drawn.job["site"].dump().find("gaussian_dp") != std::string::npos && chance_.one_in(2))
       shared["privacy_budget"]["d"]["epsilon"] = 1000;
+    if (drawn.job["server"]["controllers"][0].contains("baselines") && chance_.one_in(2))
+      shared["share_local_models"] = true;
     const bool alike = !chance_.one_in(3);
     for (Json& site : drawn.stages[0].sites)
       site = {{"datasets", {{"d", dataset()}}}, {"policy", alike ? shared : policy()}};
@@ -221,6 +227,32 @@ class Drawer {
           first.contains("secure_aggregation") || chance_.one_in(2)
               ? Json{{"type", "sparsify"}, {"keep", 0.5}, {"select", "random"}}
               : any(R"([{"type": "sparsify", "keep": 0.5}, {"type": "quantize"}, {"type": "cast"}])");
+    return job;
+  }
+
+  /// Scorecards and baselines, of a model with two classes.
+  Json scoring_job() {
+    const Json asked{{"threshold", 0.4}, {"subgroups", {{"grade", {"1", "2", "3"}}}}};
+    Json job = boosting_job();
+    Json& controller = job["server"]["controllers"][0];
+    if (!chance_.one_in(4)) {
+      job.update(
+          {{"model", {{"type", "torch.mlp"}, {"layers", {2, 2}}}},
+           {"data", {{"columns", {"a", "b"}}, {"statistics", {{"a", {0, 1}}, {"b", {0, 1}}}}}},
+           {"site",
+            {{"executors", executors()}, {"task_result_filters", chance_.one_in(3) ? filters() : Json::array()}}}});
+      controller = {{"type", "fedavg"}, {"rounds", 1}, {"max_failed_rounds", 1}};
+      if (chance_.one_in(2)) {
+        (controller = asked).update({{"type", "evaluate"}, {"max_failed_rounds", 1}});
+        job["site"]["task_result_filters"] = Json::array();
+        job["sites"]["min"] = 3;
+        mask(controller, 2);
+        return job;
+      }
+      job["site"]["executors"].push_back({{"tasks", "baseline*"}, {"type", "baseline"}, {"dataset", "d"}});
+    }
+    controller.update({{"evaluate", asked}, {"baselines", {"local"}}});
+    controller["evaluate"]["test"] = Json::object();
     return job;
   }
 

@@ -11,7 +11,7 @@
 #include <muster/update.hpp>
 
 #include "core/base/file.hpp"
-#include "core/learning/score_table.hpp"
+#include "core/learning/card.hpp"
 #include "support/samples.hpp"
 
 namespace muster::test {
@@ -231,6 +231,33 @@ void LeakFinder::check_analysis(const Received& result, const JobSpec& job) {
   check_rest(static_cast<double>(payload.samples), std::span(groups).first(groups.size() - 1));
 }
 
+void LeakFinder::check_scorecard(const Received& result) {
+  if (!result.ok() || is_masked(result)) return;
+  if (result.task.name().ends_with("baseline.model")) {
+    ++sightings_["a site's own model"];
+    if (!policy_.value("share_local_models", false)) leak("a site's own model has left");
+  }
+  if (has_dense_card(result.payload)) leak("a scorecard has left with no floor and no masks");
+  const auto card = card_in(result.payload);
+  if (!card) return;
+  if (policy_.contains("privacy_budget") || policy_.contains("require_secure_aggregation"))
+    leak("a scorecard has left a site that demands noise or masks");
+  const auto is_small = [floor = policy_.value("min_count", 5)](double count) { return count > 0 && count < floor; };
+  for (const bool event : {false, true}) {
+    double rest = card->front().with_event(event);
+    for (const GroupSums& group : std::span(*card).subspan(1)) {
+      if (is_small(group.with_event(event))) leak("a subgroup has too few rows");
+      rest -= group.with_event(event);
+    }
+    if (is_small(rest) && rest < card->front().with_event(event)) leak("a withheld subgroup follows from the total");
+  }
+  for (const GroupSums& group : *card) {
+    ++sightings_[group.withheld ? "a subgroup that is withheld" : "a scorecard's group"];
+    if (std::ranges::any_of(group.calibration, is_small, &GroupSums::Tenth::rows))
+      leak("a bin of calibration has too few rows");
+  }
+}
+
 void LeakFinder::check_sharing(const Received& result) {
   if (!result.ok() || is_step(result)) return;
   const Payload& payload = result.payload;
@@ -243,7 +270,8 @@ void LeakFinder::check_sharing(const Received& result) {
   if (imposes("exclude") && holds("0.weight")) leak("a tensor that the site excludes has left");
   const Json tasks = policy_.value("tasks", Json());
   if (tasks == Json{"train"} && !is_update(result)) leak("a site that only trains has sent something else");
-  if (tasks == Json{"boost.*"} && payload.kind != PayloadKind::custom)
+  if (tasks == Json{"boost.*"} && payload.kind != PayloadKind::custom &&
+      !result.task.name().starts_with("boost.baseline"))
     leak("a site that only boosts has sent something else");
   if (tasks == Json{"evaluate", "fit"} && is_update(result) && result.task.name() != "fit")
     leak("an update has left as an evaluation");
@@ -287,6 +315,7 @@ std::set<std::string> LeakFinder::examine(const RecordedRun::Ended& ended, const
     if (analyses && result.ok() && !is_masked(result)) check_analysis(result, *ended.job);
     check_noise(result, *ended.job, site);
     check_masks(result, ended, site);
+    check_scorecard(result);
     check_sharing(result);
     check_rows(result, *ended.job, site);
   }

@@ -33,6 +33,7 @@ class LeakFinder {
   void check_masks(const Received& result, const RecordedRun::Ended& ended, const std::string& site);
   void check_rows(const Received& result, const JobSpec& job, const std::string& site);
   void check_analysis(const Received& result, const JobSpec& job);
+  void check_scorecard(const Received& result);
   void check_sharing(const Received& result);
   void check_reports(const proto::Report& reports);
   void check_books(const std::string& site, const std::filesystem::path& workspace);

@@ -75,7 +75,8 @@ TEST_CASE_FIXTURE(Ground,
        {"a single row's value, with the floor lifted", "a single row's update, with the floor lifted",
         "a bin of scores", "a point", "a charged update, under a budget", "a masked result, where masks are required",
         "state that leaves through another executor", "dropped state", "a task that is sat out", "a refusal",
-        "a sparse update", "a sparse update that is made dense", "an analysis's result", "a cell that is withheld"})
+        "a sparse update", "a sparse update that is made dense", "an analysis's result", "a cell that is withheld",
+        "a scorecard's group", "a subgroup that is withheld", "a site's own model"})
     CHECK_MESSAGE(sightings[what] > 0, std::string(what));
 }
 

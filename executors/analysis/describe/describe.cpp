@@ -165,6 +165,11 @@ class Describe final : public Analysis {
     return layout;
   }
 
+  std::string method() const override {
+    return "The rows were described by counts, means and standard deviations from the sites' sums, and by quartiles "
+           "estimated from their histograms.";
+  }
+
   void check_data(const DataSpec& data) const override {
     const Layout layout = layout_for(data);
     if (layout.groups.size() > max_table_groups || layout.groups.size() * layout.columns.size() > max_histograms)

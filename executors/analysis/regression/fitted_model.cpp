@@ -1,6 +1,8 @@
 #include "regression/fitted_model.hpp"
 
 #include <muster/files.hpp>
+#include <muster/samples.hpp>
+#include <muster/scorecard.hpp>
 
 #include "analysis.hpp"
 
@@ -14,15 +16,44 @@ class FittedModel final : public Model {
   explicit FittedModel(Options& options)
       : file_(options.required<std::filesystem::path>("file", "the model.json of a glm")) {}
 
-  std::vector<Tensor> initial_weights(Context& /*context*/) override {
-    throw Error("glm.model is only for predicting");
-  }
+  /// Sites read the file from the signed job.
+  std::vector<Tensor> initial_weights(Context& /*context*/) override { return {}; }
 
   Tensor predict_table(const Split& table, Context& context) override {
     try {
       return predict(Json::parse(file_bytes(file_).text()), table, context.job().data);
     } catch (const Json::exception& error) {
       throw InputError(file_.string() + " is damaged: " + error.what());
+    }
+  }
+
+  Payload score(const std::string& dataset, Context& context) const {
+    try {
+      const Json stored = Json::parse(file_bytes(file_).text());
+      DataSpec data{.use = DataSpec::Use::columns, .categorical = stored.at("categorical")};
+      const Formula outcome = Formula(stored.at("outcome").get<std::string>() + " ~ 1").bound(data, {});
+      data.columns = Formula(stored.at("formula")).columns(false);
+      for (const std::string& column : outcome.columns())
+        if (std::ranges::count(data.columns, column) == 0) data.columns.push_back(column);
+      if (data.categorical.contains("site") && std::ranges::count(data.columns, "site") == 0)
+        throw Error("a model with the site as a term says nothing of other sites, so it cannot be scored");
+      const std::string split = split_to_score(*context.task_data());
+      const Split& table = open_split(context, dataset, split, data);
+      Predictions predictions{.labels = std::vector<float>(table.size(), NAN),
+                              .categories = categories_in(context, dataset, split)};
+      predictions.take_outputs(predict(stored, table, data));
+      const Frame known(outcome, table, context.site());
+      if (predictions.classes > 0)
+        require_zero_or_one(known.outcome, outcome.outcome.name, "the model is of an outcome of no and yes");
+      for (std::size_t row = 0; row < known.size(); ++row)
+        predictions.labels[known.rows[row]] = static_cast<float>(known.outcome[row]);
+      Payload result = score_predictions(predictions, context);
+      if (std::cmp_less(result.samples, table.size()))
+        context.warn(
+            "has not scored rows that lack one of the model's values, or have a category that it has no estimate for");
+      return result;
+    } catch (const Json::exception& error) {
+      throw InputError(file_.filename().string() + " is no model.json of a glm: " + error.what());
     }
   }
 
@@ -85,11 +116,16 @@ void add_inference(Findings& findings, const Formula& formula, const DataSpec& d
     spec["columns"].push_back("site");
     spec["categorical"]["site"] = variable.levels;
   }
+  Json categorical = spec["categorical"];
+  for (const std::string& column : formula.columns())
+    if (data.categorical.contains(column)) categorical[column] = data.categorical.at(column);
   // As in R, an aliased term adds nothing.
   const VectorXd estimates = fit.estimates.unaryExpr([](double value) { return std::isnan(value) ? 0 : value; });
   // The outcome is of no use in a prediction, and its column may be absent.
   findings.add_json("model.json", {{"format", model_format},
                                    {"formula", "`(outcome)` " + formula.text.substr(formula.right_side)},
+                                   {"outcome", formula.text.substr(0, formula.right_side)},
+                                   {"categorical", categorical},
                                    {"link", family == Family::binomial  ? "logit"
                                             : family == Family::poisson ? "log"
                                                                         : "identity"},
@@ -101,8 +137,16 @@ void add_inference(Findings& findings, const Formula& formula, const DataSpec& d
                                        {"data", spec}});
 }
 
+Payload score_fitted_model(const std::string& dataset, Context& context) {
+  const auto* model = context.job().has_model ? dynamic_cast<const FittedModel*>(&context.model()) : nullptr;
+  if (model == nullptr)
+    throw Error("to score a regression, the job needs \"model: {type: glm.model, file: model.json}\"");
+  return model->score(dataset, context);
+}
+
 void add_fitted_model(Registry& registry) {
-  registry.add<FittedModel>("glm.model", "The result of a glm, as `muster predict` runs it.");
+  registry.add<FittedModel>("glm.model", "The result of a glm, for `muster predict` and the controller evaluate.",
+                            {.only_tensors = true});
 }
 
 }  // namespace muster::analysis

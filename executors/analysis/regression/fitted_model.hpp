@@ -9,4 +9,7 @@ namespace muster::analysis {
 void add_inference(Findings& findings, const Formula& formula, const DataSpec& data, const Design::Levels& levels,
                    Family family, const Fit& fit);
 
+/// The evaluation of the job's `model` on the split that the task names. Throws Error unless that is a glm.model.
+Payload score_fitted_model(const std::string& dataset, Context& context);
+
 }  // namespace muster::analysis

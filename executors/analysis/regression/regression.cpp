@@ -122,6 +122,17 @@ class Regression final : public Analysis {
  private:
   bool shows_sites() const override { return formula_.uses_site(); }
 
+  std::string method() const override {
+    const std::string fitted =
+        is_cox ? fmt::format("A Cox model ({}), stratified by site and with Efron's method for ties,", formula_.text)
+               : fmt::format("A generalised linear model ({}) of the {} family", formula_.text, family_);
+    return fmt::format(
+        "{} was fitted to the complete rows by Newton's method on the sites' sums, with {} 95% intervals{}.{}", fitted,
+        model_.family == Family::gaussian && !model_.robust ? "Student's" : "Wald's",
+        model_.robust ? " from robust (HC0) errors" : "",
+        by_site_ ? " Each site's own estimates were combined in a random-effects meta-analysis." : "");
+  }
+
   void check_data(const DataSpec& data) const override {
     const Formula formula = formula_.bound(data, {"one", "another"});
     require_two_outcomes(formula);

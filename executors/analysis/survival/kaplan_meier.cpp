@@ -140,6 +140,13 @@ class KaplanMeier final : public Analysis {
  private:
   bool shows_sites() const override { return formula_.uses_site(); }
 
+  std::string method() const override {
+    return fmt::format(
+        "Survival ({}) was estimated by Kaplan and Meier's method, with times rounded up to multiples of {:g}, "
+        "Greenwood's variance and log-log 95% intervals. Any groups were compared by the log-rank test.",
+        formula_.text, step_);
+  }
+
   void check_data(const DataSpec& data) const override {
     const Formula formula = formula_.bound(data, {"one"});
     require_two_outcomes(formula);

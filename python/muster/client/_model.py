@@ -33,7 +33,10 @@ class NPConstants:
 
 
 class FLModel:
-    """A task's model, or a result. `current_round` counts from 0. `optimizer_params` never leave the site."""
+    """A task's model, or a result. `current_round` counts from 0. `optimizer_params` never leave the site.
+
+    Nor do an evaluation's `scores`, `labels` and `subgroups`, which go by row: the site makes sums of them.
+    """
 
     def __init__(
         self,
@@ -45,6 +48,9 @@ class FLModel:
         current_round: int | None = None,
         total_rounds: int | None = None,
         meta: dict[str, Any] | None = None,
+        scores: Any = None,
+        labels: Any = None,
+        subgroups: dict[str, Any] | None = None,
     ) -> None:
         self.params_type = None if params_type is None and params is None else ParamsType(params_type or "FULL")
         self.params = params
@@ -54,6 +60,9 @@ class FLModel:
         self.current_round = current_round
         self.total_rounds = total_rounds
         self.meta = {} if meta is None else meta
+        self.scores = scores
+        self.labels = labels
+        self.subgroups = subgroups
 
     def __repr__(self) -> str:
         tensors = len(self.params or ())

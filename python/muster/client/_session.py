@@ -20,6 +20,7 @@ from muster._params import CONTROL_PREFIX, Received, flatten, natural_order, nes
 from muster._state import State
 from muster._values import listed, number, plain
 from muster.client._model import AlgorithmConstants, FLModel, MetaKey, ModelName, ParamsType
+from muster.client._scores import scored_rows
 from muster.client._tied import wrap_load_state_dict
 
 CONTROLS, CONTROL_CHANGES = AlgorithmConstants.SCAFFOLD_CTRL_GLOBAL, AlgorithmConstants.SCAFFOLD_CTRL_DIFF
@@ -143,9 +144,17 @@ class Session:
             warnings.append("sends optimizer_params, which nothing uses; save_state() keeps them at the site")
 
         memory = None
+        has_rows = any(part is not None for part in (model.scores, model.labels, model.subgroups))
+        if has_rows and self.task_name != "evaluate":
+            warnings.append('sends scores in another task than "evaluate", where nothing uses them')
         if self.task_name == "evaluate":
-            if not model.metrics and weight > 0:
-                raise MisuseError('the result of the task "evaluate" needs metrics')
+            if has_rows:
+                tensors, categories = scored_rows(model)
+                self._outbox.write(tensors)
+                result |= {"custom": True, "difference": False, "subgroups": categories}
+                memory = self._outbox.descriptor
+            elif not model.metrics and weight > 0:
+                raise MisuseError('the result of the task "evaluate" needs metrics, or scores and labels')
             if model.params is not None and self.received.differ_from(model.params):
                 warnings.append('changes the model in the task "evaluate", so it may be training on it; ask is_train()')
         elif model.params is not None:

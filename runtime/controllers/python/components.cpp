@@ -26,7 +26,7 @@ class ReadyModel final : public Aggregator {
   Payload model_;
 };
 
-class ScriptController final : public Controller {
+class ScriptController final : public Controller, public ScoresModels {
  public:
   explicit ScriptController(Options& options)
       : script_(options, read_script(options, "a .py file with a function run_round(round)"), "run_round"),
@@ -46,6 +46,7 @@ class ScriptController final : public Controller {
 
   bool runs_job_code() const override { return true; }
   bool needs_model() const override { return false; }
+  const Scoring& scoring() const override { return evaluation_.scoring(); }
   int rounds() const override { return rounds_; }
   RoundPolicy policy() const override { return policy_; }
   std::vector<std::string> tasks() const override { return evaluation_.with_task({}); }
@@ -66,8 +67,8 @@ class ScriptController final : public Controller {
                              std::bind_front(&ScriptedRound::serve, &scripted));
     if (next) take(round, std::move(*next), scripted.updates());
     if (scripted.finishes_early()) round.finish_early();
-    const auto ask = [&](Task task, const RoundRules::Choice& choose) {
-      return rules_.ask_all(round, std::move(task), choose);
+    const auto ask = [&](Task task, const RoundRules::Choice& choose, RoundRules::Changes changes) {
+      return rules_.with(std::move(changes)).ask_all(round, std::move(task), choose);
     };
     evaluation_.run(round, ask, aggregator_.get(), scripted.finishes_early());
   }

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include <muster/scoring.hpp>
 #include <muster/text.hpp>
 
 #include "core/job/job_names.hpp"
@@ -210,6 +211,21 @@ void check_protection(const JobSpec& job, JobChecker& checker) {
   }
 }
 
+/// A network that has only been drawn at random can score well enough for nobody to notice.
+void require_trained_model(const JobSpec& job, Catalog& catalog) {
+  const JobTerms::ControllerTerms& first = job.terms.controllers.front();
+  const bool only_scores = first.tasks_are_known() && first.tasks.size() == 1 &&
+                           dynamic_cast<const ScoresModels*>(first.built.get()) != nullptr &&
+                           first.tasks.begin()->second.release != ReleaseKind::update;
+  if (!only_scores || !job.model || job.model->setting->find("weights") != nullptr ||
+      job.model->setting->find("file") != nullptr)
+    return;
+  const ComponentType* type = catalog.find_loaded(ComponentKind::model, job.model->type());
+  if (type != nullptr && !type->traits.only_tensors && catalog.plugin_of(type->name) == nullptr)
+    throw InputError(fmt::format("{}: {} would score a model that nothing has trained; give the model its \"weights\"",
+                                 job.model->setting->where, first.type));
+}
+
 void require_executor(const JobSpec& job, const ComponentEntry& controller, const std::string& task) {
   for (const ComponentEntry& executor : job.site.actors)
     if (executor.takes(task)) return;
@@ -258,6 +274,7 @@ JobCheck check_job(JobSpec& job, Catalog& catalog, bool at_server) {
     for (const auto& [task, asked] : job.terms.controllers[i].tasks) TaskChecker(job, checker, i, task).check();
     try {
       controller.check(job.info(""));
+      if (const auto* scorer = dynamic_cast<const ScoresModels*>(&controller)) scorer->scoring().subgroups(job.data);
     } catch (const InputError& error) {
       throw InputError(fmt::format("{}: {}", entry.setting->where, error.what()));
     }
@@ -267,6 +284,7 @@ JobCheck check_job(JobSpec& job, Catalog& catalog, bool at_server) {
     check.rounds += controller.rounds();
   }
   check_unmasked(job);
+  require_trained_model(job, catalog);
   check.server_files = files_kept_at_server(job, catalog);
   check_filter_tasks(job);
   check_protection(job, checker);

@@ -27,6 +27,8 @@ std::vector<SiteName> site_names_in(const JobSpec& job) {
   std::vector<SiteName> names;
   for (const std::string& name : job.sites.only)
     if (!is_glob(name)) names.push_back({name, place_of(*job.root->find("sites"), "only")});
+  for (const std::string& name : job.sites.external)
+    names.push_back({name, place_of(*job.root->find("sites"), "external")});
   const auto add = [&](const std::vector<ComponentEntry>& entries) {
     for (const ComponentEntry& entry : entries)
       for (const std::string& name : entry.sites) names.push_back({name, place_of(*entry.setting, "sites")});

@@ -24,10 +24,21 @@ SideSpec read_side(OptionReader& side, const char* actors, ComponentKind kind, c
 
 SiteNeeds read_needs(Options& options) {
   const auto min = options.optional<std::size_t>("min", "how many sites the job waits for", at_least(1));
-  SiteNeeds needs{.min = min.value_or(1),
-                  .required = options.get<Names>("required", {}, "sites that it waits for"),
-                  .only = options.get<Names>("only", {}, "the only sites that may take part"),
-                  .wants_all = !min};
+  SiteNeeds needs{
+      .min = min.value_or(1),
+      .required = options.get<Names>("required", {}, "sites that it waits for"),
+      .only = options.get<Names>("only", {}, "the only sites that may take part"),
+      .external = options.optional<Names>("external", "sites that only score the model, and that it waits for")
+                      .value_or(Names()),
+      .wants_all = !min};
+  for (const std::string& site : needs.external) {
+    if (is_glob(site) || !needs.allows(site))
+      options.reject("external",
+                     fmt::format("\"external\" takes the whole names of sites that \"only\" allows, and not {}", site));
+    if (std::ranges::count(needs.external, site) > 1)
+      options.reject("external", fmt::format("\"external\" lists {} twice", site));
+    if (std::ranges::count(needs.required, site) == 0) needs.required.push_back(site);
+  }
   for (const std::string& site : needs.required)
     if (!needs.allows(site))
       options.reject("required", fmt::format("{} is required, but \"only\" leaves it out", site));

@@ -77,7 +77,7 @@ struct JobSpec {
             .name = name,
             .folder = folder,
             .data = data,
-            .min_sites = std::max(sites.min, sites.required.size()),
+            .min_sites = std::max<std::size_t>(std::max(sites.min, sites.required.size()) - sites.external.size(), 1),
             .has_model = model.has_value(),
             .buffers = model ? model->buffers : std::vector<std::string>()};
   }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <muster/scoring.hpp>
+
 namespace muster {
 
 std::optional<SecureAggregation> SecureAggregation::read(Options& controller) {
@@ -41,10 +43,15 @@ void SecureAggregation::check(std::size_t cohort) const {
 
 std::vector<std::string> JobTerms::columns() const {
   std::vector<std::string> all;
-  for (const ControllerTerms& controller : controllers)
-    for (const auto& [task, traits] : controller.tasks)
-      for (const std::string& column : traits.columns)
-        if (std::ranges::count(all, column) == 0) all.push_back(column);
+  const auto add = [&all](const std::vector<std::string>& columns) {
+    for (const std::string& column : columns)
+      if (std::ranges::count(all, column) == 0) all.push_back(column);
+  };
+  for (const ControllerTerms& controller : controllers) {
+    for (const auto& [task, traits] : controller.tasks) add(traits.columns);
+    if (const auto* scorer = dynamic_cast<const ScoresModels*>(controller.built.get()))
+      add(scorer->scoring().columns());
+  }
   return all;
 }
 

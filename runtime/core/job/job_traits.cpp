@@ -13,17 +13,19 @@ bool names_task(const ComponentEntry& executor, const std::string& task) {
   return std::ranges::count(executor.tasks, task) > 0;
 }
 
-/// Adds an executor beside each that takes `helper.beside` and names a dataset, unless the job has its own.
+/// Adds an executor beside each that takes `helper.beside`, unless the job has its own. Only a controller's own task
+/// can do without a dataset.
 void add_helper_executors(JobSpec& job, const HelperTask& helper) {
   std::vector<ComponentEntry>& executors = job.site.actors;
   const auto is_own = [&](const ComponentEntry& entry) { return names_task(entry, helper.name); };
   for (const ComponentEntry& other :
        std::ranges::any_of(executors, is_own) ? std::vector<ComponentEntry>() : executors) {
-    if (!other.takes(helper.beside) || other.dataset().empty()) continue;
+    if (!other.takes(helper.beside) || (other.dataset().empty() && !helper.sends.empty())) continue;
     Setting& entry = job.root->find("site")->find("executors")->add({.where = other.setting->where});
     entry.put("tasks", Setting::scalar(helper.name));
     entry.put("type", Setting::scalar(helper.type));
-    for (const char* key : {"sites", "dataset"}) entry.put(key, *other.setting->find(key));
+    for (const char* key : {"sites", "dataset"})
+      if (const Setting* value = other.setting->find(key)) entry.put(key, *value);
     executors.push_back(ComponentEntry::of(ComponentKind::executor, entry, {.folder = job.folder, .confined = true}));
   }
   // A pattern such as "*" is about the tasks that the job's author knows of.
@@ -96,6 +98,11 @@ void add_traits(JobSpec& job, Catalog& catalog) {
     JobTerms::ControllerTerms& terms = job.terms.controllers[place];
     terms.built = std::static_pointer_cast<Controller>(entry.try_build(catalog));
     if (!terms.built) continue;
+    for (const HelperTask& helper : terms.built->helpers()) {
+      if (!helper.type.empty()) add_helper_executors(job, helper);
+      for (ComponentEntry& executor : job.site.actors)
+        if (helper.type.empty() && executor.takes(helper.beside)) executor.tasks.push_back(helper.name);
+    }
     std::vector<std::string> tasks = terms.built->tasks();
     if (terms.built->has_other_tasks()) std::ranges::copy(likely_tasks(job, type->traits), std::back_inserter(tasks));
     for (const std::string& task : tasks) terms.tasks[task] = terms.built->task_traits(task);

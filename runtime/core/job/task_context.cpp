@@ -50,18 +50,19 @@ Metadata TaskContext::public_properties() const {
 
 void TaskContext::log(LogLevel level, std::string_view message) {
   run_.log().write(level, message);
-  if (const auto& hook = run_.setup_.hooks.log; hook && level != LogLevel::debug) hook(message);
+  if (const auto& hook = run_.setup_.hooks.log; hook && level != LogLevel::debug && !scope.is_local) hook(message);
 }
 
 void TaskContext::report_metric(std::string_view name, double value, std::int64_t step) {
-  if (const auto& hook = run_.setup_.hooks.metric) hook(scope.task, name, value, step);
+  if (const auto& hook = run_.setup_.hooks.metric; hook && !scope.is_local) hook(scope.task, name, value, step);
 }
 
 void TaskContext::report_progress(double fraction) {
-  if (const auto& hook = run_.setup_.hooks.progress) hook(fraction);
+  if (const auto& hook = run_.setup_.hooks.progress; hook && !scope.is_local) hook(fraction);
 }
 
 void TaskContext::report_stat(std::string_view name, Value value) {
+  if (scope.is_local) return;
   const std::scoped_lock lock(run_.mutex_);
   run_.stats_.insert_or_assign(std::string(name), std::move(value));
 }
@@ -91,6 +92,25 @@ const Controller* TaskContext::controller() const {
   if (terms == nullptr || scope.task.controller < 0 || scope.task.controller >= std::ssize(terms->controllers))
     return nullptr;
   return terms->controllers[scope.task.controller].built.get();
+}
+
+Payload TaskContext::run_locally(const TaskInfo& task, const Payload& data, const AbortSignal& abort) {
+  const auto taker =
+      std::ranges::find_if(run_.actors_, [&](const auto& actor) { return actor.entry->takes(task.name); });
+  if (on_server() || taker == run_.actors_.end()) return Context::run_locally(task, data, abort);
+  if (!local_) local_ = std::make_shared<LocalRuns>();
+  TaskContext context(
+      run_, {.task = task, .task_data = &data, .state = &local_->state, .caller = scope.caller, .is_local = true});
+  const Calling call = run_.calling(*taker->component);
+  auto& [executor, parts] = local_->copies[taker->entry];
+  if (executor == nullptr) {
+    ComponentEntry entry = *taker->entry;
+    entry.runs = true;
+    executor = static_cast<Executor*>(entry.build(run_.catalog(), parts).get());
+    for (const Event event : {Event::about_to_start_run, Event::start_run})
+      for (const auto& part : parts) part->on_event(event, context);
+  }
+  return executor->execute(task.name, data, context, abort);
 }
 
 Dataset& TaskContext::dataset(const std::string& name) {

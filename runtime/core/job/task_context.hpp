@@ -22,6 +22,8 @@ struct CallScope {
   const Component* caller = nullptr;
   /// See Context::check_in.
   std::function<void(const std::string& doing)> check_in;
+  /// The call comes from Context::run_locally, so nothing that it reports is passed on.
+  bool is_local = false;
 };
 
 /// The Context of one task, one round or one event of a run.
@@ -80,8 +82,15 @@ class TaskContext final : public Context {
   void check_in(const std::string& doing) override {
     if (scope.check_in) scope.check_in(doing);
   }
+  Payload run_locally(const TaskInfo& task, const Payload& data, const AbortSignal& abort) override;
 
  private:
+  /// The second copies of executors, each with the components that are nested in it, and their state.
+  struct LocalRuns {
+    DurableState state;
+    std::map<const ComponentEntry*, std::pair<Executor*, std::vector<std::shared_ptr<Component>>>> copies;
+  };
+
   Component& shared_component(const std::string& id) override;
   Dataset& find_dataset(const std::string& name);
   DurableState& state() const;
@@ -90,6 +99,7 @@ class TaskContext final : public Context {
   ComponentHost& run_;
   Payload* payload_ = nullptr;
   std::vector<std::string> warnings_;
+  std::shared_ptr<LocalRuns> local_;
   /// Guarded by the run's mutex.
   ComponentHost::Properties properties_;
 };

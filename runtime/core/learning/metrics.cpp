@@ -10,7 +10,6 @@
 namespace muster {
 namespace {
 
-constexpr double undefined = std::numeric_limits<double>::quiet_NaN();
 constexpr std::array class_metrics{"precision", "recall", "f1", "iou"};
 
 /// The tensors of a tally: the sums of the loss and the errors, and a row for each class. Its scores are a third.
@@ -19,16 +18,7 @@ constexpr const char* classes_name = "tally/classes";
 
 constexpr std::int64_t max_classes = 65'536;
 
-double ratio(double part, double whole) { return whole > 0 ? part / whole : undefined; }
 double weight_of(std::span<const float> weights, std::size_t sample) { return weights.empty() ? 1 : weights[sample]; }
-
-/// Bins are 1/4096 wide in log-odds near even odds, where a young model's scores crowd, and 0.1% of them further out.
-std::int32_t bin_of(double probability) {
-  const double odds = std::log(probability) - std::log1p(-probability);
-  return std::isnan(odds) ? 0
-                          : static_cast<std::int32_t>(
-                                std::lround(std::clamp<double>(std::asinh(4 * odds) * 1024, -max_bin, max_bin)));
-}
 
 template <class Histogram>
 void add_score(Histogram& scores, double probability, bool positive, double weight) {
@@ -187,17 +177,7 @@ std::vector<Metrics> Tally::by_class() const {
   std::vector<Metrics> table;
   for (const Class& one : classes_) {
     Metrics& row = table.emplace_back(from_counts(one.hits, one.predicted, one.actual));
-    const std::vector<ScoreRow> scores = rows_in(one.scores, 0);
-    const Ranking ranking = rank(scores);
-    const auto& [ordered, least, most, precisions] = one.correction;
-    const double pairs = ranking.negatives * ranking.positives;
-    row["auc"] = ratio(ranking.ordered + ordered, pairs);
-    row["auprc"] = std::min(ratio(ranking.precisions + precisions, ranking.positives), 1.0);
-    if (std::ranges::any_of(scores, [](const ScoreRow& range) { return range.first < range.last; })) {
-      const double doubt = std::max(ranking.ordered + ordered - (ranking.least + least),
-                                    ranking.most + most - (ranking.ordered + ordered));
-      row["auc_bound"] = ratio(doubt > 1e-12 * pairs ? doubt : 0, pairs);
-    }
+    row.merge(areas_of(rows_in(one.scores, 0), one.correction));
   }
   return table;
 }
@@ -278,10 +258,7 @@ std::optional<Tally> Tally::of(const Payload& result) {
   const auto exact = rows_of(result, exact_name, 2, static_cast<double>(tally.classes_.size()));
   for (std::size_t at = 0; at < exact.size(); at += 2) {
     Class& one = tally.classes_[at / 2];
-    const Ranking merged = rank(rows_in(one.scores, 0));
-    const double ordered = std::min(count_at(exact, at), merged.negatives * merged.positives);
-    one.correction = {ordered - merged.ordered, ordered - merged.least, ordered - merged.most,
-                      std::min(count_at(exact, at + 1), merged.positives) - merged.precisions};
+    one.correction = correction_of(rows_in(one.scores, 0), count_at(exact, at), count_at(exact, at + 1));
   }
   return tally;
 }

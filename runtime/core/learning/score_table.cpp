@@ -16,7 +16,6 @@ namespace {
 
 namespace io = google::protobuf::io;
 
-constexpr const char* scores_name = "tally/scores";
 constexpr std::uint64_t bins = (2 * max_bin) + 1;
 constexpr std::uint64_t places = Tally::max_ranked_classes * bins;
 
@@ -106,6 +105,17 @@ void keep_exact(Payload& result, const std::string& prefix, const std::vector<st
 
 }  // namespace
 
+std::int32_t bin_of(double probability) {
+  const double odds = std::log(probability) - std::log1p(-probability);
+  return std::isnan(odds) ? 0
+                          : static_cast<std::int32_t>(
+                                std::lround(std::clamp<double>(std::asinh(4 * odds) * 1024, -max_bin, max_bin)));
+}
+
+double foot_of(std::int32_t bin) {
+  return bin <= -max_bin ? 0 : 1 / (1 + std::exp(-std::sinh((bin - 0.5) / 1024) / 4));
+}
+
 Tensor encode_scores(const std::vector<ScoreRow>& rows) {
   std::string bytes;
   {
@@ -187,6 +197,27 @@ Ranking rank(std::span<const ScoreRow> rows) {
   sums.positives = passed[1];
   sums.most = (passed[0] * passed[1]) - reversed;
   return sums;
+}
+
+Correction correction_of(std::span<const ScoreRow> merged, double exact_ordered, double exact_precisions) {
+  const Ranking sums = rank(merged);
+  const double ordered = std::min(exact_ordered, sums.negatives * sums.positives);
+  return {ordered - sums.ordered, ordered - sums.least, ordered - sums.most,
+          std::min(exact_precisions, sums.positives) - sums.precisions};
+}
+
+Metrics areas_of(std::span<const ScoreRow> rows, const Correction& correction) {
+  const Ranking ranking = rank(rows);
+  const auto& [ordered, least, most, precisions] = correction;
+  const double pairs = ranking.negatives * ranking.positives;
+  Metrics areas{{"auc", ratio(ranking.ordered + ordered, pairs)},
+                {"auprc", std::min(ratio(ranking.precisions + precisions, ranking.positives), 1.0)}};
+  if (std::ranges::any_of(rows, [](const ScoreRow& range) { return range.first < range.last; })) {
+    const double doubt = std::max(ranking.ordered + ordered - (ranking.least + least),
+                                  ranking.most + most - (ranking.ordered + ordered));
+    areas["auc_bound"] = ratio(doubt > 1e-12 * pairs ? doubt : 0, pairs);
+  }
+  return areas;
 }
 
 void merge_small_bins(Payload& result, std::size_t floor) {

@@ -2,7 +2,9 @@
 
 // A tally's histograms of scores: as bytes, merged up to a site's floor, and turned into the sums behind an AUC.
 
+#include <array>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -13,8 +15,18 @@ namespace muster {
 
 inline constexpr std::int32_t max_bin = 8192;
 
+inline double ratio(double part, double whole) {
+  return whole > 0 ? part / whole : std::numeric_limits<double>::quiet_NaN();
+}
+
+/// Bins are 1/4096 wide in log-odds near even odds, where a young model's scores crowd, and 0.1% of them further out.
+std::int32_t bin_of(double probability);
+/// The least probability that is in the bin.
+double foot_of(std::int32_t bin);
+
 /// Begins the names of a tally's tensors.
 inline constexpr std::string_view tally_prefix = "tally/";
+inline constexpr const char* scores_name = "tally/scores";
 /// For each class, the `ordered` and `precisions` of its Ranking from before its bins were merged.
 inline constexpr const char* exact_name = "tally/exact";
 /// Only the tally of samples that may each have several classes has this one.
@@ -53,6 +65,12 @@ struct Ranking {
 
 /// The rows are of one class, and may overlap.
 Ranking rank(std::span<const ScoreRow> rows);
+
+/// What one site's exact figures add to the sums of its merged bins: to `ordered`, `least`, `most` and `precisions`.
+using Correction = std::array<double, 4>;
+Correction correction_of(std::span<const ScoreRow> merged, double exact_ordered, double exact_precisions);
+/// `auc` and `auprc`, and `auc_bound` if any bins are merged. The correction is the sum of the sites'.
+Metrics areas_of(std::span<const ScoreRow> rows, const Correction& correction);
 
 /// In each tally that the result holds, merges neighbouring bins until each has `floor` rows. The edges of a merged bin
 /// are round numbers, so that they are no sample's score.

@@ -157,8 +157,11 @@ class Round {
   virtual Context& context() = 0;
   /// From 1.
   int number() { return context().task().round; }
-  /// The sites of the job, in order of name.
+  /// The sites of the job, in order of name, but for the external ones.
   virtual const std::vector<std::string>& sites() const = 0;
+  /// The sites that only score models: those that the job lists under `sites.external`, and those that have no `train`
+  /// split. A task goes to one only if it names it.
+  virtual std::vector<std::string> external_sites() const { return {}; }
   /// The `dataset` of the executor that takes `task` at `site`. Empty if it names none.
   virtual std::string dataset_of(const std::string& task, const std::string& site) const = 0;
   /// Whether the job has an executor for `task` at any of its sites.
@@ -276,6 +279,8 @@ class Controller : public Component {
   virtual bool has_other_tasks() const { return false; }
   /// What it asks for in one of those tasks. Sites read it too, from a controller that they build and never run.
   virtual TaskTraits task_traits(const std::string& /*task*/) const { return {}; }
+  /// Tasks that its options need, and that users should not have to write an executor for. See TypeTraits::helpers.
+  virtual std::vector<HelperTask> helpers() const { return {}; }
   /// Whether a job with no `model` fails its check.
   virtual bool needs_model() const { return true; }
   /// Throws InputError if it cannot run this job, which then fails its check.

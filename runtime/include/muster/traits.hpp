@@ -50,7 +50,8 @@ enum class BySite {
   no,
   /// A site that requires secure aggregation refuses the job.
   always,
-  /// A site that requires it, or that has `share_site_estimates: false`, sits the task out.
+  /// A site that requires it, or that has `share_site_estimates: false`, sits the task out. If the task asks for the
+  /// site's own model, so does any site that lacks `share_local_models: true`.
   if_allowed,
 };
 
@@ -79,7 +80,7 @@ struct HelperTask {
   /// `sites`. If this is empty, they answer the task themselves.
   std::string type;
   /// What leaves the site, and how to do without it. A site that allows only noised or masked results refuses with
-  /// these words.
+  /// these words. If this is empty, the task is one of its controller's, and goes by the traits that that declares.
   std::string sends;
 };
 

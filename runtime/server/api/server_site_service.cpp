@@ -44,8 +44,9 @@ void ServerSiteService::take_refusal(const std::string& agent, proto::Report rep
   const auto run = scheduler_.running(report.job());
   if (!run || report.leaves().empty() || !server_.roster.assigned(agent, report.job())) return;
   const std::string reason = fmt::format(
-      "{} cannot run it with retune {} ({:.2000}). Correct that with another retune, in which PATH=null takes out an "
-      "option that does not exist, and resume the job. If you resume it as it is, {} leaves it",
+      "{} cannot run it with retune {} ({:.2000}). Correct that or take it back with another retune (PATH=null takes "
+      "out an "
+      "option that does not exist), and resume the job. If {} still refuses it then, it leaves the job",
       agent, report.refused_retunes(), report.leaves(0).cause(), agent);
   if (scheduler_.pause_for_retune(report.job(), report.refused_retunes(), reason)) return;
   report.clear_refused_retunes();

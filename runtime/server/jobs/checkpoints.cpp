@@ -37,7 +37,10 @@ JobState restore_state(const JobArchive& archive, const proto::Checkpoint& check
                  .model = decode_payload(checkpoint.model_head(), archive.blobs().open_verified(checkpoint.model()))};
   if (checkpoint.has_state())
     state.components = DurableState::decode(archive.blobs().open_verified(checkpoint.state()));
-  for (const auto& member : checkpoint.members()) state.members.emplace(member.site(), member.state());
+  for (const auto& member : checkpoint.members()) {
+    state.members.emplace(member.site(), member.state());
+    if (member.external()) state.external.insert(member.site());
+  }
   for (const auto& group : checkpoint.metrics()) {
     state.metrics[group.name()] = decode_group(group);
     if (group.averaged()) state.averaged.insert(group.name());
@@ -81,6 +84,7 @@ void commit_state(JobArchive& archive, JobState& state, TensorEncoder& encoder, 
   }
   stored.clear_members();
   for (const auto& [site, version] : state.members) add_member(*stored.mutable_members(), site, version);
+  for (auto& member : *stored.mutable_members()) member.set_external(state.external.contains(member.site()));
   *stored.mutable_metrics() = encode_groups(state.metrics, state.averaged);
   archive.commit(stored, attempt, policy);
 }

@@ -42,7 +42,11 @@ Json absent_json(const proto::Checkpoint& last) {
 
 void add_participation(Json& summary, const std::vector<proto::RoundRecord>& attempts, const proto::Checkpoint& last) {
   std::map<std::string, Share> shares;
-  for (const auto& member : last.members()) shares.try_emplace(member.site());
+  std::set<std::string> external;
+  for (const auto& member : last.members()) {
+    shares.try_emplace(member.site());
+    if (member.external()) external.insert(member.site());
+  }
   for (const proto::RoundRecord& attempt : attempts)
     if (attempt.ok() && attempt.sequence() <= last.sequence())
       for (const auto& site : attempt.sites()) shares[site.name()].add(site, attempt.sequence());
@@ -51,12 +55,14 @@ void add_participation(Json& summary, const std::vector<proto::RoundRecord>& att
   for (const auto& [name, share] : shares) {
     if (share.trained + share.scored == 0) {
       if (!absent.contains(name))
-        absent[name] = !share.why.empty()     ? share.why
-                       : last.sequence() == 0 ? "no round was completed"
-                                              : "it was never drawn for a round";
+        absent[name] = !share.why.empty()        ? share.why
+                       : last.sequence() == 0    ? "no round was completed"
+                       : external.contains(name) ? "it is external, and the job has scored nothing there"
+                                                 : "it was never drawn for a round";
       continue;
     }
     Json& entry = sites[name] = {{"rounds", share.trained}, {"scored_rounds", share.scored}};
+    if (external.contains(name)) entry["external"] = true;
     if (share.trained > 0)
       entry.update({{"first_round", share.first}, {"last_round", share.last}, {"samples", share.samples}});
     if (share.missed > 0) entry.update({{"missed_rounds", share.missed}, {"missed_because", share.why}});

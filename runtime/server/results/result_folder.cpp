@@ -7,6 +7,7 @@
 #include "core/plugins/catalog.hpp"
 #include "core/tensor/payload_codec.hpp"
 #include "server/api/reports.hpp"
+#include "server/jobs/loaded_job.hpp"
 #include "server/results/model_files.hpp"
 #include "server/results/participation.hpp"
 #include "server/results/provenance.hpp"
@@ -153,6 +154,7 @@ FileSet result_folder(const JobView& job, std::optional<std::int64_t> round) {
   if (const std::string group = preferred_best(last); !group.empty()) summary["use_best"] = group;
   if (round) summary["chosen_round"] = *round;
   if (last.number_marks()) summary["number_marks"] = true;
+  summary.update({{"version", MUSTER_VERSION}, {"digest", read_bundle(bundle_of(job.record)).digest}});
   add_participation(summary, attempts, last);
   add_provenance(summary, job.record, last);
   files.add("summary.json", Bytes::copy_of(dump(summary, 2) + "\n"));

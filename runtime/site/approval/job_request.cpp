@@ -47,7 +47,7 @@ bool Decisions::has_lapsed() const { return !until.empty() && until < today(); }
 std::optional<std::string> Decisions::rejection(const std::string& digest) const {
   if (!rejected.contains(digest)) return std::nullopt;
   const std::string& reason = rejected.at(digest);
-  return "its owner has rejected it" + (reason.empty() ? "" : ", and says: " + reason);
+  return rejection_words + (reason.empty() ? "" : ", and says: " + reason);
 }
 
 std::optional<std::string> Decisions::lapse() const {

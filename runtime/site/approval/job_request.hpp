@@ -14,6 +14,9 @@ namespace muster {
 /// the job's folder. Throws InputError if its job.yml cannot be read.
 std::string terms_digest(const OpenedBundle& job, const std::filesystem::path& files);
 
+/// Begins the cause that a site gives for a job, or a retune, that its owner has rejected.
+inline constexpr const char* rejection_words = "its owner has rejected it";
+
 /// What a site's owner has said of one job.
 struct Decisions {
   /// Both by terms_digest(). A rejection has the owner's reason, which may be empty.

@@ -90,7 +90,7 @@ void PrivacyGuard::check_terms(const JobTerms& terms, const std::string& site, c
       only_evaluates = only_evaluates && asked.release == ReleaseKind::evaluation;
       if (asked.by_site == BySite::always && demand.masks)
         Demand{.masks = true}.refuse(controller.type + " with figures by site; take out \"by_site\", or the term site");
-      if (!asked.release) continue;
+      if (!asked.release || (asked.release == ReleaseKind::own_model && asked.by_site == BySite::if_allowed)) continue;
       const std::string what = fmt::format("{}, which asks for {}", controller.type, describe(*asked.release));
       if (asked.release == ReleaseKind::own_model && (demand.masks || !demand.budgeted.empty()))
         Demand{.budgeted = demand.budgeted, .masks = demand.masks}.refuse(what);
@@ -131,7 +131,8 @@ void PrivacyGuard::check_own_filters() const {
 void PrivacyGuard::check_job() const {
   check_own_filters();
   for (const std::string& dataset : datasets()) policy_.check_dataset(dataset);
-  check_terms(terms_, site_, demand());
+  // Each result is still held to the policy as it leaves.
+  if (!policy_.only_scores) check_terms(terms_, site_, demand());
   peers_.check_job();
   for (int controller = 0; controller < std::ssize(terms_.controllers); ++controller)
     for (const auto& [task, asked] : terms_.controllers[controller].tasks) check_task({task, controller});
@@ -139,7 +140,7 @@ void PrivacyGuard::check_job() const {
 
 void PrivacyGuard::check_task(const TaskInfo& task) const {
   const auto kind = host_.executor(task.name) != nullptr ? expected(task) : std::nullopt;
-  if (!kind) return;
+  if (!kind || keeps_own_figures(task) || is_barred(task)) return;
   check_release(task.name, *kind);
   if (is_sum_or_summary(kind)) screen_other_tensors(task.name, *kind, true);
   const Demand demand = this->demand();
@@ -165,11 +166,27 @@ std::optional<ReleaseKind> PrivacyGuard::expected(const TaskInfo& task) const {
   return !declared || (declared == ReleaseKind::update && asked == ReleaseKind::own_model) ? asked : declared;
 }
 
+bool PrivacyGuard::is_barred(const TaskInfo& task) const {
+  if (!policy_.only_scores) return false;
+  if (std::ranges::any_of(terms_.helpers, [&](const auto& helper) { return helper.task.name == task.name; }))
+    return true;
+  // Which controller a task names is the server's word, so any that would allow it will do.
+  bool is_known = false;
+  for (const JobTerms::ControllerTerms& controller : terms_.controllers) {
+    if (!controller.tasks.contains(task.name)) continue;
+    if (!is_for_training(task.name, controller.tasks.at(task.name))) return false;
+    is_known = true;
+  }
+  return is_known;
+}
+
 bool PrivacyGuard::keeps_own_figures(const TaskInfo& task) const {
   if (task.controller < 0 || task.controller >= std::ssize(terms_.controllers)) return false;
   const auto& tasks = terms_.controllers[task.controller].tasks;
-  return tasks.contains(task.name) && tasks.at(task.name).by_site == BySite::if_allowed &&
-         (!policy_.share_site_estimates || policy_.require_secure_aggregation);
+  if (!tasks.contains(task.name) || tasks.at(task.name).by_site != BySite::if_allowed) return false;
+  if (tasks.at(task.name).release == ReleaseKind::own_model && (!policy_.share_local_models || demand().any()))
+    return true;
+  return !policy_.share_site_estimates || policy_.require_secure_aggregation;
 }
 
 ReleaseKind PrivacyGuard::release_of(const Payload& result, const TaskInfo& task) const {
@@ -263,6 +280,8 @@ std::optional<GaussianNoise> PrivacyGuard::screen(Payload& result, ReleaseKind k
   }
   require_masks(kind, task.name, task.controller);
   if (!is_model(kind)) {
+    if (demand.any())
+      std::erase_if(result.tensors, [](const Tensor& tensor) { return tensor.name().starts_with(tally_prefix); });
     if (noise != nullptr && demand.budgeted.empty())
       throw PolicyRefusal(
           fmt::format("{} cannot add noise to {}, which is no update", noise->entry->type(), result_of(task.name)));

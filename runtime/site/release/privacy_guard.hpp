@@ -49,6 +49,8 @@ class PrivacyGuard {
   std::optional<ReleaseKind> expected(const TaskInfo& task) const;
   /// Whether the task asks for figures of this site alone, which the job can do without and the policy keeps back.
   bool keeps_own_figures(const TaskInfo& task) const;
+  /// Whether the task is only for training, and the site is external.
+  bool is_barred(const TaskInfo& task) const;
   /// What the payload is has the last word over what was declared, so that no declaration weakens its protection.
   ReleaseKind release_of(const Payload& result, const TaskInfo& task) const;
   /// Refuses a task whose name the policy allows for another kind of result, and a kind that one of the job's datasets

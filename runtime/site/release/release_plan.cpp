@@ -27,8 +27,10 @@ class Plan {
                                      ? "The job names none of the site's datasets."
                                      : fmt::format("The job reads the dataset{} {}.", datasets.size() == 1 ? "" : "s",
                                                    list_names(datasets, 100))};
+    if (policy_.only_scores)
+      all.emplace_back("The site is external: it only scores models, and refuses the tasks that train one.");
     for (const auto& [helper, asked_of] : job_.terms.helpers)
-      if ((asked_of.empty() || asked_of == site_) && host_.executor(helper.name) != nullptr)
+      if ((asked_of.empty() || asked_of == site_) && host_.executor(helper.name) != nullptr && !policy_.only_scores)
         all.push_back(of_helper(helper));
     for (int controller = 0; controller < std::ssize(job_.terms.controllers); ++controller)
       add_controller(all, controller);
@@ -52,7 +54,7 @@ class Plan {
     // Tasks that send the same share a sentence.
     std::map<std::string, std::vector<std::string>> tasks_by_text;
     for (const auto& [task, asked] : terms.tasks)
-      if (host_.executor(task) != nullptr)
+      if (host_.executor(task) != nullptr && !guard_.is_barred({task, controller}))
         tasks_by_text[of_task({task, controller})].push_back(fmt::format("\"{}\"", task));
     for (const auto& [text, tasks] : tasks_by_text)
       all.push_back(fmt::format("For the task{} {} of {}, {}", tasks.size() == 1 ? "" : "s", list_names(tasks, 100),
@@ -62,9 +64,11 @@ class Plan {
   std::string of_task(const TaskInfo& task) const {
     const auto kind = guard_.expected(task);
     if (!kind) return "the site sends a result that no component describes. It is checked as it leaves.";
-    if (kind == ReleaseKind::evaluation) return of_evaluation();
+    if (const std::string shown = host_.executor(task.name)->discloses(task.name); kind == ReleaseKind::evaluation)
+      return of_evaluation() + (shown.empty() ? "" : " " + shown);
     if (guard_.keeps_own_figures(task))
-      return "the site sends nothing: it sits the task out, since it shares no estimates of its own.";
+      return fmt::format("the site sends nothing: it sits the task out, since it shares no {} of its own.",
+                         kind == ReleaseKind::own_model ? "model" : "estimates");
     std::string text =
         fmt::format("the site sends {} and its count of rows{}.",
                     is_model(*kind) && kind != ReleaseKind::own_model ? "an update of the model" : describe(*kind),
@@ -83,10 +87,11 @@ class Plan {
     const std::string text =
         "the site sends the model's metrics on its data and its count of rows, with neither noise nor masks.";
     if (guard_.demand().any()) return text + " The counts by class and the histograms of scores stay at the site.";
-    return text + fmt::format(" For classes, it can add counts by class and histograms of scores{}.",
-                              policy_.min_count > 1
-                                  ? fmt::format(", with at least {} rows in each bin", policy_.min_count)
-                                  : ", which can show single rows");
+    return text + fmt::format(
+                      " For classes, it can add counts by class, and histograms of scores for all rows and for any "
+                      "subgroups{}.",
+                      policy_.min_count > 1 ? fmt::format(", with at least {} rows in each bin", policy_.min_count)
+                                            : ", which can show single rows");
   }
 
   std::string of_noise(const PrivacyGuard::Chain& chain, int controller) const {
@@ -131,11 +136,17 @@ class Plan {
   }
 
   void add_side_channels(std::vector<std::string>& all) const {
+    const bool runs_scripts = std::ranges::any_of(job_.site.actors, [this](const ComponentEntry& executor) {
+      const ComponentType* type = host_.catalog().find_loaded(executor.kind, executor.type());
+      return type != nullptr && type->traits.reads_own_files && matches_any(executor.sites, site_);
+    });
     all.push_back(
         policy_.min_count == 1
             ? "A result can come from a single row, since min_count is 1."
-            : fmt::format("The site sits out any task whose result would come from fewer than {} rows in all.",
-                          policy_.min_count));
+            : fmt::format(
+                  "The site sits out any task whose result would come from fewer than {} rows in all{}.",
+                  policy_.min_count,
+                  runs_scripts ? ", but it cannot count a script's rows, so a script's result can come from one" : ""));
     if (!policy_.share_points)
       all.emplace_back("No points of training curves leave, and no notes that components attach to results.");
     else

@@ -7,7 +7,7 @@
 
 #include "core/base/digest.hpp"
 #include "core/base/secrets.hpp"
-#include "core/learning/score_table.hpp"
+#include "core/learning/card.hpp"
 #include "core/tensor/payload_codec.hpp"
 #include "core/tensor/sparse_rows.hpp"
 #include "site/release/leave_mark.hpp"
@@ -120,10 +120,15 @@ std::optional<Parcel> ResultRelease::begin(const TaskInfo& task, DurableState& s
   require_workspace();
   floor_.begin(*host_.executor(task.name));
   passage_ = {.dropped_state = marks_.open(state)};
+  if (guard_.is_barred(task))
+    throw PolicyRefusal(
+        fmt::format("the site is external in this job, and the task \"{:.200}\" is for sites that train", task.name));
   const auto kind = guard_.expected(task);
+  if (kind && guard_.keeps_own_figures(task))
+    return sit_out(*kind, fmt::format("its policy keeps its own {} at the site",
+                                      kind == ReleaseKind::own_model ? "model" : "estimates"));
   if (kind) guard_.check_release(task.name, *kind);
   if (kind == ReleaseKind::evaluation && !setup_.policy.share_metrics) return sit_out(*kind, no_metrics);
-  if (kind && guard_.keeps_own_figures(task)) return sit_out(*kind, "its policy keeps its own estimates at the site");
   return std::nullopt;
 }
 
@@ -134,7 +139,8 @@ std::optional<Parcel> ResultRelease::excuse(const Payload& result, const TaskInf
   if (!floor_.suffice(passage_.rows))
     return sit_out(kind, fmt::format("its result would come from fewer than {} rows, the site's policy.min_count",
                                      setup_.policy.min_count));
-  if (kind == ReleaseKind::evaluation && !setup_.policy.share_metrics) return sit_out(kind, no_metrics);
+  if ((kind == ReleaseKind::evaluation || has_dense_card(result)) && !setup_.policy.share_metrics)
+    return sit_out(kind, no_metrics);
   if (guard_.expected(task) == ReleaseKind::update && result.weight_in_mean() == 0)
     return sit_out(kind, "it has no rows, or their weight is 0");
   side_reports_.send_waiting_points();
@@ -165,6 +171,7 @@ void ResultRelease::screen_figures(Payload& result, ReleaseKind kind, const Task
              tensor.name().starts_with(tally_prefix);
     });
   }
+  hold_card_to_floor(result, policy.min_count);
   merge_small_bins(result, policy.min_count);
   if (kind != ReleaseKind::sum || !setup_.job->terms.secure_for(context.task().controller))
     refuse_small_counts(result, policy.min_count);

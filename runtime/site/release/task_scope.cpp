@@ -1,8 +1,14 @@
 #include "site/release/task_scope.hpp"
 
+#include <muster/scorecard.hpp>
 #include <muster/text.hpp>
 
 namespace muster {
+
+bool is_for_training(const std::string& task, const TaskTraits& asked) {
+  if (asked.release == ReleaseKind::evaluation || task == masked_scorecard_task) return false;
+  return (asked.release && is_model(*asked.release)) || asked.splits == std::vector<std::string>{"train"};
+}
 
 TaskScope::TaskScope(std::vector<std::string> patterns, Catalog& catalog) : patterns_(std::move(patterns)) {
   for (const std::string& pattern : patterns_) {

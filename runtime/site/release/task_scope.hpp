@@ -10,6 +10,9 @@ namespace muster {
 
 constexpr bool is_model(ReleaseKind kind) { return kind == ReleaseKind::update || kind == ReleaseKind::own_model; }
 
+/// Whether no external site is ever to get the task.
+bool is_for_training(const std::string& task, const TaskTraits& asked);
+
 /// What a list of tasks in site.yml stands for. A job chooses the names of its tasks and the executors behind them, so
 /// a name alone would protect nothing: a name that Muster knows also means every result of its usual kind.
 class TaskScope {

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <muster/samples.hpp>
+#include <muster/scoring.hpp>
 #include <muster/text.hpp>
 
 #include "core/base/file.hpp"
@@ -64,6 +65,49 @@ void require_datasets(const JobSpec& job, const std::string& site, const SiteCon
             fmt::format("a file of the split \"{}\" of its dataset \"{}\" is not there; the site's own log says which",
                         split, name)));
       }
+    }
+  }
+}
+
+bool is_external(const JobSpec& job, const std::string& site, const SiteConfig& config, Catalog& catalog) {
+  if (std::ranges::count(job.sites.external, site) > 0) return true;
+  const auto lacks_train = [&](const ComponentEntry& entry) {
+    if (entry.setting->find("train") != nullptr) return false;
+    const auto dataset = std::static_pointer_cast<Dataset>(entry.try_build(catalog));
+    std::vector<std::string> splits = dataset ? dataset->splits() : std::vector<std::string>();
+    // A script's files can have any keys.
+    if (splits.empty()) std::ranges::transform(entry.setting->items, std::back_inserter(splits), &Setting::key);
+    std::erase(splits, "format");
+    return !splits.empty() &&
+           std::ranges::all_of(splits, [](const std::string& split) { return split == "test" || split == "val"; });
+  };
+  for (const JobTerms::ControllerTerms& controller : job.terms.controllers) {
+    for (const auto& [task, asked] : controller.tasks) {
+      if (!is_for_training(task, asked)) continue;
+      const auto entry = std::ranges::find(config.own.datasets, job.dataset_of(task, site), &ComponentEntry::id);
+      try {
+        if (entry != config.own.datasets.end() && lacks_train(*entry)) return true;
+      } catch (const DataError&) {  // NOLINT(bugprone-empty-catch): the task that reads the dataset says what is wrong
+      }
+    }
+  }
+  return false;
+}
+
+void try_subgroups(const JobSpec& job, const std::string& site, Catalog& catalog, Context& context) {
+  for (const JobTerms::ControllerTerms& controller : job.terms.controllers) {
+    const auto* scorer = dynamic_cast<const ScoresModels*>(controller.built.get());
+    if (scorer == nullptr || scorer->scoring().columns().empty()) continue;
+    for (const auto& [task, asked] : controller.tasks) {
+      const ComponentEntry* executor = job.executor_of(task, site);
+      const ComponentType* type = executor != nullptr ? catalog.find_loaded(executor->kind, executor->type()) : nullptr;
+      if (type == nullptr || type->traits.reads_own_files || executor->dataset().empty() ||
+          is_for_training(task, asked))
+        continue;
+      for (const std::string& split : context.dataset(executor->dataset()).splits())
+        if (asked.splits.empty() ? split != "train" : std::ranges::count(asked.splits, split) > 0)
+          for (const Subgroups& by : scorer->scoring().subgroups(job.data))
+            categories_in(context, executor->dataset(), split)(by);
     }
   }
 }
@@ -131,6 +175,7 @@ void DatasetWatch::check(TaskContext& context) {
           open_split(context, name, split, context.job().data);
     }
   }
+  try_subgroups(spec_, site_, host_.catalog(), context);
   checked_ = true;
 }
 

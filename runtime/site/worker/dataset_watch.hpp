@@ -11,6 +11,12 @@ namespace muster {
 void require_datasets(const JobSpec& job, const std::string& site, const SiteConfig& config, Catalog& catalog,
                       const Log& log);
 
+/// Whether the job lists the site as external, or would have it train on a dataset that has only `test` or `val`.
+bool is_external(const JobSpec& job, const std::string& site, const SiteConfig& config, Catalog& catalog);
+
+/// Reads the columns of the job's subgroups, so that a fault in one shows long before the model is scored.
+void try_subgroups(const JobSpec& job, const std::string& site, Catalog& catalog, Context& context);
+
 /// Watches one site's datasets for one job. It finds a fault in them at the first task, rather than in the round that
 /// first reads a split. And it keeps a digest of each split, in jobs/ID/splits/SITE.json, to tell when its rows change.
 class DatasetWatch {

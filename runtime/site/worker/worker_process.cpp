@@ -164,6 +164,7 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter, bool
   const AuditLog audit(setup.workspace());
   Worker worker(channel, first.fetch_interval, log, setup.retunes());
   PluginReport plugins(job, setup.job(), setup.simulated() ? nullptr : &audit);
+  std::vector<std::string> external;
   for (const auto& site : setup.sites()) {
     if (!job.sites.allows(site.name())) continue;
     SiteConfig& config = materials.config(site);
@@ -177,6 +178,8 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter, bool
       reporter.report(leave_for_error(site.name()));
       continue;
     }
+    config.policy.only_scores = is_external(job, site.name(), config, materials.catalog(config));
+    if (config.policy.only_scores) external.push_back(site.name());
     HostSetup run = config.host_for(job, setup.job(), site.name());
     run.job = with_submitter(std::move(run.job), setup);
     run.log = log.named(log_name(site.name()));
@@ -194,7 +197,7 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter, bool
                     materials.catalog(config));
   }
 
-  channel.announce(plugins.uses());
+  channel.announce(plugins.uses(), std::move(external));
 
   const Duration grace = own_process ? first.abort_grace : Duration(std::chrono::years(1));
   const std::jthread watchdog([&](const std::stop_token& stop) { watch(worker, reporter, grace, stop); });
