@@ -8,6 +8,7 @@
 
 #include "site/release/plugin_report.hpp"
 #include "site/release/release_plan.hpp"
+#include "site/worker/dataset_watch.hpp"
 
 namespace muster {
 
@@ -17,8 +18,10 @@ std::vector<std::string> preview_releases(const SiteConfig& config, const JobSpe
   config.policy.check_job(job, site);
   PluginReport(job, "check", nullptr).add(site, catalog, {});
   const auto known = std::views::transform(config.own.datasets, &ComponentEntry::id);
+  SitePolicy policy = config.policy;
+  policy.only_scores = is_external(job, site, config, catalog);
   const ComponentHost host(config.host_for(job, "check", site), catalog);
-  std::vector<std::string> sentences = describe_releases(config.policy, job, host, site);
+  std::vector<std::string> sentences = describe_releases(policy, job, host, site);
   for (const std::string& dataset : host.datasets_used())
     if (std::ranges::count(known, dataset) == 0)
       sentences.push_back(fmt::format("The site has no dataset \"{}\", so a task that reads it fails.", dataset));
@@ -30,7 +33,7 @@ std::vector<std::string> preview_releases(const SiteConfig& config, const JobSpe
         "The job carries code ({}){}", list_names(code.files, 3),
         config.resources.sandbox
             ? ". It runs in a sandbox, with no network and no data but the job's datasets, so all that it sends passes "
-              "the above. It can still write data into its results, and its rows are not counted."
+              "the above. It can still write data into its results."
             : ", which can read the site's data and send it anywhere. Nothing above binds it."));
   return sentences;
 }

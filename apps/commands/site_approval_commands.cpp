@@ -28,9 +28,10 @@ void print_request(const Json& job, const std::string& site) {
   const auto listed = [](const Json& names) { return names.empty() ? "none" : list_names(names, 100); };
   fmt::print("Job {} (\"{}\") {}.\n", text_in(job, "id"), printable(text_in(job, "name")),
              job["state"] == "waiting" ? "waits for your decision" : "is " + text_in(job, "state"));
+  const bool is_known = !text_in(request, "columns").empty();
   std::vector<Row> rows{{"  asked by", asker_of(job)},
-                        {"  datasets", listed(request["datasets"])},
-                        {"  columns", text_in(request, "columns")},
+                        {"  datasets", is_known ? listed(request["datasets"]) : "not known"},
+                        {"  columns", is_known ? text_in(request, "columns") : "not known"},
                         {"  code", listed(request["code"]["files"])}};
   const auto add = [&](const char* label, const std::string& text) {
     if (!text.empty()) rows.push_back({fmt::format("  {}", label), text});
@@ -44,7 +45,12 @@ void print_request(const Json& job, const std::string& site) {
   print_table(rows);
   if (!request["releases"].empty()) print_releases(site, request["releases"]);
   if (const std::string obstacle = request["obstacle"]; !obstacle.empty())
-    fmt::print("It cannot be approved, since the site would refuse it: {}\n", printable(obstacle));
+    fmt::print("{}: {}\n",
+               job["state"] == "running"
+                   ? "It runs under the settings that it began with, until `muster site leave`. Today's refuse it"
+                   : "It cannot be approved, so mend that or tell its submitter with `muster site reject`. The site "
+                     "would refuse it",
+               printable(obstacle));
   fmt::print("\n");
 }
 
@@ -63,7 +69,9 @@ void list_site_jobs(const DecisionArguments& arguments) {
   if (arguments.json) return print_json(jobs);
   std::vector<Row> rows{{"ID", "NAME", "STATE", "ASKED BY", "ARRIVED (UTC)", "APPROVED UNTIL"}};
   for (const Json& job : jobs) {
-    if (job["state"] == "waiting" || (!wanted.empty() && !job["request"].is_null()))
+    if (job["state"] == "waiting" ||
+        (!job["request"].is_null() &&
+         (!wanted.empty() || (job["state"] == "running" && !text_in(job["request"], "obstacle").empty()))))
       print_request(job, steward.kit().identity.name);
     rows.push_back({job["id"], job["name"], job["state"], asker_of(job), job["since"], job["until"]});
   }

@@ -70,8 +70,13 @@ void run_site_audit(const SiteAuditArguments& arguments) {
     write_file(arguments.csv, csv, 0600);
     guard.mark(arguments.csv);
   }
-  const Json budgets = budgets_json(SiteConfig::load(arguments.site.config_file("site.yml")).policy.privacy_budget,
-                                    workspace, kit.identity.name, trail);
+  Budgets limits;
+  try {
+    limits = SiteConfig::load(arguments.site.config_file("site.yml")).policy.privacy_budget;
+  } catch (const InputError& error) {
+    trail.notes.push_back(fmt::format("No budget is shown, since the site's settings have a fault: {}", error.what()));
+  }
+  const Json budgets = budgets_json(limits, workspace, kit.identity.name, trail);
   const std::string failure = trail.faults.empty() ? "" : "the site's records are not whole, so more may have left";
   if (arguments.json) {
     Json jobs = Json::array();

@@ -13,6 +13,7 @@
 #include "site/release/privacy_ledger.hpp"
 #include "site/release/result_audit.hpp"
 #include "site/site_config.hpp"
+#include "site/worker/dataset_watch.hpp"
 #include "site_preview.hpp"
 #include "terminal/checklist.hpp"
 #include "terminal/plugin_text.hpp"
@@ -63,12 +64,15 @@ std::string describe_policy(const SiteConfig& config) {
   std::vector<std::string> filters;
   for (const auto* entries : {&config.own.data_filters, &config.own.result_filters})
     for (const ComponentEntry& entry : *entries) filters.push_back(entry.type());
-  return fmt::format("approval: {}; job code: {}{}; filters: {}", config.policy.manual_approval ? "manual" : "auto",
+  std::string rules;
+  for (const auto& [dataset, own] : config.policy.dataset_rules)
+    rules += fmt::format("; {} is for the admins {} of {}", dataset, list_names(own.submitters), list_names(own.orgs));
+  return fmt::format("approval: {}; job code: {}{}; filters: {}{}", config.policy.manual_approval ? "manual" : "auto",
                      list_names(config.code.job_code, 3), config.resources.sandbox ? ", in a sandbox" : "",
-                     filters.empty() ? "none" : list_names(filters));
+                     filters.empty() ? "none" : list_names(filters), rules);
 }
 
-JobInfo info_of(const std::optional<JobSpec>& job) {
+JobInfo info_of(const std::optional<JobSpec>& job, Catalog& catalog) {
   if (!job) return {.data = {.use = DataSpec::Use::survey, .summarize = true}};
   JobInfo info = job->info("check");
   info.data.summarize = true;
@@ -81,13 +85,25 @@ JobInfo info_of(const std::optional<JobSpec>& job) {
   }
   // With neither a model nor classes, as for boosted trees, any number may be a label.
   if (!job->model && info.data.classes.empty()) info.data.problem = "regression";
+  // A script reads a table in its own way, and a model in a file names its own columns, so any cell will do.
+  const auto has = [&](const ComponentEntry& entry, bool TypeTraits::* trait) {
+    const ComponentType* type = catalog.find_loaded(entry.kind, entry.type());
+    return type != nullptr && type->traits.*trait;
+  };
+  if (info.data.columns.empty() && info.data.use == DataSpec::Use::job &&
+      ((job->model && has(*job->model, &TypeTraits::only_tensors)) ||
+       std::ranges::all_of(job->site.actors, [&](const ComponentEntry& executor) {
+         return has(executor, &TypeTraits::reads_own_files);
+       })))
+    info.data.use = DataSpec::Use::survey;
   return info;
 }
 
-HostSetup host_setup(const SiteConfig& config, const std::optional<JobSpec>& job, const std::string& site) {
+HostSetup host_setup(const SiteConfig& config, const std::optional<JobSpec>& job, const std::string& site,
+                     Catalog& catalog) {
   HostSetup setup = job ? config.host_for(*job, "check", site)
                         : HostSetup{.site = site, .components = config.around({}), .resources = config.resources};
-  setup.job = info_of(job);
+  setup.job = info_of(job, catalog);
   return setup;
 }
 
@@ -98,7 +114,8 @@ class Rehearsal {
       : site_(kit.identity.name),
         job_(job),
         catalog_(catalog),
-        run_(host_setup(config, job, site_), catalog),
+        is_external_(job && is_external(*job, site_, config, catalog)),
+        run_(host_setup(config, job, site_, catalog), catalog),
         context_(run_, {.task = {.round = 1, .rounds = 1, .attempt = 1}, .state = &state_}) {
     for (const std::string& column : context_.job().data.numeric_columns())
       model_.meta.insert({{mean_key(column), 0.0}, {deviation_key(column), 1.0}});
@@ -192,6 +209,7 @@ class Rehearsal {
       executor->execute(task, data, context_, AbortSignal(aborted.get_token()));
       tried.push_back(task == split ? task : fmt::format("{} on {}", task, split));
     }
+    try_subgroups(*job_, site_, catalog_, context_);
     std::vector<std::string> found = check_executors();
     if (const auto asked = try_column_tasks(); !asked.empty())
       found.push_back("the site would answer " + list_names(asked));
@@ -207,7 +225,8 @@ class Rehearsal {
       TaskContext context(run_,
                           {.task = {.controller = place++, .round = 1, .rounds = 1, .attempt = 1}, .state = &state_});
       for (const auto& [task, traits] : controller.tasks) {
-        if (traits.columns.empty() || run_.executor(task) == nullptr) continue;
+        if (traits.columns.empty() || run_.executor(task) == nullptr || (is_external_ && is_for_training(task, traits)))
+          continue;
         try {
           const Payload result = run_.executor(task)->execute(task, {}, context, {});
           if (context.min_count() > 1 && std::cmp_less(result.samples, context.min_count()))
@@ -252,14 +271,16 @@ class Rehearsal {
     for (const JobTerms::ControllerTerms& controller : job_->terms.controllers)
       for (const auto& [task, traits] : controller.tasks)
         for (const std::string& split : traits.splits)
-          all.insert({task, split, traits.release == ReleaseKind::evaluation});
-    if (all.empty()) all.insert({"train", "train"});
+          if (!is_external_ || (split == "test" && !is_for_training(task, traits)))
+            all.insert({task, split, traits.release == ReleaseKind::evaluation});
+    if (all.empty() && !is_external_) all.insert({"train", "train"});
     return all;
   }
 
   std::string site_;
   const std::optional<JobSpec>& job_;
   Catalog& catalog_;
+  bool is_external_;
   DurableState state_;
   ComponentHost run_;
   TaskContext context_;

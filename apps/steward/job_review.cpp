@@ -4,6 +4,7 @@
 
 #include "core/job/job_traits.hpp"
 #include "site/release/privacy_guard.hpp"
+#include "site/worker/dataset_watch.hpp"
 #include "site_preview.hpp"
 
 namespace muster::cli {
@@ -67,8 +68,9 @@ JobReview review_job(SiteConfig config, const OpenedBundle& bundle, const std::f
       config.policy.check_dataset(dataset);
       if (config.policy.privacy_budget.contains(dataset)) budgeted = dataset;
     }
-    PrivacyGuard::check_terms(job.terms, site,
-                              {.budgeted = budgeted, .masks = config.policy.require_secure_aggregation.has_value()});
+    if (!is_external(job, site, config, installed))
+      PrivacyGuard::check_terms(job.terms, site,
+                                {.budgeted = budgeted, .masks = config.policy.require_secure_aggregation.has_value()});
     const JobCode code = code_in(bundle.files);
     try {
       review.releases = preview_releases(config, job, code, site, installed);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "site/approval/job_request.hpp"
 #include "steward/audit_trail.hpp"
 
 namespace muster::cli {
@@ -31,8 +32,9 @@ std::string kind_of_report(const Json& record) {
 std::string decision_in(const Json& record) {
   const std::string until = text_in(record, "until");
   const std::string reason = text_in(record, "reason");
-  return fmt::format("It was {} on {:.10}{}{}", text_in(record, "action") == "approve" ? "approved" : "rejected",
-                     text_in(record, "time"), until.empty() ? "" : ", until " + until,
+  return fmt::format("It was {} at {}, with the digest {:.12}{}{}",
+                     text_in(record, "action") == "approve" ? "approved" : "rejected", text_in(record, "time"),
+                     text_in(record, "digest"), until.empty() ? "" : ", until " + until,
                      reason.empty() ? "." : ": " + reason);
 }
 
@@ -62,12 +64,18 @@ const JobOutflow* Outflow::add(const Json& record) {
     job.submitter = text_in(record, "who");
     job.org = text_in(record, "org");
   }
+  if (action == "request" && !job.decisions.empty())
+    job.decisions.push_back(
+        fmt::format("A retune changed it at {}, to the digest {:.12}.", time, text_in(record, "digest")));
   if (action == "approve" || action == "reject") job.decisions.push_back(decision_in(record));
   if (action == "job" && outcome == "received") {
     job.parent = text_in(record, "parent");
     job.ended_because = job.ended_at = "";
   }
-  if (action == "leave" || (action == "job" && outcome == "refused" && job.ended_at.empty())) {
+  // A rejection is no end, since the owner or the submitter can take it back.
+  const bool refuses =
+      action == "job" && outcome == "refused" && !text_in(record, "reason").starts_with(rejection_words);
+  if (action == "leave" || (refuses && job.ended_at.empty())) {
     job.ended_because = text_in(record, "reason");
     job.ended_at = time;
   }

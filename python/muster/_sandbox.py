@@ -49,6 +49,8 @@ class Mounts:
         # These are needed only inside what is shown, and links only outside it.
         self._covers: set[Path] = set()
         self._links: set[Path] = set()
+        # A path such as a/../b leads nowhere unless there is a folder a.
+        self._waypoints: set[Path] = set()
 
     def put(self, place: Path, *words: object, shown: bool = False) -> None:
         self._words[place] = [*map(str, words), str(place)]
@@ -58,6 +60,7 @@ class Mounts:
     def show(self, paths: Iterable[str], how: str = "--ro-bind") -> None:
         for path in (Path(path) for path in paths if os.path.isabs(path) and os.path.exists(path)):
             self.put(path.resolve(), how, path.resolve(), shown=True)
+            self._waypoints |= {step.parent.resolve() for step in [path, *path.parents] if step.name == ".."}
             for link in links_to(path):
                 self.put(link, "--symlink", os.readlink(link))
                 self._links.add(link)
@@ -72,6 +75,8 @@ class Mounts:
             above = next((parent for parent in place.parents if parent in self._words), None)
             if place not in (self._links if above in self._shown else self._covers):
                 yield from self._words[place]
+        for place in sorted(self._waypoints):
+            yield from ["--dir", str(place)]
 
 
 def mount_job(mounts: Mounts, job: Path, work: Path) -> None:

@@ -132,6 +132,9 @@ def test_a_rejected_retune_pauses_the_job_and_taking_it_back_needs_no_approval(p
     wait_until(lambda: pair.status(job)["state"] == "paused")
     assert REASON in pair.status(job)["reason"]
     pair.admin("job", "retune", job, "--set", "server.controllers.0.rounds=8", who="lead")
+    pair.await_state(job, "running")
+    told = pair.admin("site", "audit", "--job", job, who="site-2")
+    assert told.count("A retune changed it") == 2 and "has taken no part" not in told
     pair.admin("job", "resume", job, who="lead")
     ended = pair.finish(job)
     assert ended.state == "completed" and ended.summary["sites"]["site-2"]["last_round"] == 8
@@ -193,6 +196,17 @@ def test_a_signer_whom_the_site_does_not_take_is_refused_without_asking(pair):
     pair.set_policy({**MANUAL, "submitters": ["project_admin"]}, "site-2")
     pair.restart("site-2")
     assert "policy.submitters" in pair.complete(shift_job(sites=2)).reason
+
+
+def test_the_owner_is_told_of_a_running_job_that_todays_settings_refuse_and_of_a_fault_in_them(pair):
+    job = pair.ask(linear_job({"rounds": 100_000}, sites=2))
+    pair.decide("approve", job)
+    wait_until(lambda: pair.results(job, "site-2"))
+    pair.set_policy({**MANUAL, "dataset_rules": {"d": {"orgs": ["south"]}}}, "site-2")
+    assert "until `muster site leave`" in pair.admin("site", "jobs", who="site-2")
+    pair.set_policy({**MANUAL, "dataset_rules": {"dd": {}}}, "site-2")
+    assert "not known" in pair.admin("site", "jobs", who="site-2")
+    assert 'there is no dataset "dd"' in pair.admin("site", "audit", who="site-2")
 
 
 def test_boosting_and_an_analysis_show_their_columns(pair):

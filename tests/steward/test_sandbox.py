@@ -116,6 +116,25 @@ def test_a_script_gets_the_datasets_that_its_executor_declares(study):
     assert metrics_of(run(study, text, datasets=["e"])) == {"lines": 41}
 
 
+def test_a_datasets_path_may_lead_through_a_folder_that_the_script_cannot_see(study):
+    (study.folder / "scans").mkdir()
+    (study.folder / "scans/one").touch()
+    datasets = {"d": {"format": "files", "train": "../../scans"}}
+    study.configure("site-1", {"datasets": datasets, "policy": SANDBOX, "python": sys.executable})
+    found = f"{{'scans': len(os.listdir(flare.dataset()['train'])), 'kit': os.path.exists({str(study.table())!r}) + 0}}"
+    assert metrics_of(run(study, sending(found, "import os"))) == {"scans": 1, "kit": 0}
+
+
+def test_the_sites_check_takes_any_table_for_a_script_and_tries_the_sandbox(study):
+    study.table().write_text("mrn,sex,y\n" + "".join(f"{row},F,yes\n" for row in range(9)))
+    study.set_policy(SANDBOX)
+    entry = {"tasks": "train", "type": "python", "script": "scripts/train.py", "dataset": "d"}
+    folder = study.job_folder(shift_job(executors=[entry]), {"scripts/train.py": "import numpy"})
+    assert "cannot count a script's rows" in study.admin("site", "check", "--job", folder, who="site-1")
+    (folder / "scripts/train.py").write_text("import no_such_package")
+    assert "no_such_package" in study.run("site-1", "site", "check", "--job", folder).stdout
+
+
 def test_loader_workers_and_torchrun_work(study):
     study.set_policy(SANDBOX)
     text = """

@@ -9,7 +9,7 @@ import { byId, keepCurrent, refresh } from "./frame.js";
 const MOST_PAST_JOBS = 50;
 const STATES = {
   approved: "It begins once enough sites have approved it and are free.",
-  running: "This site takes part until the job ends.",
+  running: "This site takes part until the job ends, and again after any pause.",
   rejected: "You can still approve it, for as long as the job is open.",
 };
 
@@ -46,7 +46,7 @@ function terms({ id, request }) {
   const files = (paths) => html("span", { class: "files" }, paths.map(link));
   const code = request.code.files;
   return facts([
-    ["Data that it reads", request.datasets.join(", ") || "It names none of your datasets."],
+    ["Data that it reads", request.columns && (request.datasets.join(", ") || "It names none of your datasets.")],
     ["Columns", request.columns],
     ["What would leave", request.releases.length > 0 && list(request.releases)],
     [
@@ -66,7 +66,7 @@ function waitingEntry(job) {
   return entry(
     job,
     job.decisions.length > 0 &&
-      html("p", { class: "notice" }, `It has changed, or its approval has ended. ${job.decisions.at(-1)}`),
+      html("p", { class: "notice" }, `It has changed, or its approval has ended. ${job.decisions.slice(-2).join(" ")}`),
     terms(job),
     obstacle && html("p", { class: "notice bad" }, `This site's settings do not let it run: ${obstacle}`),
     html(
@@ -83,6 +83,13 @@ function openEntry(job) {
     job,
     job.decisions.length > 0 && html("p", {}, job.decisions.at(-1)),
     html("p", {}, STATES[job.state]),
+    job.state === "running" &&
+      job.request?.obstacle &&
+      html(
+        "p",
+        { class: "notice bad" },
+        `It still runs under the settings that it began with. To end that, leave it. Today's do not allow it: ${job.request.obstacle}`,
+      ),
     job.request && html("details", {}, html("summary", {}, "What it asks for"), terms(job)),
     html("div", { class: "actions" }, decisionButton(action, job, done)),
   );
@@ -114,7 +121,7 @@ function rulesOf({ manual, min_count, submitters, orgs, takes_code, sandbox, mas
     named(submitters) && `Jobs are taken only from: ${named(submitters)}.`,
     named(orgs) && `Jobs are taken only from these organisations: ${named(orgs)}.`,
     min_count > 1
-      ? `No figure leaves that comes from fewer than ${min_count} rows.`
+      ? `No figure leaves that comes from fewer than ${min_count} rows${takes_code ? ", unless a job's own code makes it" : ""}.`
       : "A figure may come from a single row.",
     masks && "Results must be masked, so that the server sees only their sum over several sites.",
     takes_code ? `A job may bring code of its own, which runs ${confined}.` : "A job may bring no code of its own.",
