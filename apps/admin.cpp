@@ -194,8 +194,8 @@ Json Admin::clone(const std::string& job, const std::vector<std::string>& overri
                   files.contents);
 }
 
-void Admin::download(const std::string& job, const fs::path& folder, std::optional<std::int64_t> round,
-                     bool overwrite) {
+void Admin::download(const std::string& job, const fs::path& folder, std::optional<std::int64_t> round, bool overwrite,
+                     const std::vector<std::string>& without) {
   const Json earlier = summary_of_download(job, folder);
   // It stays if the download fails or is killed, and the next one goes on from it.
   const fs::path partial = folder / (".download-" + request(job).job());
@@ -205,6 +205,8 @@ void Admin::download(const std::string& job, const fs::path& folder, std::option
   if (round) message.set_round(*round);
   fetch_files(route::download, message, [&](const FileSource& source) {
     auto files = source.list<proto::FileList>();
+    google::protobuf::erase_if(*files.mutable_files(),
+                               [&](const proto::FileEntry& file) { return matches_any(without, file.path()); });
     // Whoever finds a summary finds the rest.
     std::stable_partition(files.mutable_files()->begin(), files.mutable_files()->end(),
                           [](const proto::FileEntry& file) { return file.path() != "summary.json"; });

@@ -63,8 +63,9 @@ class Admin {
              std::optional<std::int64_t> from_round = {}, const Replacements& replacements = {});
   Json retune(const std::string& job, const std::vector<std::string>& overrides);
   /// Without `overwrite`, `folder` must be empty, or an earlier download of the same job and of no other round.
+  /// Files whose paths fit a glob in `without` are not fetched.
   void download(const std::string& job, const std::filesystem::path& folder, std::optional<std::int64_t> round = {},
-                bool overwrite = false);
+                bool overwrite = false, const std::vector<std::string>& without = {});
 
  private:
   /// In a cluster, asks again for as long as a change of leader may take.

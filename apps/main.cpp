@@ -66,6 +66,7 @@ int run(int count, char** words) {
   add_job_new(job);
   add_job_debug(job);
   add_job_commands(job);
+  add_report(app);
   add_dashboard(app);
   add_simulate(app);
   add_sweep(app);

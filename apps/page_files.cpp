@@ -1,4 +1,4 @@
-#include "dashboard/dashboard.hpp"
+#include "page_files.hpp"
 
 namespace muster::cli {
 

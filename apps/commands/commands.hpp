@@ -29,6 +29,7 @@ void add_job_new(CLI::App& job);
 void add_plugin(CLI::App& app);
 void add_predict(CLI::App& app);
 void add_provision(CLI::App& app);
+void add_report(CLI::App& app);
 void add_server(CLI::App& app);
 void add_simulate(CLI::App& app);
 void add_site(CLI::App& app);

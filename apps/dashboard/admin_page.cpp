@@ -2,6 +2,7 @@
 
 #include <muster/text.hpp>
 
+#include "report/report.hpp"
 #include "zip.hpp"
 
 namespace muster::cli {
@@ -23,9 +24,12 @@ class AdminPage final : public PageApi {
     if (call == "overview") return json_response(source_->overview());
     if (call == "job")
       return json_response(source_->job(id, std::strtoull(parameter(request, "seen").c_str(), nullptr, 10)));
-    if (call != "download") return std::nullopt;
+    if (call != "download" && call != "results") return std::nullopt;
     const TemporaryFolder scratch;
-    zip_folder(source_->result(id, scratch.path()), scratch.path() / "result.zip");
+    if (call == "results")
+      return WebResponse{
+          .body = report_of(source_->result(id, scratch.path(), {"*.safetensors", "logs/*", "tensorboard/*"})).html()};
+    zip_folder(source_->result(id, scratch.path(), {}), scratch.path() / "result.zip");
     return WebResponse{.type = "application/zip", .body = file_bytes(scratch.path() / "result.zip")};
   }
 

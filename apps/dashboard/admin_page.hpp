@@ -15,8 +15,9 @@ class DashboardSource {
   virtual Json job(const std::string& id, std::size_t seen) = 0;
   /// "pause", "resume" or "abort".
   virtual void control(const std::string& id, const std::string& action) = 0;
-  /// The job's result folder, which it may put into `scratch`.
-  virtual std::filesystem::path result(const std::string& id, const std::filesystem::path& scratch) = 0;
+  /// The job's result folder, which it may put into `scratch`, and then without the files that fit those globs.
+  virtual std::filesystem::path result(const std::string& id, const std::filesystem::path& scratch,
+                                       const std::vector<std::string>& without) = 0;
 };
 
 /// Both throw InputError.

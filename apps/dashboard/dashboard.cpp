@@ -1,6 +1,7 @@
 #include "dashboard/dashboard.hpp"
 
 #include "core/base/digest.hpp"
+#include "page_files.hpp"
 
 namespace muster::cli {
 namespace {

@@ -22,9 +22,6 @@ WebResponse json_response(const Json& json);
 /// Empty if the request has none of that name.
 std::string parameter(const WebRequest& request, const std::string& name);
 
-/// The files of page/, by name.
-const std::map<std::string_view, std::string_view>& page_files();
-
 /// Serves a page on loopback, to whoever has its URL, from construction until destruction.
 class Dashboard {
  public:

@@ -4,6 +4,7 @@
 
 #include "core/base/formats.hpp"
 #include "dashboard/admin_page.hpp"
+#include "report/result_files.hpp"
 #include "wire/routes.hpp"
 
 namespace muster::cli {
@@ -42,9 +43,9 @@ class LiveSource final : public DashboardSource {
     admin_.call(routes.at(action), Admin::about(id));
   }
 
-  fs::path result(const std::string& id, const fs::path& scratch) override {
+  fs::path result(const std::string& id, const fs::path& scratch, const std::vector<std::string>& without) override {
     fs::path folder = scratch / Admin::request(id).job();
-    Admin(kit_).download(id, folder);
+    Admin(kit_).download(id, folder, {}, false, without);
     return folder;
   }
 
@@ -54,13 +55,7 @@ class LiveSource final : public DashboardSource {
   Admin admin_;
 };
 
-Json parse_file(const fs::path& file, std::string_view text) {
-  Json json = Json::parse(text, nullptr, false);
-  if (!json.is_object()) throw InputError(file.string() + " is damaged: it is not the JSON that Muster wrote");
-  return json;
-}
-
-Json read_json(const fs::path& file) { return parse_file(file, file_bytes(file).text()); }
+Json read_json(const fs::path& file) { return parse_result_json(file, file_bytes(file).text()); }
 
 class FolderSource final : public DashboardSource {
  public:
@@ -84,7 +79,7 @@ class FolderSource final : public DashboardSource {
     std::streamoff start = 0;
     for (std::string line; std::getline(lines, line); start += std::ssize(line) + 1) {
       if (line.size() <= 1) continue;
-      parse_file(folder / "rounds.jsonl", line);
+      parse_result_json(folder / "rounds.jsonl", line);
       starts_.push_back(start);
     }
   }
@@ -105,7 +100,7 @@ class FolderSource final : public DashboardSource {
     std::string line;
     for (std::size_t next = seen; next < starts_.size() && starts_[next] - starts_[seen] < (2 << 20); ++next)
       if (std::getline(lines.seekg(starts_[next]), line))
-        json["attempts"].push_back(parse_file(folder_ / "rounds.jsonl", line));
+        json["attempts"].push_back(parse_result_json(folder_ / "rounds.jsonl", line));
     json["more"] = seen + json["attempts"].size() < starts_.size();
     return json;
   }
@@ -113,7 +108,10 @@ class FolderSource final : public DashboardSource {
   void control(const std::string& /*id*/, const std::string& /*action*/) override {
     throw InputError("this is a result folder, with no server");
   }
-  fs::path result(const std::string& /*id*/, const fs::path& /*scratch*/) override { return folder_; }
+  fs::path result(const std::string& /*id*/, const fs::path& /*scratch*/,
+                  const std::vector<std::string>& /*without*/) override {
+    return folder_;
+  }
 
  private:
   fs::path folder_;

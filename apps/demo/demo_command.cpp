@@ -9,6 +9,7 @@
 #include "demo/fashion_mnist.hpp"
 #include "demo/study_exports.hpp"
 #include "provisioning/provision.hpp"
+#include "report/report.hpp"
 #include "simulation.hpp"
 #include "terminal/job_progress.hpp"
 #include "terminal/stop_signal.hpp"
@@ -130,6 +131,7 @@ void run_study_demo(const DemoArguments& arguments) {
       "four.\n\n");
   require_completed(simulate(simulation));
   write_study_exports(simulation.out / "hospitals");
+  write_report(report_of(simulation.out), simulation.out / "report.html");
   fmt::print(R"(
 The tables are in {0}, and each hospital's export and site.yml in {1}
 
@@ -137,8 +139,12 @@ To change the study and run it again:
 
   muster job new my-study --from study
   muster simulate my-study --sites {1} --out result
+  muster report result
+
+Open the report in a browser: {2}
 )",
-             shell_word(simulation.out / "analyses"), shell_word(simulation.out / "hospitals"));
+             shell_word(simulation.out / "analyses"), shell_word(simulation.out / "hospitals"),
+             shell_word(simulation.out / "report.html"));
   show_result_if_asked(arguments, simulation.out);
 }
 

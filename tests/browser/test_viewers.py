@@ -108,6 +108,7 @@ def test_the_page_follows_and_controls_a_running_job(federation, submit, dashboa
 
     federation.admin("job", "download", job, "--out", tmp_path / "result")
     browser.driver.get(dashboard("folder", "--result", tmp_path / "result"))
+    browser.press("#show-rounds")
     wait_until(lambda: browser.points() == federation.status(job)["round"])
     assert browser.driver.get_log("browser") == []
 

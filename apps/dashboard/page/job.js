@@ -1,9 +1,10 @@
-// One job: its state and controls, above its curves, timeline and tables.
+// One job: its state and controls, above its results or the operator's curves, timeline and tables.
 
 import { ask } from "./api.js";
 import { curvesCard } from "./curves.js";
 import { badge, bar, html, region } from "./dom.js";
 import { bytes, count, duration, number, plural } from "./format.js";
+import { resultsView } from "./results.js";
 import { tableCards } from "./tables.js";
 import { timelineCard } from "./timeline.js";
 
@@ -69,13 +70,36 @@ export function jobView(id, refresh) {
   const waiting = html("p", { id: "phase", class: "muted wrap" });
   const refusal = html("p", { id: "refusal", class: "notice bad", role: "alert", hidden: true });
   const cards = [curvesCard, timelineCard, tableCards].map((make) => make(() => draw()));
+  const results = resultsView(id);
+  const rounds = html(
+    "div",
+    { class: "stack" },
+    summary,
+    cards.map((one) => one.element),
+  );
+  let view;
+  const tab = (name, label) =>
+    html(
+      "button",
+      {
+        type: "button",
+        id: `show-${name}`,
+        onclick: () => {
+          view = name;
+          draw(true);
+        },
+      },
+      label,
+    );
+  const tabs = html("div", { class: "tabs" }, tab("results", "Results"), tab("rounds", "Rounds and sites"));
   const element = html(
     "div",
     { class: "stack" },
     html("div", {}, head, waiting),
     refusal,
-    summary,
-    cards.map((one) => one.element),
+    tabs,
+    results.element,
+    rounds,
   );
 
   const attempt = (work) => async () => {
@@ -116,9 +140,11 @@ export function jobView(id, refresh) {
     ];
   }
 
-  function draw() {
+  function draw(chosen = false) {
+    // A member may not download, and so gets no results.
+    view ??= !admin || (job.state === "completed" && admin.role !== "member") ? "results" : "rounds";
     document.title = `${job.name} · Muster`;
-    head.update([job.name, job.state, job.warnings], () => [
+    head.update([job.name, job.state, job.warnings, view], () => [
       html(
         "div",
         {},
@@ -126,11 +152,15 @@ export function jobView(id, refresh) {
         html("h1", {}, job.name, badge(job.state)),
       ),
       html("div", { class: "actions" }, controls()),
-      job.warnings.map((warning) => html("p", { class: "notice" }, warning)),
+      view === "rounds" && job.warnings.map((warning) => html("p", { class: "notice" }, warning)),
     ]);
     waiting.textContent = waiting.title = phase(job);
     // It changes every second, and must not move the page.
     waiting.classList.toggle("steady", job.state === "running");
+    for (const button of tabs.children) button.setAttribute("aria-pressed", button.id === `show-${view}`);
+    results.element.hidden = view !== "results";
+    rounds.hidden = view !== "rounds";
+    if (rounds.hidden) return results.update(job, chosen && job.state === "running");
     summary.update([attempts.length, job.round, job.rounds, job.privacy, job.best], () => tiles(job, attempts));
     const columns = getComputedStyle(element.querySelector(".pair")).gridTemplateColumns;
     for (const one of cards) one.update(job, attempts, Math.floor(Number.parseFloat(columns)));
