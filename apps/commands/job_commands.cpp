@@ -51,8 +51,12 @@ void print_status(const Json& status, bool json) {
                         {"metrics", format_metrics(status)},
                         {"reason", status["reason"]}};
   for (const auto& [site, spent] : status["privacy"].items()) {
-    std::string line = fmt::format("{} has spent epsilon {:.4g} at delta {:g}", site, number(spent["epsilon"]),
-                                   number(spent["delta"]));
+    std::vector<std::string> amounts;
+    if (spent["epsilon"].is_number() || !spent.contains("record"))
+      amounts.push_back(fmt::format("epsilon {:.4g}", number(spent["epsilon"])));
+    if (spent.contains("record"))
+      amounts.push_back(fmt::format("epsilon {:.4g} for one record", number(spent["record"]["epsilon"])));
+    std::string line = fmt::format("{} has spent {} at delta {:g}", site, list_names(amounts), number(spent["delta"]));
     for (const auto& [dataset, total] : spent["datasets"].items())
       if (!total["budget"].is_null())
         line += fmt::format("; all jobs together {:.4g} of {:g} on {}", number(total["epsilon"]),

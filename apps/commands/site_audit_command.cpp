@@ -34,6 +34,7 @@ void print_outflow(const JobOutflow& job) {
                     total.rows > 0 ? std::to_string(total.rows) : "-", std::to_string(total.times),
                     std::to_string(total.bytes), total.first, total.last});
   if (!job.totals.empty()) print_table(rows);
+  if (!job.record_privacy.empty()) fmt::print("{}\n", job.record_privacy);
   fmt::print("\n");
 }
 
@@ -95,9 +96,10 @@ void run_site_audit(const SiteAuditArguments& arguments) {
   if (outflow.jobs().empty()) fmt::print("No job has come here.\n\n");
   std::ranges::for_each(outflow.jobs(), print_outflow);
   for (const auto& [dataset, budget] : budgets.items())
-    fmt::print("The privacy budget of {} is epsilon {:g}. All jobs have spent {:.4g}, and {:.4g} is left.\n",
-               printable(dataset), budget["epsilon"].get<double>(), budget["spent"].get<double>(),
-               budget["left"].get<double>());
+    fmt::print("The privacy budget of {} is epsilon {:g}{}. All jobs have spent {:.4g}, and {:.4g} is left.{}\n",
+               printable(dataset), budget["epsilon"].get<double>(), budget.contains("unit") ? " for one record" : "",
+               budget["spent"].get<double>(), budget["left"].get<double>(),
+               budget.contains("meaning") ? " The budget's promise: " + text_in(budget, "meaning") : "");
   if (!arguments.seal.empty() && trail.faults.empty())
     fmt::print("The log is unchanged up to the seal that you gave.\n");
   print_trail(trail);

@@ -15,6 +15,7 @@
 #include "site/site_config.hpp"
 #include "site/worker/dataset_watch.hpp"
 #include "site_preview.hpp"
+#include "steward/record_cost.hpp"
 #include "terminal/checklist.hpp"
 #include "terminal/plugin_text.hpp"
 #include "wire/bundle.hpp"
@@ -186,6 +187,8 @@ class Rehearsal {
                        floor);
   }
 
+  RecordCost record_cost() { return {job_->terms, run_, context_}; }
+
   /// Has each executor look for what it needs on this machine. Empty if none has anything to look for.
   std::vector<std::string> check_executors() {
     std::vector<std::string> found;
@@ -343,7 +346,8 @@ void run_site_check(const SiteCheckArguments& arguments) {
   for (const auto& [name, budget] : config.policy.privacy_budget)
     list.check("budget of " + name, [&] {
       ledger.require_at_least(audited_releases(workspace, kit.identity.name));
-      return fmt::format("epsilon {:.4g} of {:g} is spent", ledger.epsilon_spent(name, budget.delta), budget.epsilon);
+      return fmt::format("epsilon {:.4g} of {:g} is spent{}", ledger.epsilon_spent(name, budget), budget.epsilon,
+                         budget.by_record ? ", for one record" : "");
     });
   bool readable = true;
   for (const std::string& name : datasets_to_read(config, job, *rehearsal)) {
@@ -362,7 +366,13 @@ void run_site_check(const SiteCheckArguments& arguments) {
   }
   if (job && readable) {
     list.check("min_count", [&] { return rehearsal->check_floor(config.policy.min_count); });
-    list.check("job " + job->name, [&] { return rehearsal->try_tasks(); });
+    if (list.check("job " + job->name, [&] { return rehearsal->try_tasks(); })) {
+      const RecordCost cost = rehearsal->record_cost();
+      for (const std::string& sentence : cost.sentences()) list.check("noise", [&] { return sentence; });
+      for (const auto& [name, budget] : config.policy.privacy_budget)
+        if (budget.by_record && !cost.sentences().empty() && rehearsal->datasets().contains(name))
+          list.check("cost", [&] { return cost.hold_against(name, budget, ledger); });
+    }
   }
   if (job) list.document["leaves"] = releases;
   if (job && !arguments.json) print_releases(kit.identity.name, releases);

@@ -95,6 +95,21 @@ void add_work(Sentences& sentences, const ResultFolder& result) {
   }
 }
 
+/// Of the site that has spent the most.
+void add_spending(std::vector<std::string>& sentences, const std::vector<nlohmann::json>& sites, const char* what,
+                  const char* unit) {
+  if (sites.empty()) return;
+  const auto epsilon_of = [](const nlohmann::json& site) {
+    return site.at("epsilon").is_number() ? site["epsilon"].get<double>() : HUGE_VAL;
+  };
+  const nlohmann::json& most = *std::ranges::max_element(sites, {}, epsilon_of);
+  sentences.push_back(fmt::format(
+      "Noise made the {} of {} site{} differentially private for {}, and the most that one spent was ε = {:.3g} at δ = "
+      "{:g}.",
+      what, sites.size(), sites.size() == 1 ? "" : "s", unit, epsilon_of(most), most.at("delta").get<double>()));
+  if (most.contains("meaning")) sentences.push_back(most["meaning"]);
+}
+
 void add_protections(Sentences& sentences, const ResultFolder& result) {
   Sentences masked;
   Sentences plain;
@@ -122,14 +137,20 @@ void add_protections(Sentences& sentences, const ResultFolder& result) {
   sentences.push_back(floor > 0 ? fmt::format("Each site set a floor for small counts, and the highest was {}.", floor)
                                 : "Each site applied its own floor for small counts.");
   if (result.privacy.empty()) return sentences.push_back("No noise was added for differential privacy.");
-  const auto epsilon_of = [](const nlohmann::json& site) {
-    return site.at("epsilon").is_number() ? site["epsilon"].get<double>() : HUGE_VAL;
-  };
-  const nlohmann::json& most = *std::ranges::max_element(result.privacy, {}, epsilon_of);
-  sentences.push_back(fmt::format(
-      "Noise made the updates of {} site{} differentially private for the site as a whole, and the most that one spent "
-      "was ε = {:.3g} at δ = {:g}.",
-      result.privacy.size(), result.privacy.size() == 1 ? "" : "s", epsilon_of(most), most.at("delta").get<double>()));
+  std::vector<nlohmann::json> by_site;
+  std::vector<nlohmann::json> by_record;
+  for (const nlohmann::json& site : result.privacy) {
+    if (site.contains("record")) by_record.push_back(site["record"]);
+    if (site.at("epsilon").is_number() || !site.contains("record")) by_site.push_back(site);
+  }
+  add_spending(sentences, by_site, "updates", "the site as a whole");
+  add_spending(sentences, by_record, "results", "each record");
+  if (by_record.empty()) return;
+  sentences.emplace_back(
+      std::ranges::all_of(by_record, [](const auto& one) { return one.value("covers_all", false); })
+          ? "Those sites withheld all that had no noise, but for their numbers of rows."
+          : "That does not cover numbers of rows, nor any metrics or statistics that a site without a "
+            "budget for records sent without noise.");
 }
 
 Grid digests_of(const ResultFolder& result) {

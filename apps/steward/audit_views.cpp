@@ -49,6 +49,7 @@ Json outflow_json(const JobOutflow& job) {
           {"ended_because", job.ended_because},
           {"ended_at", job.ended_at},
           {"decisions", job.decisions},
+          {"record_privacy", job.record_privacy},
           {"sent", sent}};
 }
 
@@ -59,8 +60,10 @@ Json budgets_json(const Budgets& budgets, const std::filesystem::path& workspace
   try {
     if (!budgets.empty()) ledger.require_at_least(audited_releases(workspace, site));
     for (const auto& [dataset, budget] : budgets) {
-      const double spent = ledger.epsilon_spent(dataset, budget.delta);
+      const double spent = ledger.epsilon_spent(dataset, budget);
       all[dataset] = {{"epsilon", budget.epsilon}, {"spent", spent}, {"left", std::max(budget.epsilon - spent, 0.0)}};
+      if (budget.by_record)
+        all[dataset].update({{"unit", "record"}, {"meaning", explain_record_privacy(budget.epsilon, budget.delta)}});
     }
   } catch (const std::exception& error) {
     trail.faults.push_back(fmt::format("What is left of the budgets is not known: {}", error.what()));

@@ -63,14 +63,9 @@ JobReview review_job(SiteConfig config, const OpenedBundle& bundle, const std::f
     review.datasets = declared_datasets(job, site, installed);
     review.columns = columns_read(config, job, site, review.datasets, installed);
     config.policy.check_job(job, site);
-    std::string budgeted;
-    for (const std::string& dataset : review.datasets) {
-      config.policy.check_dataset(dataset);
-      if (config.policy.privacy_budget.contains(dataset)) budgeted = dataset;
-    }
+    for (const std::string& dataset : review.datasets) config.policy.check_dataset(dataset);
     if (!is_external(job, site, config, installed))
-      PrivacyGuard::check_terms(job.terms, site,
-                                {.budgeted = budgeted, .masks = config.policy.require_secure_aggregation.has_value()});
+      PrivacyGuard::check_terms(job.terms, site, Demand::of(config.policy, review.datasets));
     const JobCode code = code_in(bundle.files);
     try {
       review.releases = preview_releases(config, job, code, site, installed);

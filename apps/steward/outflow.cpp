@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <muster/record_privacy.hpp>
+
 #include "site/approval/job_request.hpp"
 #include "steward/audit_trail.hpp"
 
@@ -14,7 +16,7 @@ std::string kind_of_result(const Json& record) {
   const std::string release = text_in(record, "release");
   // Release 1 did not note what a result is.
   std::string what = release.empty() ? "a result of the task " + text_in(record, "task") : release;
-  if (record.contains("epsilon")) what += ", with noise";
+  if (record.contains("epsilon") || record.contains("record_epsilon")) what += ", with noise";
   // The tensors follow in a later record, which is a step of secure aggregation.
   if (record.contains("masked")) what += ", to be masked";
   return what;
@@ -79,6 +81,10 @@ const JobOutflow* Outflow::add(const Json& record) {
     job.ended_because = text_in(record, "reason");
     job.ended_at = time;
   }
+  if (const Json epsilon = record.value("record_epsilon", Json()), delta = record.value("record_delta", Json());
+      epsilon.is_number() && delta.is_number())
+    job.record_privacy = fmt::format("Its noised results have cost one record epsilon {:.4g}. {}",
+                                     epsilon.get<double>(), explain_record_privacy(epsilon, delta));
   const auto departure = Departure::of(record);
   if (!departure) return &job;
   auto total = std::ranges::find_if(job.totals, [&](const OutflowTotal& one) {

@@ -51,6 +51,8 @@ struct JobOutflow {
   /// Each approval and rejection, in a sentence.
   std::vector<std::string> decisions;
   std::vector<OutflowTotal> totals;
+  /// What it has cost one record, in sentences. Empty if it has had no such noise.
+  std::string record_privacy;
 };
 
 class Outflow {

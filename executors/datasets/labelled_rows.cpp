@@ -53,6 +53,15 @@ std::uint64_t hash_of_id(std::string_view id) {
   return number && *number < 1e15 ? hash_of(fmt::format("{}", *number)) : hash_of(id);
 }
 
+std::string LabelledRows::group(std::int64_t row, const std::string& column) const {
+  if (groups_.empty())
+    throw DataError("site.yml",
+                    fmt::format("the groups of the column \"{}\" are known only in the split \"train\" and what "
+                                "a holdout takes from it, so another split cannot have noise for each group",
+                                column));
+  return std::to_string(lot(row));
+}
+
 std::uint64_t LabelledRows::lot(std::int64_t row) const {
   return groups_.empty() && ids_.empty() ? hash_of_content(row)
                                          : hash_of_id((groups_.empty() ? ids_ : groups_).at(row));

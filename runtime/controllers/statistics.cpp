@@ -9,6 +9,7 @@
 #include <muster/text.hpp>
 
 #include "controllers.hpp"
+#include "noisy_moments.hpp"
 
 namespace muster::controllers {
 namespace {
@@ -93,10 +94,23 @@ void warn_of_outliers(Round& round, const std::string& column, std::vector<Momen
              "; look there for another unit, or for a mark such as -999 that its \"na\" lacks");
 }
 
-class Statistics final : public Executor {
+class Statistics final : public Executor, public ProtectsRecords {
  public:
   explicit Statistics(Options& options)
-      : dataset_(options.required<std::string>("dataset", "the name of a dataset in site.yml")) {}
+      : dataset_(options.required<std::string>("dataset", "the name of a dataset in site.yml")) {
+    if (Options* entry = options.optional_section("record_noise", "adds noise that hides each record"))
+      noisy_.emplace(*entry);
+  }
+
+  Cover cover(const std::string& /*task*/) const override { return noisy_ ? Cover::noise : Cover::none; }
+  std::optional<RecordNoise> planned_noise(const std::string& /*task*/, Context& context) const override {
+    if (!noisy_) return std::nullopt;
+    noisy_->check(context.job().data);
+    return noisy_->noise();
+  }
+  void check_job(const Model* /*model*/, const JobInfo& job) const override {
+    if (noisy_) noisy_->check(job.data);
+  }
 
   std::optional<ReleaseKind> releases(const std::string& /*task*/) const override { return ReleaseKind::summary; }
 
@@ -111,6 +125,16 @@ class Statistics final : public Executor {
       if (!data.categorical.contains(data.columns[column])) numeric.push_back(column);
     Tensor moments = Tensor::zeros(moments_name, DType::f64, {std::ssize(numeric), 3});
     const auto sums = moments.mutable_values<double>();
+    if (noisy_)
+      std::ranges::copy(noisy_->of(split, Records(context, dataset_, split), context, abort), sums.begin());
+    else
+      add_up(split, numeric, sums, context.min_count(), abort);
+    return {.kind = PayloadKind::metrics, .tensors = {moments}, .samples = static_cast<std::int64_t>(split.size())};
+  }
+
+ private:
+  static void add_up(const Split& split, const std::vector<std::size_t>& numeric, std::span<double> sums,
+                     std::size_t floor, const AbortSignal& abort) {
     for (std::int64_t row = 0; std::cmp_less(row, split.size()) && !abort.triggered(); ++row) {
       const Tensor cells = split.read({&row, 1}).inputs;
       const auto values = cells.values<float>();
@@ -119,12 +143,11 @@ class Statistics final : public Executor {
           merge(sums.subspan(3 * i), 1, value, 0);
     }
     for (auto column = sums; !column.empty(); column = column.subspan(3))
-      if (column[0] < static_cast<double>(context.min_count())) std::ranges::fill(column.first(3), 0);
-    return {.kind = PayloadKind::metrics, .tensors = {moments}, .samples = static_cast<std::int64_t>(split.size())};
+      if (column[0] < static_cast<double>(floor)) std::ranges::fill(column.first(3), 0);
   }
 
- private:
   std::string dataset_;
+  std::optional<NoisyMoments> noisy_;
 };
 
 }  // namespace
@@ -135,7 +158,7 @@ std::vector<HelperTask> statistics_helper(const JobInfo& job) {
            .beside = "train",
            .type = "statistics",
            .sends = "a table's statistics (each numeric column's count, mean and spread); give each numeric column's "
-                    "under data.statistics"}};
+                    "under data.statistics, or for a budget by record give the executor statistics \"record_noise\""}};
 }
 
 void pool_statistics(Round& round, const std::function<Outcome(Task)>& ask, const Aggregator* rule) {

@@ -44,7 +44,8 @@ Budgets read_budgets(Options& policy) {
     Options& entry = by_dataset->section(dataset, "its budget");
     budgets[dataset] = {
         entry.required<double>("epsilon", "the most that may be spent", at_least(0)),
-        entry.get("delta", 1e-5, "the chance that epsilon does not hold", {.min = least_delta, .max = 0.5})};
+        entry.get("delta", 1e-5, "the chance that epsilon does not hold", {.min = least_delta, .max = 0.5}),
+        entry.choice("unit", {"site", "record"}, "what is hidden: the whole dataset, or any one record") == "record"};
   }
   return budgets;
 }
@@ -175,7 +176,8 @@ SitePolicy::Names SitePolicy::demands(const Names& of_datasets) const {
   Names words = imposed_filters;
   if (require_secure_aggregation) words.emplace_back("masks");
   for (const std::string& dataset : of_datasets)
-    if (privacy_budget.contains(dataset)) words.push_back("budget " + dataset);
+    if (const auto budget = privacy_budget.find(dataset); budget != privacy_budget.end())
+      words.push_back((budget->second.by_record ? "record budget " : "budget ") + dataset);
   return words;
 }
 

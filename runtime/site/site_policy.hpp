@@ -18,6 +18,8 @@ class PolicyRefusal : public FatalError {
 struct Budget {
   double epsilon;
   double delta;
+  /// Whether epsilon is for one record, rather than for the whole dataset.
+  bool by_record = false;
 };
 /// Lets one release spend a budget of just its own epsilon, whatever the rounding.
 inline constexpr double budget_margin = 1 + 1e-12;

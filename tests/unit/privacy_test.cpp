@@ -71,7 +71,7 @@ TEST_CASE("a ledger lets concurrent jobs spend just the budget, and keeps a resu
   };
   const auto charge = [&](int job, int number) {
     Answer answer{.tensors = std::string("noise")};
-    ledger(job).charge(task(number), {{gaussian_mu(1, 1e-5), 1e-5}, {"d"}, budgets}, answer);
+    ledger(job).charge(task(number), {GaussianNoise{gaussian_mu(1, 1e-5), 1e-5}, {"d"}, budgets}, answer);
   };
   std::atomic<int> released = 0;
   {
@@ -87,14 +87,60 @@ TEST_CASE("a ledger lets concurrent jobs spend just the budget, and keeps a resu
     }
   }
   CHECK(released == 10);
-  CHECK(ledger(0).epsilon_spent("d", 1e-5) == Approx(3.618592));
+  CHECK(ledger(0).epsilon_spent("d", budgets.at("d")) == Approx(3.618592));
   int stored = 0;
   for (int key = 0; key < 80; ++key) stored += ledger(key % 4).find(task(key / 4)) ? 1 : 0;
   CHECK(stored == 10);
   write_file(folder.path() / "ledger/ledger.json", std::string("{\"format\": 1"));
   CHECK_FAILS(charge(5, 0), "is damaged");
-  write_file(folder.path() / "ledger/ledger.json", std::string("{\"format\": 2}"));
-  CHECK_FAILS(charge(5, 0), "has format 2");
+  write_file(folder.path() / "ledger/ledger.json", std::string("{\"format\": 3}"));
+  CHECK_FAILS(charge(5, 0), "has format 3");
+}
+
+TEST_CASE("the accountant for records lies between the loss distribution's epsilon and 1% over Rényi DP's") {
+  struct Known {
+    RecordNoise noise;
+    double by_renyi;
+    double least;
+  };
+  // From Google's dp-accounting 0.6.0.
+  for (const auto& [noise, by_renyi, least] : {Known{{2048.0 / 60000, 2.15, 1171}, 2.6043, 2.3884},
+                                               {{8192.0 / 60000, 4.05, 292}, 2.6474, 2.4300},
+                                               {{512.0 / 60000, 1.23, 4687}, 2.5808, 2.3633},
+                                               {{240.0 / 60000, 1.1, 15000}, 2.5029, 2.2955}}) {
+    const double epsilon = record_epsilon({&noise, 1}, 1e-5);
+    CHECK(epsilon >= least);
+    CHECK(epsilon == Approx(by_renyi).epsilon(1e-4));
+    CHECK(multiplier_for(by_renyi + 1e-4, noise) == Approx(noise.multiplier));
+  }
+}
+
+TEST_CASE("a ledger adds up a record's cost over jobs and kinds of noise, and keeps format 1 until it has such noise") {
+  const TemporaryFolder folder;
+  const Budgets budgets{{"d", {4, 1e-5, true}}};
+  const auto charge = [&](const char* job, std::optional<GaussianNoise> noise, std::vector<RecordNoise> records) {
+    Answer answer{.tensors = std::string("noise")};
+    PrivacyLedger(folder.path(), job, folder.path() / job)
+        .charge({}, {noise, {"d"}, budgets, {}, std::move(records)}, answer);
+    return answer.message.privacy();
+  };
+  const auto ledger = [&] { return read_text(folder.path() / "ledger.json"); };
+  const proto::Spending first = charge("a", GaussianNoise{gaussian_mu(1, 1e-5), 1e-5}, {});
+  CHECK(first.epsilon() == Approx(1));
+  CHECK(first.record().epsilon() == Approx(2.16).epsilon(0.002));
+  CHECK(ledger().find("\"format\": 1") != std::string::npos);
+  CHECK(ledger().find("records") == std::string::npos);
+
+  const RecordNoise half{8192.0 / 60000, 4.05, 146};
+  charge("b", {}, {half});
+  const proto::Spending second = charge("b", {}, {half});
+  CHECK(std::isinf(second.epsilon()));
+  CHECK(second.record().epsilon() == Approx(2.6474).epsilon(1e-4));
+  CHECK(second.datasets(0).epsilon() > 3.3);
+  const std::string before = ledger();
+  CHECK(before.find("\"format\": 2") != std::string::npos);
+  CHECK_FAILS(charge("c", {}, {half, half}), "would be exceeded");
+  CHECK(ledger() == before);
 }
 
 }  // namespace muster::test

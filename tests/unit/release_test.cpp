@@ -155,7 +155,7 @@ TEST_CASE("state from release 1 gets the datasets that its job named, and the pr
     DurableState state = DurableState::decode(file_bytes(file));
     StateMarks(site.config.policy, site.job, *site.guard, {earlier.empty() ? id : "clone", overrides, earlier},
                "site-1")
-        .open(state);
+        .open(state, false);
     Names outcome = site.guard->datasets();
     outcome.emplace_back(state.entries.empty() ? "dropped" : "kept");
     return outcome;

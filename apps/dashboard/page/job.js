@@ -21,7 +21,15 @@ function tiles(job, attempts) {
   const total = (read) => attempts.reduce((sum, attempt) => sum + read(attempt), 0);
   const [down, up] = ["down", "up"].map((way) => total((attempt) => attempt.bytes[way]));
   const saved = total((attempt) => attempt.bytes.saved.down + attempt.bytes.saved.up);
-  const spent = Object.values(job.privacy).sort((a, b) => b.epsilon - a.epsilon)[0];
+  const highest = (title, all) =>
+    all
+      .filter((one) => Number.isFinite(one?.epsilon))
+      .sort((a, b) => b.epsilon - a.epsilon)
+      .slice(0, 1)
+      .map((one) =>
+        tile(title, `ε ${number(one.epsilon)}`, `highest of any site, δ\u00a0${one.delta.toExponential()}`),
+      );
+  const spent = Object.values(job.privacy);
   const headline = (metrics) =>
     ["accuracy", "auc", "iou_macro", "rmse", "loss", ...Object.keys(metrics)].find((name) =>
       Number.isFinite(metrics[name]),
@@ -41,8 +49,11 @@ function tiles(job, attempts) {
       bytes(down + up),
       `${bytes(down)} down, ${bytes(up)} up${saved > 0 ? `, ${bytes(saved)} saved` : ""}`,
     ),
-    spent &&
-      tile("Privacy spent", `ε ${number(spent.epsilon)}`, `highest of any site, δ\u00a0${spent.delta.toExponential()}`),
+    highest("Privacy spent", spent),
+    highest(
+      "Spent for one record",
+      spent.map((site) => site.record),
+    ),
   ];
 }
 

@@ -104,6 +104,7 @@ function datasetEntry({ name, open, submitters, orgs, releases, budget }) {
       `${number(budget.left, 3)} of ${number(budget.epsilon, 3)} is left`,
     ),
     note("Each result with noise uses some of it (epsilon). When none is left, no job can train on this dataset."),
+    budget.meaning && note(`The budget is for one record. ${budget.meaning}`),
   ];
   const rules = [
     ["Only for these people", named(submitters)],

@@ -43,7 +43,8 @@ function sites(job, attempts) {
     ["Missed#", (site) => flagged(site.missed)],
     ["Mean time#", (site) => (site.results ? duration(site.time / site.results) : "–")],
     sums.some((site) => site.leftOut) && ["Left out by the rule#", (site) => flagged(site.leftOut, site.results / 2)],
-    sums.some(spent) && ["ε spent#", (site) => number(spent(site)?.epsilon)],
+    sums.some((site) => Number.isFinite(spent(site)?.epsilon)) && ["ε spent#", (site) => number(spent(site)?.epsilon)],
+    sums.some((site) => spent(site)?.record) && ["ε for one record#", (site) => number(spent(site)?.record?.epsilon)],
     sums.some((site) => budgets(site).length) && [
       "ε of all jobs",
       (site) =>

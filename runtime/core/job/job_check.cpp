@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include <muster/record_privacy.hpp>
 #include <muster/scoring.hpp>
 #include <muster/text.hpp>
 
@@ -151,6 +152,18 @@ class TaskChecker {
   const TaskTraits& asked_;
 };
 
+void check_record_noise(const JobSpec& job, const Model* model, Catalog& catalog) {
+  for (const ComponentEntry& entry : job.site.actors) {
+    const auto executor = catalog.find_loaded(entry.kind, entry.type()) != nullptr ? entry.try_build(catalog) : nullptr;
+    try {
+      if (const auto* noising = dynamic_cast<const ProtectsRecords*>(executor.get()))
+        noising->check_job(model, job.info(""));
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}: {}", entry.setting->where, error.what()));
+    }
+  }
+}
+
 /// The first model leaves its site as it is.
 void check_first_model(const JobSpec& job) {
   const std::string& where = job.model->setting->where;
@@ -262,6 +275,7 @@ JobCheck check_job(JobSpec& job, Catalog& catalog, bool at_server) {
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", job.model->setting->where, error.what()));
   }
+  check_record_noise(job, static_cast<const Model*>(model.get()), catalog);
   std::set<std::string> folders;
   for (std::size_t i = 0; i < controllers.size(); ++i) {
     if (!controllers[i]) continue;

@@ -110,7 +110,9 @@ Payload TaskContext::run_locally(const TaskInfo& task, const Payload& data, cons
     for (const Event event : {Event::about_to_start_run, Event::start_run})
       for (const auto& part : parts) part->on_event(event, context);
   }
-  return executor->execute(task.name, data, context, abort);
+  Payload result = executor->execute(task.name, data, context, abort);
+  std::ranges::copy(context.record_charges.noises, std::back_inserter(record_charges.noises));
+  return result;
 }
 
 Dataset& TaskContext::dataset(const std::string& name) {

@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include <muster/record_privacy.hpp>
+
 #include "core/job/component_host.hpp"
 #include "core/tensor/durable_state.hpp"
 
@@ -26,6 +28,13 @@ struct CallScope {
   bool is_local = false;
 };
 
+/// The noise for single records that has been drawn during a task.
+struct RecordCharges {
+  std::vector<RecordNoise> noises;
+  /// Whether the task's own executor has reported any. That of Context::run_locally is charged, but covers nothing.
+  bool by_executor = false;
+};
+
 /// The Context of one task, one round or one event of a run.
 class TaskContext final : public Context {
  public:
@@ -34,6 +43,7 @@ class TaskContext final : public Context {
   TaskContext(const TaskContext& outer, CallScope initial);
 
   CallScope scope;
+  RecordCharges record_charges;
 
   /// Fires `event` with `payload` open to its listeners.
   void fire_with(Event event, Payload& payload);
@@ -41,6 +51,8 @@ class TaskContext final : public Context {
   Metadata public_properties() const;
   /// Like seed(), but the same at every site.
   std::uint64_t round_seed(std::string_view purpose) const { return seed_at("", purpose); }
+  /// Null outside a job.
+  const JobTerms* terms() const { return run_.setup_.terms; }
 
   const JobInfo& job() const override { return run_.setup_.job; }
   const TaskInfo& task() const override { return scope.task; }

@@ -12,9 +12,8 @@ namespace {
 
 constexpr std::array class_metrics{"precision", "recall", "f1", "iou"};
 
-/// The tensors of a tally: the sums of the loss and the errors, and a row for each class. Its scores are a third.
+/// The tensor of a tally that has the sums of the loss and the errors. score_table.hpp names the others.
 constexpr const char* sums_name = "tally/sums";
-constexpr const char* classes_name = "tally/classes";
 
 constexpr std::int64_t max_classes = 65'536;
 
@@ -228,7 +227,7 @@ Payload Tally::result(std::int64_t samples) const {
   const auto& [weight, squared, absolute, mean, spread] = errors_;
   Payload result{.kind = PayloadKind::metrics,
                  .tensors = {table_of(sums_name, {loss_, loss_weight_, weight, squared, absolute, mean, spread}, 7),
-                             table_of(classes_name, counts, 3), encode_scores(scores)},
+                             table_of(class_counts_name, counts, 3), encode_scores(scores)},
                  .samples = samples,
                  .metrics = metrics()};
   if (findings_) result.tensors.push_back(table_of(findings_name, {(*findings_)[0], (*findings_)[1]}, 2));
@@ -245,7 +244,7 @@ std::optional<Tally> Tally::of(const Payload& result) {
   if (result.find(findings_name) != nullptr)
     if (const auto both = rows_of(result, findings_name, 2, 1); !both.empty())
       tally.findings_ = {count_at(both, 0), count_at(both, 1)};
-  const auto counts = rows_of(result, classes_name, 3, max_classes);
+  const auto counts = rows_of(result, class_counts_name, 3, max_classes);
   for (std::size_t at = 0; at < counts.size(); at += 3)
     tally.classes_.push_back({count_at(counts, at), count_at(counts, at + 1), count_at(counts, at + 2)});
   for (const ScoreRow& row : decode_scores(result)) {

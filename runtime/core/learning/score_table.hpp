@@ -26,6 +26,8 @@ double foot_of(std::int32_t bin);
 
 /// Begins the names of a tally's tensors.
 inline constexpr std::string_view tally_prefix = "tally/";
+/// For each class: its hits, the rows that were taken for it, and the rows that have it.
+inline constexpr const char* class_counts_name = "tally/classes";
 inline constexpr const char* scores_name = "tally/scores";
 /// For each class, the `ordered` and `precisions` of its Ranking from before its bins were merged.
 inline constexpr const char* exact_name = "tally/exact";

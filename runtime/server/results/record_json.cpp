@@ -1,5 +1,7 @@
 #include "server/results/record_json.hpp"
 
+#include <muster/record_privacy.hpp>
+
 #include "core/tensor/payload_codec.hpp"
 #include "rounds/job_state.hpp"
 
@@ -55,12 +57,20 @@ Json best_json(const google::protobuf::RepeatedPtrField<proto::Checkpoint::Best>
 
 Json spending_json(const proto::Spending& spent) {
   Json datasets = Json::object();
-  for (const auto& dataset : spent.datasets())
+  for (const auto& dataset : spent.datasets()) {
     datasets[dataset.name()] = {{"epsilon", dataset.epsilon()},
                                 {"delta", dataset.delta()},
                                 {"budget", dataset.has_budget() ? Json(dataset.budget()) : Json()}};
-  return {
+    if (dataset.by_record()) datasets[dataset.name()]["unit"] = "record";
+  }
+  Json json{
       {"epsilon", spent.epsilon()}, {"delta", spent.delta()}, {"releases", spent.releases()}, {"datasets", datasets}};
+  if (const auto& record = spent.record(); spent.has_record())
+    json["record"] = {{"epsilon", record.epsilon()},
+                      {"delta", record.delta()},
+                      {"covers_all", record.covers_all()},
+                      {"meaning", explain_record_privacy(record.epsilon(), record.delta())}};
+  return json;
 }
 
 Json attempt_json(const proto::RoundRecord& attempt) {
@@ -72,6 +82,7 @@ Json attempt_json(const proto::RoundRecord& attempt) {
     for (const auto& span : site.spans())
       entry["spans"].push_back({span.task(), hundredths(span.begin()), hundredths(span.end())});
     if (site.has_privacy()) entry["epsilon"] = site.privacy().epsilon();
+    if (site.privacy().has_record()) entry["record_epsilon"] = site.privacy().record().epsilon();
     if (!site.cause().empty()) entry["cause"] = site.cause();
     if (!site.warnings().empty()) entry["warnings"] = site.warnings();
   }

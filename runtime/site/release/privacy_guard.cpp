@@ -29,6 +29,17 @@ constexpr bool is_sum_or_summary(std::optional<ReleaseKind> kind) {
 
 }  // namespace
 
+Demand Demand::of(const SitePolicy& policy, const std::vector<std::string>& datasets) {
+  Demand demand{.masks = policy.require_secure_aggregation.has_value()};
+  for (const std::string& dataset : datasets) {
+    const auto budget = policy.privacy_budget.find(dataset);
+    if (budget == policy.privacy_budget.end()) continue;
+    if (demand.budgeted.empty()) demand.budgeted = dataset;
+    (budget->second.by_record ? demand.by_record : demand.by_site) = true;
+  }
+  return demand;
+}
+
 void Demand::refuse(const std::string& what) const {
   if (!budgeted.empty())
     throw PolicyRefusal(fmt::format("the dataset \"{}\" has a privacy budget, which cannot cover {}", budgeted, what));
@@ -39,11 +50,13 @@ void Demand::refuse(const std::string& what) const {
 PrivacyGuard::PrivacyGuard(const SitePolicy& policy, const JobSpec& job, const ComponentHost& host,
                            const std::string& site)
     : policy_(policy),
+      silent_(policy),
       terms_(job.terms),
       host_(host),
       site_(site),
       allowed_(policy.tasks, host.catalog()),
       peers_(policy, job, site, host.catalog()) {
+  silent_.share_points = silent_.share_logs = false;
   for (const FilterPoint point : {FilterPoint::data_reaching_site, leaving}) {
     for (const ComponentHost::Built& filter : host.filters(point)) {
       if (!filter.entry->imposed) continue;
@@ -75,11 +88,18 @@ std::vector<std::string> PrivacyGuard::datasets() const {
 }
 
 Demand PrivacyGuard::demand() const {
-  Demand demand{.noise = imposes_noise_, .masks = policy_.require_secure_aggregation.has_value()};
-  if (policy_.privacy_budget.empty()) return demand;
-  for (const std::string& dataset : datasets())
-    if (demand.budgeted.empty() && policy_.privacy_budget.contains(dataset)) demand.budgeted = dataset;
+  Demand demand = Demand::of(policy_, policy_.privacy_budget.empty() ? std::vector<std::string>() : datasets());
+  demand.noise = imposes_noise_;
   return demand;
+}
+
+ProtectsRecords::Cover PrivacyGuard::cover(const std::string& task) const {
+  const auto* executor = dynamic_cast<const ProtectsRecords*>(host_.executor(task));
+  return executor != nullptr ? executor->cover(task) : ProtectsRecords::Cover::none;
+}
+
+bool PrivacyGuard::keeps_metrics(const std::string& task) const {
+  return demand().by_record && cover(task) != ProtectsRecords::Cover::noise;
 }
 
 void PrivacyGuard::check_terms(const JobTerms& terms, const std::string& site, const Demand& demand) {
@@ -101,6 +121,8 @@ void PrivacyGuard::check_terms(const JobTerms& terms, const std::string& site, c
           controller.type +
           " without secure_aggregation; give that controller the option, as in \"secure_aggregation: {threshold: 3}\"");
   }
+  // Only a helper's executor can tell whether it adds noise.
+  if (demand.record_noise_suffices() && !demand.masks) return;
   for (const auto& [helper, asked_of] : terms.helpers)
     if (asked_of.empty() || asked_of == site) demand.refuse(helper.sends);
 }
@@ -133,6 +155,9 @@ void PrivacyGuard::check_job() const {
   for (const std::string& dataset : datasets()) policy_.check_dataset(dataset);
   // Each result is still held to the policy as it leaves.
   if (!policy_.only_scores) check_terms(terms_, site_, demand());
+  for (const auto& [helper, asked_of] : terms_.helpers)
+    if (!policy_.only_scores && (asked_of.empty() || asked_of == site_) && keeps_metrics(helper.name))
+      demand().refuse(helper.sends);
   peers_.check_job();
   for (int controller = 0; controller < std::ssize(terms_.controllers); ++controller)
     for (const auto& [task, asked] : terms_.controllers[controller].tasks) check_task({task, controller});
@@ -146,6 +171,14 @@ void PrivacyGuard::check_task(const TaskInfo& task) const {
   const Demand demand = this->demand();
   if (!is_model(*kind) || !demand.needs_noise()) return;
   const Chain chain = filters(leaving, task.name, kind);
+  const bool covered = cover(task.name) != ProtectsRecords::Cover::none;
+  if (noise_in(chain) == nullptr && demand.record_noise_suffices()) {
+    if (!covered) demand.refuse("updates without noise; give the trainer the option \"dp_sgd\"");
+    return;
+  }
+  if (noise_in(chain) == nullptr && cover(task.name) == ProtectsRecords::Cover::noise)
+    demand.refuse(
+        "noise that hides single records and not the whole site; only a budget with \"unit: record\" takes that");
   if (noise_in(chain) == nullptr)
     demand.refuse(
         "updates without noise; add a filter for differential privacy to the job's site.task_result_filters "
@@ -153,7 +186,8 @@ void PrivacyGuard::check_task(const TaskInfo& task) const {
   const double mu = filter_of(*noise_in(chain)).noise()->mu;
   for (const std::string& dataset : datasets())
     if (const auto budget = policy_.privacy_budget.find(dataset); budget != policy_.privacy_budget.end())
-      if (const double cost = gaussian_epsilon(mu, budget->second.delta); cost > budget->second.epsilon * budget_margin)
+      if (const double cost = gaussian_epsilon(budget->second.by_record ? 2 * mu : mu, budget->second.delta);
+          cost > budget->second.epsilon * budget_margin)
         throw PolicyRefusal(
             fmt::format("the privacy budget of the dataset \"{}\" would be exceeded by a single update: it is "
                         "epsilon {:g}, and one costs {:.4g}; add more noise",
@@ -265,11 +299,16 @@ void PrivacyGuard::screen_other_tensors(const std::string& task, ReleaseKind kin
 }
 
 std::optional<GaussianNoise> PrivacyGuard::screen(Payload& result, ReleaseKind kind, const TaskInfo& task,
-                                                  const Chain& chain) const {
+                                                  const Chain& chain, bool covered) const {
   check_release(task.name, kind);
   const Demand demand = this->demand();
   const ComponentHost::Built* noise = noise_in(chain);
+  const bool suffices = covered && demand.record_noise_suffices();
+  if (demand.by_record) result.weight.reset();
+  if (demand.by_record && result.kind != PayloadKind::metrics) result.metrics.clear();
   if (result.kind == PayloadKind::metrics) {
+    if (demand.by_record && !covered) demand.refuse(result_of(task.name) + ", which has no noise");
+    if (suffices && demand.by_record && !demand.masks) return std::nullopt;
     if (holds_more_than_a_tally(result)) {
       if (demand.any()) demand.refuse(result_of(task.name) + ", whose tensors are no update");
       screen_other_tensors(task.name, kind, kind == ReleaseKind::summary);
@@ -290,7 +329,9 @@ std::optional<GaussianNoise> PrivacyGuard::screen(Payload& result, ReleaseKind k
   }
   if (kind == ReleaseKind::own_model && !demand.budgeted.empty()) demand.refuse("a request for the site's own model");
   if (demand.needs_noise()) {
-    if (noise == nullptr) demand.refuse(result_of(task.name) + ", to which no filter adds noise");
+    if (noise == nullptr && !suffices)
+      demand.refuse(result_of(task.name) + (demand.record_noise_suffices() ? ", for which no noise was reported"
+                                                                           : ", to which no filter adds noise"));
     std::erase_if(result.tensors, [&](const Tensor& tensor) {
       if (!is_floating(tensor.dtype())) result.withheld.push_back(tensor.name());
       return !is_floating(tensor.dtype());

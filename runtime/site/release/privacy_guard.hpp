@@ -6,6 +6,8 @@
 #include <set>
 #include <string>
 
+#include <muster/record_privacy.hpp>
+
 #include "core/job/component_host.hpp"
 #include "site/release/peer_rules.hpp"
 #include "site/release/task_scope.hpp"
@@ -19,7 +21,14 @@ struct Demand {
   /// The site imposes a filter that adds noise.
   bool noise = false;
   bool masks = false;
+  /// Whether any of those budgets is for one record, and whether any is for the whole site.
+  bool by_record = false;
+  bool by_site = false;
 
+  /// Of a job that reads these datasets, apart from any filter that the site imposes.
+  static Demand of(const SitePolicy& policy, const std::vector<std::string>& datasets);
+  /// Whether noise that hides single records is all the noise that it asks for.
+  bool record_noise_suffices() const { return !noise && !by_site; }
   bool needs_noise() const { return noise || !budgeted.empty(); }
   bool any() const { return needs_noise() || masks; }
   /// Throws PolicyRefusal, saying that the strictest of them cannot cover `what`.
@@ -44,6 +53,13 @@ class PrivacyGuard {
   /// These two are safe from any thread.
   std::vector<std::string> datasets() const;
   Demand demand() const;
+  /// The policy, as it holds for points, lines of the log and free-form entries. A budget for one record keeps them
+  /// back.
+  const SitePolicy& sharing() const { return demand().by_record ? silent_ : policy_; }
+  /// What the task's executor says of its own noise.
+  ProtectsRecords::Cover cover(const std::string& task) const;
+  /// Whether the task's metrics would have no noise, and a budget for one record forbids that.
+  bool keeps_metrics(const std::string& task) const;
 
   /// What the task's executor, or else its controller, says that it releases.
   std::optional<ReleaseKind> expected(const TaskInfo& task) const;
@@ -61,9 +77,10 @@ class PrivacyGuard {
   /// The one of them that adds the most noise, or null. What the others do to its output costs nothing more.
   static const ComponentHost::Built* noise_in(const Chain& chain);
 
-  /// Takes out of a result that has passed `chain` what may not leave with the rest. Returns the noise to charge.
-  std::optional<GaussianNoise> screen(Payload& result, ReleaseKind kind, const TaskInfo& task,
-                                      const Chain& chain) const;
+  /// Takes out of a result that has passed `chain` what may not leave with the rest. Returns the filters' noise to
+  /// charge. `covered` says whether the executor has added noise that hides each record.
+  std::optional<GaussianNoise> screen(Payload& result, ReleaseKind kind, const TaskInfo& task, const Chain& chain,
+                                      bool covered) const;
   /// Refuses a result that the policy wants masked, if the task's controller does not mask. Which controller a task
   /// names is the server's word, so this holds for a result from the cache too.
   void require_masks(ReleaseKind kind, const std::string& task, int controller) const;
@@ -79,6 +96,7 @@ class PrivacyGuard {
   void screen_other_tensors(const std::string& task, ReleaseKind kind, bool described) const;
 
   const SitePolicy& policy_;
+  SitePolicy silent_;
   const JobTerms& terms_;
   const ComponentHost& host_;
   const std::string site_;

@@ -16,7 +16,8 @@ namespace {
 namespace fs = std::filesystem;
 using nlohmann::json;
 
-constexpr int ledger_format = 1;
+/// Format 2 adds an account's `records`. A ledger keeps format 1 until it has any, since release 1 would drop them.
+constexpr int ledger_format = 2;
 
 struct Account {
   double mu_squared = 0;
@@ -24,30 +25,66 @@ struct Account {
   /// Of a job: the round that it last released in, and the files of that round's results, by task.
   std::string round;
   std::map<std::string, std::string> results;
+  /// The noise itself is kept, and not its cost, so that a better accountant can read the same ledger.
+  std::vector<RecordNoise> records;
 
-  void add(double mu) {
-    mu_squared += mu * mu;
+  void add(const PrivacyLedger::Charge& charge) {
+    if (charge.noise) mu_squared += charge.noise->mu * charge.noise->mu;
+    for (const RecordNoise& noise : charge.records) {
+      const auto same = std::ranges::find_if(records, [&](const RecordNoise& one) {
+        return one.rate == noise.rate && one.multiplier == noise.multiplier;
+      });
+      if (same == records.end())
+        records.push_back(noise);
+      else
+        same->steps += noise.steps;
+    }
     ++releases;
   }
-  double epsilon(double delta) const { return gaussian_epsilon(std::sqrt(mu_squared), delta); }
+
+  double epsilon(double delta, bool by_record) const {
+    if (!by_record) return gaussian_epsilon(std::sqrt(mu_squared), delta);
+    // Without one record, a clipped update can point the other way, which is twice its clip away.
+    std::vector<RecordNoise> all = records;
+    if (mu_squared > 0) all.push_back({.multiplier = 1 / (2 * std::sqrt(mu_squared))});
+    return record_epsilon(all, delta);
+  }
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Account, mu_squared, releases, round, results)  // NOLINT
+
+void to_json(json& entry, const Account& account) {
+  entry = {{"mu_squared", account.mu_squared},
+           {"releases", account.releases},
+           {"round", account.round},
+           {"results", account.results}};
+  for (const RecordNoise& noise : account.records)
+    entry["records"].push_back({{"rate", noise.rate}, {"multiplier", noise.multiplier}, {"steps", noise.steps}});
+}
+
+void from_json(const json& entry, Account& account) {
+  account = {entry.at("mu_squared"), entry.at("releases"), entry.at("round"), entry.at("results")};
+  for (const json& noise : entry.value("records", json::array()))
+    account.records.push_back({noise.at("rate"), noise.at("multiplier"), noise.at("steps")});
+}
 
 struct Book {
-  int format = ledger_format;
+  int format = 1;
   std::map<std::string, Account> datasets;
   std::map<std::string, Account> jobs;
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Book, format, datasets, jobs)  // NOLINT
+
+double delta_of(const PrivacyLedger::Charge& charge) {
+  return charge.noise ? charge.noise->delta : charge.records.at(0).delta;
+}
 
 Book read_book(Disk& disk, const fs::path& folder) {
   const fs::path file = folder / "ledger.json";
   if (!disk.exists(file)) return {};
   try {
     const json parsed = json::parse(disk.read(file).text());
-    if (parsed.at("format") != ledger_format)
+    if (parsed.at("format") != 1 && parsed.at("format") != ledger_format)
       throw PolicyRefusal(
-          fmt::format("the privacy ledger has format {}, and this Muster reads format {}; upgrade Muster",
+          fmt::format("the privacy ledger has format {}, and this Muster reads up to {}; upgrade Muster",
                       parsed["format"].dump(), ledger_format));
     return parsed.get<Book>();
   } catch (const json::exception&) {
@@ -66,13 +103,15 @@ Tensor as_tensor(const char* name, Bytes bytes) {
 void spend(Book& book, const std::string& dataset, const PrivacyLedger::Charge& charge,
            proto::Spending::Dataset& report) {
   const auto budget = charge.budgets.find(dataset);
-  const double delta = budget == charge.budgets.end() ? charge.noise.delta : budget->second.delta;
+  const double delta = budget == charge.budgets.end() ? delta_of(charge) : budget->second.delta;
+  const bool by_record = budget == charge.budgets.end() ? !charge.noise : budget->second.by_record;
   Account& account = book.datasets[dataset];
-  const double before = account.epsilon(delta);
-  account.add(charge.noise.mu);
+  const double before = account.epsilon(delta, by_record);
+  account.add(charge);
   report.set_name(dataset);
   report.set_delta(delta);
-  report.set_epsilon(account.epsilon(delta));
+  report.set_by_record(by_record);
+  report.set_epsilon(account.epsilon(delta, by_record));
   if (budget == charge.budgets.end()) return;
   report.set_budget(budget->second.epsilon);
   if (report.epsilon() > budget->second.epsilon * budget_margin)
@@ -91,10 +130,18 @@ void PrivacyLedger::charge(const proto::Task& task, const Charge& charge, Answer
   proto::Spending& spent = *answer.message.mutable_privacy();
   for (const std::string& dataset : charge.datasets) spend(book, dataset, charge, *spent.add_datasets());
   Account& job = book.jobs[job_];
-  job.add(charge.noise.mu);
-  spent.set_delta(charge.noise.delta);
-  spent.set_epsilon(job.epsilon(charge.noise.delta));
+  job.add(charge);
+  if (!charge.records.empty()) book.format = ledger_format;
+  spent.set_delta(delta_of(charge));
+  spent.set_epsilon(job.mu_squared > 0 ? job.epsilon(spent.delta(), false) : HUGE_VAL);
   spent.set_releases(job.releases);
+  const bool budgeted_by_record =
+      std::ranges::any_of(spent.datasets(), [](const auto& one) { return one.by_record() && one.has_budget(); });
+  if (budgeted_by_record || !job.records.empty()) {
+    spent.mutable_record()->set_epsilon(job.epsilon(spent.delta(), true));
+    spent.mutable_record()->set_delta(spent.delta());
+    spent.mutable_record()->set_covers_all(budgeted_by_record);
+  }
 
   if (const std::string round = fmt::format("{}-{}", task.controller(), task.round());
       std::exchange(job.round, round) != round)
@@ -135,8 +182,11 @@ void PrivacyLedger::require_at_least(const std::map<std::string, std::uint64_t>&
           "privacy/NAME/ledger.json in the site's workspace from its latest backup");
 }
 
-double PrivacyLedger::epsilon_spent(const std::string& dataset, double delta) const {
-  return read_book(disk_, folder_).datasets[dataset].epsilon(delta);
+double PrivacyLedger::epsilon_spent(const std::string& dataset, const Budget& budget,
+                                    std::span<const RecordNoise> more) const {
+  Account account = read_book(disk_, folder_).datasets[dataset];
+  account.records.insert(account.records.end(), more.begin(), more.end());
+  return account.epsilon(budget.delta, budget.by_record);
 }
 
 }  // namespace muster

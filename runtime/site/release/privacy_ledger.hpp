@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <optional>
 
+#include <muster/record_privacy.hpp>
+
 #include "client/channel.hpp"
 #include "core/base/disk.hpp"
 #include "site/site_policy.hpp"
@@ -22,11 +24,14 @@ class PrivacyLedger {
       : folder_(std::move(folder)), job_(std::move(job)), results_(std::move(results)), disk_(disk) {}
 
   struct Charge {
-    GaussianNoise noise;
+    /// The noise that hides the whole site.
+    std::optional<GaussianNoise> noise;
     std::vector<std::string> datasets;
     const Budgets& budgets;
     /// Kept with the answer.
     proto::ReleaseFacts facts;
+    /// The noise that hides single records.
+    std::vector<RecordNoise> records;
   };
   /// Stores the answer, with what has now been spent, and charges it: both or neither. Throws PolicyRefusal if a budget
   /// would be exceeded, and Error if the ledger cannot be read or written.
@@ -36,8 +41,9 @@ class PrivacyLedger {
   /// Throws PolicyRefusal if it lacks any of these releases, which are by job: it has been lost, or put back from an
   /// older copy.
   void require_at_least(const std::map<std::string, std::uint64_t>& releases) const;
-  /// The epsilon that all jobs together have spent of the dataset.
-  double epsilon_spent(const std::string& dataset, double delta) const;
+  /// The epsilon that all jobs together have spent of the dataset, in the budget's unit and at its delta. With `more`,
+  /// what that would become for one record.
+  double epsilon_spent(const std::string& dataset, const Budget& budget, std::span<const RecordNoise> more = {}) const;
 
  private:
   std::filesystem::path folder_;

@@ -39,11 +39,15 @@ class Plan {
   }
 
  private:
+  bool hides_records(const std::string& task) const { return guard_.cover(task) == ProtectsRecords::Cover::noise; }
+
   std::string of_helper(const HelperTask& helper) const {
     guard_.check_release(helper.name, guard_.expected({helper.name}).value_or(ReleaseKind::summary));
     // What follows a semicolon is advice to the job's author.
-    return fmt::format("Before round 1, the task \"{}\" answers with {}, with neither noise nor masks.", helper.name,
-                       helper.sends.substr(0, helper.sends.find(';')));
+    return fmt::format(
+        "Before round 1, the task \"{}\" answers with {}, {}.", helper.name,
+        helper.sends.substr(0, helper.sends.find(';')),
+        hides_records(helper.name) ? "with noise that hides each record" : "with neither noise nor masks");
   }
 
   void add_controller(std::vector<std::string>& all, int controller) const {
@@ -65,25 +69,44 @@ class Plan {
     const auto kind = guard_.expected(task);
     if (!kind) return "the site sends a result that no component describes. It is checked as it leaves.";
     if (const std::string shown = host_.executor(task.name)->discloses(task.name); kind == ReleaseKind::evaluation)
-      return of_evaluation() + (shown.empty() ? "" : " " + shown);
+      return of_evaluation(task.name) + (shown.empty() || guard_.keeps_metrics(task.name) ? "" : " " + shown);
     if (guard_.keeps_own_figures(task))
       return fmt::format("the site sends nothing: it sits the task out, since it shares no {} of its own.",
                          kind == ReleaseKind::own_model ? "model" : "estimates");
     std::string text =
         fmt::format("the site sends {} and its count of rows{}.",
                     is_model(*kind) && kind != ReleaseKind::own_model ? "an update of the model" : describe(*kind),
-                    policy_.share_metrics && kind != ReleaseKind::sum ? ", with any metrics" : "");
+                    has_metrics(task.name) && kind != ReleaseKind::sum ? ", with any metrics" : "");
     if (const std::string shown = host_.executor(task.name)->discloses(task.name); !shown.empty()) text += " " + shown;
     const PrivacyGuard::Chain chain = guard_.filters(FilterPoint::result_leaving_site, task.name, kind);
     std::vector<std::string> filters;
     for (const auto& [entry, filter] : chain)
       filters.push_back(entry->type() + (entry->imposed ? " (the site's own)" : " (the job's)"));
     if (!filters.empty()) text += fmt::format(" It goes through {}.", fmt::join(filters, ", then "));
-    return text + of_noise(chain, task.controller) + of_masks(*kind, task);
+    return text + of_record_noise(task.name) + of_noise(chain, task) + of_masks(*kind, task);
   }
 
-  std::string of_evaluation() const {
+  bool has_metrics(const std::string& task) const {
+    return policy_.share_metrics && !guard_.demand().by_record && !hides_records(task);
+  }
+
+  bool trusts_code(const std::string& task) const {
+    return guard_.cover(task) == ProtectsRecords::Cover::reported && guard_.demand().by_record;
+  }
+
+  std::string of_record_noise(const std::string& task) const {
+    if (trusts_code(task))
+      return " It leaves only with noise that hides each record. The job's code may add that noise and report it, and "
+             "the site cannot check that: it trusts the code that it approves.";
+    return hides_records(task) ? " It has noise that hides each record, which the site's ledger charges." : "";
+  }
+
+  std::string of_evaluation(const std::string& task) const {
     if (!policy_.share_metrics) return "the site sends nothing: it sits the task out, since it shares no metrics.";
+    if (guard_.keeps_metrics(task))
+      return "the site sends nothing: it sits the task out, since its budget does not cover metrics without noise.";
+    if (hides_records(task))
+      return "the site sends its count of rows, and counts of the model's hits and misses." + of_record_noise(task);
     const std::string text =
         "the site sends the model's metrics on its data and its count of rows, with neither noise nor masks.";
     if (guard_.demand().any()) return text + " The counts by class and the histograms of scores stay at the site.";
@@ -94,27 +117,28 @@ class Plan {
                                             : ", which can show single rows");
   }
 
-  std::string of_noise(const PrivacyGuard::Chain& chain, int controller) const {
+  std::string of_noise(const PrivacyGuard::Chain& chain, const TaskInfo& task) const {
     const ComponentHost::Built* filter = PrivacyGuard::noise_in(chain);
-    if (filter == nullptr) return " No noise is added.";
+    if (filter == nullptr) return of_record_noise(task.name).empty() ? " No noise is added." : "";
     const GaussianNoise noise = *static_cast<const Filter*>(filter->component)->noise();
     std::string text = fmt::format(" Noise makes each such release private at epsilon {:.4g} and delta {:g}",
                                    gaussian_epsilon(noise.mu, noise.delta), noise.delta);
-    const auto& built = job_.terms.controllers[controller].built;
-    const auto total = [&, rounds = built ? built->rounds() : 1](double delta) {
-      return gaussian_epsilon(noise.mu * std::sqrt(rounds), delta);
+    const auto& built = job_.terms.controllers[task.controller].built;
+    const auto total = [&, rounds = built ? built->rounds() : 1](double delta, bool by_record = false) {
+      return gaussian_epsilon((by_record ? 2 : 1) * noise.mu * std::sqrt(rounds), delta);
     };
     if (built && built->rounds() > 1)
       text += fmt::format(", and one in each of the {} rounds at epsilon {:.4g} in all", built->rounds(),
                           total(noise.delta));
     for (const std::string& dataset : guard_.datasets())
       if (const auto budget = policy_.privacy_budget.find(dataset); budget != policy_.privacy_budget.end())
-        text += fmt::format(". It is charged to the budget of {}, which is epsilon {:g} for all jobs together{}",
-                            dataset, budget->second.epsilon,
-                            total(budget->second.delta) > budget->second.epsilon * budget_margin
-                                ? ", so the site would leave the job before its end"
-                                : "");
-    return text + (policy_.share_metrics ? ". The count and the metrics get no noise." : ". The count gets no noise.");
+        text +=
+            fmt::format(". It is charged to the budget of {}, which is epsilon {:g} for all jobs together{}", dataset,
+                        budget->second.epsilon,
+                        total(budget->second.delta, budget->second.by_record) > budget->second.epsilon * budget_margin
+                            ? ", so the site would leave the job before its end"
+                            : "");
+    return text + (has_metrics(task.name) ? ". The count and the metrics get no noise." : ". The count gets no noise.");
   }
 
   std::string of_masks(ReleaseKind kind, const TaskInfo& task) const {
@@ -147,24 +171,23 @@ class Plan {
                   "The site sits out any task whose result would come from fewer than {} rows in all{}.",
                   policy_.min_count,
                   runs_scripts ? ", but it cannot count a script's rows, so a script's result can come from one" : ""));
-    if (!policy_.share_points)
+    if (!guard_.sharing().share_points)
       all.emplace_back("No points of training curves leave, and no notes that components attach to results.");
     else
       all.emplace_back(policy_.share_metrics
                            ? "Points of training curves leave, and so do notes that components attach to results. "
                              "Neither gets noise or masks."
                            : "No points of training curves leave. Notes that components attach to results do.");
-    all.emplace_back(policy_.share_logs ? "What components and scripts write to the job's log leaves."
-                                        : "The job's log stays at the site.");
+    all.emplace_back(guard_.sharing().share_logs ? "What components and scripts write to the job's log leaves."
+                                                 : "The job's log stays at the site.");
     constexpr std::array errors{"If a task fails, its cause leaves, without any cell or file name of a dataset.",
                                 "If a task fails, the server learns only that it has.",
                                 "If a task fails, its whole message leaves, which can quote a cell or a file's name."};
     all.emplace_back(errors.at(static_cast<std::size_t>(policy_.share_errors)));
-    all.emplace_back(
+    all.push_back(fmt::format(
         "The server always learns the site's load, free memory, devices and min_count, how far and how long its tasks "
-        "run, the "
-        "sum of any weights of its rows, whether a number marks missing cells, and that a split's rows have changed, "
-        "if they do.");
+        "run, {}whether a number marks missing cells, and that a split's rows have changed, if they do.",
+        guard_.demand().by_record ? "" : "the sum of any weights of its rows, "));
   }
 
   const SitePolicy& policy_;

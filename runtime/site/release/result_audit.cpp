@@ -1,5 +1,6 @@
 #include "site/release/result_audit.hpp"
 
+#include <cmath>
 #include <fstream>
 
 #include <fmt/format.h>
@@ -57,9 +58,12 @@ Metadata audit_details(const Answer& answer, const proto::ReleaseFacts& facts, c
   if (!message.notes().empty()) details["note"] = fmt::to_string(fmt::join(message.notes(), "; "));
   if (const auto sparse = std::ranges::count(message.head().packed(), proto::Packed::ROWS, &proto::Packed::choice))
     details["sparse_tensors"] = sparse;
-  if (message.has_privacy())
-    details.insert({{"epsilon", message.privacy().epsilon()},
-                    {"releases", static_cast<std::int64_t>(message.privacy().releases())}});
+  if (const proto::Spending& spent = message.privacy(); message.has_privacy()) {
+    details["releases"] = static_cast<std::int64_t>(spent.releases());
+    if (std::isfinite(spent.epsilon())) details["epsilon"] = spent.epsilon();
+    if (spent.has_record())
+      details.insert({{"record_epsilon", spent.record().epsilon()}, {"record_delta", spent.record().delta()}});
+  }
   for (const auto& metric : message.head().metrics()) details["metrics." + metric.name()] = metric.value();
   add_entries(details, "meta", message.head().meta(), task.head().meta());
   add_entries(details, "properties", message.peer().properties(), {});
@@ -71,9 +75,10 @@ std::map<std::string, std::uint64_t> audited_releases(const std::filesystem::pat
   for (const std::filesystem::path& file : audit_files(workspace)) {
     std::ifstream log(file);
     for (std::string line; std::getline(log, line);) {
-      if (line.find("\"epsilon\":") == std::string::npos) continue;
+      if (line.find("epsilon\":") == std::string::npos) continue;
       const auto entry = nlohmann::json::parse(line, nullptr, false);
-      if (!entry.is_object() || !entry.contains("epsilon") || entry.value("who", "") != site) continue;
+      if (!entry.is_object() || entry.value("who", "") != site) continue;
+      if (!entry.contains("epsilon") && !entry.contains("record_epsilon")) continue;
       // Release 1 did not number them.
       std::uint64_t& count = releases[entry.value("job", "")];
       count = std::max(count, entry.value("releases", std::uint64_t{1}));

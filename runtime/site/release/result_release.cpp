@@ -19,6 +19,7 @@ namespace muster {
 namespace {
 
 constexpr const char* no_metrics = "its policy.share_metrics keeps metrics at the site";
+constexpr const char* no_bare_metrics = "its privacy budget for each record keeps metrics without noise at the site";
 
 /// A simulation's workspaces are gone when it ends, but it has printed their logs.
 const char* log_says(bool simulated) { return simulated ? "the simulation's output says" : "the site's own log says"; }
@@ -119,7 +120,7 @@ Parcel ResultRelease::sit_out(ReleaseKind kind, std::string cause) const {
 std::optional<Parcel> ResultRelease::begin(const TaskInfo& task, DurableState& state) {
   require_workspace();
   floor_.begin(*host_.executor(task.name));
-  passage_ = {.dropped_state = marks_.open(state)};
+  passage_ = {.dropped_state = marks_.open(state, guard_.cover(task.name) == ProtectsRecords::Cover::noise)};
   if (guard_.is_barred(task))
     throw PolicyRefusal(
         fmt::format("the site is external in this job, and the task \"{:.200}\" is for sites that train", task.name));
@@ -129,6 +130,7 @@ std::optional<Parcel> ResultRelease::begin(const TaskInfo& task, DurableState& s
                                       kind == ReleaseKind::own_model ? "model" : "estimates"));
   if (kind) guard_.check_release(task.name, *kind);
   if (kind == ReleaseKind::evaluation && !setup_.policy.share_metrics) return sit_out(*kind, no_metrics);
+  if (kind == ReleaseKind::evaluation && guard_.keeps_metrics(task.name)) return sit_out(*kind, no_bare_metrics);
   return std::nullopt;
 }
 
@@ -141,6 +143,7 @@ std::optional<Parcel> ResultRelease::excuse(const Payload& result, const TaskInf
                                      setup_.policy.min_count));
   if ((kind == ReleaseKind::evaluation || has_dense_card(result)) && !setup_.policy.share_metrics)
     return sit_out(kind, no_metrics);
+  if (kind == ReleaseKind::evaluation && guard_.keeps_metrics(task.name)) return sit_out(kind, no_bare_metrics);
   if (guard_.expected(task) == ReleaseKind::update && result.weight_in_mean() == 0)
     return sit_out(kind, "it has no rows, or their weight is 0");
   side_reports_.send_waiting_points();
@@ -162,8 +165,8 @@ std::vector<Filter*> ResultRelease::filters(FilterPoint point, const Payload& pa
   return chain;
 }
 
-void ResultRelease::screen_figures(Payload& result, ReleaseKind kind, const TaskContext& context) const {
-  const SitePolicy& policy = setup_.policy;
+void ResultRelease::screen_figures(Payload& result, ReleaseKind kind, const TaskContext& context, bool covered) const {
+  const SitePolicy& policy = guard_.sharing();
   if (!policy.share_metrics) {
     result.metrics.clear();
     std::erase_if(result.tensors, [kind](const Tensor& tensor) {
@@ -172,7 +175,8 @@ void ResultRelease::screen_figures(Payload& result, ReleaseKind kind, const Task
     });
   }
   hold_card_to_floor(result, policy.min_count);
-  merge_small_bins(result, policy.min_count);
+  // Noisy bins show no rows, and do not say how many they have.
+  if (!covered) merge_small_bins(result, policy.min_count);
   if (kind != ReleaseKind::sum || !setup_.job->terms.secure_for(context.task().controller))
     refuse_small_counts(result, policy.min_count);
   screen_entries(result.meta, policy, context.task_data()->meta);
@@ -200,12 +204,14 @@ Parcel ResultRelease::pack(Payload result, const DataNews& news, TaskContext& co
   const Payload& model = *context.task_data();
   check_rows(model, result);
   Parcel parcel;
-  parcel.noise_ = guard_.screen(result, kind, task, passage_.chain);
-  screen_figures(result, kind, context);
+  const bool covered = context.record_charges.by_executor && guard_.cover(task.name) != ProtectsRecords::Cover::none;
+  parcel.record_noises_ = context.record_charges.noises;
+  parcel.noise_ = guard_.screen(result, kind, task, passage_.chain, covered);
+  screen_figures(result, kind, context, covered);
   require_no_secret(result, model);
   // Which rows have changed tells much, and neither noise nor masks would cover it. Without those, a filter that has
   // needed the dense form is no reason to send its zeros.
-  if (parcel.noise_ || setup_.job->terms.secure_for(task.controller))
+  if (parcel.noise_ || covered || setup_.job->terms.secure_for(task.controller))
     result = to_dense(model, std::move(result));
   else if (!passage_.tables.empty())
     result = to_sparse(std::move(result), passage_.tables);
@@ -220,10 +226,10 @@ Parcel ResultRelease::pack(Payload result, const DataNews& news, TaskContext& co
     protocol->pack(outgoing, context);
   }
   pack_rows(model, outgoing.payload, outgoing.packed);
-  if (state.changed) marks_.stamp(state, way_out(task.controller));
+  if (state.changed) marks_.stamp(state, way_out(task.controller), covered);
 
   Metadata properties = context.public_properties();
-  screen_entries(properties, setup_.policy);
+  screen_entries(properties, guard_.sharing());
   parcel.answer_ = encode_result(outgoing.payload, properties, context, outgoing.packed);
   parcel.answer_.message.mutable_changed_splits()->insert(news.changed_splits.begin(), news.changed_splits.end());
   if (result.kind == PayloadKind::custom) parcel.answer_.message.set_min_count(setup_.policy.min_count);
@@ -231,7 +237,7 @@ Parcel ResultRelease::pack(Payload result, const DataNews& news, TaskContext& co
   if (const auto replaced = host_.replaced_options(); !replaced.empty())
     parcel.answer_.message.add_notes("uses its own value, and not the job's, for " +
                                      list_names({replaced.begin(), replaced.end()}));
-  for (const std::string& predicate : setup_.policy.share_points ? context.warnings() : std::vector<std::string>())
+  for (const std::string& predicate : guard_.sharing().share_points ? context.warnings() : std::vector<std::string>())
     parcel.answer_.message.add_notes(without_secrets(predicate).substr(0, 1000));
   if (!news.trained_split.empty())
     parcel.answer_.message.add_notes(fmt::format(
@@ -255,10 +261,11 @@ void ResultRelease::charge(Parcel& parcel, const proto::Task& task, const std::s
   parcel.answer_.message.set_state(state);
   // A result is kept for sending again, so its state and its charge must have gone into the real workspace.
   require_workspace();
-  if (!parcel.noise_) return;
+  if (!parcel.noise_ && parcel.record_noises_.empty()) return;
   check_ledger();
   parcel.facts_.set_policy(policy_digest());
-  ledger_.charge(task, {*parcel.noise_, guard_.datasets(), setup_.policy.privacy_budget, parcel.facts_},
+  ledger_.charge(task,
+                 {parcel.noise_, guard_.datasets(), setup_.policy.privacy_budget, parcel.facts_, parcel.record_noises_},
                  parcel.answer_);
   require_workspace();
 }
@@ -347,7 +354,7 @@ void ResultRelease::address(Parcel& parcel, const proto::Task& task, const TaskC
     *message.mutable_head()->mutable_cookies() = task.head().cookies();
   };
   if (Result& result = parcel.result_; !result.ok() && result.status != Status::sat_out) {
-    screen_entries(result.properties = context.public_properties(), setup_.policy);
+    screen_entries(result.properties = context.public_properties(), guard_.sharing());
     proto::PeerContext& peer = *parcel.answer_.message.mutable_peer();
     *peer.mutable_properties() = encode_entries(result.properties);
     if (peer.ByteSizeLong() > 2 * max_metadata_bytes) peer.clear_properties();

@@ -72,6 +72,7 @@ class Parcel {
   Answer answer_;
   proto::ReleaseFacts facts_;
   std::optional<GaussianNoise> noise_;
+  std::vector<RecordNoise> record_noises_;
 };
 
 /// The one way out of a site's worker, for one job. It decides from the site's policy, the traits of the site's own
@@ -130,7 +131,7 @@ class ResultRelease {
   static Parcel without_contents(Status status, std::string cause);
   Parcel sit_out(ReleaseKind kind, std::string cause) const;
   /// Takes out the metrics, the small bins and the free-form entries that the policy holds back.
-  void screen_figures(Payload& result, ReleaseKind kind, const TaskContext& context) const;
+  void screen_figures(Payload& result, ReleaseKind kind, const TaskContext& context, bool covered) const;
   /// A digest of the filters and the masks that the current result passes.
   std::string way_out(int controller) const;
   /// A digest of all in the policy that changes a result.

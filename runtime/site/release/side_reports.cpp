@@ -23,7 +23,7 @@ void screen_entries(Metadata& entries, const SitePolicy& policy, const Metadata&
 }
 
 void SideReports::point(const TaskInfo& task, std::string_view name, double value, std::int64_t step) {
-  if (!policy_.share_points || !policy_.share_metrics) return;
+  if (!guard_.sharing().share_points || !policy_.share_metrics) return;
   proto::Report::Point point;
   point.set_site(site_);
   point.set_name(without_secrets(name).substr(0, 200));
@@ -43,7 +43,7 @@ void SideReports::send(RowFloor::Points points) {
 }
 
 void SideReports::line(std::string_view text) {
-  if (!policy_.share_logs) return;
+  if (!policy_.share_logs || !guard_.sharing().share_logs) return;
   proto::Report report;
   auto& line = *report.add_lines();
   line.set_site(site_);
@@ -63,7 +63,7 @@ void SideReports::answer(proto::Report& report, const proto::SideMessage& questi
       if (!policy_.share_points) throw PolicyRefusal("the site answers no side message (policy.share_points)");
     }
     Metadata told = ask();
-    screen_entries(told, policy_);
+    screen_entries(told, guard_.sharing());
     own.merge(told);
     *answer.mutable_body() = encode_entries(own);
   } catch (...) {

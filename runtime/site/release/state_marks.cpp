@@ -6,6 +6,9 @@
 namespace muster {
 namespace {
 
+/// Among a mark's demands: the task that saved the entry had noise that hides each record.
+constexpr const char* record_noise_word = "record noise";
+
 void drop(DurableState& state, const std::string& key) {
   state.entries.erase(key);
   state.marks.erase(key);
@@ -52,7 +55,7 @@ std::set<std::string> StateMarks::datasets_of_upgraded(const proto::StateMark& m
   return datasets;
 }
 
-bool StateMarks::open(DurableState& state) {
+bool StateMarks::open(DurableState& state, bool hides_records) {
   std::vector<std::string> stale;
   for (const auto& [key, payload] : state.entries) {
     if (!state.marks.contains(key)) state.marks[key].set_upgraded_job("unknown");
@@ -63,7 +66,7 @@ bool StateMarks::open(DurableState& state) {
     guard_.count_as_read(datasets);
     const auto was_met = [&](const std::string& demand) { return std::ranges::count(mark.demands(), demand) > 0; };
     if (!std::ranges::all_of(policy_.demands({datasets.begin(), datasets.end()}), was_met) ||
-        (!datasets.empty() && mark.min_count() < policy_.min_count))
+        (!datasets.empty() && (mark.min_count() < policy_.min_count || (hides_records && !was_met(record_noise_word)))))
       stale.push_back(key);
   }
   for (const std::string& key : stale) drop(state, key);
@@ -95,10 +98,11 @@ bool StateMarks::drop_unused_layers(DurableState& state, const Payload& update) 
   return !unused.empty();
 }
 
-void StateMarks::stamp(DurableState& state, const std::string& way_out) const {
+void StateMarks::stamp(DurableState& state, const std::string& way_out, bool hides_records) const {
   const std::vector<std::string> datasets = guard_.datasets();
   proto::StateMark mark = mark_of(policy_, datasets, policy_.demands(datasets));
   mark.set_way_out(way_out);
+  if (hides_records) mark.add_demands(record_noise_word);
   for (const auto& [key, payload] : state.entries) state.marks.try_emplace(key, mark);
 }
 

@@ -26,15 +26,16 @@ class StateMarks {
       : policy_(policy), job_(job), guard_(guard), history_(std::move(history)), site_(std::move(site)) {}
 
   /// Counts the state's datasets as read, and drops the entries that were made under less than the policy now demands.
+  /// For a task whose noise must hide each record, it also drops those that were made from rows without such noise.
   /// Returns whether it dropped any. Throws PolicyRefusal.
-  bool open(DurableState& state);
+  bool open(DurableState& state, bool hides_records);
   /// Drops an entry that joins results after their filters, if it was made on another way out. Returns whether it did.
   bool drop_if_made_otherwise(DurableState& state, const std::string& key, const std::string& way_out) const;
   /// Drops the local layers that a clone no longer holds back in this update, or they would end up in the site's copy
   /// of a model that was scored without them. Returns whether it did.
   bool drop_unused_layers(DurableState& state, const Payload& update) const;
   /// Marks the entries that the task has saved.
-  void stamp(DurableState& state, const std::string& way_out) const;
+  void stamp(DurableState& state, const std::string& way_out, bool hides_records) const;
 
   /// Marks state that release 1 saved for `job`, as far as the agent can without the signed job.
   static void upgrade(DurableState& state, const std::string& job, const std::set<std::string>& named,
