@@ -61,8 +61,7 @@ if(MUSTER_TORCH)
   target_link_libraries(muster_torch_api INTERFACE muster::muster torch)
   muster_copy(torch/include include)
 
-  muster_module(torch ON_DEMAND
-    torch/evaluator.cpp torch/loss.cpp torch/models.cpp torch/optimizer.cpp torch/plugin.cpp torch/script_model.cpp
-    torch/trainer.cpp torch/vision_models.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS torch/*.cpp)
+  muster_module(torch ON_DEMAND ${sources})
   target_link_libraries(muster_torch PRIVATE muster::torch)
 endif()

@@ -21,6 +21,10 @@ at::Tensor beside(const at::Tensor& other, std::span<const T> values, at::IntArr
       .to(other.device(), c10::CppTypeToScalarType<T>::value, false, true);
 }
 
+double total_of(const at::Tensor& weights, bool by_count) {
+  return by_count ? static_cast<double>(weights.numel()) : weights.sum().item<double>();
+}
+
 void check_classes(const at::Tensor& scores, const Tensor& labels, const DataSpec& data) {
   const bool masks = labels.shape().size() == 3;
   if (data.problem != "auto" && masks != (data.problem == "segmentation"))
@@ -63,22 +67,29 @@ Loss::Loss(Options& options) {
   class_weights_ = options.get<std::vector<float>>("class_weights", {}, "each class's weight in the loss", at_least(0));
 }
 
-Loss::Mean Loss::of(const at::Tensor& outputs, const Batch& batch, const DataSpec& data) const {
+at::Tensor Loss::sum_of_rows(const at::Tensor& outputs, const Batch& batch, const DataSpec& data) const {
+  if (share("dice") > 0 && batch.labels.shape().size() != 3)
+    throw InputError("without masks, the loss dice mixes a batch's records; with dp_sgd, use cross_entropy or focal");
+  return of(outputs, batch, data, true).value * outputs.size(0);
+}
+
+Loss::Mean Loss::of(const at::Tensor& outputs, const Batch& batch, const DataSpec& data, bool by_count) const {
   const Shape& shape = batch.labels.shape();
   Shape along(shape.size(), 1);
   along[0] = shape[0];
   const at::Tensor weights = batch.weights.empty() ? at::Tensor() : beside<float>(outputs, batch.weights, along);
-  if (data.regression()) return of_values(outputs, beside(outputs, batch.labels.values<float>(), shape), weights);
+  if (data.regression())
+    return of_values(outputs, beside(outputs, batch.labels.values<float>(), shape), weights, by_count);
   if (data.multilabel()) {
     if (batch.labels.dtype() != DType::f32)
       throw Error("the problem is multilabel, but the dataset has one class for each sample");
-    return of_findings(outputs, beside(outputs, batch.labels.values<float>(), shape), weights);
+    return of_findings(outputs, beside(outputs, batch.labels.values<float>(), shape), weights, by_count);
   }
   check_classes(outputs, batch.labels, data);
   const at::Tensor labels = beside(outputs, batch.labels.values<std::int64_t>(), shape);
   if (!terms_.empty() || weights.defined() || !class_weights_.empty() ||
       std::ranges::min(batch.labels.values<std::int64_t>()) < 0)
-    return of_classes(outputs, labels, weights);
+    return of_classes(outputs, labels, weights, by_count);
   return {at::cross_entropy_loss(outputs, labels), static_cast<double>(labels.numel())};
 }
 
@@ -101,20 +112,21 @@ Rows Loss::counted(const Batch& batch, const Rows& rows, const DataSpec& data) c
   return kept;
 }
 
-Loss::Mean Loss::of_values(const at::Tensor& outputs, const at::Tensor& targets, const at::Tensor& weights) const {
+Loss::Mean Loss::of_values(const at::Tensor& outputs, const at::Tensor& targets, const at::Tensor& weights,
+                           bool by_count) const {
   if (terms_.size() > terms_.count("mse") || !class_weights_.empty())
     throw Error("a regression takes only the loss mse, and no class weights");
   if (outputs.numel() != targets.numel())
     throw Error(fmt::format("the model gives outputs of shape {}, but the dataset's targets have shape {}",
                             to_string(outputs.sizes().vec()), to_string(targets.sizes().vec())));
   const at::Tensor counts = (weights.defined() ? weights : at::ones({1}, targets.options())).expand_as(targets);
-  const auto total = counts.sum().item<double>();
+  const double total = total_of(counts, by_count);
   const at::Tensor squares = (outputs.reshape_as(targets) - targets).square();
   return {(squares * counts).sum() * ((terms_.empty() ? 1 : share("mse")) / std::max(total, least_weight)), total};
 }
 
-Loss::Mean Loss::of_findings(const at::Tensor& scores, const at::Tensor& labels,
-                             const at::Tensor& sample_weights) const {
+Loss::Mean Loss::of_findings(const at::Tensor& scores, const at::Tensor& labels, const at::Tensor& sample_weights,
+                             bool by_count) const {
   const std::int64_t classes = labels.size(1);
   if (share("dice") > 0 || share("mse") > 0)
     throw Error("a multilabel problem takes only the losses cross_entropy and focal");
@@ -123,7 +135,7 @@ Loss::Mean Loss::of_findings(const at::Tensor& scores, const at::Tensor& labels,
                             to_string(scores.sizes().vec()), classes));
   at::Tensor weights = labels.ge(0).to(scores.scalar_type());
   if (sample_weights.defined()) weights = weights * sample_weights;
-  const auto total = weights.sum().item<double>();
+  const double total = total_of(weights, by_count);
   const at::Tensor present = labels.clamp_min(0);
   const at::Tensor surprise = -at::log_sigmoid(scores * ((present * 2) - 1));
   // As PyTorch's pos_weight does, a class's weight goes to the samples that have it.
@@ -145,14 +157,14 @@ at::Tensor Loss::of_surprise(const at::Tensor& surprise) const {
                             : each;
 }
 
-Loss::Mean Loss::of_classes(const at::Tensor& scores, const at::Tensor& labels,
-                            const at::Tensor& sample_weights) const {
+Loss::Mean Loss::of_classes(const at::Tensor& scores, const at::Tensor& labels, const at::Tensor& sample_weights,
+                            bool by_count) const {
   const at::Tensor by_class = class_weights_for(scores, scores.size(1));
   const at::Tensor known = labels.clamp_min(0);
   at::Tensor counted = labels.ge(0).to(scores.scalar_type());
   if (sample_weights.defined()) counted = counted * sample_weights;
   const at::Tensor weights = counted * by_class.take(known);
-  const auto total = weights.sum().item<double>();
+  const double total = total_of(weights, by_count);
 
   const at::Tensor logs = scores.log_softmax(1);
   at::Tensor each = of_surprise(-logs.gather(1, known.unsqueeze(1)).squeeze(1));

@@ -18,14 +18,22 @@ class Loss {
     double weight;
   };
   /// Throws Error if the outputs do not fit the labels or the job's classes.
-  Mean of(const at::Tensor& outputs, const Batch& batch, const DataSpec& data) const;
+  Mean of(const at::Tensor& outputs, const Batch& batch, const DataSpec& data) const {
+    return of(outputs, batch, data, false);
+  }
+  /// The same as a sum in which each row's term depends on no other row. Throws InputError if the loss mixes rows.
+  at::Tensor sum_of_rows(const at::Tensor& outputs, const Batch& batch, const DataSpec& data) const;
   /// Those of the batch's `rows` that have any weight in its loss.
   Rows counted(const Batch& batch, const Rows& rows, const DataSpec& data) const;
 
  private:
-  Mean of_values(const at::Tensor& outputs, const at::Tensor& targets, const at::Tensor& weights) const;
-  Mean of_classes(const at::Tensor& scores, const at::Tensor& labels, const at::Tensor& sample_weights) const;
-  Mean of_findings(const at::Tensor& scores, const at::Tensor& labels, const at::Tensor& sample_weights) const;
+  /// With `by_count`, a mean divides by the number of labels, and not by their weight.
+  Mean of(const at::Tensor& outputs, const Batch& batch, const DataSpec& data, bool by_count) const;
+  Mean of_values(const at::Tensor& outputs, const at::Tensor& targets, const at::Tensor& weights, bool by_count) const;
+  Mean of_classes(const at::Tensor& scores, const at::Tensor& labels, const at::Tensor& sample_weights,
+                  bool by_count) const;
+  Mean of_findings(const at::Tensor& scores, const at::Tensor& labels, const at::Tensor& sample_weights,
+                   bool by_count) const;
   /// Cross-entropy and the focal loss, from minus the logarithm of the right answer's probability.
   at::Tensor of_surprise(const at::Tensor& surprise) const;
   at::Tensor class_weights_for(const at::Tensor& scores, std::int64_t classes) const;

@@ -3,13 +3,14 @@
 #include <set>
 
 #include <fmt/format.h>
+#include <torch/optim/optimizer.h>
 
 #include <muster/schedule.hpp>
 #include <muster/text.hpp>
 #include <muster/torch.hpp>
 
 #include "components.hpp"
-#include "loss.hpp"
+#include "dp_sgd.hpp"
 #include "optimizer.hpp"
 
 namespace muster::torch_module {
@@ -17,6 +18,7 @@ namespace {
 
 using Names = std::vector<std::string>;
 
+constexpr std::size_t usual_batch_size = 64;
 constexpr std::int64_t steps_between_reports = 50;
 
 /// Returns the parameters that are left to train, with tied ones once.
@@ -180,13 +182,14 @@ std::optional<double> total_weight(const Samples& samples) {
   return total;
 }
 
-class Trainer final : public Executor {
+class Trainer final : public Executor, public ProtectsRecords {
  public:
   explicit Trainer(Options& options)
       : dataset_(options.required<std::string>("dataset", "the name of a dataset in site.yml")),
         epochs_(options.optional<int>("epochs", "passes over the train split in a round; by default 1", at_least(1))),
         steps_(options.optional<std::int64_t>("steps", "batches in a round, in place of epochs", at_least(1))),
-        batch_size_(options.get<std::size_t>("batch_size", 64, "samples in a batch", {.min = 1, .max = 1e9})),
+        batch_size_(
+            options.get<std::size_t>("batch_size", usual_batch_size, "samples in a batch", {.min = 1, .max = 1e9})),
         shuffle_(options.get("shuffle", true, "draws a new order for each epoch")),
         loss_(options),
         optimizer_(options.section("optimizer", "starts afresh in each round, unless keep_optimizer says otherwise")),
@@ -201,23 +204,56 @@ class Trainer final : public Executor {
     if (epochs_ && steps_) options.reject("steps", "give \"epochs\" or \"steps\", not both");
     if (send_ == "gradient" && (epochs_ || steps_.value_or(1) != 1))
       options.reject("send", "\"send: gradient\" takes one batch, so it goes with neither \"epochs\" nor \"steps\"");
+    if (Options* entry = options.optional_section("dp_sgd", "trains with differential privacy for each record"))
+      private_.emplace(*entry);
+    if (private_ && private_->has_sample_rate() && batch_size_ != usual_batch_size)
+      options.reject("batch_size", "give \"batch_size\" or dp_sgd's \"sample_rate\", not both");
   }
 
   std::optional<ReleaseKind> releases(const std::string& /*task*/) const override { return ReleaseKind::update; }
   std::optional<std::size_t> most_rows() const override {
-    if (!steps_ && send_ != "gradient") return std::nullopt;
+    if (private_ || (!steps_ && send_ != "gradient")) return std::nullopt;
     return static_cast<std::size_t>(std::min<std::int64_t>(steps_.value_or(1), 1'000'000'000)) * batch_size_;
   }
 
-  Payload execute(const std::string& /*task*/, Payload data, Context& context, const AbortSignal& abort) override {
+  Cover cover(const std::string& /*task*/) const override {
+    return private_ && private_->adds_noise() ? Cover::noise : Cover::none;
+  }
+
+  std::optional<RecordNoise> planned_noise(const std::string& task, Context& context) const override {
+    if (cover(task) == Cover::none || std::ranges::count(context.dataset(dataset_).splits(), "train") == 0)
+      return std::nullopt;
+    const Records records(context, dataset_, open_split(context, dataset_, "train", context.job().data));
+    RecordNoise noise = noise_of_round(records, task, context);
+    noise.steps *= rounds_with(context, task);
+    return noise;
+  }
+
+  void check_job(const Model* model, const JobInfo& job) const override {
+    const auto* network = dynamic_cast<const TorchModel*>(model);
+    if (!private_ || network == nullptr) return;
+    if (network->runs_job_code())
+      throw InputError(
+          "dp_sgd cannot tell whether a TorchScript model mixes records; use a built-in model, or a script with "
+          "muster.client.opacus");
+    const TorchSeed seed(0);
+    try {
+      const auto module = torch_bridge::plainly([&] { return network->build(job.data).ptr(); });
+      const ClippedSum trial(*module, freeze(*module, frozen_));
+    } catch (const Error& error) {
+      throw InputError(error.what());
+    }
+  }
+
+  Payload execute(const std::string& task, Payload data, Context& context, const AbortSignal& abort) override {
     if (send_ == "gradient" && !data.meta.contains("server_optimizer"))
       throw Error("\"send: gradient\" needs the controller to have a server_optimizer, which takes the step");
     const Samples samples(context, dataset_, "train", data.meta);
     if (samples.size() == 0) return {.tensors = std::move(data.tensors), .samples = 0};
-    const TorchSeed seed(context.seed("torch"));
-    Payload result = torch_bridge::plainly([&] { return train(samples, data, context, abort); });
+    const TorchSeed seed(private_ ? secret_seed(context) : context.seed("torch"));
+    Payload result = torch_bridge::plainly([&] { return train(task, samples, data, context, abort); });
     result.samples = static_cast<std::int64_t>(samples.size());
-    if (!weighed_ && !abort.triggered()) {
+    if (!weighed_ && !private_ && !abort.triggered()) {
       weight_ = total_weight(samples);
       weighed_ = true;
     }
@@ -226,7 +262,18 @@ class Trainer final : public Executor {
   }
 
  private:
-  Payload train(const Samples& samples, const Payload& data, Context& context, const AbortSignal& abort) const {
+  std::int64_t steps_in_round(std::int64_t batches_in_epoch) const {
+    return send_ == "gradient" ? 1 : steps_.value_or(epochs_.value_or(1) * batches_in_epoch);
+  }
+
+  RecordNoise noise_of_round(const Records& records, const std::string& task, const Context& context) const {
+    const double rate = private_->rate(batch_size_, records.size());
+    return private_->noise(rate, steps_in_round(std::llround(std::ceil((1 / rate) - 1e-6))),
+                           rounds_with(context, task));
+  }
+
+  Payload train(const std::string& task, const Samples& samples, const Payload& data, Context& context,
+                const AbortSignal& abort) {
     TorchNetwork network(data, context);
     network.module().train();
     const Parameters parameters = freeze(network.module(), frozen_);
@@ -243,17 +290,29 @@ class Trainer final : public Executor {
       optimizer_.restore(*optimizer, parameters, *moments);
     Drift drift(parameters, data, network, context);
 
-    const double loss = each_gradient(samples, network, trained, context, abort, [&] {
+    const Feed feed(samples, network, augmentation_.any() ? nullptr : &features_, abort);
+    const auto step = [&] {
       if (send_ == "gradient") return;
       for (std::size_t i = 0; i < anchors.size(); ++i)
         if (trained[i].grad().defined()) trained[i].grad().add_(trained[i].detach() - anchors[i], proximal_);
       optimizer->step();
       drift.correct(rate);
-    });
+    };
+    Metrics metrics;
+    if (private_) {
+      // The loss would have no noise, and how many rows were drawn is a secret.
+      if (!records_) records_.emplace(context, dataset_, samples.split());
+      context.set_rows_used(samples.size());
+      ClippedSum sum(network.module(), parameters);
+      private_->each_gradient({feed, *records_, loss_, augmentation_, noise_of_round(*records_, task, context)}, sum,
+                              context, abort, step);
+    } else {
+      metrics["loss"] = each_gradient(samples, feed, network, trained, context, abort, step);
+    }
     if (keeps_optimizer_) context.save_state(moments_key, optimizer_.moments(*optimizer, parameters));
     Payload result = apply_update(apply_update(data, {.tensors = torch_bridge::state_dict(network.module())}),
                                   drift.finish(context));
-    result = {.tensors = std::move(result.tensors), .metrics = {{"loss", loss}}};
+    result = {.tensors = std::move(result.tensors), .metrics = std::move(metrics)};
     if (send_ != "weights") result = to_difference(data, std::move(result));
     if (send_ == "gradient") put_gradients(network.module(), result);
     return result;
@@ -261,11 +320,12 @@ class Trainer final : public Executor {
 
   /// Calls `use` with each batch's gradients in place. Returns the mean loss of the last epoch's worth of batches, or
   /// of all if those have fewer rows than the site's floor.
-  double each_gradient(const Samples& samples, TorchNetwork& network, const std::vector<at::Tensor>& trained,
-                       Context& context, const AbortSignal& abort, const std::function<void()>& use) const {
+  double each_gradient(const Samples& samples, const Feed& feed, TorchNetwork& network,
+                       const std::vector<at::Tensor>& trained, Context& context, const AbortSignal& abort,
+                       const std::function<void()>& use) const {
     Deck deck(samples.size(), batch_size_, !network.module().buffers().empty(),
               shuffle_ ? std::optional(context.seed("order")) : std::nullopt);
-    const std::int64_t steps = send_ == "gradient" ? 1 : steps_.value_or(epochs_.value_or(1) * deck.batches_in_epoch());
+    const std::int64_t steps = steps_in_round(deck.batches_in_epoch());
     Augmentation augmentation = augmentation_;
     augmentation.seed = context.seed("augment");
     Poison poison(context);
@@ -277,7 +337,7 @@ class Trainer final : public Executor {
     std::int64_t dealt = 0;
     std::int64_t done = 0;
     const auto learn = [&](const Batch& batch, const Rows& rows) {
-      const at::Tensor outputs = network.forward(poison.inputs(batch));
+      const at::Tensor outputs = feed.forward(poison.inputs(batch));
       const Batch labelled = poison.labels(batch, outputs);
       const auto [loss, weight] = loss_.of(outputs, labelled, context.job().data);
       for (const at::Tensor& parameter : trained) parameter.mutable_grad().reset();
@@ -295,7 +355,7 @@ class Trainer final : public Executor {
       context.report_progress(static_cast<double>(done) / static_cast<double>(steps));
       return !abort.triggered();
     };
-    samples.stream([&] { return dealt++ < steps ? deck.deal() : Rows(); }, learn, augmentation);
+    feed.stream([&] { return dealt++ < steps ? deck.deal() : Rows(); }, learn, augmentation);
     context.set_rows_used(whole.rows.count());
     return (last_epoch.rows.count() >= context.min_count() ? last_epoch : whole).mean();
   }
@@ -321,9 +381,12 @@ class Trainer final : public Executor {
   Names frozen_;
   double proximal_;
   std::string send_;
+  std::optional<DpSgd> private_;
   /// Of the whole split, which stays open for as long as this executor lives.
   std::optional<double> weight_;
   bool weighed_ = false;
+  std::optional<Records> records_;
+  KeptFeatures features_;
 };
 
 }  // namespace
