@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <muster/plugin.hpp>
+#include <muster/record_privacy.hpp>
 
 #include "script_run.hpp"
 #include "scripts/script_options.hpp"
@@ -10,7 +11,7 @@
 namespace muster::python {
 namespace {
 
-class Python final : public Executor {
+class Python final : public Executor, public ProtectsRecords {
  public:
   explicit Python(Options& options)
       : script_(options, options.required<std::filesystem::path>("script", "a .py file in the job's folder")),
@@ -26,6 +27,7 @@ class Python final : public Executor {
   }
 
   std::vector<std::string> datasets() const override { return others_; }
+  Cover cover(const std::string& task) const override { return task == "evaluate" ? Cover::none : Cover::reported; }
   Duration time_to_end() const override { return exit_timeout_; }
 
   std::string check_site(Context& context) override { return script_.check(context, init_timeout_, processes_); }

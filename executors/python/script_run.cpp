@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <muster/record_privacy.hpp>
 #include <muster/scorecard.hpp>
 
 #include "script_scores.hpp"
@@ -74,6 +75,8 @@ Payload ScriptRun::answer(const std::string& task, const Payload& data, Context&
         fmt::format("under masks, {} must answer \"evaluate\" with FLModel(scores=..., labels=...)", name_));
   else
     fit_to_model(result, data);
+  for (const Json& noise : sent.body.value("record_noise", Json::array()))
+    charge_records(context, {noise.at("rate"), noise.at("multiplier"), noise.at("steps"), noise.at("delta")});
   for (const auto& warning : sent.body.at("warnings"))
     context.warn(fmt::format("runs {}, which {}", name_, warning.get<std::string>()));
   state_.end_task();

@@ -7,6 +7,7 @@ import math
 import re
 import sys
 import traceback
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,8 @@ class Session:
         self.received = Received({}, False)
         self.steps: dict[str, int] = {}
         self.over = False
+        # The private steps that no result has reported yet, by sample rate, noise multiplier and delta.
+        self.private_steps: Counter[tuple[float, float, float]] = Counter()
         # Set by a patch that has left the task open: what to say if the script's loop comes round with no answer.
         self.unanswered = ""
         self._askers: set[str] = set()
@@ -159,6 +162,11 @@ class Session:
                 warnings.append('changes the model in the task "evaluate", so it may be training on it; ask is_train()')
         elif model.params is not None:
             result |= self._write_params(model, weight > 0, warnings)
+            result["record_noise"] = [
+                {"rate": rate, "multiplier": multiplier, "delta": delta, "steps": steps}
+                for (rate, multiplier, delta), steps in self.private_steps.items()
+            ]
+            self.private_steps.clear()
             memory = self._outbox.descriptor
         elif self.task_name == "submit_model" or (self.task_name == "train" and weight > 0):
             raise MisuseError(f'the result of the task "{self.task_name}" needs params')
