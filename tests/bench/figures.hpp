@@ -30,6 +30,7 @@ std::string peers_script();
 void analyses();
 void boosting();
 void training();
+void private_training();
 void robust_rules();
 void secure_rounds();
 void many_sites();

@@ -161,11 +161,12 @@ int main(int count, char** words) {
   // As the command does, for the components that are timed in this process.
   muster::reuse_freed_memory();
   const std::vector<std::pair<std::string, void (*)()>> all{
-      {"small", bench::small_round},    {"large", bench::large_round},    {"abort", bench::abort_training},
-      {"simulate", bench::simulation},  {"training", bench::training},    {"robust", bench::robust_rules},
-      {"boosting", bench::boosting},    {"secure", bench::secure_rounds}, {"edges", bench::many_sites},
-      {"python", bench::python_script}, {"queue", bench::long_queue},     {"sparse", bench::sparse_updates},
-      {"tables", bench::tables},        {"analyses", bench::analyses},    {"sandbox", bench::sandbox}};
+      {"small", bench::small_round},       {"large", bench::large_round},    {"abort", bench::abort_training},
+      {"simulate", bench::simulation},     {"training", bench::training},    {"robust", bench::robust_rules},
+      {"boosting", bench::boosting},       {"secure", bench::secure_rounds}, {"edges", bench::many_sites},
+      {"python", bench::python_script},    {"queue", bench::long_queue},     {"sparse", bench::sparse_updates},
+      {"tables", bench::tables},           {"analyses", bench::analyses},    {"sandbox", bench::sandbox},
+      {"private", bench::private_training}};
   const std::set<std::string> chosen(words + 1, words + count);
   try {
     if (count == 4 && std::string_view(words[1]) == "--read-table") {

@@ -21,12 +21,17 @@ def fastest(work, tries):
     return min(timeit.repeat(work, number=1, repeat=tries))
 
 
-def train(name, folder):
-    """Samples a second by layout, with the data in memory as floats."""
-    torch.set_num_threads(1)
+def images_in(folder, name):
     x = torch.from_numpy(np.fromfile(f"{folder}/x", np.uint8, offset=16)) / 255
     x = x.reshape(-1, 784) if name == "mlp" else x.reshape(-1, 1, 28, 28)
     y = torch.from_numpy(np.fromfile(f"{folder}/y", np.uint8, offset=8)).long()
+    return x, y
+
+
+def train(name, folder):
+    """Samples a second by layout, with the data in memory as floats."""
+    torch.set_num_threads(1)
+    x, y = images_in(folder, name)
 
     def epoch(layout):
         network = (networks.mlp(784, 200, 10) if name == "mlp" else networks.cnn()).to(memory_format=layout)
@@ -40,6 +45,39 @@ def train(name, folder):
 
     layouts = {"plain": torch.contiguous_format} | ({"channels last": torch.channels_last} if name == "cnn" else {})
     return {title: len(y) / fastest(lambda layout=layout: epoch(layout), 3) for title, layout in layouts.items()}
+
+
+def private_step(name, folder, steps):
+    """Milliseconds by Opacus's mode. Its batches are drawn beforehand, so its data loader costs it nothing."""
+    import opacus
+
+    torch.set_num_threads(1)
+    x, y = images_in(folder, name)
+
+    def step_time(mode):
+        network = networks.mlp(784, 200, 10) if name == "mlp" else networks.cnn()
+        made = opacus.PrivacyEngine().make_private(
+            module=network,
+            optimizer=torch.optim.SGD(network.parameters(), 0.02, 0.9),
+            data_loader=torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x, y), 256),
+            criterion=torch.nn.CrossEntropyLoss(),
+            noise_multiplier=1,
+            max_grad_norm=1,
+            grad_sample_mode=mode,
+        )
+        network, optimizer = made[:2]
+        loss_of = made[2] if mode == "ghost" else torch.nn.CrossEntropyLoss()
+        batches = [(torch.rand(len(y)) < 256 / len(y)).nonzero()[:, 0] for _ in range(int(steps))]
+
+        def work():
+            for rows in batches:
+                optimizer.zero_grad()
+                loss_of(network(x[rows]), y[rows]).backward()
+                optimizer.step()
+
+        return 1000 * fastest(work, 3) / len(batches)
+
+    return {mode: step_time(mode) for mode in ["hooks", "ghost"]}
 
 
 def read_csv(folder):

@@ -7,7 +7,8 @@ namespace {
 
 class Drawer {
  public:
-  Drawer(Chance& chance, std::string data) : chance_(chance), data_(std::move(data)) {}
+  Drawer(Chance& chance, std::string data, bool hides_records)
+      : chance_(chance), data_(std::move(data)), hides_records_(hides_records) {}
 
   DrawnStudy study() {
     DrawnStudy drawn{classes_ && chance_.one_in(2) ? scoring_job()
@@ -23,6 +24,7 @@ class Drawer {
       shared["min_count"] = 1;
     if (drawn.job["site"].dump().find("gaussian_dp") != std::string::npos && chance_.one_in(2))
       shared["privacy_budget"]["d"]["epsilon"] = 1000;
+    if (hides_records_ && !chance_.one_in(4)) shared["privacy_budget"]["d"] = {{"epsilon", 1000}, {"unit", "record"}};
     if (drawn.job["server"]["controllers"][0].contains("baselines") && chance_.one_in(2))
       shared["share_local_models"] = true;
     const bool alike = !chance_.one_in(3);
@@ -143,6 +145,7 @@ class Drawer {
     Json entry = any(R"([{}, {}, {"steps": 1, "batch_size": 1, "shuffle": false}, {"steps": 3, "batch_size": 2},
                          {"steps": 50, "batch_size": 1, "shuffle": false}, {"send": "diff"}, {"fedprox": 0.1}])");
     entry.update({{"type", "torch.trainer"}, {"dataset", "d"}, {"optimizer", {{"lr", 0.02}}}});
+    if (hides_records_ && !chance_.one_in(4)) entry["dp_sgd"] = {{"clip", noise_clip}, {"noise_multiplier", 1}};
     return entry;
   }
 
@@ -154,8 +157,9 @@ class Drawer {
   }
 
   Json executors() {
-    const Json evaluator{{"type", "torch.evaluator"}, {"dataset", "d"}};
+    Json evaluator{{"type", "torch.evaluator"}, {"dataset", "d"}};
     const Json statistics{{"type", "statistics"}, {"dataset", "d"}};
+    if (hides_records_ && classes_ && chance_.one_in(2)) evaluator["record_noise"]["epsilon"] = 1;
     Json list = Json::array();
     const auto bind = [&](Json entry, Json tasks) {
       entry["tasks"] = std::move(tasks);
@@ -214,6 +218,11 @@ class Drawer {
       job["model"] = any(R"([{"type": "zeros", "values": 2}, {"file": "zeros.safetensors"}, {"from_site": "site-1"}])");
     if (!chance_.one_in(job["data"]["columns"][1] == "rare" ? 2 : 6))
       for (const std::string column : job["data"]["columns"]) job["data"]["statistics"][column] = {0, 1};
+    if (hides_records_ && job["data"]["columns"] == Json{"a", "b"} && chance_.one_in(2)) {
+      job["data"].erase("statistics");
+      job["site"]["executors"].push_back(Json::parse(R"({"tasks": "statistics", "type": "statistics", "dataset": "d",
+          "record_noise": {"epsilon": 1, "bounds": {"a": [-3, 3], "b": [-3, 3]}}})"));
+    }
     Json& controllers = job["server"]["controllers"];
     if (chance_.one_in(6)) controllers.push_back(controller());
     if (controllers.size() > 1 && !controllers[1].contains("secure_aggregation") && chance_.one_in(2))
@@ -296,10 +305,13 @@ class Drawer {
   Chance& chance_;
   const std::string data_;
   const bool classes_ = chance_.one_in(4);
+  const bool hides_records_;
 };
 
 }  // namespace
 
-DrawnStudy draw_study(Chance& chance, const std::string& data) { return Drawer(chance, data).study(); }
+DrawnStudy draw_study(Chance& chance, const std::string& data, bool hides_records) {
+  return Drawer(chance, data, hides_records).study();
+}
 
 }  // namespace muster::test

@@ -36,6 +36,7 @@ struct DrawnStudy {
 };
 
 /// `data` is the folder of the tables: large-SPLIT.csv, and one-SPLIT.csv and three-SPLIT.csv with so many rows.
-DrawnStudy draw_study(Chance& chance, const std::string& data);
+/// With `hides_records`, executors may add noise for each record, and the sites may have budgets for that.
+DrawnStudy draw_study(Chance& chance, const std::string& data, bool hides_records = false);
 
 }  // namespace muster::test

@@ -107,7 +107,7 @@ void LeakFinder::find_markers(const Received& result, bool boosts) {
         leak("an id is in the tensor " + tensor.name());
       if (!boosts && !is_update(result)) find_single_row(value, "a tensor");
     }
-    if (!tensor.name().ends_with("tally/scores")) continue;
+    if (!tensor.name().ends_with("tally/scores") || result.message.privacy().has_record()) continue;
     for (const ScoreRow& bin : decode_scores(tensor)) {
       ++sightings_["a bin of scores"];
       if (bin.negatives + bin.positives < policy_.value("min_count", 5)) leak("a bin of scores has too few rows");
@@ -154,6 +154,23 @@ void LeakFinder::check_noise(const Received& result, const JobSpec& job, const s
   // it.
   if (change && largest_in(*change) > 100 * noise_clip)
     leak("an update that was charged holds more than its noise covers");
+}
+
+bool LeakFinder::budgets_records() const {
+  return policy_.value("/privacy_budget/d/unit"_json_pointer, "") == "record";
+}
+
+void LeakFinder::check_records(const Received& result, const JobSpec& job, const std::string& site) {
+  if (!budgets_records() || !result.ok() || is_step(result)) return;
+  const ComponentEntry& executor = *job.executor_of(result.task.name(), site);
+  if (executor.dataset().empty()) return;
+  const Payload& payload = result.payload;
+  if (!result.message.privacy().has_record()) leak("a result has left a budget for records with no charge");
+  if (payload.weight || payload.metrics.contains("loss")) leak("a loss or a weight has left a budget for records");
+  if (payload.kind == PayloadKind::metrics && executor.setting->find("record_noise") == nullptr)
+    leak("figures without noise have left a budget for records");
+  ++sightings_[payload.kind == PayloadKind::metrics ? "noisy figures, under a budget for records"
+                                                    : "an update, under a budget for records"];
 }
 
 void LeakFinder::check_masks(const Received& result, const RecordedRun::Ended& ended, const std::string& site) {
@@ -286,6 +303,7 @@ void LeakFinder::check_reports(const proto::Report& reports) {
     ++sightings_["a point"];
     find_single_row(point.value(), "a point");
     if (!policy_.value("share_points", true) || !policy_.value("share_metrics", true)) leak("a point has left");
+    if (budgets_records()) leak("a point has left a budget for records");
   }
 }
 
@@ -314,6 +332,7 @@ std::set<std::string> LeakFinder::examine(const RecordedRun::Ended& ended, const
     find_markers(result, !ended.job->model && !analyses);
     if (analyses && result.ok() && !is_masked(result)) check_analysis(result, *ended.job);
     check_noise(result, *ended.job, site);
+    check_records(result, *ended.job, site);
     check_masks(result, ended, site);
     check_scorecard(result);
     check_sharing(result);

@@ -30,6 +30,8 @@ class LeakFinder {
   void find_markers(const Received& result, bool boosts);
   void find_single_row(double value, const char* where);
   void check_noise(const Received& result, const JobSpec& job, const std::string& site);
+  bool budgets_records() const;
+  void check_records(const Received& result, const JobSpec& job, const std::string& site);
   void check_masks(const Received& result, const RecordedRun::Ended& ended, const std::string& site);
   void check_rows(const Received& result, const JobSpec& job, const std::string& site);
   void check_analysis(const Received& result, const JobSpec& job);

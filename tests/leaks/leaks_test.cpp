@@ -29,7 +29,7 @@ struct Ground {
   /// Returns the first leak, with the study that has it.
   std::string run_study(std::uint64_t seed) {
     Chance chance(seed);
-    const DrawnStudy study = draw_study(chance, folder.path());
+    const DrawnStudy study = draw_study(chance, folder.path(), seed % 520 >= 400);
     const TemporaryFolder scratch(folder.path());
     RecordedRun run(study.job, folder.path() / "job", scratch.path(), kits, catalog);
     LeakFinder finder(sightings);
@@ -60,7 +60,7 @@ struct Ground {
 TEST_CASE_FIXTURE(Ground,
                   "whatever job a lead draws up, a site refuses it, or sends no marker and charges every release") {
   const char* chosen = secure_getenv("MUSTER_STUDIES");
-  const std::string seeds = chosen != nullptr ? chosen : "0-399";
+  const std::string seeds = chosen != nullptr ? chosen : "0-519";
   const std::uint64_t last = std::stoull(seeds.substr(seeds.find('-') + 1));
   for (std::uint64_t seed = std::stoull(seeds); seed <= last; ++seed) {
     INFO("replay it with MUSTER_STUDIES=", seed);
@@ -76,7 +76,8 @@ TEST_CASE_FIXTURE(Ground,
         "a bin of scores", "a point", "a charged update, under a budget", "a masked result, where masks are required",
         "state that leaves through another executor", "dropped state", "a task that is sat out", "a refusal",
         "a sparse update", "a sparse update that is made dense", "an analysis's result", "a cell that is withheld",
-        "a scorecard's group", "a subgroup that is withheld", "a site's own model"})
+        "a scorecard's group", "a subgroup that is withheld", "a site's own model",
+        "an update, under a budget for records", "noisy figures, under a budget for records"})
     CHECK_MESSAGE(sightings[what] > 0, std::string(what));
 }
 

@@ -7,6 +7,7 @@ import shutil
 import before
 import new_defaults
 import pytest
+import record_ledger
 from after import UpgradeChecks
 from deployment import Deployment
 from installation import install
@@ -40,6 +41,10 @@ def test_a_job_that_a_new_default_would_change_is_paused_with_the_reason(release
 
 def test_a_sweep_goes_on_unless_its_data_have_changed(released, current, tmp_path):
     new_defaults.check_that_a_sweep_goes_on_with_the_same_data(tmp_path, released, current)
+
+
+def test_release_1_refuses_a_ledger_with_charges_for_single_records(released, current, tmp_path):
+    record_ledger.check_that_release_1_leaves_it_alone(tmp_path, released, current)
 
 
 class TestOnSqlite(UpgradeChecks):
