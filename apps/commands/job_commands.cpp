@@ -54,6 +54,10 @@ void print_status(const Json& status, bool json) {
     std::vector<std::string> amounts;
     if (spent["epsilon"].is_number() || !spent.contains("record"))
       amounts.push_back(fmt::format("epsilon {:.4g}", number(spent["epsilon"])));
+    if (spent.contains("record") && !spent["record"]["epsilon"].is_number()) {
+      rows.push_back({"privacy", site + " adds noise to some results, but none to its updates"});
+      continue;
+    }
     if (spent.contains("record"))
       amounts.push_back(fmt::format("epsilon {:.4g} for one record", number(spent["record"]["epsilon"])));
     std::string line = fmt::format("{} has spent {} at delta {:g}", site, list_names(amounts), number(spent["delta"]));

@@ -144,6 +144,9 @@ void add_protections(Sentences& sentences, const ResultFolder& result) {
     if (site.at("epsilon").is_number() || !site.contains("record")) by_site.push_back(site);
   }
   add_spending(sentences, by_site, "updates", "the site as a whole");
+  if (std::ranges::any_of(by_record, [](const auto& one) { return !one.at("epsilon").is_number(); }))
+    return sentences.push_back(
+        "Some statistics or scores had noise, but not all updates did, so the model is not differentially private.");
   add_spending(sentences, by_record, "results", "each record");
   if (by_record.empty()) return;
   sentences.emplace_back(

@@ -17,10 +17,9 @@ RecordCost::RecordCost(const JobTerms& terms, const ComponentHost& host, Context
     if (!noise) continue;
     noises_.push_back(*noise);
     const std::string steps =
-        noise->steps == 1 && noise->rate == 1
-            ? "each time, which costs"
-            : fmt::format("in {} step(s) that each take {:.3g}% of the records, which together cost", noise->steps,
-                          100 * noise->rate);
+        noise->rate == 1 ? fmt::format("{} time(s), which in all costs", noise->steps)
+                         : fmt::format("in {} step(s) that each take {:.3g}% of the records, which together cost",
+                                       noise->steps, 100 * noise->rate);
     sentences_.push_back(
         fmt::format("the task \"{}\" has the noise multiplier {:.4g} {} one record epsilon {:.4g} at delta {:g}", task,
                     noise->multiplier, steps, record_epsilon({&*noise, 1}, noise->delta), noise->delta));
@@ -30,8 +29,8 @@ RecordCost::RecordCost(const JobTerms& terms, const ComponentHost& host, Context
 std::string RecordCost::hold_against(const std::string& dataset, const Budget& budget,
                                      const PrivacyLedger& ledger) const {
   const double after = ledger.epsilon_spent(dataset, budget, noises_);
-  const std::string text = fmt::format("the job would bring what is spent of {} to at least epsilon {:.4g} of {:g}",
-                                       dataset, after, budget.epsilon);
+  const std::string text =
+      fmt::format("the job would bring what is spent of {} to epsilon {:.4g} of {:g}", dataset, after, budget.epsilon);
   if (after > budget.epsilon * budget_margin) throw Error(text + ", so the site would leave it before its end");
   return text;
 }

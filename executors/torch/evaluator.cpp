@@ -48,8 +48,11 @@ class Evaluator final : public Executor, public ProtectsRecords {
   }
 
   Cover cover(const std::string& /*task*/) const override { return noise_ ? Cover::noise : Cover::none; }
-  std::optional<RecordNoise> planned_noise(const std::string& /*task*/, Context& /*context*/) const override {
-    return noise_ ? std::optional(noise_->noise()) : std::nullopt;
+  std::optional<RecordNoise> planned_noise(const std::string& task, Context& context) const override {
+    if (!noise_) return std::nullopt;
+    RecordNoise noise = noise_->noise();
+    noise.steps = times_given(context, task);
+    return noise;
   }
   void check_job(const Model* /*model*/, const JobInfo& job) const override {
     if (noise_ && job.data.problem != "auto" && job.data.problem != "classification") throw InputError(only_classes);

@@ -221,12 +221,16 @@ class Trainer final : public Executor, public ProtectsRecords {
   }
 
   std::optional<RecordNoise> planned_noise(const std::string& task, Context& context) const override {
-    if (cover(task) == Cover::none || std::ranges::count(context.dataset(dataset_).splits(), "train") == 0)
-      return std::nullopt;
-    const Records records(context, dataset_, open_split(context, dataset_, "train", context.job().data));
-    RecordNoise noise = noise_of_round(records, task, context);
-    noise.steps *= rounds_with(context, task);
+    const auto records = cover(task) == Cover::noise ? records_at(context) : std::nullopt;
+    if (!records) return std::nullopt;
+    RecordNoise noise = noise_of_round(*records, task, context);
+    noise.steps *= times_given(context, task);
     return noise;
+  }
+
+  std::string check_site(Context& context) override {
+    const auto records = private_ ? records_at(context) : std::nullopt;
+    return records ? fmt::format("dp_sgd finds {} records in {} rows", records->size(), records->shares().size()) : "";
   }
 
   void check_job(const Model* model, const JobInfo& job) const override {
@@ -262,6 +266,12 @@ class Trainer final : public Executor, public ProtectsRecords {
   }
 
  private:
+  /// Nothing at a site that only scores models.
+  std::optional<Records> records_at(Context& context) const {
+    if (std::ranges::count(context.dataset(dataset_).splits(), "train") == 0) return std::nullopt;
+    return Records(context, dataset_, open_split(context, dataset_, "train", context.job().data));
+  }
+
   std::int64_t steps_in_round(std::int64_t batches_in_epoch) const {
     return send_ == "gradient" ? 1 : steps_.value_or(epochs_.value_or(1) * batches_in_epoch);
   }
@@ -269,7 +279,7 @@ class Trainer final : public Executor, public ProtectsRecords {
   RecordNoise noise_of_round(const Records& records, const std::string& task, const Context& context) const {
     const double rate = private_->rate(batch_size_, records.size());
     return private_->noise(rate, steps_in_round(std::llround(std::ceil((1 / rate) - 1e-6))),
-                           rounds_with(context, task));
+                           times_given(context, task));
   }
 
   Payload train(const std::string& task, const Samples& samples, const Payload& data, Context& context,

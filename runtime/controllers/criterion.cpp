@@ -32,6 +32,8 @@ Criterion::Criterion(Options& options, const std::string& key, const std::string
 }
 
 double Criterion::score(const Metrics& metrics) const {
+  // Counts of classes with no loss, as an evaluation with noise sends them, go by their accuracy.
+  if (!named_ && !metrics.contains("loss") && metrics.contains("recall_micro")) return metrics.at("recall_micro");
   double product = rises_ ? 1 : -1;
   for (const std::string& name : names_)
     product *= metrics.contains(name) ? metrics.at(name) : std::numeric_limits<double>::quiet_NaN();

@@ -1,5 +1,6 @@
 #include <random>
 
+#include <muster/record_privacy.hpp>
 #include <muster/update.hpp>
 
 #include "controllers.hpp"
@@ -19,7 +20,7 @@ Payload replay_in_f32(Round& round, const Outcome& outcome) {
   });
 }
 
-class Cyclic final : public Controller, public ScoresModels {
+class Cyclic final : public Controller, public ScoresModels, public CountsTasks {
  public:
   explicit Cyclic(Options& options)
       : rounds_(options.required<int>("rounds", "how many times the model visits every site", at_least(1))),
@@ -36,6 +37,9 @@ class Cyclic final : public Controller, public ScoresModels {
         policy_(RoundPolicy::read(options)) {}
 
   const Scoring& scoring() const override { return evaluation_.scoring(); }
+  std::int64_t times(const std::string& task) const override {
+    return task == "evaluate" ? evaluation_.times(rounds_) : rounds_;
+  }
   int rounds() const override { return rounds_; }
   RoundPolicy policy() const override { return policy_; }
   std::vector<std::string> tasks() const override { return evaluation_.with_task({"train"}); }

@@ -62,7 +62,9 @@ std::string table_of(const std::vector<Result>& results, const Metrics& metrics,
 }
 
 bool ranks_two_classes(const Result& result) {
-  const auto tally = result.payload.metrics.contains("auc") ? Tally::of(result.payload) : std::nullopt;
+  // Noisy counts, which come without a loss, have no scorecard.
+  const Metrics& metrics = result.payload.metrics;
+  const auto tally = metrics.contains("auc") && metrics.contains("loss") ? Tally::of(result.payload) : std::nullopt;
   return tally && tally->by_class().size() == 2;
 }
 
@@ -140,6 +142,12 @@ TaskTraits Evaluation::traits_of(const std::string& task) const {
 Names Evaluation::with_task(Names tasks) const {
   if (!plans_.empty()) tasks.emplace_back("evaluate");
   return tasks;
+}
+
+std::int64_t Evaluation::times(int rounds) const {
+  std::int64_t times = 0;
+  for (const Plan& plan : plans_) times += 1 + ((rounds - 1) / plan.every);
+  return times;
 }
 
 bool Evaluation::scores_unseen_rows() const {

@@ -38,6 +38,8 @@ class Evaluation {
   TaskTraits traits_of(const std::string& task) const;
 
   const Scoring& scoring() const { return scoring_; }
+  /// How many times a job of so many rounds asks a site for a score.
+  std::int64_t times(int rounds) const;
   /// Whether it scores `val` or `test`.
   bool scores_unseen_rows() const;
 

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <muster/record_privacy.hpp>
+
 #include "baseline.hpp"
 #include "collusion.hpp"
 #include "controllers.hpp"
@@ -28,7 +30,7 @@ class Stepping final : public Aggregator {
   const std::optional<ServerOptimizer>& optimizer_;
 };
 
-class FedAvg final : public Controller, public ScoresModels {
+class FedAvg final : public Controller, public ScoresModels, public CountsTasks {
  public:
   explicit FedAvg(Options& options)
       : FedAvg(options, options.required<int>("rounds", "how many rounds to train for", at_least(1))) {}
@@ -84,6 +86,9 @@ class FedAvg final : public Controller, public ScoresModels {
   }
 
   const Scoring& scoring() const override { return evaluation_.scoring(); }
+  std::int64_t times(const std::string& task) const override {
+    return task == "evaluate" ? evaluation_.times(rounds_) : rounds_;
+  }
   std::vector<HelperTask> helpers() const override {
     return baselines_ ? baseline_helper() : std::vector<HelperTask>();
   }

@@ -32,6 +32,14 @@ def spent_by(ended):
     return json.loads((ended.folder / "privacy.json").read_text())["sites"]["site-1"]
 
 
+def classifying_job(trainer, **controller):
+    """Its scores have noise."""
+    job = linear_job({"evaluate": {"test": {}}, **controller}, trainer, model={"type": "torch.mlp", "layers": [2, 2]})
+    job["data"]["problem"] = "classification"
+    job["site"]["executors"][1] = {**job["site"]["executors"][1], "record_noise": {"epsilon": 1}}
+    return job
+
+
 def epsilon_of(steps, rate=0.1, multiplier=4):
     event = dp_accounting.PoissonSampledDpEvent(rate, dp_accounting.GaussianDpEvent(multiplier))
     return dp_accounting.rdp.RdpAccountant().compose(event, steps).get_epsilon(1e-5)
@@ -113,6 +121,31 @@ def test_noise_for_the_whole_site_counts_twice_and_its_raw_state_never_reaches_d
     second = study.go_on(first.id, {"server.controllers.0.rounds": 3, **private})
     assert str(second.warnings).count("has dropped state") == 1
     assert abs(second.model()["0.bias"] - first.model()["0.bias"]) < 1e-4
+
+
+def test_a_jobs_epsilon_is_that_of_its_model(study, muster):
+    study.set_policy({}, label="sick")
+    first = study.complete(classifying_job(PRIVATE))
+    clone = study.finish(study.admin("job", "clone", first.id, "--more-rounds", 1, who="lead"))
+    assert spent_by(clone)["record"]["epsilon"] == spent_by(clone)["datasets"]["d"]["epsilon"]
+    assert spent_by(clone)["record"]["epsilon"] > spent_by(first)["record"]["epsilon"]
+
+    bare = study.complete(classifying_job({}))
+    assert spent_by(bare)["record"]["epsilon"] is None and "nothing" in spent_by(bare)["record"]["meaning"]
+    assert "none to its updates" in study.admin("job", "status", bare.id)
+    muster("report", bare.folder, "--out", study.folder / "report.html")
+    assert "the model is not differentially private" in (study.folder / "report.html").read_text()
+    assert "chain of" in study.admin("site", "audit", who="site-1")
+
+
+def test_site_check_foresees_the_cost_of_every_evaluation(study):
+    study.set_policy(budget(9), label="sick")
+    job = classifying_job(PRIVATE, rounds=7, evaluate={"train": {"every": 3}, "test": {}})
+    checked = study.admin("site", "check", "--job", study.job_folder(job), who="site-1")
+    ended = study.complete(job)
+    assert "200 records in 200 rows" in checked and "10 time(s)" in checked
+    assert f"to epsilon {spent_by(ended)['record']['epsilon']:.4g} of 9" in checked
+    assert ended.warnings == [] and ended.summary["best"].keys() == {"train", "test"}
 
 
 def test_a_baseline_is_charged_too(study):

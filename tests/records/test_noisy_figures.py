@@ -45,10 +45,10 @@ def test_each_column_needs_bounds(site, muster, bounds, fault):
     assert fault in muster("job", "check", job, check=False).stderr
 
 
-def scored(site, classes, multiplier, rounds=1):
+def scored(site, classes, multiplier, rounds=1, gap=1):
     draw = np.random.default_rng(0)
     y = draw.integers(classes, size=2000)
-    x = (np.eye(classes)[y] + draw.normal(size=(2000, classes))).astype(np.float32)
+    x = (gap * np.eye(classes)[y] + draw.normal(size=(2000, classes))).astype(np.float32)
     evaluator = {"tasks": "evaluate", "type": "torch.evaluator", "dataset": "d"}
     evaluator["record_noise"] = {"noise_multiplier": multiplier}
     start = zeros(classes, classes) | {"0.weight": torch.eye(classes)}
@@ -79,3 +79,10 @@ def test_each_evaluation_has_fresh_noise_and_is_charged(site, classes):
     wanted = 5 * np.sqrt(hits * (1 - share) ** 2 + misses * share**2) / 2000
     assert np.std([line["metrics"]["test"]["accuracy"] for line in rounds]) == pytest.approx(wanted, rel=0.4)
     assert one.spent()["releases"] == 200 and one.spent()["record"]["epsilon"] == pytest.approx(9.997, abs=0.01)
+
+
+def test_noise_in_empty_bins_does_not_drag_a_good_models_score_far_down(site):
+    one, _, _ = scored(site, 2, 50, rounds=100, gap=20)
+    rounds = [json.loads(line) for line in (one.out / "rounds.jsonl").read_text().splitlines()]
+    # Cutting each bin to 0 by itself would give 0.915.
+    assert np.mean([line["metrics"]["test"]["accuracy"] for line in rounds]) > 0.935

@@ -2,6 +2,7 @@
 // has its hits, its misses, and the misses that were taken for it. A miss is in two of those, so it counts 1/sqrt(2).
 
 #include <numbers>
+#include <numeric>
 
 #include <muster/privacy.hpp>
 #include <muster/record_privacy.hpp>
@@ -15,6 +16,20 @@ constexpr std::size_t noisy_bins = 10;
 constexpr double part_of_miss = 1 / std::numbers::sqrt2;
 
 std::size_t count_of_cells(std::size_t classes) { return classes == 2 ? 2 * noisy_bins : 3 * classes; }
+
+/// Cutting negative counts to 0 would add rows that do not exist, above all where a good model has none. So what the
+/// negative ones lack is taken evenly from the others, and the total stays as it is.
+void make_non_negative(std::span<double> counts) {
+  std::vector<double> sorted(counts.begin(), counts.end());
+  std::ranges::sort(sorted, std::greater());
+  double rest = std::accumulate(sorted.begin(), sorted.end(), 0.0);
+  double levy = 0;
+  for (double kept = 1; const double count : sorted) {
+    rest -= count;
+    levy = std::max(levy, -rest / kept++);
+  }
+  for (double& count : counts) count = std::max(count - levy, 0.0);
+}
 
 Tally tally_of_histogram(std::span<const double> counts) {
   Tally tally;
@@ -59,7 +74,9 @@ Payload NoisyTally::result(const RecordNoise& noise, std::size_t classes, std::i
   std::vector<double> counts = counts_;
   counts.resize(count_of_cells(classes));
   add_noise(counts, noise.multiplier, context);
-  for (double& count : counts) count = std::max(count, 0.0);
+  const std::size_t together = classes == 2 ? noisy_bins : counts.size();
+  for (std::size_t first = 0; first < counts.size(); first += together)
+    make_non_negative(std::span(counts).subspan(first, together));
   return (classes == 2 ? tally_of_histogram(counts) : tally_of_classes(counts)).result(samples);
 }
 

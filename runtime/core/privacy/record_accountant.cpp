@@ -101,6 +101,8 @@ double multiplier_for(double epsilon, RecordNoise noise) {
 }
 
 std::string explain_record_privacy(double epsilon, double delta) {
+  if (std::isinf(epsilon))
+    return "The job's updates have no such noise, so the model promises a single record nothing.";
   if (epsilon > 20) return "An epsilon as large as this promises a single record next to nothing.";
   const double factor = std::exp(epsilon);
   return fmt::format(

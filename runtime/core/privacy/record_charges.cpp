@@ -20,11 +20,13 @@ void charge_records(Context& context, const RecordNoise& noise) {
   if (dynamic_cast<const ProtectsRecords*>(task.scope.caller) != nullptr) task.record_charges.by_executor = true;
 }
 
-std::int64_t rounds_with(const Context& context, const std::string& task) {
+std::int64_t times_given(const Context& context, const std::string& task) {
   std::int64_t rounds = 0;
   if (const JobTerms* terms = dynamic_cast<const TaskContext&>(context).terms())
     for (const JobTerms::ControllerTerms& controller : terms->controllers)
-      if (controller.tasks.contains(task)) rounds += controller.built->rounds();
+      if (const auto* counter = dynamic_cast<const CountsTasks*>(controller.built.get());
+          controller.tasks.contains(task))
+        rounds += counter != nullptr ? counter->times(task) : controller.built->rounds();
   // An edge can run several rounds for each of the job's.
   return std::max<std::int64_t>({rounds, context.task().rounds, 1});
 }

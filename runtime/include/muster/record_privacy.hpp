@@ -29,7 +29,7 @@ struct RecordNoise {
 double record_epsilon(std::span<const RecordNoise> noises, double delta);
 /// The least multiplier, of four digits, with which `noise` costs at most `epsilon` at its own delta.
 double multiplier_for(double epsilon, RecordNoise noise);
-/// What such a guarantee means, as a sentence for those who are no specialists.
+/// What such a guarantee means, as a sentence for those who are no specialists. An infinite epsilon is no guarantee.
 std::string explain_record_privacy(double epsilon, double delta);
 
 /// The options `epsilon` or `noise_multiplier`, and `delta`.
@@ -81,7 +81,7 @@ class ProtectsRecords {
 
   virtual ~ProtectsRecords() = default;
   virtual Cover cover(const std::string& task) const = 0;
-  /// For `muster site check --job`: the noise of all of the job's rounds if that is known, or else of one result.
+  /// For `muster site check --job`: the noise of all of the job's results for the task.
   virtual std::optional<RecordNoise> planned_noise(const std::string& /*task*/, Context& /*context*/) const {
     return std::nullopt;
   }
@@ -91,8 +91,15 @@ class ProtectsRecords {
 
 /// Has the site's ledger charge `noise` before the task's result leaves.
 void charge_records(Context& context, const RecordNoise& noise);
-/// In how many of the job's rounds a site can be given the task.
-std::int64_t rounds_with(const Context& context, const std::string& task);
+/// How often the job can give a site the task. Unless a controller CountsTasks, that is once in each of its rounds.
+std::int64_t times_given(const Context& context, const std::string& task);
+
+/// A controller that hands out a task more or less often than once in a round derives from this too.
+class CountsTasks {
+ public:
+  virtual ~CountsTasks() = default;
+  virtual std::int64_t times(const std::string& task) const = 0;
+};
 
 /// Counts of a model's predictions that one record changes by at most 1 in the L2 norm, for an evaluation with noise.
 class NoisyTally {

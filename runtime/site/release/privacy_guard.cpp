@@ -98,6 +98,21 @@ ProtectsRecords::Cover PrivacyGuard::cover(const std::string& task) const {
   return executor != nullptr ? executor->cover(task) : ProtectsRecords::Cover::none;
 }
 
+bool PrivacyGuard::has_bare_updates(bool reports) const {
+  for (int controller = 0; controller < std::ssize(terms_.controllers); ++controller) {
+    for (const auto& [name, asked] : terms_.controllers[controller].tasks) {
+      const TaskInfo task{name, controller};
+      const auto kind = host_.executor(name) != nullptr ? expected(task) : std::nullopt;
+      // A baseline that may travel is trained by the job's own trainer.
+      if (!kind || !is_model(*kind) || asked.by_site == BySite::if_allowed || is_barred(task)) continue;
+      if (cover(name) == ProtectsRecords::Cover::noise || (reports && cover(name) == ProtectsRecords::Cover::reported))
+        continue;
+      if (noise_in(filters(leaving, name, kind)) == nullptr) return true;
+    }
+  }
+  return false;
+}
+
 bool PrivacyGuard::keeps_metrics(const std::string& task) const {
   return demand().by_record && cover(task) != ProtectsRecords::Cover::noise;
 }
@@ -173,7 +188,7 @@ void PrivacyGuard::check_task(const TaskInfo& task) const {
   const Chain chain = filters(leaving, task.name, kind);
   const bool covered = cover(task.name) != ProtectsRecords::Cover::none;
   if (noise_in(chain) == nullptr && demand.record_noise_suffices()) {
-    if (!covered) demand.refuse("updates without noise; give the trainer the option \"dp_sgd\"");
+    if (!covered) demand.refuse("updates without noise; give the trainer the option \"dp_sgd\", with an epsilon");
     return;
   }
   if (noise_in(chain) == nullptr && cover(task.name) == ProtectsRecords::Cover::noise)
@@ -330,8 +345,10 @@ std::optional<GaussianNoise> PrivacyGuard::screen(Payload& result, ReleaseKind k
   if (kind == ReleaseKind::own_model && !demand.budgeted.empty()) demand.refuse("a request for the site's own model");
   if (demand.needs_noise()) {
     if (noise == nullptr && !suffices)
-      demand.refuse(result_of(task.name) + (demand.record_noise_suffices() ? ", for which no noise was reported"
-                                                                           : ", to which no filter adds noise"));
+      demand.refuse(result_of(task.name) +
+                    (demand.record_noise_suffices()
+                         ? ", for which no noise was reported; a script reports it with muster.client.opacus.patch"
+                         : ", to which no filter adds noise"));
     std::erase_if(result.tensors, [&](const Tensor& tensor) {
       if (!is_floating(tensor.dtype())) result.withheld.push_back(tensor.name());
       return !is_floating(tensor.dtype());

@@ -58,6 +58,8 @@ class PrivacyGuard {
   const SitePolicy& sharing() const { return demand().by_record ? silent_ : policy_; }
   /// What the task's executor says of its own noise.
   ProtectsRecords::Cover cover(const std::string& task) const;
+  /// Whether the job has the site send a model with no noise at all. `reports` says whether its code has reported any.
+  bool has_bare_updates(bool reports) const;
   /// Whether the task's metrics would have no noise, and a budget for one record forbids that.
   bool keeps_metrics(const std::string& task) const;
 

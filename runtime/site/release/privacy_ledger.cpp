@@ -138,7 +138,13 @@ void PrivacyLedger::charge(const proto::Task& task, const Charge& charge, Answer
   const bool budgeted_by_record =
       std::ranges::any_of(spent.datasets(), [](const auto& one) { return one.by_record() && one.has_budget(); });
   if (budgeted_by_record || !job.records.empty()) {
-    spent.mutable_record()->set_epsilon(job.epsilon(spent.delta(), true));
+    Account line = job;
+    for (const auto& [name, earlier] : book.jobs) {
+      if (std::ranges::count(charge.earlier_jobs, name) == 0) continue;
+      line.mu_squared += earlier.mu_squared;
+      std::ranges::copy(earlier.records, std::back_inserter(line.records));
+    }
+    spent.mutable_record()->set_epsilon(charge.has_bare_updates ? HUGE_VAL : line.epsilon(spent.delta(), true));
     spent.mutable_record()->set_delta(spent.delta());
     spent.mutable_record()->set_covers_all(budgeted_by_record);
   }

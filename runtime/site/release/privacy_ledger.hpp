@@ -32,6 +32,10 @@ class PrivacyLedger {
     proto::ReleaseFacts facts;
     /// The noise that hides single records.
     std::vector<RecordNoise> records;
+    /// The jobs that this one goes on from. Its cost to a record includes theirs, since its model does.
+    std::vector<std::string> earlier_jobs;
+    /// The job also sends updates with no noise, so that it promises a record nothing.
+    bool has_bare_updates = false;
   };
   /// Stores the answer, with what has now been spent, and charges it: both or neither. Throws PolicyRefusal if a budget
   /// would be exceeded, and Error if the ledger cannot be read or written.

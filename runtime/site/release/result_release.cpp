@@ -205,6 +205,7 @@ Parcel ResultRelease::pack(Payload result, const DataNews& news, TaskContext& co
   check_rows(model, result);
   Parcel parcel;
   const bool covered = context.record_charges.by_executor && guard_.cover(task.name) != ProtectsRecords::Cover::none;
+  if (is_model(kind)) model_covered_ = covered;
   parcel.record_noises_ = context.record_charges.noises;
   parcel.noise_ = guard_.screen(result, kind, task, passage_.chain, covered);
   screen_figures(result, kind, context, covered);
@@ -265,7 +266,8 @@ void ResultRelease::charge(Parcel& parcel, const proto::Task& task, const std::s
   check_ledger();
   parcel.facts_.set_policy(policy_digest());
   ledger_.charge(task,
-                 {parcel.noise_, guard_.datasets(), setup_.policy.privacy_budget, parcel.facts_, parcel.record_noises_},
+                 {parcel.noise_, guard_.datasets(), setup_.policy.privacy_budget, parcel.facts_, parcel.record_noises_,
+                  setup_.earlier_jobs, !guard_.demand().by_record && guard_.has_bare_updates(model_covered_)},
                  parcel.answer_);
   require_workspace();
 }

@@ -153,6 +153,8 @@ class ResultRelease {
   SideReports side_reports_;
   const PrivacyLedger ledger_;
   bool ledger_checked_ = false;
+  /// Whether the last model that was packed had its executor's noise.
+  bool model_covered_ = false;
   const std::vector<std::unique_ptr<SiteProtocol>> protocols_;
 
   /// Of the task that is passing the stages.
