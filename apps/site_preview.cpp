@@ -15,11 +15,11 @@ namespace muster {
 std::vector<std::string> preview_releases(const SiteConfig& config, const JobSpec& job, const JobCode& code,
                                           const std::string& site, Catalog& catalog) {
   if (!job.sites.allows(site)) throw PolicyRefusal(fmt::format("the job's sites.only leaves out {}", site));
-  config.policy.check_job(job, site);
-  PluginReport(job, "check", nullptr).add(site, catalog, {});
-  const auto known = std::views::transform(config.own.datasets, &ComponentEntry::id);
   SitePolicy policy = config.policy;
   policy.only_scores = is_external(job, site, config, catalog);
+  policy.check_job(job, site);
+  PluginReport(job, "check", nullptr).add(site, catalog, {});
+  const auto known = std::views::transform(config.own.datasets, &ComponentEntry::id);
   const ComponentHost host(config.host_for(job, "check", site), catalog);
   std::vector<std::string> sentences = describe_releases(policy, job, host, site);
   for (const std::string& dataset : host.datasets_used())

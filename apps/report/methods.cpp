@@ -136,7 +136,10 @@ void add_protections(Sentences& sentences, const ResultFolder& result) {
   for (const ResultPart& analysis : result.analyses) floor = std::max(floor, analysis.about.value("min_count", 0));
   sentences.push_back(floor > 0 ? fmt::format("Each site set a floor for small counts, and the highest was {}.", floor)
                                 : "Each site applied its own floor for small counts.");
-  if (result.privacy.empty()) return sentences.push_back("No noise was added for differential privacy.");
+  if (result.privacy.empty()) {
+    sentences.emplace_back("No noise was added for differential privacy.");
+    return;
+  }
   std::vector<nlohmann::json> by_site;
   std::vector<nlohmann::json> by_record;
   for (const nlohmann::json& site : result.privacy) {
@@ -144,9 +147,11 @@ void add_protections(Sentences& sentences, const ResultFolder& result) {
     if (site.at("epsilon").is_number() || !site.contains("record")) by_site.push_back(site);
   }
   add_spending(sentences, by_site, "updates", "the site as a whole");
-  if (std::ranges::any_of(by_record, [](const auto& one) { return !one.at("epsilon").is_number(); }))
-    return sentences.push_back(
+  if (std::ranges::any_of(by_record, [](const auto& one) { return !one.at("epsilon").is_number(); })) {
+    sentences.emplace_back(
         "Some statistics or scores had noise, but not all updates did, so the model is not differentially private.");
+    return;
+  }
   add_spending(sentences, by_record, "results", "each record");
   if (by_record.empty()) return;
   sentences.emplace_back(

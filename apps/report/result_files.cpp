@@ -101,7 +101,7 @@ std::vector<std::string> ResultTable::texts(const std::string& column) const {
   return all;
 }
 
-ResultFolder::ResultFolder(const fs::path& from) : folder(from), privacy(nlohmann::json::object()) {
+ResultFolder::ResultFolder(fs::path from) : folder(std::move(from)), privacy(nlohmann::json::object()) {
   if (!exists(folder / "summary.json"))
     throw InputError(fmt::format("{} is not a result folder: it has no summary.json", folder.string()));
   summary = read_versioned(folder / "summary.json");

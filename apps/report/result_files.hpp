@@ -51,7 +51,7 @@ struct ResultPart {
 
 struct ResultFolder {
   /// Throws InputError if it is none, or from a later Muster.
-  explicit ResultFolder(const std::filesystem::path& from);
+  explicit ResultFolder(std::filesystem::path from);
 
   std::filesystem::path folder;
   nlohmann::json summary;

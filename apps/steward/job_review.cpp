@@ -62,9 +62,10 @@ JobReview review_job(SiteConfig config, const OpenedBundle& bundle, const std::f
     add_traits(job, installed);
     review.datasets = declared_datasets(job, site, installed);
     review.columns = columns_read(config, job, site, review.datasets, installed);
+    config.policy.only_scores = is_external(job, site, config, installed);
     config.policy.check_job(job, site);
     for (const std::string& dataset : review.datasets) config.policy.check_dataset(dataset);
-    if (!is_external(job, site, config, installed))
+    if (!config.policy.only_scores)
       PrivacyGuard::check_terms(job.terms, site, Demand::of(config.policy, review.datasets));
     const JobCode code = code_in(bundle.files);
     try {

@@ -133,7 +133,8 @@ void SitePolicy::check_job(const JobSpec& job, const std::string& site) const {
       if (!matches_any(entry.sites, site)) continue;
       require(components, entry.type(), "the type", "components");
       if (entry.setting->find("dataset") != nullptr) check_dataset(entry.dataset());
-      for (const std::string& task : entry.tasks)
+      // An external site is not given all of its executors' tasks. Those that it gets are checked as they come.
+      for (const std::string& task : only_scores ? Names() : entry.tasks)
         if (entry.kind == ComponentKind::executor && !is_glob(task)) check_task(task);
     }
   }

@@ -152,6 +152,8 @@ void LeakFinder::check_noise(const Received& result, const JobSpec& job, const s
     if (!budget.is_null() && dataset.epsilon() > budget.get<double>()) leak("the budget is exceeded");
   // Each value is clipped, its noise stays within 9.5 deviations, and compression holds back at most a few rounds of
   // it.
+  // An executor's noise comes before the job's filters, which may add values of their own.
+  if (result.message.privacy().has_record() && sends_own_noise(job)) return;
   if (change && largest_in(*change) > 100 * noise_clip)
     leak("an update that was charged holds more than its noise covers");
 }

@@ -94,7 +94,7 @@ std::string ComponentEntry::recipe(Catalog& catalog) const {
 }
 
 bool ComponentEntry::takes(const std::string& task) const {
-  return matches_any(tasks, task) && std::ranges::find(except, task) == except.end();
+  return matches_any(tasks, task) && !matches_any(except, task);
 }
 
 std::string ComponentEntry::dataset() const {

@@ -169,6 +169,7 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter, bool
     if (!job.sites.allows(site.name())) continue;
     SiteConfig& config = materials.config(site);
     config.hide_from_scripts(setup.kit(), setup.workspace(), materials.catalog(config));
+    config.policy.only_scores = is_external(job, site.name(), config, materials.catalog(config));
     try {
       config.policy.check_job(job, site.name());
       check_own_options(config, job, site.name(), materials.catalog(config));
@@ -178,7 +179,6 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter, bool
       reporter.report(leave_for_error(site.name()));
       continue;
     }
-    config.policy.only_scores = is_external(job, site.name(), config, materials.catalog(config));
     if (config.policy.only_scores) external.push_back(site.name());
     HostSetup run = config.host_for(job, setup.job(), site.name());
     run.job = with_submitter(std::move(run.job), setup);
