@@ -27,6 +27,11 @@ class Drawer {
     if (hides_records_ && !chance_.one_in(4)) shared["privacy_budget"]["d"] = {{"epsilon", 1000}, {"unit", "record"}};
     if (drawn.job["server"]["controllers"][0].contains("baselines") && chance_.one_in(2))
       shared["share_local_models"] = true;
+    // What compression has yet to send reaches a clone only where no filter and no policy drops it.
+    if (drawn.job.contains("compression") && !hides_records_ && chance_.one_in(2)) {
+      drawn.job["site"]["task_result_filters"] = Json::array();
+      shared = Json::object();
+    }
     const bool alike = !chance_.one_in(3);
     for (Json& site : drawn.stages[0].sites)
       site = {{"datasets", {{"d", dataset()}}}, {"policy", alike ? shared : policy()}};
