@@ -55,8 +55,7 @@ void Inbox::read_settings() {
     if (std::exchange(settings_digest_, digest) == digest) return;
     config_ = SiteConfig::load(file);
     std::erase_if(fetched_, [](const auto& job) { return job.second.digest.empty(); });
-  } catch (                     // NOLINT(bugprone-empty-catch)
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): they stay as they were, and a job says what is wrong
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): they stay, and a job says what is wrong
   }
 }
 
