@@ -80,7 +80,7 @@ def audit(site, clip, multiplier):
     present, steps = np.arange(4000) % 2 == 0, 4
     private = {"clip": clip, "noise_multiplier": multiplier, "sample_rate": 0.5}
     moved, one = trained_on_canaries(site, present, private, steps)
-    guesses = moved > 1.5 * clip * multiplier * np.sqrt(steps)
+    guesses = moved > 2 * clip * multiplier * np.sqrt(steps)
 
     def interval(guessed):
         return stats.binomtest(int(guessed.sum()), len(guessed)).proportion_ci(0.9999)
