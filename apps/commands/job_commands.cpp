@@ -51,13 +51,13 @@ void print_status(const Json& status, bool json) {
                         {"metrics", format_metrics(status)},
                         {"reason", status["reason"]}};
   for (const auto& [site, spent] : status["privacy"].items()) {
-    std::vector<std::string> amounts;
-    if (spent["epsilon"].is_number() || !spent.contains("record"))
-      amounts.push_back(fmt::format("epsilon {:.4g}", number(spent["epsilon"])));
     if (spent.contains("record") && !spent["record"]["epsilon"].is_number()) {
       rows.push_back({"privacy", site + " adds noise to some results, but none to its updates"});
       continue;
     }
+    std::vector<std::string> amounts;
+    if (spent["epsilon"].is_number() || !spent.contains("record"))
+      amounts.push_back(fmt::format("epsilon {:.4g}", number(spent["epsilon"])));
     if (spent.contains("record"))
       amounts.push_back(fmt::format("epsilon {:.4g} for one record", number(spent["record"]["epsilon"])));
     std::string line = fmt::format("{} has spent {} at delta {:g}", site, list_names(amounts), number(spent["delta"]));
