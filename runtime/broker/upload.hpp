@@ -4,7 +4,7 @@
 #include <memory>
 #include <mutex>
 
-#include "broker/spool.hpp"
+#include "core/base/spool.hpp"
 #include "wire/http.hpp"
 
 namespace muster {

@@ -1,6 +1,6 @@
 #include "broker/task_board.hpp"
 
-#include "broker/spool.hpp"
+#include "core/base/spool.hpp"
 #include "core/base/file.hpp"
 #include "unit/property.hpp"
 

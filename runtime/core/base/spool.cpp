@@ -1,4 +1,4 @@
-#include "broker/spool.hpp"
+#include "core/base/spool.hpp"
 
 #include <algorithm>
 #include <bit>
