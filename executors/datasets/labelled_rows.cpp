@@ -62,6 +62,10 @@ std::string LabelledRows::group(std::int64_t row, const std::string& column) con
   return std::to_string(lot(row));
 }
 
+std::string LabelledRows::record(std::int64_t row) const {
+  return ids_.empty() ? id(row) : std::to_string(hash_of_id(ids_.at(row)));
+}
+
 std::uint64_t LabelledRows::lot(std::int64_t row) const {
   return groups_.empty() && ids_.empty() ? hash_of_content(row)
                                          : hash_of_id((groups_.empty() ? ids_ : groups_).at(row));

@@ -46,6 +46,7 @@ class LabelledRows : public StoredSplit {
   std::string id(std::int64_t row) const override {
     return ids_.empty() ? Split::id(places_.size() == 0 ? row : places_.place_of(row)) : std::string(ids_.at(row));
   }
+  std::string record(std::int64_t row) const final;
   std::string group(std::int64_t row, const std::string& column) const final;
   std::uint64_t lot(std::int64_t row) const final;
   std::uint64_t fingerprint(std::int64_t row) const final;

@@ -98,11 +98,13 @@ def test_frozen_layers_count_in_no_norm(site):
 
 
 @pytest.mark.parametrize("entry", [{"holdout": {"group": "patient"}}, {"id": "patient"}])
-def test_a_patients_weighted_rows_are_clipped_together(site, entry):
+@pytest.mark.parametrize("spellings", [["p{}"], ["{}", "{:03}", "{}.0"]])
+def test_a_patients_weighted_rows_are_clipped_together_however_the_id_is_spelt(site, entry, spellings):
     torch.manual_seed(0)
     network, x, y, weights = networks.mlp(2, 40, 30, 2), torch.randn(60, 2), torch.randint(2, [60]), torch.rand(60)
     groups = np.random.default_rng(0).permutation([*[0] * 25, *np.repeat(range(1, 6), 3), *range(6, 26)])
-    table = {"a": x[:, 0], "b": x[:, 1], "label": y, "w": weights, "patient": [f"p{group}" for group in groups]}
+    ids = [spellings[row % len(spellings)].format(group) for row, group in enumerate(groups)]
+    table = {"a": x[:, 0], "b": x[:, 1], "label": y, "w": weights, "patient": ids}
     by_row = gradients_by_row(network, x, lambda scores: cross_entropy_of(y)(scores) * weights * (1 + 2 * y))
     check_step(
         site().with_table(table, {"weight": "w", **entry}),

@@ -15,7 +15,7 @@ Records::Records(Context& context, const std::string& dataset, const Split& spli
     std::unordered_map<std::string, std::int64_t> first_rows;
     for (const std::int64_t row : rows_)
       record_of[row] =
-          first_rows.try_emplace(group.empty() ? split.id(row) : split.group(row, group), row).first->second;
+          first_rows.try_emplace(group.empty() ? split.record(row) : split.group(row, group), row).first->second;
     std::ranges::stable_sort(rows_, {}, [&](std::int64_t row) { return record_of[row]; });
   }
   for (std::size_t place = 0; place < rows_.size(); ++place)

@@ -105,6 +105,8 @@ class Split {
   /// A table's input columns, in the order in which `read` gives them.
   virtual std::vector<std::string> columns() const { return {}; }
   virtual std::string id(std::int64_t row) const { return std::to_string(row + 1); }
+  /// The same for all rows of one record, such as a patient, however the id is spelt in each: 7 and 007 are one.
+  virtual std::string record(std::int64_t row) const { return id(row); }
   /// Whether each sample is decoded from a file of its own. They are then read one by one, in the background.
   virtual bool decodes() const { return false; }
   /// For `muster data split`: writes `rows` in the dataset's own format, to paths that begin with `stem`.

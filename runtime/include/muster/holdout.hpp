@@ -39,6 +39,7 @@ class Subset : public Base {
   std::vector<std::string> class_names() const final { return whole_->class_names(); }
   std::vector<std::string> columns() const final { return whole_->columns(); }
   std::string id(std::int64_t row) const final { return whole_->id(place_of(row)); }
+  std::string record(std::int64_t row) const final { return whole_->record(place_of(row)); }
   bool decodes() const final { return whole_->decodes(); }
   Split::Files write(std::span<const std::int64_t> rows, const std::filesystem::path& stem) const final {
     return whole_->write(pick(rows_, rows), stem);
