@@ -1,6 +1,7 @@
 #include <random>
 
 #include <muster/plugin.hpp>
+#include <muster/text.hpp>
 
 namespace muster::executors {
 namespace {
@@ -14,7 +15,11 @@ class Shift final : public Executor {
         send_(
             options.choice("send", {"weights", "diff", "rows"}, "the new model, its change, or the rows that changed")),
         share_(options.get("share", 1.0, "the share of each tensor's rows that it changes, drawn at random",
-                           {.min = 0, .max = 1})) {
+                           {.min = 0, .max = 1})),
+        only_(options.optional<std::vector<std::string>>("tensors",
+                                                         "those that it changes, as names or globs; by default, all")) {
+    if (only_ && (send_ == "rows" || share_ < 1))
+      options.reject("tensors", "\"tensors\" goes with neither \"share\" nor \"send: rows\"");
     options.harmless("delay");
   }
 
@@ -28,7 +33,7 @@ class Shift final : public Executor {
     }
     Payload result{.tensors = data.tensors, .samples = samples_};
     for (Tensor& tensor : result.tensors)
-      if (is_floating(tensor.dtype())) tensor = shifted(tensor);
+      if (is_floating(tensor.dtype()) && (!only_ || matches_any(*only_, tensor.name()))) tensor = shifted(tensor);
     return send_ == "diff" ? to_difference(data, std::move(result)) : result;
   }
 
@@ -69,6 +74,7 @@ class Shift final : public Executor {
   Duration delay_;
   std::string send_;
   double share_;
+  std::optional<std::vector<std::string>> only_;
 };
 
 }  // namespace

@@ -8,7 +8,8 @@ target_include_directories(muster_test_samples PUBLIC ${CMAKE_CURRENT_SOURCE_DIR
 target_link_libraries(muster_test_samples PUBLIC muster_core)
 
 add_library(muster_test_support STATIC
-  support/chaos.cpp support/command.cpp support/faulty_proxy.cpp support/federation.cpp support/postgres.cpp)
+  support/chaos.cpp support/command.cpp support/faulty_proxy.cpp support/federation.cpp support/long_link.cpp
+  support/postgres.cpp)
 target_link_libraries(muster_test_support
   PUBLIC muster_test_samples muster_client muster_provisioning muster_store nlohmann_json::nlohmann_json)
 add_dependencies(muster_test_support muster_product)

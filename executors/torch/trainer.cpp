@@ -22,8 +22,10 @@ constexpr std::size_t usual_batch_size = 64;
 constexpr std::int64_t steps_between_reports = 50;
 
 /// Returns the parameters that are left to train, with tied ones once.
-Parameters freeze(torch::nn::Module& module, const Names& patterns) {
+Parameters freeze(torch::nn::Module& module, const Names& patterns, const JobInfo& job) {
   const auto all = module.named_parameters();
+  for (const auto& parameter : all)
+    if (matches_any(job.frozen, parameter.key())) parameter.value().set_requires_grad(false);
   for (const std::string& pattern : patterns) {
     bool fits = false;
     for (const auto& parameter : all) {
@@ -243,7 +245,7 @@ class Trainer final : public Executor, public ProtectsRecords {
     const TorchSeed seed(0);
     try {
       const auto module = torch_bridge::plainly([&] { return network->build(job.data).ptr(); });
-      const ClippedSum trial(*module, freeze(*module, frozen_));
+      const ClippedSum trial(*module, freeze(*module, frozen_, job));
     } catch (const Error& error) {
       throw InputError(error.what());
     }
@@ -286,7 +288,7 @@ class Trainer final : public Executor, public ProtectsRecords {
                 const AbortSignal& abort) {
     TorchNetwork network(data, context);
     network.module().train();
-    const Parameters parameters = freeze(network.module(), frozen_);
+    const Parameters parameters = freeze(network.module(), frozen_, context.job());
     std::vector<at::Tensor> trained;
     std::vector<at::Tensor> anchors;
     for (const auto& [name, values] : parameters) {

@@ -8,11 +8,15 @@
 
 namespace muster {
 
-const EncodedTensors& TensorEncoder::encode(const std::vector<Tensor>& tensors) {
+bool TensorEncoder::remembers(const std::vector<Tensor>& tensors) const {
   const auto same = [](const Tensor& a, const Tensor& b) {
     return a.bytes().same_as(b.bytes()) && a.name() == b.name() && a.dtype() == b.dtype() && a.shape() == b.shape();
   };
-  if (encoded_.digest.empty() || !std::ranges::equal(tensors, tensors_, same)) {
+  return !encoded_.digest.empty() && std::ranges::equal(tensors, tensors_, same);
+}
+
+const EncodedTensors& TensorEncoder::encode(const std::vector<Tensor>& tensors) {
+  if (!remembers(tensors)) {
     const Blob blob = encode_tensors(tensors);
     encoded_ = {blob, sha256(blob)};
     tensors_ = tensors;
@@ -45,6 +49,16 @@ void PostedTask::encode(TensorEncoder& encoder, const std::string& job, const st
   message.set_key(sha256(message.SerializeAsString()));
   message.mutable_peer()->set_sender(server);
   message.set_attempt(info.attempt);
+}
+
+ByteRanges PostedTask::lacking_at(const proto::Fetch& fetch) const {
+  if (fetch.have_digest() == message.digest()) return ByteRanges::parse(fetch.lacking(), tensors.size());
+  return changes && fetch.lacking().empty() ? changes->since(fetch.have_digest()) : ByteRanges(0, tensors.size());
+}
+
+Blob first_stream(const Blob& tensors, const proto::Task& task, const proto::Fetch& fetch) {
+  const ByteRanges lacking = ByteRanges::parse(task.lacking(), tensors.size());
+  return lacking.slice(0, stream_start(lacking.size(), streams_for(lacking.size(), fetch.streams()), 1)).pick(tensors);
 }
 
 std::string describe(const TaskInfo& task) { return fmt::format("task \"{}\" in round {}", task.name, task.round); }

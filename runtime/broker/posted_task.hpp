@@ -6,6 +6,7 @@
 
 #include <muster/controller.hpp>
 
+#include "broker/tensor_history.hpp"
 #include "core/base/blob.hpp"
 #include "core/tensor/compression.hpp"
 #include "wire/messages.pb.h"
@@ -21,6 +22,8 @@ struct EncodedTensors {
 class TensorEncoder {
  public:
   const EncodedTensors& encode(const std::vector<Tensor>& tensors);
+  /// Whether encode() would cost nothing.
+  bool remembers(const std::vector<Tensor>& tensors) const;
 
  private:
   std::vector<Tensor> tensors_;
@@ -39,6 +42,8 @@ struct PostedTask {
   /// All of the message but what differs by site.
   proto::Task message;
   Blob tensors;
+  /// Null if nothing is known of how they differ from earlier tasks'.
+  std::shared_ptr<const TensorChanges> changes;
   /// The size of the tensors before compression. The limit on a result's size is a multiple of it.
   std::size_t plain_bytes = 0;
   /// What compression spares each fetch.
@@ -48,12 +53,13 @@ struct PostedTask {
   /// travel in, and `packed` says how they decode to those of `data`.
   void encode(TensorEncoder& encoder, const std::string& job, const std::string& server, const Metadata& properties,
               const std::vector<Tensor>& sent, const PackedList& packed = {});
+  /// The bytes of the tensors that the sender of `fetch` does not have. Throws InputError.
+  ByteRanges lacking_at(const proto::Fetch& fetch) const;
 };
 
-/// Where a fetch goes on, if its sender has a part of this task's tensors already.
-inline std::size_t resume_offset(const proto::Fetch& fetch, const proto::Task& task) {
-  return fetch.have_digest() == task.digest() ? std::min(fetch.have_bytes(), task.size()) : 0;
-}
+/// What the reply to `fetch` carries of a task's tensors: the first stream's stretch of those that `task` says it
+/// lacks.
+Blob first_stream(const Blob& tensors, const proto::Task& task, const proto::Fetch& fetch);
 
 /// As in: task "train" in round 3.
 std::string describe(const TaskInfo& task);

@@ -42,6 +42,14 @@ Outgoing SiteService::fetch(Request& request) {
   return {reply.SerializeAsString()};
 }
 
+Outgoing SiteService::more_tensors(Request& request) {
+  const auto message = request.message.parse<proto::Fetch>();
+  const auto running = broker(message.job());
+  const auto tensors = running ? running->tensors(message.have_digest(), request.peer.name) : std::nullopt;
+  if (!tensors) throw Refusal(HttpStatus::conflict, "the task was withdrawn");
+  return {"", message.head_only() ? Blob() : ByteRanges::parse(message.lacking(), tensors->size()).pick(*tensors)};
+}
+
 Outgoing SiteService::assignments(Request& request) {
   const auto message = request.message.parse<proto::AssignmentsRequest>();
   if (const auto running = broker(message.fetch().job()))

@@ -14,6 +14,7 @@ class SiteService {
 
   Outgoing heartbeat(Request& request);
   Outgoing fetch(Request& request);
+  Outgoing more_tensors(Request& request);
   Outgoing result(Request& request);
   Outgoing report(Request& request);
   Outgoing assignments(Request& request);

@@ -46,22 +46,41 @@ Outgoing TaskBroker::fetch(const std::string& agent, const proto::Fetch& request
   if (!request.plugins().empty()) note_plugins(agent, {request.plugins().begin(), request.plugins().end()});
   join(agent, {request.external().begin(), request.external().end()});
   held_[agent] = {Clock::now(), &message};
+  const auto is_due_ahead = [&] {
+    return !request.head_only() && ahead_for_.contains(agent) && ahead_for_.at(agent) &&
+           request.have_digest() != ahead_->message.digest();
+  };
   if (request.hold_ms() > 0)
     work_for_[agent].wait_for(lock, stop, hold_for(request.hold_ms()),
-                              [&] { return closed_ || board_.has_work(agent); });
+                              [&] { return closed_ || board_.has_work(agent) || is_due_ahead(); });
   if (const auto held = held_.find(agent); held != held_.end() && held->second.second == &message) held_.erase(held);
   // The held fetch of a site that has died must not take a task.
   const Assignment* assignment = closed_ || message.abandoned() ? nullptr : board_.fetch(agent);
-  if (assignment == nullptr) {
-    if (closed_)
-      reply.set_end_run(*closed_);
-    else
-      reply.mutable_try_again()->set_wait_ms(0);
-    return {reply.SerializeAsString()};
+  Blob tensors;
+  if (assignment != nullptr) {
+    spared_.erase(assignment->site);
+    ++traffic_.fetches;
+    address(*reply.mutable_task() = assignment->task->message, *assignment);
+    tensors = tensors_for(request, *assignment->task, *reply.mutable_task());
+  } else if (closed_) {
+    reply.set_end_run(*closed_);
+  } else if (is_due_ahead()) {
+    tensors = tensors_for(request, *ahead_, *reply.mutable_ahead() = ahead_->message);
+  } else {
+    reply.mutable_try_again()->set_wait_ms(0);
   }
-  spared_.erase(assignment->site);
-  address(*reply.mutable_task() = assignment->task->message, *assignment);
-  return with_tensors(reply.SerializeAsString(), *assignment->task, request);
+  if (!reply.has_try_again() && ahead_for_.contains(agent)) ahead_for_[agent] = false;
+  return {reply.SerializeAsString(), std::move(tensors)};
+}
+
+void TaskBroker::send_ahead(std::shared_ptr<const PostedTask> task, const std::set<std::string>& agents) {
+  const std::scoped_lock lock(mutex_);
+  ahead_ = std::move(task);
+  ahead_for_.clear();
+  for (const std::string& agent : agents) {
+    ahead_for_[agent] = true;
+    work_for_[agent].notify_all();
+  }
 }
 
 void TaskBroker::announce_news() {
@@ -78,19 +97,24 @@ void TaskBroker::join(const std::string& agent, const std::set<std::string>& ext
   announce_news();
 }
 
-Outgoing TaskBroker::with_tensors(std::string control, const PostedTask& task, const proto::Fetch& request) {
-  const std::size_t offset = resume_offset(request, task.message);
-  ++traffic_.fetches;
-  traffic_.bytes_down += task.tensors.size() - offset;
-  if (offset == 0) traffic_.saved_down += task.saved_bytes;
-  if (request.head_only() && task.tensors.size() > small_tensor_bytes) return {std::move(control)};
-  return {std::move(control), task.tensors, offset};
+Blob TaskBroker::tensors_for(const proto::Fetch& request, const PostedTask& task, proto::Task& message) {
+  const ByteRanges lacking = task.lacking_at(request);
+  message.mutable_lacking()->Assign(lacking.limits().begin(), lacking.limits().end());
+  traffic_.bytes_down += lacking.size();
+  if (request.have_digest() != message.digest())
+    traffic_.saved_down += task.saved_bytes + static_cast<std::int64_t>(task.tensors.size() - lacking.size());
+  if (request.head_only() && task.tensors.size() > small_tensor_bytes) return {};
+  return first_stream(task.tensors, message, request);
 }
 
-std::optional<Blob> TaskBroker::tensors(const std::string& digest) const {
+std::optional<Blob> TaskBroker::tensors(const std::string& digest, const std::string& asker) const {
   const std::scoped_lock lock(mutex_);
+  if (ahead_for_.contains(asker) && ahead_->message.digest() == digest) return ahead_->tensors;
   for (const auto& [id, assignment] : board_.open())
-    if (assignment.task->message.digest() == digest) return assignment.task->tensors;
+    if (assignment.task->message.digest() == digest &&
+        (asker.empty() ||
+         (assignment.fetched && (assignment.agent == asker || roster_.carrier_of(assignment.agent) == asker))))
+      return assignment.task->tensors;
   return std::nullopt;
 }
 

@@ -82,6 +82,8 @@ class TaskBroker {
              Log log);
 
   const std::string& job() const { return job_; }
+  /// It holds the job's results, and has room for its tensors.
+  Spool& spool() { return spool_; }
 
   // For the sites' requests.
 
@@ -95,8 +97,9 @@ class TaskBroker {
   /// For an edge: the assignments of one task to the sites below it. It too holds the request.
   Outgoing assignments(const std::string& edge, const proto::AssignmentsRequest& request, const Incoming& message,
                        const std::stop_token& stop);
-  /// The tensors of the open task with this digest. A follower fetches them once for all of its sites.
-  std::optional<Blob> tensors(const std::string& digest) const;
+  /// The tensors of the open task with this digest. A follower fetches them once for all of its sites. With an
+  /// `asker`, the task must be for that agent, or for one below that edge.
+  std::optional<Blob> tensors(const std::string& digest, const std::string& asker = {}) const;
   /// These agents below the edge have asked it for a task.
   void attend(const std::string& edge, const std::vector<std::string>& joined, const PluginUses& plugins = {},
               const std::set<std::string>& external = {});
@@ -116,6 +119,9 @@ class TaskBroker {
   };
 
   std::uint64_t post(Assignment assignment);
+  /// Gives these agents the tensors of their next task, before there is one. `task` needs only its tensors, their
+  /// digest and their size.
+  void send_ahead(std::shared_ptr<const PostedTask> task, const std::set<std::string>& agents);
   /// Answers for a site, with a failure that the server itself has found.
   std::uint64_t post_failure(Assignment assignment, Status status, const std::string& cause);
   void withdraw(std::uint64_t id);
@@ -181,7 +187,8 @@ class TaskBroker {
   void announce_news();
   /// Adds to a task's message what differs by site: the assignment's id, and the versions of the site's state.
   void address(proto::Task& task, const Assignment& assignment) const;
-  Outgoing with_tensors(std::string control, const PostedTask& task, const proto::Fetch& request);
+  /// Notes in `message` what the sender of `request` lacks of the task's tensors, and returns what its reply carries.
+  Blob tensors_for(const proto::Fetch& request, const PostedTask& task, proto::Task& message);
   proto::RelayedAssignments gather_assignments(const std::string& edge, const std::set<std::uint64_t>& holding);
   void assignments_changed();
   /// Why the result, or any of the parts of an edge's, cannot count.
@@ -210,6 +217,9 @@ class TaskBroker {
   std::map<std::uint64_t, std::shared_ptr<Upload>> uploads_;
   /// The fetches being held, by agent.
   std::map<std::string, std::pair<Instant, const Incoming*>> held_;
+  /// See send_ahead. By agent, whether it has yet to be sent them.
+  std::shared_ptr<const PostedTask> ahead_;
+  std::map<std::string, bool> ahead_for_;
   std::deque<Arrival> inbox_;
   /// The same by site, in the same order.
   std::multimap<std::string, const Arrival*> untaken_;

@@ -44,8 +44,10 @@ Outgoing TaskBroker::assignments(const std::string& edge, const proto::Assignmen
       break;
   }
   if (reply.assignments().empty()) return {reply.SerializeAsString()};
-  return with_tensors(reply.SerializeAsString(), *board_.find(reply.assignments(0).assignment())->task,
-                      request.fetch());
+  ++traffic_.fetches;
+  Blob tensors =
+      tensors_for(request.fetch(), *board_.find(reply.assignments(0).assignment())->task, *reply.mutable_task());
+  return {reply.SerializeAsString(), std::move(tensors)};
 }
 
 void TaskBroker::attend(const std::string& edge, const std::vector<std::string>& joined, const PluginUses& plugins,

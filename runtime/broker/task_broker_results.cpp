@@ -68,14 +68,15 @@ proto::Receipt TaskBroker::receive(const std::string& agent, proto::Result resul
     return refuse(agent, result, why);
   }
   std::shared_ptr<Upload>& current = uploads_[id];
-  if (!current || !current->is(result.upload(), result.size()))
-    current = std::make_shared<Upload>(result.upload(), result.size(), spool_);
+  const std::size_t streams = streams_for(result.size(), result.streams());
+  if (!current || !current->is(result.upload(), result.size(), streams))
+    current = std::make_shared<Upload>(result.upload(), result.size(), spool_, streams);
   const std::shared_ptr<Upload> upload = current;
   lock.unlock();
 
   proto::Receipt receipt;
   try {
-    receipt.set_offset(upload->receive(result.offset(), request));
+    receipt.set_offset(upload->receive(result.offset(), request, result.stream()));
   } catch (const NetworkError&) {
     throw;
   } catch (const InputError&) {
@@ -89,10 +90,13 @@ proto::Receipt TaskBroker::receive(const std::string& agent, proto::Result resul
     announce_news();
     throw;
   }
-  if (receipt.offset() < result.size()) return receipt;
+  if (!upload->complete()) return receipt;
 
   lock.lock();
-  if (const Objection why = objection(agent, result); !why.kind.empty()) return refuse(agent, result, why);
+  if (const Objection why = objection(agent, result); !why.kind.empty()) {
+    // Of several streams that end together, only one gets the verdict.
+    return result.streams() > 1 && why.kind == "repeat" ? receipt : refuse(agent, result, why);
+  }
   traffic_.bytes_up += result.size();
   accept(std::move(result), upload->contents());
   receipt.set_verdict(proto::Receipt::RECEIVED);

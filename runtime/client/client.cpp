@@ -13,8 +13,8 @@ namespace {
 
 /// A frozen server's kernel still accepts connections and bytes, so only silence shows it.
 constexpr Duration cluster_patience = std::chrono::seconds(10);
-constexpr std::array brisk_routes{route::heartbeat, route::fetch,  route::result, route::report, route::assignments,
-                                  route::news,      route::status, route::watch,  route::servers};
+constexpr std::array brisk_routes{route::heartbeat,   route::fetch, route::more_tensors, route::result, route::report,
+                                  route::assignments, route::news,  route::status,       route::watch,  route::servers};
 /// In stall time-outs: how long a client stays with another server before it tries its own again.
 constexpr int stay_away = 5;
 
@@ -39,7 +39,9 @@ void Client::connect_to(const ServerAddress& server, const std::string& host, co
   set_stall_timeout(stream.socket(), kit_.servers.size() > 1 ? brisk_timeout() / 2 : stall_timeout_);
   {
     const std::stop_callback interrupt(stop, [&] { stream.interrupt(); });
+    const Instant began = Clock::now();
     Identity peer = stream.connect(host);
+    note_round_trip(began);
     if (peer.name != server.name) throw NetworkError(fmt::format("the peer is {}, not {}", peer.name, server.name));
     if (const std::string revoked = kit_.keyring->revocations().objection(peer); !revoked.empty())
       throw NetworkError(revoked);
@@ -49,6 +51,7 @@ void Client::connect_to(const ServerAddress& server, const std::string& host, co
 
   address_ = endpoint.text();
   connected_at_ = Clock::now();
+  ahead_.reset();
   stream_.emplace(std::move(stream));
 }
 
@@ -68,18 +71,34 @@ void Client::connect(const std::stop_token& stop) {
   throw Unreachable("cannot connect to " + faults);
 }
 
-HttpResponse Client::exchange(std::string_view route, const Outgoing& request) {
+Clock::duration Client::round_trip(const std::stop_token& stop) {
+  if (round_trip_ == Clock::duration::max()) connect(stop);
+  return round_trip_;
+}
+
+void Client::send_ahead(NextRequest request) {
+  send_request(stream_.value(), address_, request.route, {request.control});
+  ahead_ = std::move(request);
+}
+
+HttpResponse Client::exchange(std::string_view route, const Outgoing& request, const std::optional<NextRequest>& then) {
+  const bool is_sent = std::exchange(ahead_, std::nullopt).has_value();
+  const Instant began = Clock::now();
   try {
-    send_request(*stream_, address_, route, request);
+    if (!is_sent) send_request(*stream_, address_, route, request);
+    if (then) send_ahead(*then);
   } catch (const NetworkError&) {
     // A server that hangs up early has usually said why.
     if (!stream_->closed_by_peer()) throw;
   }
-  return receive_response(*stream_);
+  HttpResponse response = receive_response(*stream_);
+  if (!is_sent) note_round_trip(began);
+  return response;
 }
 
 void Client::call(std::string_view route, const Outgoing& request, const std::function<void(Incoming&)>& read,
-                  const std::stop_token& stop) {
+                  const std::stop_token& stop, const std::optional<NextRequest>& then) {
+  if (ahead_ && (ahead_->route != route || ahead_->control != request.control)) stream_.reset();
   if (stream_ && next_ != home_ && Clock::now() - connected_at_ > stay_away * stall_timeout_) {
     stream_.reset();
     next_ = home_;
@@ -93,7 +112,7 @@ void Client::call(std::string_view route, const Outgoing& request, const std::fu
                       std::ranges::count(brisk_routes, route) > 0 ? brisk_timeout() : stall_timeout_);
   try {
     const std::stop_callback interrupt(stop, [this] { stream_->interrupt(); });
-    HttpResponse response = exchange(route, request);
+    HttpResponse response = exchange(route, request, then);
     if (response.status == HttpStatus::bad_request) throw InputError(response.message.control());
     if (response.status == HttpStatus::unavailable) throw NetworkError(response.message.control());
     if (response.status != HttpStatus::ok) throw Refusal(response.status, response.message.control());

@@ -1,42 +1,34 @@
 #pragma once
 
-#include "wire/http.hpp"
+#include "client/streams.hpp"
+#include "core/tensor/byte_ranges.hpp"
 #include "wire/messages.pb.h"
 
 namespace muster {
 
-/// The last task's tensors, whole or in part, so that the same ones are not fetched twice and a cut transfer goes on.
+/// The last task's tensors, whole or in part. The next task's are made from them and what the server sends, so tensors
+/// that have not changed are not fetched again, and a cut transfer goes on. They lie in the thread's spool if it has
+/// one.
 class TensorCache {
  public:
-  void describe_in(proto::Fetch& request) const {
-    request.set_have_digest(digest_);
-    request.set_have_bytes(received_);
-  }
+  explicit TensorCache(Streams& streams) : streams_(streams) {}
 
-  /// Whether more has arrived than `request` has said was here.
-  bool has_more_than(const proto::Fetch& request) const { return received_ > 0 && received_ != request.have_bytes(); }
-
-  /// Reads what the reply has of the task's tensors, and returns all of them.
-  Bytes receive(const proto::Task& task, Incoming& reply) {
-    if (task.size() == 0) return {};
-    if (task.digest() != digest_ || received_ + reply.remaining() != tensors_.size()) {
-      // The old tensors go first, so that the new ones can have their memory.
-      *this = {};
-      tensors_ = Bytes::allocate(reply.remaining());
-      digest_ = task.digest();
-    }
-    while (reply.remaining() > 0) {
-      const std::size_t count = std::min(reply.remaining(), std::size_t{256} << 10U);
-      reply.read(tensors_.edit().subspan(received_, count));
-      received_ += count;
-    }
-    return tensors_;
-  }
+  /// Says what is here, and how many streams there are for the rest. Throws as a call does.
+  void describe_in(proto::Fetch& request, const std::stop_token& stop) const;
+  /// Grows with each byte that arrives.
+  std::size_t progress() const { return progress_; }
+  /// Reads what the reply to `request` has of the task's tensors, fetches the other streams, and returns all of them.
+  Bytes receive(const proto::Fetch& request, const proto::Task& task, Incoming& reply, const std::stop_token& stop);
 
  private:
+  /// Counts in `stored` what has arrived, also if it throws.
+  void store(const ByteRanges& ranges, Incoming& reply, std::size_t& stored);
+
+  Streams& streams_;
   std::string digest_;
   Bytes tensors_;
-  std::size_t received_ = 0;
+  ByteRanges lacking_;
+  std::size_t progress_ = 0;
 };
 
 }  // namespace muster

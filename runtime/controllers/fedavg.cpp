@@ -14,22 +14,6 @@
 namespace muster::controllers {
 namespace {
 
-/// An aggregator, and then the server optimizer's step.
-class Stepping final : public Aggregator {
- public:
-  Stepping(Aggregator& rule, const std::optional<ServerOptimizer>& optimizer) : rule_(rule), optimizer_(optimizer) {}
-
-  Payload aggregate(const Payload& model, const std::vector<Result>& results, Context& context) override {
-    Payload next = rule_.aggregate(model, results, context);
-    return optimizer_ ? optimizer_->step(model, next, context) : next;
-  }
-  bool takes_wide_model() const override { return rule_.takes_wide_model(); }
-
- private:
-  Aggregator& rule_;
-  const std::optional<ServerOptimizer>& optimizer_;
-};
-
 class FedAvg final : public Controller, public ScoresModels, public CountsTasks {
  public:
   explicit FedAvg(Options& options)
@@ -94,6 +78,9 @@ class FedAvg final : public Controller, public ScoresModels, public CountsTasks 
   }
   int rounds() const override { return rounds_; }
   RoundPolicy policy() const override { return policy_; }
+  bool sends_model_to_all() const override {
+    return rules_.asks_everyone() && !scaffold_ && !aggregator_->is_personal();
+  }
   std::vector<std::string> tasks() const override {
     std::vector<std::string> names = (edges_evaluate_ ? *edges_evaluate_ : evaluation_).with_task({"train"});
     if (baselines_) names.emplace_back(baseline_task);

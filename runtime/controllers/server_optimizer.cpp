@@ -11,6 +11,7 @@ namespace muster::controllers {
 std::vector<const Tensor*> trainable(const Payload& model, Context& context) {
   std::vector<std::string> buffers = context.model().buffers(context);
   std::ranges::copy(context.job().buffers, std::back_inserter(buffers));
+  std::ranges::copy(context.job().frozen, std::back_inserter(buffers));
   std::vector<const Tensor*> tensors;
   for (const Tensor& tensor : model.tensors)
     if (is_floating(tensor.dtype()) && !matches_any(buffers, tensor.name())) tensors.push_back(&tensor);
@@ -19,15 +20,17 @@ std::vector<const Tensor*> trainable(const Payload& model, Context& context) {
 
 ServerOptimizer::ServerOptimizer(Options& options) : schedule_(options) {
   const std::vector<std::string> names{"sgd", "adam", "yogi", "adagrad", "adadelta", "rmsprop"};
-  const std::string name = options.choice(
-      "type", names,
-      "sgd takes `momentum`, adam and yogi `betas`, adadelta `rho`, rmsprop `alpha`, and all but sgd `eps`");
+  const std::string name = options.choice("type", names,
+                                          "sgd takes `momentum` and `nesterov`, adam and yogi `betas`, adadelta `rho`, "
+                                          "rmsprop `alpha`, and all but sgd `eps`");
   type_ = static_cast<Type>(std::ranges::find(names, name) - names.begin());
   const bool unit_rate = type_ == Type::sgd || type_ == Type::adadelta;
   rate_ =
       options.get("lr", unit_rate ? 1.0 : 0.01, "the rate; by default 0.01 for all but sgd and adadelta", at_least(0));
   constexpr Range share{.min = 0, .max = 0.999999};
   if (type_ == Type::sgd) keep_first_ = options.get("momentum", 0.0, "for sgd", share);
+  if (type_ == Type::sgd) nesterov_ = options.optional<bool>("nesterov", "for sgd with momentum").value_or(false);
+  if (nesterov_ && keep_first_ == 0) options.reject("nesterov", "\"nesterov\" needs a \"momentum\"");
   if (type_ == Type::adadelta) keep_first_ = keep_second_ = options.get("rho", 0.9, "the decay of both means", share);
   if (type_ == Type::rmsprop) keep_second_ = options.get("alpha", 0.99, "the decay of the mean square", share);
   if (type_ == Type::adam || type_ == Type::yogi) {
@@ -42,7 +45,10 @@ ServerOptimizer::ServerOptimizer(Options& options) : schedule_(options) {
 
 double ServerOptimizer::change(double gradient, double& first, double& second, const Corrections& corrections) const {
   const double square = gradient * gradient;
-  if (type_ == Type::sgd) return -(first = (keep_first_ * first) + gradient);
+  if (type_ == Type::sgd) {
+    first = (keep_first_ * first) + gradient;
+    return -(nesterov_ ? gradient + (keep_first_ * first) : first);
+  }
   if (type_ == Type::adagrad)
     second += square;
   else if (type_ == Type::yogi)
@@ -72,19 +78,20 @@ Payload ServerOptimizer::step(const Payload& model, const Payload& aggregate, Co
   const auto targets = aggregate.by_name();
   Payload stepped;
   for (const Tensor* tensor : trainable(model, context)) {
-    Tensor pairs = moments.contains(tensor->name())
-                       ? *moments.at(tensor->name())
-                       : Tensor::zeros(tensor->name(), DType::f32, {static_cast<std::int64_t>(tensor->size()), 2});
-    float* pair = pairs.mutable_values<float>().data();
+    const Tensor* earlier = moments.contains(tensor->name()) ? moments.at(tensor->name()) : nullptr;
+    // Each value's two moments lie side by side.
+    Tensor pairs =
+        Tensor::allocate(tensor->name(), DType::f32, {remembers ? static_cast<std::int64_t>(tensor->size()) : 0, 2});
+    std::vector<double> block;
+    std::size_t done = 0;
     stepped.tensors.push_back(
         combine(*tensor, *targets.at(tensor->name()), [&](std::span<double> values, std::span<const double> target) {
-          for (std::size_t i = 0; i < values.size(); ++i) {
-            double first = pair[0];
-            double second = pair[1];
-            values[i] += rate * change(values[i] - target[i], first, second, corrections);
-            *pair++ = static_cast<float>(first);
-            *pair++ = static_cast<float>(second);
-          }
+          block.assign(2 * values.size(), 0);
+          if (earlier != nullptr) earlier->read(done, block);
+          for (std::size_t i = 0; i < values.size(); ++i)
+            values[i] += rate * change(values[i] - target[i], block[2 * i], block[(2 * i) + 1], corrections);
+          if (remembers) pairs.write(done, block);
+          done += block.size();
         }));
     if (!stepped.tensors.back().finite())
       throw RoundFailed(

@@ -29,10 +29,27 @@ class ServerOptimizer {
   double keep_first_ = 0;
   double keep_second_ = 0;
   double epsilon_ = 0;
+  bool nesterov_ = false;
   Schedule schedule_;
 };
 
-/// The model's floating tensors that are not buffers.
+/// An aggregator, and then the server optimizer's step.
+class Stepping final : public Aggregator {
+ public:
+  Stepping(Aggregator& rule, const std::optional<ServerOptimizer>& optimizer) : rule_(rule), optimizer_(optimizer) {}
+
+  Payload aggregate(const Payload& model, const std::vector<Result>& results, Context& context) override {
+    Payload next = rule_.aggregate(model, results, context);
+    return optimizer_ ? optimizer_->step(model, next, context) : next;
+  }
+  bool takes_wide_model() const override { return rule_.takes_wide_model(); }
+
+ private:
+  Aggregator& rule_;
+  const std::optional<ServerOptimizer>& optimizer_;
+};
+
+/// The model's floating tensors that are neither buffers nor frozen.
 std::vector<const Tensor*> trainable(const Payload& model, Context& context);
 
 }  // namespace muster::controllers

@@ -77,6 +77,7 @@ class Edge final : public SiteService, public Service {
   static const Route& route_named(const std::string& path) {
     static constexpr std::array routes{Route{route::fetch, &Edge::fetch},
                                        Route{route::result, &Edge::result},
+                                       Route{route::more_tensors, &Edge::more_tensors},
                                        Route{route::heartbeat, &Edge::heartbeat},
                                        Route{route::report, &Edge::report},
                                        Route{route::bundle, &Edge::bundle},

@@ -2,6 +2,7 @@
 
 #include "client/tensor_cache.hpp"
 #include "core/tensor/payload_codec.hpp"
+#include "core/tensor/safetensors.hpp"
 #include "edge/edge_rounds.hpp"
 #include "edge/result_sender.hpp"
 #include "rounds/round_host.hpp"
@@ -16,7 +17,8 @@ constexpr Duration poll_interval(50);
 AtEdges treatment_of(const PostedTask& task) { return static_cast<AtEdges>(task.message.at_edges()); }
 
 /// The tensors are passed on as they came, and decoded only where they are read.
-std::shared_ptr<const PostedTask> as_posted(const proto::Task& task, const Bytes& tensors, const std::string& edge) {
+std::shared_ptr<const PostedTask> as_posted(const proto::Task& task, const Bytes& tensors, const std::string& edge,
+                                            TensorHistory& history) {
   const auto posted = std::make_shared<PostedTask>(
       PostedTask{.info = {task.name(), task.controller(), task.round(), task.rounds(), task.step(), task.attempt()},
                  .data = decode_payload(task.head(), tensors),
@@ -24,6 +26,11 @@ std::shared_ptr<const PostedTask> as_posted(const proto::Task& task, const Bytes
                  .tensors = tensors});
   posted->message.mutable_peer()->set_sender(edge);
   posted->plain_bytes = task.plain_size();
+  if (task.passing() || tensors.size() == 0) return posted;
+  const std::vector<Tensor> stored = decode_safetensors(tensors).tensors;
+  Blob parts(tensors.slice(0, tensors.size() - bytes_in(stored)));
+  for (const Tensor& tensor : stored) parts.append(tensor.bytes());
+  posted->changes = history.add(parts, task.digest());
   return posted;
 }
 
@@ -85,25 +92,29 @@ JobSpec EdgeJob::spec_with(int retunes, const std::stop_token& stop) {
 }
 
 void EdgeJob::fetch_assignments(const std::stop_token& stop) {
+  const Spool::Use spooling(&broker_.spool());
   Client client(edge_.setup.kit, edge_.setup.config.connections.stall_timeout);
   Backoff backoff(edge_.log, edge_retry_wait);
-  for (TensorCache cache; !stop.stop_requested();) {
+  Streams streams(client);
+  for (TensorCache cache(streams); !stop.stop_requested();) {
     proto::AssignmentsRequest request;
     request.mutable_fetch()->set_job(id_);
     request.mutable_fetch()->set_hold_ms(client.hold().count());
-    cache.describe_in(*request.mutable_fetch());
+    const std::size_t progress = cache.progress();
     std::unique_lock lock(mutex_);
     for (const auto& [id, assigned] : assignments_) request.add_holding(id);
     std::stop_source cut = ask_again_ = {};
     lock.unlock();
     try {
       const std::stop_callback on_stop(stop, [&cut] { cut.request_stop(); });
+      cache.describe_in(*request.mutable_fetch(), stop);
       proto::RelayedAssignments reply;
       Bytes tensors;
       client.call(
           route::assignments, {request.SerializeAsString()},
           [&](Incoming& message) {
-            tensors = cache.receive((reply = message.parse<proto::RelayedAssignments>()).task(), message);
+            reply = message.parse<proto::RelayedAssignments>();
+            tensors = cache.receive(request.fetch(), reply.task(), message, cut.get_token());
           },
           cut.get_token());
       backoff.succeeded();
@@ -113,7 +124,7 @@ void EdgeJob::fetch_assignments(const std::stop_token& stop) {
       if (reply.over() || (reply.wants_attendance() && reply.assignments().empty()))
         AbortSignal(stop).wait_for(poll_interval);
     } catch (const std::exception& error) {
-      if (cache.has_more_than(request.fetch())) backoff.progressed();
+      if (cache.progress() != progress) backoff.progressed();
       if (!cut.stop_requested()) backoff.failed(error.what(), stop);
     }
   }
@@ -137,7 +148,7 @@ void EdgeJob::withdraw(const proto::RelayedAssignments& reply) {
 }
 
 void EdgeJob::post(const proto::RelayedAssignments& reply, const Bytes& tensors) {
-  const auto task = as_posted(reply.task(), tensors, edge_.setup.kit.identity.name);
+  const auto task = as_posted(reply.task(), tensors, edge_.setup.kit.identity.name, history_);
   retunes_ = std::max(retunes_.load(), reply.task().retunes());
   const auto relayed = std::make_shared<Batch>();
   const auto trained = std::make_shared<Batch>();
@@ -173,6 +184,7 @@ void EdgeJob::start_rounds(std::vector<Assignment> assignments, const std::stop_
   rounds_ = std::jthread([this, assignments = std::move(assignments),
                           cancel = cancel](const std::stop_token& stop) mutable {
     const std::stop_callback on_stop(stop, [&cancel] { cancel.request_stop(); });
+    const Spool::Use spooling(&broker_.spool());
     try {
       const auto load_job = [&] { return spec_with(assignments.front().task->message.retunes(), cancel.get_token()); };
       broker_.relay(
@@ -213,6 +225,7 @@ std::vector<std::vector<Arrival>> EdgeJob::take_due_sums() {
 }
 
 void EdgeJob::send_results(const std::stop_token& stop) {
+  const Spool::Use spooling(&broker_.spool());
   ResultSender sender(edge_, id_, [&](const std::vector<std::uint64_t>& answered, bool received) {
     // The assignments that are still open then come again, and their sites answer from their caches.
     if (!received) AbortSignal(stop).wait_for(poll_interval);

@@ -69,6 +69,8 @@ class EdgeJob {
   const std::string id_;
   const std::filesystem::path folder_;
   TaskBroker broker_;
+  /// For the thread that fetches.
+  TensorHistory history_;
 
   std::mutex submission_mutex_;
   std::shared_ptr<const Submission> submission_;

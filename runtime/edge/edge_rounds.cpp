@@ -10,6 +10,7 @@
 #include "core/plugins/catalog.hpp"
 #include "core/tensor/payload_codec.hpp"
 #include "core/tensor/sparse_rows.hpp"
+#include "core/tensor/unchanged.hpp"
 #include "rounds/round_loop.hpp"
 
 namespace muster {
@@ -73,6 +74,7 @@ class EdgeRounds final : Committer {
       Payload sent = update;
       std::erase_if(sent.tensors, [&](const Tensor& tensor) { return withheld.contains(tensor.name()); });
       for (const std::string& name : withheld) sent.rows.erase(name);
+      const UnchangedList unchanged = leave_out_unchanged(task_.data, sent, {}, true);
       PackedList packed;
       pack_rows(task_.data, sent, packed);
       const Bytes tensors = encode_tensors(sent.tensors).lazily_joined();
@@ -84,6 +86,7 @@ class EdgeRounds final : Committer {
         proto::Result message = with_spending(assigned->site);
         *message.mutable_head() = encode_head(head);
         *message.mutable_head()->mutable_packed() = packed;
+        *message.mutable_head()->mutable_unchanged() = unchanged;
         message.set_local_layers(state().stored.local_layers());
         message.set_number_marks(state().stored.number_marks());
         if (const auto& changed = state().stored.changed_splits(); changed.contains(assigned->site))

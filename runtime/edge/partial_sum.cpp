@@ -6,8 +6,19 @@
 #include "core/tensor/acceptance.hpp"
 #include "core/tensor/payload_codec.hpp"
 #include "core/tensor/sparse_rows.hpp"
+#include "core/tensor/unchanged.hpp"
 
 namespace muster {
+
+namespace {
+
+Payload decoded_result(const Arrival& arrival) {
+  Payload result = decode_payload(arrival.message.head(), arrival.tensors);
+  restore_unchanged(arrival.assignment.task->data, result, arrival.message.head().unchanged());
+  return result;
+}
+
+}  // namespace
 
 Answer as_it_came(std::span<const Arrival> arrivals) {
   Answer answer{.tensors = arrivals.front().tensors};
@@ -40,8 +51,7 @@ bool PartialSum::fits(const Arrival& arrival) {
   // An edge below has looked at these already, and would gain nothing here by lying.
   if (arrival.batch && arrival.batch->is_mean()) return true;
   try {
-    check_contents(decode_payload(arrival.message.head(), arrival.tensors), arrival.assignment.task->data,
-                   model_update());
+    check_contents(decoded_result(arrival), arrival.assignment.task->data, model_update());
     return true;
   } catch (const std::exception&) {
     return false;
@@ -52,10 +62,8 @@ Answer PartialSum::mean_of(const std::vector<Arrival>& arrivals) {
   std::vector<Result> results;
   std::map<const void*, std::vector<Tensor>> decoded;
   for (const Arrival& arrival : arrivals) {
-    Payload& payload = results
-                           .emplace_back(Result{.site = arrival.assignment.site,
-                                                .payload = decode_payload(arrival.message.head(), arrival.tensors)})
-                           .payload;
+    Payload& payload =
+        results.emplace_back(Result{.site = arrival.assignment.site, .payload = decoded_result(arrival)}).payload;
     if (arrival.batch) payload.tensors = decoded.try_emplace(arrival.batch.get(), payload.tensors).first->second;
   }
   const Payload& model = arrivals.front().assignment.task->data;
@@ -72,6 +80,7 @@ Answer PartialSum::mean_of(const std::vector<Arrival>& arrivals) {
   for (const Arrival& arrival : arrivals)
     for (const proto::Packed& entry : arrival.message.head().packed())
       if (entry.choice() == proto::Packed::ROWS) tables.insert(entry.name());
+  const UnchangedList unchanged = leave_out_unchanged(model, mean, {}, true);
   mean = to_sparse(std::move(mean), tables);
   PackedList packed;
   pack_rows(model, mean, packed);
@@ -80,6 +89,7 @@ Answer PartialSum::mean_of(const std::vector<Arrival>& arrivals) {
   for (proto::Result& part : *answer.message.mutable_parts()) {
     part.mutable_head()->set_kind(static_cast<std::uint32_t>(mean.kind));
     *part.mutable_head()->mutable_packed() = packed;
+    *part.mutable_head()->mutable_unchanged() = unchanged;
   }
   return answer;
 }

@@ -2,9 +2,10 @@
 
 namespace muster {
 
-// Masks would hide which values are large, so compression comes first.
+// Masks would hide which values are large, so compression comes before them.
 std::vector<std::unique_ptr<SiteProtocol>> site_protocols(const SiteProtocolSetup& setup) {
   std::vector<std::unique_ptr<SiteProtocol>> halves;
+  halves.push_back(unchanged_at_site(setup));
   halves.push_back(compression_at_site(setup));
   halves.push_back(masking_at_site(setup));
   return halves;
@@ -14,6 +15,7 @@ std::vector<std::unique_ptr<ServerProtocol>> server_protocols(const JobTerms& te
   std::vector<std::unique_ptr<ServerProtocol>> halves;
   halves.push_back(masking_at_server(terms, controller));
   halves.push_back(compression_at_server(terms));
+  halves.push_back(unchanged_at_server());
   return halves;
 }
 

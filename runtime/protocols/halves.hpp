@@ -5,6 +5,8 @@
 
 namespace muster {
 
+std::unique_ptr<SiteProtocol> unchanged_at_site(const SiteProtocolSetup& setup);
+std::unique_ptr<ServerProtocol> unchanged_at_server();
 std::unique_ptr<SiteProtocol> compression_at_site(const SiteProtocolSetup& setup);
 std::unique_ptr<ServerProtocol> compression_at_server(const JobTerms& terms);
 

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "core/job/job_terms.hpp"
+#include "core/tensor/unchanged.hpp"
 
 namespace muster {
 
@@ -27,6 +28,7 @@ struct OutgoingTask {
 /// A site's result, between being parsed and being filtered.
 struct IncomingResult {
   const std::string& site;
+  const Payload& task_data;
   /// Whether its task is masked, and the size of that task's tensors.
   bool masked = false;
   std::size_t task_bytes = 0;
@@ -36,6 +38,9 @@ struct IncomingResult {
   Acceptance accept;
   /// Its tensors come later, from ServerProtocol::complete.
   bool pending = false;
+  UnchangedList unchanged;
+  /// It stands for what ServerProtocol::complete has given.
+  bool is_mean = false;
 };
 
 /// One set of tensors that stands for those of several sites' results: their mean, or for `custom` results their sum.

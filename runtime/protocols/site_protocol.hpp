@@ -1,14 +1,15 @@
 #pragma once
 
-// A result protocol changes the form in which a task's results travel: compression and masking are the two. Each has a
-// half at the site, here, and a half at the server, in server_protocol.hpp. Both halves take their terms from the
-// signed job, and decide for each task whether they apply.
+// A result protocol changes the form in which a task's results travel: leaving out unchanged tensors, compression and
+// masking are the three. Each has a half at the site, here, and a half at the server, in server_protocol.hpp. Both
+// halves take their terms from the signed job, and decide for each task whether they apply.
 
 #include <functional>
 #include <memory>
 #include <optional>
 
 #include "core/job/task_context.hpp"
+#include "core/tensor/unchanged.hpp"
 #include "wire/kit.hpp"
 #include "wire/messages.pb.h"
 
@@ -26,6 +27,9 @@ struct OutgoingResult {
   ReleaseKind release = ReleaseKind::update;
   /// How those of its tensors decode that no longer are what they stand for.
   PackedList packed;
+  UnchangedList unchanged;
+  /// It has noise or will have masks, so which of its tensors and rows travel must not depend on the site's data.
+  bool has_fixed_form = false;
 
   /// Whether it holds a change to the model that `context` says its task brought.
   bool changes_model(const Context& context) const {

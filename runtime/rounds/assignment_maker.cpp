@@ -1,6 +1,30 @@
 #include "rounds/assignment_maker.hpp"
 
+#include "core/base/machine_fault.hpp"
+
 namespace muster {
+
+std::pair<std::uint64_t, std::shared_ptr<const PostedTask>> AssignmentMaker::post(
+    const std::string& site, const Payload& data, const std::shared_ptr<std::size_t>& places) {
+  Assignment assignment = address(site);
+  assignment.places = places;
+  std::string fault;
+  try {
+    assignment.task = encode(site, data);
+  } catch (const FatalError&) {
+    throw;
+  } catch (const MachineFault&) {
+    throw;
+  } catch (const std::exception& error) {
+    fault = fmt::format("at the server, {}", error.what());
+    assignment.task = std::make_shared<PostedTask>(PostedTask{.info = info_});
+  }
+  std::shared_ptr<const PostedTask> posted = assignment.task;
+  TaskBroker& broker = attempt_.host.broker;
+  return {fault.empty() ? broker.post(std::move(assignment))
+                        : broker.post_failure(std::move(assignment), Status::task_data_filter_error, fault),
+          std::move(posted)};
+}
 
 Assignment AssignmentMaker::address(const std::string& site) const {
   const JobState& committed = attempt_.progress.committed;
@@ -49,6 +73,8 @@ std::shared_ptr<const PostedTask> AssignmentMaker::encode(const std::string& sit
   TensorEncoder passing;
   posted->encode(is_step ? passing : attempt_.progress.encoder, context.job().id, host.name,
                  context.public_properties(), outgoing.tensors, outgoing.packed);
+  posted->message.set_passing(is_step);
+  if (!is_step) posted->changes = attempt_.progress.history.add(posted->tensors, posted->message.digest());
   posted->plain_bytes += outgoing.extra_result_bytes;
   if (!outgoing.opaque_to_edges) instruct_edges(posted->message);
   if (!for_site_alone) shared_[key] = posted;

@@ -11,14 +11,18 @@ class AssignmentMaker {
   AssignmentMaker(OpenAttempt& attempt, const Task& task, TaskInfo info, bool needs_all)
       : attempt_(attempt), task_(task), info_(std::move(info)), needs_all_(needs_all) {}
 
-  /// An assignment for the site, with the versions of its state, but with no task yet.
-  Assignment address(const std::string& site) const;
-  /// The task as this site gets it. Sites that get the same share one encoding. What the filters throw, passes.
-  std::shared_ptr<const PostedTask> encode(const std::string& site, const Payload& data);
+  /// Posts the site's assignment, and returns its id and its task. If a filter throws, the site's answer is that
+  /// failure.
+  std::pair<std::uint64_t, std::shared_ptr<const PostedTask>> post(const std::string& site, const Payload& data,
+                                                                   const std::shared_ptr<std::size_t>& places = {});
   /// The next call brings other data.
   void forget_encodings() { shared_.clear(); }
 
  private:
+  /// An assignment for the site, with the versions of its state, but with no task yet.
+  Assignment address(const std::string& site) const;
+  /// The task as this site gets it. Sites that get the same share one encoding. What the filters throw, passes.
+  std::shared_ptr<const PostedTask> encode(const std::string& site, const Payload& data);
   /// Tells edges what to do with the results.
   void instruct_edges(proto::Task& message) const;
 

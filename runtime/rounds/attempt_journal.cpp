@@ -61,6 +61,11 @@ void AttemptJournal::fell_away(const std::string& site) {
   if (sites_[site].status() == to_string(Status::ok)) sites_[site].clear_status();
 }
 
+void AttemptJournal::dropped(const std::string& site) {
+  sites_[site].set_trained(false);
+  sites_[site].set_status("stale");
+}
+
 void AttemptJournal::record_site(const std::string& site, const std::string& group, const Metrics& metrics,
                                  std::int64_t samples) {
   auto& groups = *sites_[site].mutable_metrics();

@@ -19,6 +19,8 @@ class AttemptJournal {
   void aggregated(const Result& result);
   /// The site's good result does not count after all.
   void fell_away(const std::string& site);
+  /// Nor does one that is too old.
+  void dropped(const std::string& site);
   void spent(const std::string& site, const proto::Spending& spending) { *sites_[site].mutable_privacy() = spending; }
   void warned(const std::string& site, const std::string& sentence);
   /// A task has met its quorum, and ended without the site's answer.

@@ -37,6 +37,7 @@ OpenRound::OpenRound(OpenAttempt& attempt, Controller& controller, std::function
       last_look_(host_.time.now()) {
   for (const auto& [site, version] : state_.members)
     if (!state_.external.contains(site)) sites_.push_back(site);
+  attempt.in_flight.drop_async(context_.task().controller);
 }
 
 bool OpenRound::has_executor(const std::string& task) const {
@@ -44,13 +45,21 @@ bool OpenRound::has_executor(const std::string& task) const {
                              [&](const std::string& site) { return host_.spec.executor_of(task, site) != nullptr; });
 }
 
+TaskInfo OpenRound::place_task(const std::string& name, const std::vector<std::string>& sites) const {
+  for (const std::string& site : sites)
+    if (!state_.members.contains(site))
+      throw Error(
+          fmt::format("the task \"{}\" is for {}, which is not in the job{}", name, site, suggest(site, sites_)));
+  TaskInfo info = context_.task();
+  info.name = name;
+  info.step = static_cast<int>(tasks_.size());
+  return info;
+}
+
 template <class Options>
 OpenTask& OpenRound::start(Task task, Options options, std::unique_ptr<Dispatch> (*make)(Dispatch::Start, Options)) {
   check_in_();
-  for (const std::string& site : options.sites)
-    if (!state_.members.contains(site))
-      throw Error(
-          fmt::format("the task \"{}\" is for {}, which is not in the job{}", task.name, site, suggest(site, sites_)));
+  const TaskInfo info = place_task(task.name, options.sites);
   if (options.sites.empty()) options.sites = sites_;
   if (options.sites.empty())
     throw SitesDeclined(fmt::format(
@@ -61,9 +70,6 @@ OpenTask& OpenRound::start(Task task, Options options, std::unique_ptr<Dispatch>
       throw Error(fmt::format("the task \"{}\" is for the best model of {}, and there is none", task.name, task.best));
     task.data.tensors = std::move(*tensors);
   }
-  TaskInfo info = context_.task();
-  info.name = task.name;
-  info.step = static_cast<int>(tasks_.size());
   bool needs_all = false;
   if constexpr (std::is_same_v<Options, BroadcastOptions>)
     needs_all = !options.first_come && options.min_responses.value_or(options.sites.size()) >= options.sites.size();
@@ -122,6 +128,7 @@ bool OpenRound::deliver_arrivals() {
   bool any = false;
   for (; const auto arrival = host_.broker.take(); any = true) {
     intake_.note_spending(*arrival);
+    if (attempt_.in_flight.hold(*arrival)) continue;
     const auto listener = attempt_.in_flight.take(arrival->assignment.id);
     check_in_();
     if (listener) deliver(*arrival, *listener);
@@ -129,13 +136,17 @@ bool OpenRound::deliver_arrivals() {
   return any;
 }
 
-void OpenRound::deliver(const Arrival& arrival, TasksInFlight::Listener* listener) {
+TaskContext OpenRound::context_of(const Arrival& arrival) {
   const PostedTask& task = *arrival.assignment.task;
-  // A controller that has ended can be told nothing.
-  if (task.info.controller != context_.task().controller) return;
-  TaskContext context(
+  return TaskContext(
       context_,
       {.task = task.info, .site = arrival.assignment.site, .task_data = &task.data, .state = &state_.components});
+}
+
+void OpenRound::deliver(const Arrival& arrival, TasksInFlight::Listener* listener) {
+  // A controller that has ended can be told nothing.
+  if (arrival.assignment.task->info.controller != context_.task().controller) return;
+  TaskContext context = context_of(arrival);
   Result result = intake_.admit(arrival, context, listener == nullptr);
   if (listener != nullptr)
     listener->take(std::move(result));
@@ -149,6 +160,13 @@ void OpenRound::check_patience() {
   last_look_ = now;
   std::vector<std::string> lost;
   for (const auto& task : tasks_) std::ranges::move(task->held_up_by(), std::back_inserter(lost));
+  if (awaits_async_) {
+    const std::vector<std::string> awaited = awaits_async_->empty() ? owing() : std::vector{*awaits_async_};
+    const auto is_gone = [this](const std::string& site) {
+      return is_lost(site) && host_.roster.version_conflict(site).empty();
+    };
+    if (std::ranges::all_of(awaited, is_gone)) std::ranges::copy(awaited, std::back_inserter(lost));
+  }
   if (lost.empty()) return held_up_since_.reset();
   if (!held_up_since_) held_up_since_ = now;
   if (const Duration patience = controller_.policy().wait_for_sites; now - *held_up_since_ >= patience)
@@ -197,6 +215,12 @@ void OpenRound::aggregate(Aggregator& aggregator, const std::vector<Result>& res
   state_.is_finite = state_.is_finite || std::ranges::all_of(before.tensors, &Tensor::finite);
   state_.model = aggregate_model(aggregator, before, std::move(sorted), context_, "running values", !state_.is_finite);
   state_.model.meta.merge(before.meta);
+  if (const auto& frozen = context_.job().frozen; !frozen.empty()) {
+    // A mean of equal values can differ from them in its last bit, and a hostile site must not move them either.
+    Payload kept{.tensors = before.tensors};
+    std::erase_if(kept.tensors, [&](const Tensor& tensor) { return !matches_any(frozen, tensor.name()); });
+    state_.model = apply_update(state_.model, kept);
+  }
   if (mend_variances(before, state_.model.tensors))
     warn("some of BatchNorm's variances came out negative, as noise can make them, and have kept their earlier values");
   context_.fire_with(Event::after_aggregation, state_.model);

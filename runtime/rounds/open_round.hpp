@@ -52,16 +52,25 @@ class OpenRound final : public Round {
   void warn(const std::string& sentence) override;
   void show(const std::string& text) override;
   void finish_early() override { finishes_early_ = true; }
+  void start_async(const Task& task, const std::vector<std::string>& sites) override;
+  std::vector<std::string> owing() const override { return attempt_.in_flight.owing(); }
+  std::optional<Result> next_result(const std::string& site) override;
+  void cancel_async() override { attempt_.in_flight.drop_async(); }
+  bool is_lost(const std::string& site) const override { return host_.roster.lost(site); }
+  void record_share(const std::string& site, std::optional<double> part) override;
 
  private:
   template <class Options>
   OpenTask& start(Task task, Options options, std::unique_ptr<Dispatch> (*make)(Dispatch::Start, Options));
+  /// Throws Error unless all of `sites` are in the job. Returns the task's place in the round.
+  TaskInfo place_task(const std::string& name, const std::vector<std::string>& sites) const;
   /// Handles what has arrived and what is due. If nothing has arrived, it first waits for either, at most `until` then.
   void pump(Instant until);
   /// Returns whether there were any.
   bool deliver_arrivals();
   /// `listener` is null for a late result.
   void deliver(const Arrival& arrival, TasksInFlight::Listener* listener);
+  TaskContext context_of(const Arrival& arrival);
   /// Throws Error once lost sites have held the round up for `wait_for_sites`.
   void check_patience();
 
@@ -77,6 +86,9 @@ class OpenRound final : public Round {
   std::map<std::string, Payload> contributions_;
   Instant last_look_;
   std::optional<Instant> held_up_since_;
+  /// While the controller waits in next_result: for which site, or empty for any.
+  std::optional<std::string> awaits_async_;
+  std::int64_t async_arrivals_ = 0;
   bool finishes_early_ = false;
   /// Of the latest masked task. It holds for the steps that unmask it too.
   bool masks_tolerate_errors_ = true;

@@ -4,6 +4,7 @@
 
 #include <muster/text.hpp>
 
+#include "core/base/machine_fault.hpp"
 #include "core/tensor/acceptance.hpp"
 #include "core/tensor/payload_codec.hpp"
 #include "rounds/dispatch.hpp"
@@ -44,6 +45,8 @@ Result ResultIntake::admit(const Arrival& arrival, TaskContext& context, bool la
     if (result.ok()) result.payload = examine(arrival, context, step);
   } catch (const FatalError&) {
     throw;
+  } catch (const MachineFault&) {
+    throw;
   } catch (const std::exception& error) {
     result = {assignment.site, step,
               fmt::format("{}{}", step == Status::refused ? "" : "at the server, ", error.what())};
@@ -52,6 +55,7 @@ Result ResultIntake::admit(const Arrival& arrival, TaskContext& context, bool la
     attempt_.host.broker.notify(assignment.agent, describe_failure(result, label));
   }
   result.payload.cookies = assignment.task->data.cookies;
+  result.task = assignment.task->info;
   const bool is_optional =
       result.status == Status::sat_out && asks_for_optional_model(attempt_.host.spec.terms, assignment.task->info);
   if (result.status == Status::sat_out && !is_optional)
@@ -93,7 +97,7 @@ void ResultIntake::warn(const std::string& site, const std::string& predicate) {
 
 IncomingResult ResultIntake::decode(const Arrival& arrival) {
   const PostedTask& task = *arrival.assignment.task;
-  IncomingResult incoming{arrival.assignment.site, task.masked, task.plain_bytes};
+  IncomingResult incoming{arrival.assignment.site, task.data, task.masked, task.plain_bytes};
   incoming.accept = task.accept;
   proto::PayloadHead head = arrival.message.head();
   if (arrival.batch && arrival.batch == checked_batch_) {
@@ -102,7 +106,8 @@ IncomingResult ResultIntake::decode(const Arrival& arrival) {
     incoming.accept.finite = false;
     return incoming;
   }
-  const bool is_packed = !head.packed().empty();
+  const bool is_packed = !head.packed().empty() || !head.unchanged().empty();
+  incoming.unchanged = head.unchanged();
   incoming.packed = std::exchange(*head.mutable_packed(), {});
   incoming.payload = decode_payload(head, arrival.tensors);
   for (const auto& protocol : attempt_.protocols) protocol->receive(incoming);
@@ -191,8 +196,10 @@ void ResultIntake::complete(std::vector<Result>& results, const AskStep& ask) {
 void ResultIntake::share(SharedMean mean, std::vector<Result>& results) {
   Result& first = results.front();
   const PostedTask& task = *pending_.at(first.site).task;
-  IncomingResult whole{first.site, false, task.plain_bytes, first.payload, std::move(mean.packed), task.accept};
+  IncomingResult whole{first.site, task.data, false, task.plain_bytes, first.payload, std::move(mean.packed),
+                       task.accept};
   whole.payload.tensors = std::move(mean.tensors);
+  whole.is_mean = true;
   try {
     for (const auto& protocol : attempt_.protocols) protocol->receive(whole);
     check_contents(whole.payload, task.data, whole.accept);

@@ -12,7 +12,8 @@ class ResultIntake {
 
   /// Records the privacy that the site says it has spent. That is spent even if the answer is no longer wanted.
   void note_spending(const Arrival& arrival);
-  /// An answer that fails a check becomes a failure, and its site is told why. Only a FatalError passes.
+  /// An answer that fails a check becomes a failure, and its site is told why. Only a FatalError and a MachineFault
+  /// pass.
   Result admit(const Arrival& arrival, TaskContext& context, bool late);
   /// Gives pending results their tensors, and drops those of sites that fall away. See Round::unmask.
   void complete(std::vector<Result>& results, const AskStep& ask);

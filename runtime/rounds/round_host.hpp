@@ -58,6 +58,7 @@ struct RoundHost {
 struct JobProgress {
   JobState committed;
   TensorEncoder encoder;
+  TensorHistory history;
 
   // Of the round after the committed one.
   int failed_attempts = 0;

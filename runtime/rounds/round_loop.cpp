@@ -1,5 +1,7 @@
 #include "rounds/round_loop.hpp"
 
+#include <ranges>
+
 #include <muster/text.hpp>
 #include <muster/update.hpp>
 
@@ -90,6 +92,8 @@ bool RoundLoop::run(Controller& controller, const std::function<bool()>& go_on, 
                          .rounds = controller.rounds(),
                          .attempt = progress_.failed_attempts + 1};
     Attempt made = attempt(controller, round, std::move(members), policy);
+    if (sends_model_next(controller, made))
+      made.send_ahead = std::bind_front(&RoundLoop::send_ahead, this, std::cref(made.next));
     if (made.record.ok())
       commit(made, policy);
     else
@@ -152,6 +156,23 @@ Attempt RoundLoop::attempt(Controller& controller, const TaskInfo& round, Member
   made.contributions = std::move(view.contributions());
   made.finishes_early = view.finishes_early();
   return made;
+}
+
+bool RoundLoop::sends_model_next(const Controller& controller, const Attempt& attempt) const {
+  return controller.sends_model_to_all() && attempt.round.round < attempt.round.rounds && !attempt.finishes_early &&
+         !host_.spec.terms.task_data && host_.components.filters(FilterPoint::data_leaving_server).empty();
+}
+
+void RoundLoop::send_ahead(const JobState& next, const EncodedTensors& model) {
+  const auto task = std::make_shared<PostedTask>(
+      PostedTask{.tensors = model.blob, .changes = progress_.history.add(model.blob, model.digest)});
+  task->message.set_digest(model.digest);
+  task->message.set_size(model.blob.size());
+  const Attendance attendance = host_.broker.attendance();
+  std::set<std::string> agents;
+  for (const std::string& site : std::views::keys(next.members))
+    if (!next.external.contains(site) && !attendance.left.contains(site)) agents.insert(host_.roster.agent_of(site));
+  host_.broker.send_ahead(task, agents);
 }
 
 void RoundLoop::commit(Attempt& attempt, const RoundPolicy& policy) {

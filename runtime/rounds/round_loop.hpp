@@ -23,6 +23,9 @@ struct Attempt {
   bool fatal = false;
   /// It is fatal because the sites will not take part.
   bool declined = false;
+  /// If it is set, the committer calls it with the next model as soon as that is encoded, on any thread, and the sites
+  /// fetch the model while it is being stored.
+  std::function<void(const EncodedTensors& model)> send_ahead;
 };
 
 /// Where the loop's rounds go: at a server into the store, and at an edge into memory. What these throw ends the loop.
@@ -58,6 +61,9 @@ class RoundLoop {
  private:
   /// Lets the controller run one round, between its two events. Only RoundCancelled and faults of this machine pass.
   Attempt attempt(Controller& controller, const TaskInfo& round, Members members, const RoundPolicy& policy);
+  /// Whether the round after this attempt is sure to begin by sending all sites the model as it is stored.
+  bool sends_model_next(const Controller& controller, const Attempt& attempt) const;
+  void send_ahead(const JobState& next, const EncodedTensors& model);
   void commit(Attempt& attempt, const RoundPolicy& policy);
   void handle_failure(Attempt& attempt, const RoundPolicy& policy);
   void wait_to_retry(const proto::RoundRecord& failed, const RoundPolicy& policy, int in_a_row);

@@ -72,22 +72,7 @@ void RunningTask::post(const std::string& site, const Payload& data, const std::
   std::optional<Payload> changed;
   if (task_.before_send) task_.before_send(site, changed.emplace(data));
   if (dispatch_->ended()) return;
-  Assignment assignment = maker_.address(site);
-  assignment.places = places;
-  std::string fault;
-  try {
-    assignment.task = maker_.encode(site, changed ? *changed : data);
-  } catch (const FatalError&) {
-    throw;
-  } catch (const std::exception& error) {
-    fault = fmt::format("at the server, {}", error.what());
-    assignment.task = std::make_shared<PostedTask>(PostedTask{.info = info_});
-  }
-  const std::shared_ptr<const PostedTask> posted = assignment.task;
-  TaskBroker& broker = attempt_.host.broker;
-  const std::uint64_t id = fault.empty()
-                               ? broker.post(std::move(assignment))
-                               : broker.post_failure(std::move(assignment), Status::task_data_filter_error, fault);
+  const auto [id, posted] = maker_.post(site, changed ? *changed : data, places);
   assignments_[site] = id;
   attempt_.in_flight.add(id, site, *posted, *this);
   attempt_.journal.offered(site, info_.name, places != nullptr);

@@ -17,6 +17,47 @@ void TasksInFlight::add(std::uint64_t id, const std::string& site, const PostedT
 void TasksInFlight::erase(std::uint64_t id) {
   const auto entry = entries_.extract(id);
   if (entry.mapped().listener == nullptr) late_.erase({entry.mapped().site, id});
+  if (const auto own = async_.find(entry.mapped().site); own != async_.end() && own->second == id) {
+    async_.erase(own);
+    held_.remove_if([id](const Arrival& arrival) { return arrival.assignment.id == id; });
+  }
+}
+
+void TasksInFlight::add_async(std::uint64_t id, const std::string& site, const PostedTask& task) {
+  entries_[id] = {.site = site,
+                  .state_prefix = state_prefix(task.info.controller, task.info.round),
+                  .controller = task.info.controller};
+  late_.emplace(site, id);
+  async_[site] = id;
+}
+
+bool TasksInFlight::hold(const Arrival& arrival) {
+  const auto own = async_.find(arrival.assignment.site);
+  if (own == async_.end() || own->second != arrival.assignment.id) return false;
+  held_.push_back(arrival);
+  return true;
+}
+
+std::optional<Arrival> TasksInFlight::take_held(const std::string& site) {
+  const auto found =
+      std::ranges::find_if(held_, [&](const Arrival& one) { return site.empty() || one.assignment.site == site; });
+  if (found == held_.end()) return std::nullopt;
+  Arrival arrival = *found;
+  erase(arrival.assignment.id);
+  return arrival;
+}
+
+std::vector<std::string> TasksInFlight::owing() const {
+  const auto sites = std::views::keys(async_);
+  return {sites.begin(), sites.end()};
+}
+
+void TasksInFlight::drop_async(std::optional<int> but_for) {
+  for (const auto& [site, id] : std::map(async_)) {
+    if (entries_.at(id).controller == but_for) continue;
+    broker_.drop(id);
+    erase(id);
+  }
 }
 
 void TasksInFlight::withdraw(std::uint64_t id) {

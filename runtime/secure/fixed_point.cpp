@@ -21,13 +21,8 @@ double factor_of(const std::string& tensor, const Cohort& cohort, std::size_t pl
   return share * (cohort.terms.bits == 32 ? 0x1p31 - SecureAggregation::max_sites : 0x1p62) / cohort.terms.range;
 }
 
-/// Calls `visit` with the first index of each block, and room for its words.
-template <class Word, class Visit>
-void each_block(std::size_t size, Visit visit) {
-  std::array<Word, Mask::block> words{};
-  for (std::size_t first = 0; first < size; first += words.size())
-    visit(first, std::span(words).first(std::min(words.size(), size - first)));
-}
+/// Larger than a mask's block, since each read from the spool and each write to it is a system call.
+constexpr std::size_t stride = 16 * Mask::block;
 
 template <class Word>
 void to_words(const Tensor& tensor, std::size_t first, std::span<Word> words, double factor, double range) {
@@ -58,20 +53,22 @@ void to_exact_words(const Tensor& tensor, std::size_t first, std::span<std::uint
 template <class Word, class Fill>
 Tensor masked(const Tensor& tensor, std::vector<Mask>& masks, Fill fill) {
   Tensor out = Tensor::allocate(tensor.name(), dtype_of<std::make_signed_t<Word>>(), tensor.shape());
-  const std::span<std::byte> bytes = out.mutable_bytes();
-  each_block<Word>(tensor.size(), [&](std::size_t first, std::span<Word> words) {
-    fill(first, words);
-    for (Mask& mask : masks) mask.apply(words);
-    std::ranges::copy(std::as_bytes(words), bytes.subspan(first * sizeof(Word)).begin());
-  });
+  std::vector<Word> words;
+  for (std::size_t first = 0; first < tensor.size(); first += stride) {
+    words.resize(std::min(stride, tensor.size() - first));
+    for (std::size_t at = 0; at < words.size(); at += Mask::block) {
+      const auto block = std::span(words).subspan(at, std::min(Mask::block, words.size() - at));
+      fill(first + at, block);
+      for (Mask& mask : masks) mask.apply(block);
+    }
+    out.write_bytes(first * sizeof(Word), std::as_bytes(std::span(words)));
+  }
   return out;
 }
 
 /// Calls `use` with each block of the sum.
 template <class Word, class Use>
 void add_up(const std::vector<const Tensor*>& terms, std::vector<Mask>& masks, Use use) {
-  // Larger than a mask's block, since each read from the spool is a system call.
-  constexpr std::size_t stride = 16 * Mask::block;
   std::vector<std::byte> scratch;
   std::vector<Word> sums;
   for (std::size_t first = 0; first < terms.front()->size(); first += stride) {

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "core/base/machine_fault.hpp"
 #include "secure/fixed_point.hpp"
 #include "secure/shamir.hpp"
 
@@ -149,7 +150,7 @@ Sum unmask(const std::vector<Result>& advertised, const SecureAggregation& terms
   } catch (const RoundFailed&) {
     throw;
   } catch (const Error& error) {
-    if (asking) throw;
+    if (asking || is_machine_fault()) throw;
     throw RoundFailed(fmt::format("secure aggregation failed: {}", error.what()));
   }
 }

@@ -20,6 +20,21 @@ inline constexpr std::size_t max_metadata_bytes = std::size_t{4} << 20U;
 /// Tensors up to this size go to a cluster's follower with each task. It asks for larger ones once, by their digest.
 inline constexpr std::size_t small_tensor_bytes = std::size_t{64} << 10U;
 
+/// One connection has only so many bytes under way, by default 4 MiB on Linux, which at 100 ms is 340 Mbit/s. A larger
+/// transfer over a long link is therefore divided among several streams.
+inline constexpr std::size_t stream_window_bytes = std::size_t{4} << 20U;
+inline constexpr std::size_t max_streams = 8;
+
+/// How many of the streams that are `offered` a transfer of this size takes.
+constexpr std::size_t streams_for(std::size_t size, std::size_t offered) {
+  return std::clamp<std::size_t>(std::min(offered, size / stream_window_bytes), 1, max_streams);
+}
+
+/// Where a stream's stretch of a transfer begins. For the stream after the last, that is the transfer's end.
+constexpr std::size_t stream_start(std::size_t size, std::size_t streams, std::size_t stream) {
+  return stream == streams ? size : size / streams * stream;
+}
+
 /// A site whose owner approves each job is offered the oldest of the open jobs, up to this many.
 inline constexpr std::size_t max_offers = 200;
 
@@ -47,6 +62,8 @@ inline constexpr std::string_view report = "/v1/site/report";
 inline constexpr std::string_view bundle = "/v1/site/bundle";
 inline constexpr std::string_view fetch = "/v1/site/fetch";
 inline constexpr std::string_view result = "/v1/site/result";
+/// The further streams of a task's tensors.
+inline constexpr std::string_view more_tensors = "/v1/site/tensors";
 inline constexpr std::string_view shared_result = "/v1/site/shared-result";
 inline constexpr std::string_view hello = "/v1/site/hello";
 /// Open to any certificate of the project, even a revoked one, whose holder needs the list to ask for another.

@@ -1,7 +1,7 @@
 #include "broker/task_board.hpp"
 
-#include "core/base/spool.hpp"
 #include "core/base/file.hpp"
+#include "core/base/spool.hpp"
 #include "unit/property.hpp"
 
 namespace muster::test {
@@ -115,10 +115,9 @@ TEST_CASE("spooled results never disturb one another, in memory or in the file")
         Spool spool(folder.path());
         std::vector<std::pair<Bytes, std::string>> held;
         for (char fill = 'a'; fill < 'm'; ++fill) {
-          const std::string contents(pick(0, 1) == 0 ? pick(1, 9) : Spool::largest_in_memory + pick(1, 9), fill);
-          const auto slot = spool.reserve(contents.size());
-          slot->write(0, std::as_bytes(std::span(contents)));
-          held.emplace_back(Spool::Slot::contents(slot), contents);
+          const std::string contents(pick(0, 1) == 0 ? pick(1, 9) : Spool::largest_result_in_memory + pick(1, 9), fill);
+          held.emplace_back(spool.room_for_result(contents.size()), contents);
+          held.back().first.write(0, std::as_bytes(std::span(contents)));
           RC_ASSERT(held.back().first.in_memory() == (contents.size() < 10));
           if (pick(0, 1) == 0) held.erase(held.begin() + pick(0, static_cast<int>(held.size()) - 1));
         }
@@ -132,12 +131,12 @@ TEST_CASE("small results go to the file once their total is reached") {
   const TemporaryFolder folder;
   Spool spool(folder.path());
   std::vector<Bytes> held;
-  while (held.size() < Spool::total_in_memory / Spool::largest_in_memory)
-    held.push_back(Spool::Slot::contents(spool.reserve(Spool::largest_in_memory)));
+  while (held.size() < Spool::total_in_memory / Spool::largest_result_in_memory)
+    held.push_back(spool.room_for_result(Spool::largest_result_in_memory));
   CHECK(held.back().in_memory());
-  CHECK_FALSE(Spool::Slot::contents(spool.reserve(1)).in_memory());
+  CHECK_FALSE(spool.room_for_result(1).in_memory());
   held.pop_back();
-  CHECK(Spool::Slot::contents(spool.reserve(1)).in_memory());
+  CHECK(spool.room_for_result(1).in_memory());
 }
 
 }  // namespace muster::test

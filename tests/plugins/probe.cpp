@@ -147,6 +147,20 @@ class Scores final : public Executor {
   std::size_t classes_;
 };
 
+/// Makes a site slower, and changes nothing.
+class Slow final : public Filter {
+ public:
+  explicit Slow(Options& options) : delay_(options.required<Duration>("delay", "how long it takes")) {}
+
+  Payload process(Payload payload, Context& context) override {
+    context.run_abort().wait_for(delay_);
+    return payload;
+  }
+
+ private:
+  Duration delay_;
+};
+
 /// Appends a digit to each value, so that the model spells out which filters it passed, in order.
 class Digit final : public Filter {
  public:
@@ -225,6 +239,7 @@ MUSTER_PLUGIN(registry) {
   registry.add<muster::test::Reader>("probe.reader");
   registry.add<muster::test::Pull>("probe.pull");
   registry.add<muster::test::Scores>("probe.scores");
+  registry.add<muster::test::Slow>("probe.slow");
   registry.add<muster::test::Digit>("probe.digit");
   registry.add<muster::test::Notebook>("probe.notebook");
   registry.add<muster::test::Events>("probe.events");

@@ -21,9 +21,7 @@ void kill_one(Federation& federation, int sites, std::mt19937& random) {
 
 }  // namespace
 
-std::pair<Results, Results> run_with_kills(Federation& federation, int sites, int kills, unsigned seed) {
-  // The model is too large to lie in the database, so that kills also land between its file and its commit.
-  const std::string job = simple_job("type: probe.counter, delay: 10ms", sites, 1'000'000, 50'000);
+Results kill_during(Federation& federation, const std::string& job, int sites, int kills, unsigned seed) {
   const std::string id = federation.submit(federation.job(job));
   const auto await_commit = [&] {
     const int round = federation.status(id)["round"];
@@ -42,7 +40,13 @@ std::pair<Results, Results> run_with_kills(Federation& federation, int sites, in
   }
   await_commit();
   federation.admin({"job", "abort", id});
-  Results disturbed = federation.download(id);
+  return federation.download(id);
+}
+
+std::pair<Results, Results> run_with_kills(Federation& federation, int sites, int kills, unsigned seed) {
+  // The model is too large to lie in the database, so that kills also land between its file and its commit.
+  const std::string job = simple_job("type: probe.counter, delay: 10ms", sites, 1'000'000, 50'000);
+  Results disturbed = kill_during(federation, job, sites, kills, seed);
   federation.await_sites(sites);
   const std::string calm = federation.submit(
       federation.job(job),

@@ -22,11 +22,12 @@ class HandSite {
     client.call(route::heartbeat, {beat.SerializeAsString()});
   }
 
-  proto::Task fetch(const std::string& job, const std::string& have = "", std::size_t bytes = 0) {
+  proto::Task fetch(const std::string& job, const std::string& have = "",
+                    const std::vector<std::uint64_t>& lacking = {}) {
     proto::Fetch request;
     request.set_job(job);
     request.set_have_digest(have);
-    request.set_have_bytes(bytes);
+    request.mutable_lacking()->Assign(lacking.begin(), lacking.end());
     proto::FetchReply reply;
     wait_until("there is a task", [&] {
       client.call(route::fetch, {request.SerializeAsString()}, [&](Incoming& message) {
@@ -163,9 +164,9 @@ TEST_CASE("transfers go on from where they stopped") {
   HandSite site(federation, "site-1");
   const std::string id = submit_by_hand(federation, 1, 1);
   const proto::Task task = site.fetch(id);
-  site.fetch(id, task.digest(), 10);
+  site.fetch(id, task.digest(), {10, task.size()});
   CHECK(site.downloaded == task.size() - 10);
-  site.fetch(id, "another digest", 10);
+  site.fetch(id, "another digest", {10, task.size()});
   CHECK(site.downloaded == task.size());
 
   auto [result, tensors] = HandSite::answer(task, 6);

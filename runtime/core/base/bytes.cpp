@@ -1,11 +1,14 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
+#include <utility>
 
 #include <fmt/format.h>
 
 #include <muster/bytes.hpp>
 #include <muster/error.hpp>
+
+#include "core/base/blob.hpp"
 
 namespace muster {
 
@@ -14,7 +17,9 @@ struct Bytes::State {
   /// Null until lazy bytes are loaded.
   std::atomic<const std::byte*> data = nullptr;
   std::shared_ptr<const void> owner;
+  std::shared_ptr<const void> lease;
   Reader reader;
+  Writer writer;
   std::optional<Place> place;
   std::once_flag load;
   /// Whether `owner` is memory that no other State points into, except through this one.
@@ -37,8 +42,9 @@ void check_range(std::size_t offset, std::size_t size, std::size_t total) {
 
 }  // namespace
 
-Bytes Bytes::allocate(std::size_t size) {
+Bytes Bytes::allocate(std::size_t size, std::shared_ptr<const void> lease) {
   Bytes bytes = lazy(size, nullptr);
+  bytes.state_->lease = std::move(lease);
   bytes.state_->data = bytes.state_->reserve();
   return bytes;
 }
@@ -57,12 +63,13 @@ Bytes Bytes::borrow(std::span<const std::byte> memory, std::shared_ptr<const voi
   return bytes;
 }
 
-Bytes Bytes::lazy(std::size_t size, Reader reader, std::optional<Place> place) {
+Bytes Bytes::lazy(std::size_t size, Reader reader, std::optional<Place> place, Writer writer) {
   Bytes bytes;
   bytes.state_ = std::make_shared<State>();
   bytes.state_->size = size;
   bytes.state_->reader = std::move(reader);
   bytes.state_->place = place;
+  bytes.state_->writer = std::move(writer);
   return bytes;
 }
 
@@ -107,6 +114,22 @@ std::span<std::byte> Bytes::edit() {
     *this = std::move(copy);
   }
   return {const_cast<std::byte*>(state_->data.load()), state_->size};
+}
+
+void Bytes::write(std::size_t offset, std::span<const std::byte> block) {
+  check_range(offset, block.size(), size());
+  if (size() == 0) return;
+  if (state_.use_count() > 1 || (in_memory() ? !state_->writable : !state_->writer)) {
+    Bytes copy = reserve(size());
+    std::size_t copied = 0;
+    Blob(*this).each_chunk(
+        0, [&](std::span<const std::byte> chunk) { copy.write(std::exchange(copied, copied + chunk.size()), chunk); });
+    *this = std::move(copy);
+  }
+  if (in_memory())
+    std::ranges::copy(block, edit().subspan(offset).begin());
+  else
+    state_->writer(offset, block);
 }
 
 std::span<const std::byte> Bytes::read(std::size_t offset, std::size_t size, std::vector<std::byte>& scratch) const {

@@ -18,9 +18,12 @@ void read_scope(OptionReader& reader, ComponentEntry& entry) {
     SecureAggregation::read(reader);
   if (entry.kind == ComponentKind::model && starts_from_job(*entry.setting)) reader.withhold("weights");
   using Names = std::vector<std::string>;
-  if (entry.kind == ComponentKind::model)
+  if (entry.kind == ComponentKind::model) {
     entry.buffers =
         reader.optional<Names>("buffers", "tensors that are statistics, as names or globs").value_or(Names());
+    entry.frozen =
+        reader.optional<Names>("frozen", "tensors that no site changes or sends, as names or globs").value_or(Names());
+  }
   if (entry.kind != ComponentKind::executor && entry.kind != ComponentKind::filter) return;
   const char* help = "the tasks that it takes, as names or globs";
   entry.tasks = entry.kind == ComponentKind::executor ? reader.required<Names>("tasks", help)

@@ -22,8 +22,9 @@ struct ComponentEntry {
   std::vector<std::string> sites{"*"};
   /// Tasks that its patterns do not take, since they are a helper's.
   std::vector<std::string> except;
-  /// A model's `buffers`.
+  /// A model's `buffers` and `frozen`.
   std::vector<std::string> buffers;
+  std::vector<std::string> frozen;
   /// The types that a site's policy allows for it, and for any nested in it. Null for all.
   const std::vector<std::string>* types = nullptr;
   /// A filter of the site's own policy, rather than of the job.

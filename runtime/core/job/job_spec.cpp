@@ -191,7 +191,7 @@ JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
   if (Setting* model = reader.take("model")) {
     // An entry may leave its type out if its first key is that type's name, as in {file: start.safetensors}.
     if (model->form == Setting::Form::map && !model->items.empty() && model->find("type") == nullptr) {
-      if (model->items.front().key == "buffers")
+      for (int moved = 0; moved < 2 && matches_any({"buffers", "frozen"}, model->items.front().key); ++moved)
         model->items.splice(model->items.end(), model->items, model->items.begin());
       model->put("type", Setting::scalar(model->items.front().key)).where = model->where;
     }

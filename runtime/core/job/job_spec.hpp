@@ -79,7 +79,8 @@ struct JobSpec {
             .data = data,
             .min_sites = std::max<std::size_t>(std::max(sites.min, sites.required.size()) - sites.external.size(), 1),
             .has_model = model.has_value(),
-            .buffers = model ? model->buffers : std::vector<std::string>()};
+            .buffers = model ? model->buffers : std::vector<std::string>(),
+            .frozen = model ? model->frozen : std::vector<std::string>()};
   }
   /// The executor that takes `task` at a site, if any.
   const ComponentEntry* executor_of(const std::string& task, const std::string& at) const;

@@ -32,17 +32,20 @@ RoundPolicy RoundPolicy::read(Options& options) {
   return policy;
 }
 
-RoundRules::RoundRules(Options& options, const std::optional<SecureAggregation>& secure)
-    : cohort_(options.optional<std::size_t>("cohort", "sites in a round; by default, all", at_least(1))),
-      first_come_(options.choice("select", {"random", "first_come"},
-                                 "how a cohort is chosen: by the seed, or by who asks first") == "first_come"),
-      join_window_(
-          options.optional<Duration>("join_window", "for first_come, how long sites can be admitted", at_least(1))),
-      grace_(options.get("grace", secure ? std::chrono::hours(24) : Duration(0),
-                         "how long to wait for stragglers once the quorum is met")),
-      result_window_(options.optional<Duration>("result_window", "how long to wait for a task's results", at_least(1))),
-      max_load_(options.optional<double>("max_load", "sites with a higher load average per core sit the round out",
-                                         above(0))) {
+RoundRules::RoundRules(Options& options, const std::optional<SecureAggregation>& secure, bool has_cohort) {
+  if (has_cohort) {
+    cohort_ = options.optional<std::size_t>("cohort", "sites in a round; by default, all", at_least(1));
+    first_come_ = options.choice("select", {"random", "first_come"},
+                                 "how a cohort is chosen: by the seed, or by who asks first") == "first_come";
+    join_window_ =
+        options.optional<Duration>("join_window", "for first_come, how long sites can be admitted", at_least(1));
+  }
+  grace_ = options.get("grace", secure ? std::chrono::hours(24) : Duration(0),
+                       "how long to wait for stragglers once the quorum is met");
+  result_window_ = options.optional<Duration>("result_window", "how long to wait for a task's results", at_least(1));
+  if (has_cohort)
+    max_load_ =
+        options.optional<double>("max_load", "sites with a higher load average per core sit the round out", above(0));
   const char* help = "results needed: all, a count, or a percentage of the cohort such as 80%";
   // A default that is read with get() is written into the job, and would then pass for the user's own.
   const auto given =

@@ -1,5 +1,6 @@
 #include "core/tensor/compression.hpp"
 
+#include <bit>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -16,6 +17,9 @@ namespace {
 using namespace packing;
 using proto::Packed;
 
+/// How many values are read and written at once, since a tensor may lie in a file.
+constexpr std::size_t stride = 64 * code_block;
+
 template <class Visit>
 void each_block(const Tensor& tensor, std::size_t block, Visit visit) {
   std::vector<double> values;
@@ -27,12 +31,12 @@ void each_block(const Tensor& tensor, std::size_t block, Visit visit) {
 }
 
 Tensor flat(const std::string& name, DType dtype, std::size_t size) {
-  return Tensor::zeros(name, dtype, {static_cast<std::int64_t>(size)});
+  return Tensor::allocate(name, dtype, {static_cast<std::int64_t>(size)});
 }
 
 Tensor cast(const Tensor& tensor, DType dtype) {
   Tensor narrow = flat(tensor.name(), dtype, tensor.size());
-  each_block(tensor, place_block,
+  each_block(tensor, stride,
              [&](std::size_t first, const std::vector<double>& values) { narrow.write(first, values); });
   if (!narrow.finite())
     throw Error(fmt::format("tensor \"{}\" has a value beyond the range of {}; cast to bf16 instead", tensor.name(),
@@ -43,15 +47,23 @@ Tensor cast(const Tensor& tensor, DType dtype) {
 void quantize(const Tensor& tensor, unsigned bits, std::vector<Tensor>& out) {
   Tensor codes = flat(tensor.name(), DType::u8, blocks_of(tensor.size() * bits, 8));
   Tensor ranges = flat(tensor.name() + "#ranges", tensor.dtype(), 2 * blocks_of(tensor.size(), code_block));
-  const auto bytes = codes.mutable_values<std::uint8_t>();
   const double levels = (1U << bits) - 1;
-  each_block(tensor, code_block, [&](std::size_t first, const std::vector<double>& values) {
-    const auto [least, greatest] = std::ranges::minmax(values);
-    ranges.write(2 * (first / code_block), std::array{least, greatest});
-    const double step = (greatest / levels) - (least / levels);
-    for (std::size_t i = 0, bit = first * bits; i < values.size() && step > 0; ++i, bit += bits)
-      bytes[bit / 8] |= static_cast<unsigned>(std::min(levels, std::floor(((values[i] - least) / step) + 0.5)))
-                        << (bit % 8);
+  std::vector<std::byte> bytes;
+  std::vector<double> limits;
+  each_block(tensor, stride, [&](std::size_t first, std::span<const double> values) {
+    bytes.assign(blocks_of(values.size() * bits, 8), std::byte{0});
+    limits.clear();
+    for (std::size_t at = 0; at < values.size(); at += code_block) {
+      const auto block = values.subspan(at, std::min(code_block, values.size() - at));
+      const auto [least, greatest] = std::ranges::minmax(block);
+      limits.insert(limits.end(), {least, greatest});
+      const double step = (greatest / levels) - (least / levels);
+      for (std::size_t i = 0, bit = at * bits; i < block.size() && step > 0; ++i, bit += bits)
+        bytes[bit / 8] |= static_cast<std::byte>(std::min(levels, std::floor(((block[i] - least) / step) + 0.5)))
+                          << (bit % 8);
+    }
+    codes.write_bytes(first * bits / 8, bytes);
+    ranges.write(2 * (first / code_block), limits);
   });
   out.insert(out.end(), {std::move(codes), std::move(ranges)});
 }
@@ -63,17 +75,29 @@ std::size_t share_of(std::size_t count, double keep) {
 /// Picks the largest values of several tensors together. Of equal ones, the earlier.
 class Largest {
  public:
+  /// The bits of magnitudes sort as they do. One pass finds the upper half of the least that is kept, and a second its
+  /// lower half, so the magnitudes need not be held.
   Largest(const std::vector<Tensor>& tensors, double keep) {
-    std::vector<float> magnitudes;
-    for (const Tensor& tensor : tensors)
-      each_block(tensor, place_block, [&](std::size_t, const std::vector<double>& values) {
-        std::ranges::transform(values, std::back_inserter(magnitudes), magnitude);
-      });
-    const std::span kept(magnitudes.data(), share_of(magnitudes.size(), keep));
-    if (kept.empty()) return;
-    std::ranges::nth_element(magnitudes, magnitudes.begin() + std::ssize(kept) - 1, std::greater());
-    least_ = kept.back();
-    ties_ = std::ranges::count(kept, least_);
+    std::size_t size = 0;
+    for (const Tensor& tensor : tensors) size += tensor.size();
+    std::size_t wanted = share_of(size, keep);
+    if (wanted == 0) return;
+    std::uint32_t least = 0;
+    for (const unsigned shift : {16U, 0U}) {
+      std::vector<std::size_t> counts(1U << 16U);
+      for (const Tensor& tensor : tensors)
+        each_block(tensor, stride, [&](std::size_t, const std::vector<double>& values) {
+          for (const double value : values)
+            if (const std::uint32_t digit = (std::bit_cast<std::uint32_t>(magnitude(value)) - least) >> shift;
+                digit < counts.size())
+              ++counts[digit];
+        });
+      std::uint32_t digit = counts.size() - 1;
+      for (; counts[digit] < wanted; --digit) wanted -= counts[digit];
+      least |= digit << shift;
+    }
+    least_ = std::bit_cast<float>(least);
+    ties_ = static_cast<std::ptrdiff_t>(wanted);
   }
 
   std::vector<double> take(const Tensor& tensor, std::vector<Tensor>& out) {

@@ -36,7 +36,8 @@ class Decoder {
 
   void read(std::size_t offset, std::span<std::byte> out) const {
     const std::size_t width = size_of(dtype_);
-    Tensor block = Tensor::allocate("", dtype_, {static_cast<std::int64_t>(std::min(place_block, size_))});
+    const std::size_t most = std::min(place_block, size_);
+    Tensor block("", dtype_, {static_cast<std::int64_t>(most)}, Bytes::allocate(most * width));
     std::vector<double> values;
     while (!out.empty()) {
       const std::size_t first = offset / width / place_block * place_block;

@@ -37,8 +37,8 @@ Tensor pick_rows(const Tensor& tensor, const RowList& rows) {
   Tensor picked = Tensor::allocate(tensor.name(), tensor.dtype(), with_rows(tensor.shape(), rows.size()));
   const std::size_t width = rows.empty() ? 0 : picked.bytes().size() / rows.size();
   std::vector<std::byte> scratch;
-  for (auto out = picked.mutable_bytes().begin(); const std::int64_t row : rows)
-    out = std::ranges::copy(tensor.bytes().read(row * width, width, scratch), out).out;
+  for (std::size_t at = 0; const std::int64_t row : rows)
+    picked.write_bytes(std::exchange(at, at + width), tensor.bytes().read(row * width, width, scratch));
   return picked;
 }
 

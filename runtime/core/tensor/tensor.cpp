@@ -122,8 +122,14 @@ void write_from(Tensor& tensor, std::size_t first, std::span<const Number> value
     throw Error(
         fmt::format("tensor \"{}\" has no room for {} values at index {}", tensor.name(), values.size(), first));
   with_storage_type(tensor.dtype(), [&]<class T>(std::type_identity<T>) {
-    T* out = reinterpret_cast<T*>(tensor.mutable_bytes().data()) + first;
-    std::ranges::transform(values, out, [](Number value) { return convert<T>(value); });
+    thread_local std::vector<std::byte> scratch;
+    scratch.resize(std::max(scratch.size(), std::min(block_values, values.size()) * sizeof(T)));
+    for (std::size_t at = 0; at < values.size(); at += block_values) {
+      const auto block = values.subspan(at, std::min(block_values, values.size() - at));
+      std::ranges::transform(block, reinterpret_cast<T*>(scratch.data()),
+                             [](Number value) { return convert<T>(value); });
+      tensor.write_bytes((first + at) * sizeof(T), std::span(scratch).first(block.size() * sizeof(T)));
+    }
   });
 }
 
@@ -172,13 +178,15 @@ Tensor::Tensor(std::string name, DType dtype, Shape shape, Bytes bytes)
 }
 
 Tensor Tensor::allocate(std::string name, DType dtype, Shape shape) {
-  Bytes bytes = Bytes::allocate(byte_count(name, dtype, shape));
+  Bytes bytes = Bytes::reserve(byte_count(name, dtype, shape));
   return {std::move(name), dtype, std::move(shape), std::move(bytes)};
 }
 
 Tensor Tensor::zeros(std::string name, DType dtype, Shape shape) {
   Tensor tensor = allocate(std::move(name), dtype, std::move(shape));
-  std::ranges::fill(tensor.mutable_bytes(), std::byte{0});
+  static const std::vector<std::byte> block(std::size_t{256} << 10U);
+  for (std::size_t at = 0; at < tensor.bytes().size(); at += block.size())
+    tensor.write_bytes(at, std::span(block).first(std::min(block.size(), tensor.bytes().size() - at)));
   return tensor;
 }
 

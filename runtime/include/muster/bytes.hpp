@@ -17,6 +17,8 @@ class Bytes {
   /// Fills `out` with the bytes from `offset` on. Must be safe to call from several threads at once.
   using Reader = std::function<void(std::size_t offset, std::span<std::byte> out)>;
 
+  /// Stores `bytes` from `offset` on. Must be safe to call from several threads at once, for different places.
+  using Writer = std::function<void(std::size_t offset, std::span<const std::byte> bytes)>;
   /// Where bytes lie in an open file.
   struct Place {
     int descriptor = -1;
@@ -24,13 +26,16 @@ class Bytes {
   };
 
   Bytes() = default;
-  /// Memory with unspecified contents, aligned for any dtype.
-  static Bytes allocate(std::size_t size);
+  /// Memory with unspecified contents, aligned for any dtype. A `lease` is kept for as long as the memory is.
+  static Bytes allocate(std::size_t size, std::shared_ptr<const void> lease = {});
+  /// Room with unspecified contents, to be filled by write(). At a server or an edge, much of it lies in a file.
+  static Bytes reserve(std::size_t size);
   static Bytes copy_of(std::string_view text);
   /// Someone else's memory, which `owner` keeps alive and unchanged.
   static Bytes borrow(std::span<const std::byte> memory, std::shared_ptr<const void> owner);
   /// Bytes that `reader` produces on demand. With a `place`, it reads them from there, and keeps that file open.
-  static Bytes lazy(std::size_t size, Reader reader, std::optional<Place> place = {});
+  /// With a `writer`, write() changes them where they lie.
+  static Bytes lazy(std::size_t size, Reader reader, std::optional<Place> place = {}, Writer writer = {});
 
   std::size_t size() const;
   Bytes slice(std::size_t offset, std::size_t size) const;
@@ -45,6 +50,9 @@ class Bytes {
   std::string_view text() const;
   /// All of the bytes, for writing. Copies them first if they are shared. Do not write after copying this object.
   std::span<std::byte> edit();
+  /// Changes one block, without loading the rest. Copies all first if they are shared. Once they are not, as after a
+  /// first call, threads may write different blocks.
+  void write(std::size_t offset, std::span<const std::byte> block);
   /// One block, without loading the rest. It lies in place or in `scratch`, and is valid until either changes.
   std::span<const std::byte> read(std::size_t offset, std::size_t size, std::vector<std::byte>& scratch) const;
 

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -153,6 +154,20 @@ class Filter : public Component {
   virtual bool takes_sparse() const { return false; }
 };
 
+struct TaskInfo {
+  /// Empty outside a task.
+  std::string name;
+  /// The controller's place in the job, from 0.
+  int controller = 0;
+  /// From 1, of `rounds`; 0 outside a round.
+  int round = 0;
+  int rounds = 0;
+  /// How many tasks the controller started earlier in this round.
+  int step = 0;
+  /// From 1. A result must not depend on it.
+  int attempt = 0;
+};
+
 /// One site's answer to a task.
 struct Result {
   std::string site;
@@ -163,6 +178,10 @@ struct Result {
   Metadata properties;
   /// With a `custom` payload, the site's floor. See Context::min_count.
   std::size_t min_count = 1;
+  /// At the server, the task that it answers.
+  TaskInfo task;
+  /// From Round::next_result, that task's data, such as the model that the site began with. Otherwise null.
+  std::shared_ptr<const Payload> task_data;
 
   bool ok() const { return status == Status::ok; }
 };

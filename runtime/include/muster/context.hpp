@@ -30,20 +30,8 @@ struct JobInfo {
   std::string org;
   /// The model's `buffers`: tensors that are statistics, beside those that Model::buffers names.
   std::vector<std::string> buffers;
-};
-
-struct TaskInfo {
-  /// Empty outside a task.
-  std::string name;
-  /// The controller's place in the job, from 0.
-  int controller = 0;
-  /// From 1, of `rounds`; 0 outside a round.
-  int round = 0;
-  int rounds = 0;
-  /// How many tasks the controller started earlier in this round.
-  int step = 0;
-  /// From 1. A result must not depend on it.
-  int attempt = 0;
+  /// The model's `frozen`: tensors that no site may change, as names or globs.
+  std::vector<std::string> frozen;
 };
 
 /// What scripts are kept from, on a machine whose policy has `sandbox`.

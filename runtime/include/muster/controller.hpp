@@ -231,6 +231,28 @@ class Round {
   virtual void warn(const std::string& /*sentence*/) {}
   /// Adds lines, such as a table, to the round's record. `muster simulate` and `muster job watch` print them.
   virtual void show(const std::string& /*text*/) {}
+
+  // Asynchronous tasks outlive their round. They end with a restart, a pause, a retune or their controller, and with
+  // the attempt that started them if that fails.
+
+  /// Hands the task to these sites, and returns at once. No site may be among owing(), and the task has no callbacks
+  /// and no masks. It takes no step, so a site's seeds do not depend on when in the round it is asked.
+  virtual void start_async(const Task& task, const std::vector<std::string>& /*sites*/) {
+    throw Error("the task \"" + task.name + "\" cannot outlive this round");
+  }
+  /// The sites whose answer to such a task next_result() has yet to return, in order of name.
+  virtual std::vector<std::string> owing() const { return {}; }
+  /// The oldest of those answers, good or failed, or that of `site`. Only now is it filtered and checked, and the state
+  /// that the site has saved counts with this round. Returns nothing if none comes within a moment, so call it in a
+  /// loop.
+  virtual std::optional<Result> next_result(const std::string& /*site*/ = {}) { return std::nullopt; }
+  /// Aborts all asynchronous tasks, and forgets their answers.
+  virtual void cancel_async() {}
+  /// Whether the server has not heard from the site for its `site_timeout`.
+  virtual bool is_lost(const std::string& /*site*/) const { return false; }
+  /// Counts one update of the site's for the `shares` of the job's status. `part` is how much of this round's step it
+  /// makes, and nothing says that it was dropped for its age.
+  virtual void record_share(const std::string& /*site*/, std::optional<double> /*part*/) {}
 };
 
 /// How the runtime treats a controller's rounds.
@@ -292,6 +314,9 @@ class Controller : public Component {
   /// Gets a filtered and checked result of a `collect_late` task that has ended. The context describes that task. The
   /// state that the site saved and the privacy that it spent count with the round that is open.
   virtual void on_late_result(const Result& /*result*/, Context& /*context*/) {}
+  /// Whether each round begins by giving the model's tensors, as they are, to all sites that train. Those may then
+  /// fetch a large model while the round before is still being committed.
+  virtual bool sends_model_to_all() const { return false; }
 };
 
 }  // namespace muster

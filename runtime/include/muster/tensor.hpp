@@ -53,7 +53,8 @@ class Tensor {
   /// Throws Error unless `bytes` has exactly the size that the dtype and shape call for.
   Tensor(std::string name, DType dtype, Shape shape, Bytes bytes);
   static Tensor zeros(std::string name, DType dtype, Shape shape);
-  /// With unspecified values, for a caller that writes all of them.
+  /// With unspecified values, for a caller that writes all of them. At the server a large tensor lies in a file, and
+  /// takes no memory as long as only read() and write() are used on it.
   static Tensor allocate(std::string name, DType dtype, Shape shape);
   /// A one-dimensional tensor.
   template <class T>
@@ -83,6 +84,8 @@ class Tensor {
     return {reinterpret_cast<T*>(bytes_.edit().data()), size()};
   }
   std::span<std::byte> mutable_bytes() { return bytes_.edit(); }
+  /// See Bytes::write.
+  void write_bytes(std::size_t offset, std::span<const std::byte> block) { bytes_.write(offset, block); }
 
   /// Converts the values from index `first` on, of any dtype. A tensor that lies in a file stays there.
   void read(std::size_t first, std::span<double> out) const;

@@ -56,8 +56,8 @@ inline FileOffer submission_of(const JobView& job, const std::set<std::string>& 
 namespace answers {
 using Answer = Outgoing(const Call& call);
 // For sites and edges.
-Answer heartbeat, report, bundle, fetch, result, shared_result, hello, inspect, assignments, news, other_protocol,
-    revocations;
+Answer heartbeat, report, bundle, fetch, more_tensors, result, shared_result, hello, inspect, assignments, news,
+    other_protocol, revocations;
 // For the other servers of a cluster.
 Answer tensors;
 // For admins.

@@ -44,6 +44,7 @@ Json status_json(const JobView& job) {
                {"privacy", privacy_json(job)},
                {"retunes", bundle_of(job.record).retunes_size()},
                {"warnings", warnings}});
+  add_shares(json, last);
   return json;
 }
 

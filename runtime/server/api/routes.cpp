@@ -26,6 +26,7 @@ struct Route {
 constexpr std::array routes{
     Route{route::fetch, Right::take_part, answers::fetch},
     Route{route::result, Right::take_part, answers::result},
+    Route{route::more_tensors, Right::take_part, answers::more_tensors},
     Route{route::heartbeat, Right::take_part, answers::heartbeat},
     Route{route::assignments, Right::relay, answers::assignments},
     Route{route::news, Right::relay, answers::news},

@@ -19,6 +19,7 @@ Outgoing revocations(const Call& call) { return call.site_service.revocations(ca
 Outgoing heartbeat(const Call& call) { return call.site_service.heartbeat(call.request); }
 Outgoing fetch(const Call& call) { return call.site_service.fetch(call.request); }
 Outgoing result(const Call& call) { return call.site_service.result(call.request); }
+Outgoing more_tensors(const Call& call) { return call.site_service.more_tensors(call.request); }
 Outgoing report(const Call& call) { return call.site_service.report(call.request); }
 Outgoing assignments(const Call& call) { return call.site_service.assignments(call.request); }
 Outgoing news(const Call& call) { return call.site_service.news(call.request); }

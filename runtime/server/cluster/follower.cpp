@@ -38,6 +38,7 @@ Outgoing Follower::answer(Request& request) {
     if (request.route == route::fetch) return serve_task<proto::Fetch, proto::FetchReply>(upstream->client, request);
     if (request.route == route::assignments)
       return serve_task<proto::AssignmentsRequest, proto::RelayedAssignments>(upstream->client, request);
+    if (request.route == route::more_tensors) return serve_more_tensors(upstream->client, request);
     return forward(upstream->client, request, request.message.control(), request.stop);
   } catch (const NetworkError& error) {
     throw Refusal(HttpStatus::unavailable, fmt::format("{} has no leader: {}", kit_.identity.name, error.what()));
@@ -83,17 +84,26 @@ Outgoing Follower::serve_task(Client& leader, Request& request) {
   proto::Task& task = *reply.mutable_task();
   task.mutable_peer()->set_sender(kit_.identity.name);
   outgoing.control = reply.SerializeAsString();
-  const std::size_t offset = resume_offset(fetch, task);
-  if (outgoing.blob.size() == task.size() - offset) return outgoing;
-  return {std::move(outgoing.control), tensors_of(leader, fetch.job(), task, request.stop), offset};
+  if (outgoing.blob.size() > 0 || task.lacking().empty()) return outgoing;
+  return {std::move(outgoing.control),
+          first_stream(tensors_of(leader, fetch.job(), task.digest(), request.stop), task, fetch)};
 }
 
-Bytes Follower::tensors_of(Client& leader, const std::string& job, const proto::Task& task,
+Outgoing Follower::serve_more_tensors(Client& leader, Request& request) {
+  auto fetch = request.message.parse<proto::Fetch>();
+  // The leader says whether the sender may have them.
+  fetch.set_head_only(true);
+  forward(leader, request, fetch.SerializeAsString(), request.stop);
+  const Bytes tensors = tensors_of(leader, fetch.job(), fetch.have_digest(), request.stop);
+  return {"", ByteRanges::parse(fetch.lacking(), tensors.size()).pick(tensors)};
+}
+
+Bytes Follower::tensors_of(Client& leader, const std::string& job, const std::string& digest,
                            const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  const auto found = std::ranges::find(copies_, task.digest(), &Copy::digest);
+  const auto found = std::ranges::find(copies_, digest, &Copy::digest);
   const std::shared_ptr<Copy> copy =
-      found != copies_.end() ? *found : copies_.emplace_back(std::make_shared<Copy>(task.digest()));
+      found != copies_.end() ? *found : copies_.emplace_back(std::make_shared<Copy>(digest));
   if (copies_.size() > max_copies) copies_.pop_front();
   lock.unlock();
 
@@ -101,7 +111,7 @@ Bytes Follower::tensors_of(Client& leader, const std::string& job, const proto::
   if (copy->tensors.size() > 0) return copy->tensors;
   proto::Fetch wanted;
   wanted.set_job(job);
-  wanted.set_have_digest(task.digest());
+  wanted.set_have_digest(digest);
   leader.call(
       route::tensors, {wanted.SerializeAsString()},
       [&](Incoming& reply) { copy->tensors = reply.to_file(spool_folder_); }, stop);

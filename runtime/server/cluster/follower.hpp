@@ -34,7 +34,8 @@ class Follower final : public Service {
   /// `Ask` is a Fetch or an AssignmentsRequest, and `Reply` what answers it.
   template <class Ask, class Reply>
   Outgoing serve_task(Client& leader, Request& request);
-  Bytes tensors_of(Client& leader, const std::string& job, const proto::Task& task, const std::stop_token& stop);
+  Outgoing serve_more_tensors(Client& leader, Request& request);
+  Bytes tensors_of(Client& leader, const std::string& job, const std::string& digest, const std::stop_token& stop);
 
   Kit kit_;
   const Duration stall_timeout_;

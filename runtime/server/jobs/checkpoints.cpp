@@ -1,5 +1,7 @@
 #include "server/jobs/checkpoints.hpp"
 
+#include <future>
+
 #include <fmt/format.h>
 
 #include <muster/safetensors.hpp>
@@ -30,6 +32,32 @@ std::string checked_name(const std::string& name) {
   return name;
 }
 
+/// From this size on, hashing is worth a thread of its own, and sending ahead a request.
+constexpr std::size_t large_blob = std::size_t{4} << 20U;
+
+/// Stores a blob while `hash` works out its digest.
+proto::BlobRef put_while(const BlobFolder& blobs, const Blob& blob, const std::function<std::string()>& hash) {
+  if (blob.size() < large_blob) return blobs.put(blob, hash());
+  std::future<std::string> digest = std::async(std::launch::async, hash);
+  proto::BlobRef stored = blobs.put(blob, "");
+  stored.set_sha256(digest.get());
+  return stored;
+}
+
+void store_model(const BlobFolder& blobs, JobState& state, TensorEncoder& encoder, const SendAhead& send_ahead) {
+  const auto hash = [&] {
+    const EncodedTensors& encoded = encoder.encode(state.model.tensors);
+    if (send_ahead && encoded.blob.size() >= large_blob) send_ahead(encoded);
+    return encoded.digest;
+  };
+  proto::BlobRef& model = *state.stored.mutable_model();
+  if (!encoder.remembers(state.model.tensors) && bytes_in(state.model.tensors) >= large_blob) {
+    model = put_while(blobs, encode_tensors(state.model.tensors), hash);
+  } else if (const std::string digest = hash(); digest != model.sha256()) {
+    model = blobs.put(encoder.encode(state.model.tensors).blob, digest);
+  }
+}
+
 }  // namespace
 
 JobState restore_state(const JobArchive& archive, const proto::Checkpoint& checkpoint) {
@@ -52,19 +80,19 @@ JobState restore_state(const JobArchive& archive, const proto::Checkpoint& check
 }
 
 void commit_state(JobArchive& archive, JobState& state, TensorEncoder& encoder, const proto::RoundRecord* attempt,
-                  const RoundPolicy& policy) {
+                  const RoundPolicy& policy, const SendAhead& send_ahead) {
   archive.require_folder();
   proto::Checkpoint& stored = state.stored;
   const BlobFolder& blobs = archive.blobs();
   // The next round must see the model just as it would after a restart.
   sort_for_storage(state.model.tensors);
-  const EncodedTensors& tensors = encoder.encode(state.model.tensors);
-  if (tensors.digest != stored.model().sha256()) *stored.mutable_model() = blobs.put(tensors.blob, tensors.digest);
-  if (!stored.preferred_best().empty() && stored.preferred_over().empty()) stored.set_preferred_over(tensors.digest);
+  store_model(blobs, state, encoder, send_ahead);
+  if (!stored.preferred_best().empty() && stored.preferred_over().empty())
+    stored.set_preferred_over(stored.model().sha256());
   *stored.mutable_model_head() = encode_head(state.model);
   if (std::exchange(state.components.changed, false)) {
     const Blob blob = state.components.encode();
-    *stored.mutable_state() = blobs.put(blob, sha256(blob));
+    *stored.mutable_state() = put_while(blobs, blob, [&] { return sha256(blob); });
   }
   for (const auto& [path, contents] : std::exchange(state.new_files, {}))
     file_at(stored, path) = blobs.put(contents, sha256(contents));

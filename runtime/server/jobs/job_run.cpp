@@ -126,6 +126,7 @@ void JobRun::execute_in_place(const std::stop_token& stop) {
 
 void JobRun::execute(const std::stop_token& stop) {
   archive_->unpack(read_bundle(bundle()).files, record_.contents());
+  const Spool::Use spooling(&broker_.spool());
   RealTime time(broker_, stop);
   StoredRounds rounds(*archive_, record_.parent(), log_,
                       [this](const proto::RoundRecord& attempt) { server_.counters.count(attempt); });

@@ -9,14 +9,15 @@
 namespace muster {
 namespace {
 
-/// A server optimizer would step a buffer whose name is misspelt.
-void require_buffers(const ComponentEntry& entry, const Payload& model) {
+/// A server optimizer would step a buffer whose name is misspelt, and a frozen tensor would be trained.
+void require_named_tensors(const ComponentEntry& entry, const Payload& model) {
   std::vector<std::string> names;
   std::ranges::transform(model.tensors, std::back_inserter(names), &Tensor::name);
-  for (const std::string& glob : entry.buffers)
-    if (std::ranges::none_of(names, [&](const std::string& name) { return matches_any({glob}, name); }))
-      throw Error(fmt::format("{}: \"{}\" in the model's buffers fits no tensor{}",
-                              entry.setting->find("buffers")->where, glob, suggest(glob, names)));
+  for (const auto& [key, globs] : {std::pair("buffers", entry.buffers), std::pair("frozen", entry.frozen)})
+    for (const std::string& glob : globs)
+      if (std::ranges::none_of(names, [&](const std::string& name) { return matches_any({glob}, name); }))
+        throw Error(fmt::format("{}: \"{}\" in the model's {} fits no tensor{}", entry.setting->find(key)->where, glob,
+                                key, suggest(glob, names)));
 }
 
 }  // namespace
@@ -78,12 +79,12 @@ void StoredRounds::begin(const RoundHost& host, RoundLoop& loop) {
   initial.members = loop.gather(nullptr);
   for (const std::string& warning : host.check_names()) initial.add_warning(warning);
   if (!source.empty()) initial.model = loop.ask_for_first_model(source);
-  if (host.spec.model) require_buffers(*host.spec.model, initial.model);
+  if (host.spec.model) require_named_tensors(*host.spec.model, initial.model);
   commit_state(archive_, initial, progress_.encoder, nullptr, {});
 }
 
 void StoredRounds::commit(Attempt& attempt, const RoundPolicy& policy) {
-  commit_state(archive_, attempt.next, progress_.encoder, &attempt.record, policy);
+  commit_state(archive_, attempt.next, progress_.encoder, &attempt.record, policy, attempt.send_ahead);
   recorded_(attempt.record);
   if (attempt.record.ok()) log_.info("round {} of {} is committed", attempt.round.round, attempt.round.rounds);
 }

@@ -40,6 +40,18 @@ Json absent_json(const proto::Checkpoint& last) {
   return absent;
 }
 
+void add_shares(Json& json, const proto::Checkpoint& last) {
+  if (last.shares().empty()) return;
+  std::map<std::string, proto::Checkpoint::Share> shares(last.shares().begin(), last.shares().end());
+  for (const auto& member : last.members())
+    if (!member.external()) shares.try_emplace(member.site());
+  double total = 0;
+  for (const auto& [site, share] : shares) total += share.parts();
+  for (const auto& [site, share] : shares)
+    json["shares"][site] = {
+        {"updates", share.updates()}, {"dropped", share.dropped()}, {"share", total > 0 ? share.parts() / total : 0}};
+}
+
 void add_participation(Json& summary, const std::vector<proto::RoundRecord>& attempts, const proto::Checkpoint& last) {
   std::map<std::string, Share> shares;
   std::set<std::string> external;
@@ -71,6 +83,7 @@ void add_participation(Json& summary, const std::vector<proto::RoundRecord>& att
   }
   summary["sites"] = std::move(sites);
   summary["absent"] = std::move(absent);
+  add_shares(summary, last);
 }
 
 }  // namespace muster

@@ -11,4 +11,7 @@ Json absent_json(const proto::Checkpoint& last);
 /// Adds `sites`, with the rounds that each took part in up to `last`, and `absent`, with the reason for each other.
 void add_participation(Json& summary, const std::vector<proto::RoundRecord>& attempts, const proto::Checkpoint& last);
 
+/// Adds `shares`, if the job has had asynchronous rounds: how much of the model's steps each site has made.
+void add_shares(Json& json, const proto::Checkpoint& last);
+
 }  // namespace muster

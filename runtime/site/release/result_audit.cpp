@@ -58,6 +58,7 @@ Metadata audit_details(const Answer& answer, const proto::ReleaseFacts& facts, c
   if (!message.notes().empty()) details["note"] = fmt::to_string(fmt::join(message.notes(), "; "));
   if (const auto sparse = std::ranges::count(message.head().packed(), proto::Packed::ROWS, &proto::Packed::choice))
     details["sparse_tensors"] = sparse;
+  if (message.head().unchanged_size() > 0) details["unchanged_tensors"] = message.head().unchanged_size();
   if (const proto::Spending& spent = message.privacy(); message.has_privacy()) {
     details["releases"] = static_cast<std::int64_t>(spent.releases());
     if (std::isfinite(spent.epsilon())) details["epsilon"] = spent.epsilon();

@@ -24,17 +24,18 @@ constexpr const char* no_bare_metrics = "its privacy budget for each record keep
 /// A simulation's workspaces are gone when it ends, but it has printed their logs.
 const char* log_says(bool simulated) { return simulated ? "the simulation's output says" : "the site's own log says"; }
 
-Answer encode_result(const Payload& result, const Metadata& properties, const TaskContext& context,
-                     const PackedList& packed) {
+Answer encode_result(const OutgoingResult& outgoing, const Metadata& properties, const TaskContext& context) {
+  const Payload& result = outgoing.payload;
   if (result.kind < PayloadKind::weights || result.kind > PayloadKind::custom)
     throw Error("the result is of an unknown kind");
   if (result.samples < 0) throw Error(fmt::format("the result claims {} samples", result.samples));
   if (result.kind <= PayloadKind::weight_diff && result.tensors.empty() && result.withheld.empty() &&
-      !context.task_data()->tensors.empty())
+      outgoing.unchanged.empty() && !context.task_data()->tensors.empty())
     throw Error(fmt::format("the result is of kind {} but has no tensors", to_string(result.kind)));
   Answer answer{.tensors = encode_tensors(result.tensors)};
   *answer.message.mutable_head() = encode_head(result);
-  *answer.message.mutable_head()->mutable_packed() = packed;
+  *answer.message.mutable_head()->mutable_packed() = outgoing.packed;
+  *answer.message.mutable_head()->mutable_unchanged() = outgoing.unchanged;
   *answer.message.mutable_peer()->mutable_properties() = encode_entries(properties);
   if (const std::size_t size = answer.message.ByteSizeLong(); size > max_metadata_bytes)
     throw Error(fmt::format("the result has {} bytes of metadata, and the limit is {}; put large data into tensors",
@@ -67,8 +68,9 @@ void refuse_small_counts(const Payload& result, std::size_t floor) {
 
 void check_sendable(Payload result, const TaskContext& context) {
   check_rows(*context.task_data(), result);
+  check_frozen(*context.task_data(), result, context.job().frozen);
   if (result.kind == PayloadKind::sparse_diff) result.kind = PayloadKind::weight_diff;
-  encode_result(result, context.public_properties(), context, {});
+  encode_result({.payload = std::move(result)}, context.public_properties(), context);
 }
 
 ResultRelease::ResultRelease(ReleaseSetup setup, const ComponentHost& host, const std::string& job,
@@ -212,14 +214,16 @@ Parcel ResultRelease::pack(Payload result, const DataNews& news, TaskContext& co
   require_no_secret(result, model);
   // Which rows have changed tells much, and neither noise nor masks would cover it. Without those, a filter that has
   // needed the dense form is no reason to send its zeros.
-  if (parcel.noise_ || covered || setup_.job->terms.secure_for(task.controller))
+  const bool has_fixed_form = parcel.noise_ || covered || setup_.job->terms.secure_for(task.controller);
+  if (has_fixed_form)
     result = to_dense(model, std::move(result));
   else if (!passage_.tables.empty())
     result = to_sparse(std::move(result), passage_.tables);
 
   DurableState& state = *context.scope.state;
   if (kind == ReleaseKind::update) passage_.dropped_state |= marks_.drop_unused_layers(state, result);
-  OutgoingResult outgoing{.payload = result, .release = kind};
+  const Spool::Use spooling(setup_.spool);
+  OutgoingResult outgoing{.payload = result, .release = kind, .has_fixed_form = has_fixed_form};
   for (const auto& protocol : protocols_) {
     if (!protocol->applies_to(task.controller, kind)) continue;
     if (const std::string key = protocol->state_added_to(outgoing, context); !key.empty())
@@ -231,7 +235,7 @@ Parcel ResultRelease::pack(Payload result, const DataNews& news, TaskContext& co
 
   Metadata properties = context.public_properties();
   screen_entries(properties, guard_.sharing());
-  parcel.answer_ = encode_result(outgoing.payload, properties, context, outgoing.packed);
+  parcel.answer_ = encode_result(outgoing, properties, context);
   parcel.answer_.message.mutable_changed_splits()->insert(news.changed_splits.begin(), news.changed_splits.end());
   if (result.kind == PayloadKind::custom) parcel.answer_.message.set_min_count(setup_.policy.min_count);
   parcel.answer_.message.set_number_marks(news.number_marks);
@@ -387,6 +391,7 @@ SiteProtocol* ResultRelease::owner_of(const std::string& step) const {
 }
 
 Parcel ResultRelease::take_step(const proto::Task& task, const Payload& data) {
+  const Spool::Use spooling(setup_.spool);
   try {
     const Payload reply = owner_of(task.name())->take_step(task.name(), data);
     Parcel parcel;

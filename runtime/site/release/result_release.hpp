@@ -7,6 +7,7 @@
 
 #include "client/channel.hpp"
 #include "core/base/audit.hpp"
+#include "core/base/spool.hpp"
 #include "core/job/task_context.hpp"
 #include "protocols/site_protocol.hpp"
 #include "site/release/privacy_ledger.hpp"
@@ -46,6 +47,8 @@ struct ReleaseSetup {
   /// See StateMarks::History.
   std::vector<std::string> overrides;
   std::vector<std::string> earlier_jobs;
+  /// Holds the forms that the protocols give a result, so that they take no more of the worker's memory.
+  Spool* spool = nullptr;
 };
 
 /// What the server is told of the site's datasets with each result.

@@ -36,10 +36,13 @@ class Reporter {
     if (!bytes.empty()) agent_.send(bytes);
   }
 
-  /// Waits a moment until a task's points and lines have reached the server, since its result may end the job.
-  void settle() {
-    if (!unsettled_.exchange(false)) return;
+  /// Passes on a task's points and lines. If it `may_wait`, it waits a moment until they have reached the server, since
+  /// the task's result may end the job.
+  void settle(bool may_wait) {
+    if (!unsettled_) return;
+    unsettled_ = !may_wait;
     flush();
+    if (!may_wait) return;
     proto::Report question;
     question.set_ready(true);
     report(question);

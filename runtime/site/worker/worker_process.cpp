@@ -160,8 +160,9 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter, bool
   }
   ServerChannel channel(
       Client(kit, first.stall_timeout), setup.job(), first.fetch_interval, log,
-      [&](const proto::Report& report) { reporter.report(report); }, [&] { reporter.settle(); });
+      [&](const proto::Report& report) { reporter.report(report); }, [&](bool may_wait) { reporter.settle(may_wait); });
   const AuditLog audit(setup.workspace());
+  Spool spool(std::filesystem::path(setup.workspace()) / "jobs" / setup.job());
   Worker worker(channel, first.fetch_interval, log, setup.retunes());
   PluginReport plugins(job, setup.job(), setup.simulated() ? nullptr : &audit);
   std::vector<std::string> external;
@@ -193,7 +194,8 @@ void work(const proto::WorkerSetup& setup, Link& agent, Reporter& reporter, bool
                                  .kit = &kit,
                                  .audit = setup.simulated() ? nullptr : &audit,
                                  .overrides = {setup.overrides().begin(), setup.overrides().end()},
-                                 .earlier_jobs = {setup.earlier_jobs().begin(), setup.earlier_jobs().end()}}},
+                                 .earlier_jobs = {setup.earlier_jobs().begin(), setup.earlier_jobs().end()},
+                                 .spool = &spool}},
                     materials.catalog(config));
   }
 
