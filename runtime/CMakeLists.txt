@@ -61,7 +61,7 @@ target_link_libraries(muster_scripts PUBLIC muster::muster fmt::fmt nlohmann_jso
 muster_module(controllers
   controllers/baseline.cpp controllers/collusion.cpp controllers/criterion.cpp controllers/cross_site_eval.cpp
   controllers/cyclic.cpp controllers/evaluate.cpp controllers/evaluation.cpp
-  controllers/fedavg.cpp controllers/noisy_moments.cpp controllers/personal.cpp controllers/plugin.cpp
+  controllers/fedavg.cpp controllers/fedbuff.cpp controllers/noisy_moments.cpp controllers/personal.cpp controllers/plugin.cpp
   controllers/scaffold.cpp controllers/scorers.cpp controllers/server_optimizer.cpp controllers/standing.cpp
   controllers/statistics.cpp controllers/python/components.cpp controllers/python/lent_results.cpp
   controllers/python/scripted_round.cpp controllers/python/server_script.cpp)

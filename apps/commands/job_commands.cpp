@@ -74,6 +74,12 @@ void print_status(const Json& status, bool json) {
     if (plugin["server"].get<bool>()) holders.emplace_back("the server");
     rows.push_back({"plugin", describe_plugin(plugin) + " at " + list_names(holders)});
   }
+  const Json shares = status.value("shares", Json::object());
+  for (const auto& [site, own] : shares.items())
+    rows.push_back(
+        {"share", fmt::format("{} has made {:.1f}% of the model's steps, with {} updates{}", site,
+                              100 * number(own["share"]), own["updates"].dump(),
+                              own["dropped"] == 0 ? "" : "; " + own["dropped"].dump() + " more were too old")});
   for (const std::string& sentence : describe_absent(status)) rows.push_back({"without", sentence});
   for (const Json& warning : status["warnings"]) rows.push_back({"warning", warning});
   std::erase_if(rows, [](const Row& row) { return row[1].empty(); });

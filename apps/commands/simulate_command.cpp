@@ -1,6 +1,9 @@
 // The two commands that run a job on this machine: `simulate`, and `job debug`.
 
 #include <charconv>
+#include <ranges>
+
+#include <fmt/ranges.h>
 
 #include <muster/text.hpp>
 
@@ -19,6 +22,7 @@ constexpr std::size_t max_sites = 100'000;
 
 struct SimulateArguments : Simulation {
   std::string given_sites;
+  fs::path replay;
   bool json = false;
 };
 
@@ -51,10 +55,42 @@ std::vector<HostedSite> find_sites(const std::string& given) {
   return sites;
 }
 
+/// Gives each controller that has had asynchronous rounds in `result` their order of arrival, as its option `replay`.
+std::vector<std::string> recorded_arrivals(const fs::path& result) {
+  const fs::path file = result / "rounds.jsonl";
+  const std::string lines = read_text(file, -1);
+  std::map<int, std::vector<std::string>> rounds_by_controller;
+  try {
+    for (const auto line : std::views::split(lines, '\n')) {
+      const Json attempt = line.empty() ? Json() : Json::parse(line.begin(), line.end());
+      if (attempt.is_null() || attempt.at("result") != "ok") continue;
+      std::map<int, std::string> arrivals;
+      for (const auto& [site, entry] : attempt.at("sites").items())
+        if (entry.contains("arrival")) arrivals[entry["arrival"]] = site + ":" + entry.at("began_in").dump();
+      if (arrivals.empty()) continue;
+      // A round that was skipped keeps its place, with no arrival.
+      std::vector<std::string>& rounds = rounds_by_controller[attempt.at("controller")];
+      rounds.resize(std::clamp(attempt.at("round").get<int>(), 1, 10'000'000));
+      rounds.back() = fmt::to_string(fmt::join(std::views::values(arrivals), " "));
+    }
+  } catch (const Json::exception& error) {
+    throw InputError(fmt::format("{} is no record of rounds: {:.200}", file.string(), error.what()));
+  }
+  if (rounds_by_controller.empty())
+    throw InputError(fmt::format("{} has no asynchronous round, so there is no order to replay", file.string()));
+  std::vector<std::string> overrides;
+  overrides.reserve(rounds_by_controller.size());
+  for (const auto& [controller, rounds] : rounds_by_controller)
+    overrides.push_back(fmt::format("server.controllers.{}.replay={}", controller, Json(rounds).dump()));
+  return overrides;
+}
+
 void run_simulate(const SimulateArguments& arguments) {
   Simulation simulation = arguments;  // NOLINT(cppcoreguidelines-slicing)
   simulation.sites = find_sites(arguments.given_sites);
   simulation.sites_flag = "--sites " + arguments.given_sites;
+  if (!arguments.replay.empty())
+    std::ranges::copy(recorded_arrivals(arguments.replay), std::back_inserter(simulation.overrides));
   if (arguments.json) simulation.rounds = stderr;
   const Json status = simulate(simulation);
   if (!arguments.json) return require_completed(status);
@@ -77,6 +113,7 @@ std::vector<std::string> changes_for_one_site(const JobSpec& job) {
                           "*_timeout", "*_window", "on_failed_round", "max_failed_rounds", "secure_aggregation"},
                          option.key);
     });
+    if (entry.find("buffer") != nullptr) entry.put("buffer", Setting::scalar("1"));
     // A script's own bug is shown once.
     if (job.server.actors[place].setting->find("max_failed_rounds") != nullptr)
       entry.put("max_failed_rounds", Setting::scalar("1"));
@@ -131,6 +168,10 @@ void add_simulate(CLI::App& app) {
       ->required()
       ->type_name("COUNT|DIR");
   command.add_option("--out", arguments.out, "The result folder")->required()->type_name("DIR");
+  command
+      .add_option("--replay", arguments.replay,
+                  "A result folder of this job, whose asynchronous updates then arrive in the same order")
+      ->type_name("DIR");
   command.add_option("--edges", arguments.edges, "Puts the sites, in order of name, below this many edges")
       ->check(CLI::Range(0, 100))
       ->type_name("COUNT");

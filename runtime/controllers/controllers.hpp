@@ -5,6 +5,7 @@
 namespace muster::controllers {
 
 void add_fedavg(Registry& registry);
+void add_fedbuff(Registry& registry);
 void add_cyclic(Registry& registry);
 void add_statistics(Registry& registry);
 void add_cross_site_eval(Registry& registry);

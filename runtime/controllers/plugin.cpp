@@ -2,6 +2,7 @@
 
 MUSTER_PLUGIN(registry) {
   muster::controllers::add_fedavg(registry);
+  muster::controllers::add_fedbuff(registry);
   muster::controllers::add_cyclic(registry);
   muster::controllers::add_statistics(registry);
   muster::controllers::add_cross_site_eval(registry);

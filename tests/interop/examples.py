@@ -57,6 +57,7 @@ class Example:
         text = re.sub(r"#.*", "", (self.job / "job.yml").read_text())
         if rounds:
             text = re.sub(r"\b(rounds|every): \d+", rf"\1: {rounds}", text)
+        text = re.sub(r"buffer: \d+", f"buffer: {count}", text)
         (self.job / "job.yml").write_text(re.sub(r"min: \d+", f"min: {count}", text))
         self.text = text
         self.dataset = (re.findall(r"dataset: (\w+)", text) or [None])[0]

@@ -198,7 +198,8 @@ class Drawer {
     if (chance_.one_in(6)) return {{"type", "cross_site_eval"}, {"model_task", any(R"(["train", "fit"])")}};
     Json entry{{"type", chance_.one_in(6) ? "cyclic" : "fedavg"}, {"rounds", 1}, {"max_failed_rounds", 1}};
     if (chance_.one_in(2)) entry["evaluate"][any(R"(["test", "test", "train"])")] = Json::object();
-    if (entry["type"] == "cyclic") return entry;
+    if (entry["type"] == "cyclic" && chance_.one_in(2)) entry.update({{"type", "fedbuff"}, {"buffer", 1}});
+    if (entry["type"] != "fedavg") return entry;
     mask(entry, 3);
     if (entry.contains("secure_aggregation") || !chance_.one_in(2)) return entry;
     const Json rule = any(R"(["alpha_fed", "average", "average_nan", "averaged_median", "bulyan", "centered_clipping",
@@ -219,6 +220,7 @@ class Drawer {
              {"server", {{"controllers", {controller()}}}},
              {"site", {{"executors", executors()}, {"task_result_filters", filters()}}}};
     if (!classes_) job["model"]["weights"] = "zeros.safetensors";
+    if (job["seed"].get<int>() % 8 == 0) job["model"]["frozen"] = {"0.bias"};
     if (chance_.one_in(20))
       job["model"] = any(R"([{"type": "zeros", "values": 2}, {"file": "zeros.safetensors"}, {"from_site": "site-1"}])");
     if (!chance_.one_in(job["data"]["columns"][1] == "rare" ? 2 : 6))

@@ -198,6 +198,14 @@ void LeakFinder::check_masks(const Received& result, const RecordedRun::Ended& e
 }
 
 void LeakFinder::check_rows(const Received& result, const JobSpec& job, const std::string& site) {
+  if (result.ok() && !result.message.head().unchanged().empty()) {
+    // The one frozen tensor of a drawn job is a bias.
+    const int frozen = job.model->frozen.empty() ? 0 : 1;
+    const bool fixed = result.message.has_privacy() || is_masked(result);
+    if (fixed && result.message.head().unchanged_size() > frozen)
+      leak("the tensors that have not changed are named beside noise or masks");
+    ++sightings_[fixed ? "a frozen tensor beside noise or masks" : "an unchanged tensor"];
+  }
   const ComponentEntry* executor = job.executor_of(result.task.name(), site);
   const Setting* form = executor != nullptr ? executor->setting->find("send") : nullptr;
   if (!result.ok() || form == nullptr || form->text != "rows") return;

@@ -71,13 +71,27 @@ TEST_CASE_FIXTURE(Ground,
   // A test whose jobs were all refused, or that could not see a marker, would prove nothing.
   if (chosen != nullptr) return;
   CHECK(sightings["a job that completes"] > 150);
-  for (const char* what :
-       {"a single row's value, with the floor lifted", "a single row's update, with the floor lifted",
-        "a bin of scores", "a point", "a charged update, under a budget", "a masked result, where masks are required",
-        "state that leaves through another executor", "dropped state", "a task that is sat out", "a refusal",
-        "a sparse update", "a sparse update that is made dense", "an analysis's result", "a cell that is withheld",
-        "a scorecard's group", "a subgroup that is withheld", "a site's own model",
-        "an update, under a budget for records", "noisy figures, under a budget for records"})
+  for (const char* what : {"a single row's value, with the floor lifted",
+                           "a single row's update, with the floor lifted",
+                           "a bin of scores",
+                           "a point",
+                           "a charged update, under a budget",
+                           "a masked result, where masks are required",
+                           "state that leaves through another executor",
+                           "dropped state",
+                           "a task that is sat out",
+                           "a refusal",
+                           "an unchanged tensor",
+                           "a frozen tensor beside noise or masks",
+                           "a sparse update",
+                           "a sparse update that is made dense",
+                           "an analysis's result",
+                           "a cell that is withheld",
+                           "a scorecard's group",
+                           "a subgroup that is withheld",
+                           "a site's own model",
+                           "an update, under a budget for records",
+                           "noisy figures, under a budget for records"})
     CHECK_MESSAGE(sightings[what] > 0, std::string(what));
 }
 

@@ -27,7 +27,9 @@ Plan draw_plan(Chance& chance) {
                                    "fedavg, server_optimizer: {type: adam}",
                                    "cyclic",
                                    "fedavg, cohort: 2, quorum: 1, select: first_come",
-                                   "sim.late"};
+                                   "sim.late",
+                                   "fedbuff, buffer: 1",
+                                   "fedbuff, buffer: 2, concurrency: 2, max_staleness: 1"};
   const std::size_t controller = chance.below(controllers.size());
   const std::size_t sites = 2 + chance.below(2);
   // The larger model lies in files, and the smaller in the database.

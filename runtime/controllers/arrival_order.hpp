@@ -1,0 +1,50 @@
+#pragma once
+
+#include <charconv>
+#include <sstream>
+
+#include <fmt/format.h>
+
+#include <muster/options.hpp>
+
+namespace muster::controllers {
+
+/// The option `replay`: which updates each round of an earlier run has taken. An entry such as "site-2:7 site-1:5" says
+/// that its round took site-2's update from the model of round 7, and then site-1's from that of round 5.
+class ArrivalOrder {
+ public:
+  explicit ArrivalOrder(Options& options) {
+    const auto rounds = options.optional<std::vector<std::string>>(
+        "replay", "the order in which updates arrive, which `muster simulate --replay` takes from a result");
+    std::map<std::string, int> last_taken;
+    for (const std::string& entry : rounds.value_or(std::vector<std::string>())) {
+      const int round = static_cast<int>(taken_.size()) + 1;
+      taken_.emplace_back();
+      started_.emplace_back();
+      std::istringstream words(entry);
+      for (std::string word; words >> word;) {
+        const std::string site = word.substr(0, word.find(':'));
+        const std::string number = word.substr(std::min(site.size() + 1, word.size()));
+        int began = 0;
+        if (std::from_chars(number.data(), number.data() + number.size(), began).ptr != number.data() + number.size() ||
+            began <= std::exchange(last_taken[site], round) || began > round)
+          options.reject("replay", fmt::format("\"{}\" cannot arrive in round {}: it must be SITE:ROUND, with a round "
+                                               "after that site's last arrival, and not after this one",
+                                               word, round));
+        taken_.back().push_back(site);
+        started_.at(began - 1).push_back(site);
+      }
+    }
+  }
+
+  /// Rounds past the end of the record take updates as they come.
+  bool covers(int round) const { return std::cmp_less_equal(round, taken_.size()); }
+  const std::vector<std::string>& started_in(int round) const { return started_.at(round - 1); }
+  const std::vector<std::string>& taken_in(int round) const { return taken_.at(round - 1); }
+
+ private:
+  std::vector<std::vector<std::string>> started_;
+  std::vector<std::vector<std::string>> taken_;
+};
+
+}  // namespace muster::controllers
