@@ -1,13 +1,11 @@
 // The two commands that run a job on this machine: `simulate`, and `job debug`.
 
 #include <charconv>
-#include <ranges>
-
-#include <fmt/ranges.h>
 
 #include <muster/text.hpp>
 
 #include "commands/commands.hpp"
+#include "replay.hpp"
 #include "simulation.hpp"
 #include "site/site_config.hpp"
 #include "terminal/job_progress.hpp"
@@ -55,44 +53,18 @@ std::vector<HostedSite> find_sites(const std::string& given) {
   return sites;
 }
 
-/// Gives each controller that has had asynchronous rounds in `result` their order of arrival, as its option `replay`.
-std::vector<std::string> recorded_arrivals(const fs::path& result) {
-  const fs::path file = result / "rounds.jsonl";
-  const std::string lines = read_text(file, -1);
-  std::map<int, std::vector<std::string>> rounds_by_controller;
-  try {
-    for (const auto line : std::views::split(lines, '\n')) {
-      const Json attempt = line.empty() ? Json() : Json::parse(line.begin(), line.end());
-      if (attempt.is_null() || attempt.at("result") != "ok") continue;
-      std::map<int, std::string> arrivals;
-      for (const auto& [site, entry] : attempt.at("sites").items())
-        if (entry.contains("arrival")) arrivals[entry["arrival"]] = site + ":" + entry.at("began_in").dump();
-      if (arrivals.empty()) continue;
-      // A round that was skipped keeps its place, with no arrival.
-      std::vector<std::string>& rounds = rounds_by_controller[attempt.at("controller")];
-      rounds.resize(std::clamp(attempt.at("round").get<int>(), 1, 10'000'000));
-      rounds.back() = fmt::to_string(fmt::join(std::views::values(arrivals), " "));
-    }
-  } catch (const Json::exception& error) {
-    throw InputError(fmt::format("{} is no record of rounds: {:.200}", file.string(), error.what()));
-  }
-  if (rounds_by_controller.empty())
-    throw InputError(fmt::format("{} has no asynchronous round, so there is no order to replay", file.string()));
-  std::vector<std::string> overrides;
-  overrides.reserve(rounds_by_controller.size());
-  for (const auto& [controller, rounds] : rounds_by_controller)
-    overrides.push_back(fmt::format("server.controllers.{}.replay={}", controller, Json(rounds).dump()));
-  return overrides;
-}
-
 void run_simulate(const SimulateArguments& arguments) {
   Simulation simulation = arguments;  // NOLINT(cppcoreguidelines-slicing)
   simulation.sites = find_sites(arguments.given_sites);
   simulation.sites_flag = "--sites " + arguments.given_sites;
   if (!arguments.replay.empty())
-    std::ranges::copy(recorded_arrivals(arguments.replay), std::back_inserter(simulation.overrides));
+    std::ranges::copy(
+        recorded_arrivals(arguments.replay, load_job(arguments.job, arguments.overrides, arguments.job / "job.yml")),
+        std::back_inserter(simulation.overrides));
   if (arguments.json) simulation.rounds = stderr;
   const Json status = simulate(simulation);
+  if (!arguments.replay.empty() && status["state"] == "completed")
+    fmt::print(stderr, "{}\n", compare_with_original(arguments.out, arguments.replay));
   if (!arguments.json) return require_completed(status);
   std::string failure;
   try {
@@ -109,9 +81,10 @@ std::vector<std::string> changes_for_one_site(const JobSpec& job) {
   for (std::size_t place = 0; place < job.server.actors.size(); ++place) {
     Setting entry = *job.server.actors[place].setting;
     entry.items.remove_if([](const Setting& option) {
-      return matches_any({"cohort", "quorum", "min_responses", "aggregator", "attack", "edge", "edge_rounds",
-                          "*_timeout", "*_window", "on_failed_round", "max_failed_rounds", "secure_aggregation"},
-                         option.key);
+      return matches_any(
+          {"cohort", "quorum", "min_responses", "aggregator", "attack", "edge", "edge_rounds", "*_timeout", "*_window",
+           "on_failed_round", "max_failed_rounds", "secure_aggregation", "replay"},
+          option.key);
     });
     if (entry.find("buffer") != nullptr) entry.put("buffer", Setting::scalar("1"));
     // A script's own bug is shown once.

@@ -180,6 +180,15 @@ void add_methods(Document& document, const ResultFolder& result) {
     sentences.push_back(
         fmt::format("It went on from the model of job {}.", result.summary["parent"].at("job").get<std::string>()));
   add_work(sentences, result);
+  Sentences shares;
+  for (const nlohmann::json all = result.summary.value("shares", nlohmann::json::object());
+       const auto& [site, own] : all.items())
+    shares.push_back(fmt::format("{} {:.1f}%", site, 100 * own.at("share").get<double>()));
+  if (!shares.empty())
+    sentences.push_back(
+        fmt::format("Sites trained without waiting for each other, and older updates weighed less, so faster sites "
+                    "counted for more. Their shares of the model's steps were {}.",
+                    list_names(shares, 100)));
   add_protections(sentences, result);
   if (const Setting* seed = result.job.find("seed")) sentences.push_back(fmt::format("The seed was {}.", seed->text));
   document.heading(2, "Methods");

@@ -123,8 +123,12 @@ class FedBuff final : public Controller, public ScoresModels, public CountsTasks
 
   Buffer fill(Round& round, const Task& task) const {
     Buffer buffer;
-    while (buffer.updates.size() < buffer_ && put_to_work(round, task, buffer))
-      if (auto result = round.next_result()) take(round, std::move(*result), buffer);
+    while (buffer.updates.size() < buffer_ && put_to_work(round, task, buffer)) {
+      auto result = round.next_result();
+      if (!result) continue;
+      const bool too_old = max_staleness_ && round.number() - result->task.round > *max_staleness_;
+      take(round, std::move(*result), too_old, buffer);
+    }
     if (buffer.updates.size() < buffer_ && !buffer.failure.empty()) throw RoundFailed(buffer.failure);
     if (buffer.updates.empty()) throw SitesDeclined("no site can train: " + buffer.excuse);
     return buffer;
@@ -132,8 +136,13 @@ class FedBuff final : public Controller, public ScoresModels, public CountsTasks
 
   Buffer replay(Round& round, const Task& task) const {
     Buffer buffer;
+    for (const std::string& site : replay_.started_in(round.number()))
+      if (!std::ranges::binary_search(round.sites(), site))
+        throw Error(fmt::format(
+            "the replay needs the site {}, which is not in this job; give it the sites of the run that it replays",
+            site));
     round.start_async(task, replay_.started_in(round.number()));
-    for (const std::string& site : replay_.taken_in(round.number())) {
+    for (const auto& [site, dropped] : replay_.taken_in(round.number())) {
       if (!std::ranges::binary_search(round.owing(), site))
         throw Error(
             fmt::format("the replay cannot go on, since the task of {} has ended with a restart or a retune", site));
@@ -141,12 +150,12 @@ class FedBuff final : public Controller, public ScoresModels, public CountsTasks
       while (!result) result = round.next_result(site);
       if (!result->ok())
         throw Error(fmt::format("the replay needs an update from {}, which gave none: {}", site, result->cause));
-      take(round, std::move(*result), buffer);
+      take(round, std::move(*result), dropped, buffer);
     }
     return buffer;
   }
 
-  void take(Round& round, Result result, Buffer& buffer) const {
+  static void take(Round& round, Result result, bool too_old, Buffer& buffer) {
     buffer.answered.insert(result.site);
     if (!result.ok() || result.payload.weight_in_mean() == 0) {
       const bool failed = !result.ok() && result.status != Status::sat_out;
@@ -160,7 +169,7 @@ class FedBuff final : public Controller, public ScoresModels, public CountsTasks
     }
     const int staleness = round.number() - result.task.round;
     round.context().annotate(result.site, "staleness", std::int64_t{staleness});
-    if (max_staleness_ && staleness > *max_staleness_) {
+    if (too_old) {
       round.record_share(result.site, std::nullopt);
       return round.warn(fmt::format(
           "updates of {} have been dropped, since they were older than max_staleness; the status counts them",

@@ -31,6 +31,7 @@ Results replayed(Federation& federation, const std::string& job, const Results& 
                           folder.string() + "-out", "--plugins", test_plugin("probe"), "--set",
                           "server.controllers.0.rounds=" + results.summary["rounds"].dump()});
   REQUIRE_MESSAGE(ran.code == 0, ran.err);
+  CHECK_HAS(ran.err, "The replay has given the same model");
   return Results(folder.string() + "-out");
 }
 
@@ -40,7 +41,7 @@ TEST_CASE("an update is the change from the model that its site began with, and 
   Federation federation({.sites = 3});
   // Site N has N samples, and moves the model N tenths of the way to N.
   const Results results = federation.run_job(buffered_job(
-      R"(rounds: 4, buffer: 2, max_staleness: 2, replay: ["site-1:1", "site-2:1 site-1:2", "site-1:3", "site-3:1 site-2:3"])",
+      R"(rounds: 4, buffer: 2, replay: ["site-1:1", "site-2:1 site-1:2", "site-1:3", "site-3:1:stale site-2:3"])",
       {"type: probe.pull, number: 1", "type: probe.pull, number: 2", "type: probe.pull, number: 3"}));
   const double first = 0.1;
   const double second = first + (((2 * 0.4 / std::sqrt(2)) + (0.1 * (1 - first))) / 3);
@@ -56,6 +57,29 @@ TEST_CASE("an update is the change from the model that its site began with, and 
   CHECK(shares["site-2"]["share"].get<double>() == doctest::Approx(of_second / (of_second + 2 + (1.0 / 3))));
   CHECK_HAS(results.summary["warnings"].dump(), "updates of site-3 have been dropped");
   CHECK_HAS(federation.admin({"job", "status", results.summary["id"]}).out, "with 0 updates; 1 more were too old");
+}
+
+TEST_CASE("an update that is older than max_staleness is dropped, also in a replay, which says if its model differs") {
+  Federation federation({.sites = 2});
+  const Names executors{"type: shift, delay: 5ms", "type: shift, add: 1000, delay: 100ms"};
+  const std::string id =
+      federation.submit(federation.job(buffered_job("rounds: 1000000, buffer: 1, max_staleness: 1", executors)));
+  federation.await(id, "an update is dropped",
+                   [](const Json& job) { return job.value(Json::json_pointer("/shares/site-2/dropped"), 0) > 0; });
+  federation.admin({"job", "abort", id});
+  const Results results = federation.download(id);
+  for (const Json& round : results.rounds)
+    for (const Json& site : round["sites"]) CHECK((site["status"] == "stale") == (site["staleness"] > 1));
+  // A retune may have changed the limit, so the record decides.
+  CHECK((replayed(federation, buffered_job("rounds: 1, buffer: 1", executors), results, 2).model_bytes() ==
+         results.model_bytes()));
+  const auto said = [&](const std::string& job, const char* sites) {
+    const std::string folder = federation.job(job);
+    return muster({"simulate", folder, "--sites", sites, "--replay", results.folder, "--out", folder + "-out"}).err;
+  };
+  CHECK_HAS(said(buffered_job("rounds: 1, buffer: 1", Names(2, "type: shift, add: 7")), "2"), "another model than");
+  CHECK_HAS(said(buffered_job("rounds: 1000, buffer: 1", {"type: shift"}), "1"), "the replay needs the site site-2");
+  CHECK_HAS(said(simple_job("type: shift", 2), "2"), "is of another job");
 }
 
 TEST_CASE("rounds go on without a site that is at work, lost or failing, and a pause loses no round") {
