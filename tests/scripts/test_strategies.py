@@ -207,6 +207,17 @@ def test_large_results_are_mapped_and_stay_as_they_are_while_the_script_holds_th
     assert strategy(script, client=client, first=first, controller={"rounds": 4}).state == "completed"
 
 
+def test_weights_that_the_server_has_made_of_a_large_difference_stay_as_they_are_too(strategy):
+    script = """
+    def run_round(round):
+        held = [result.params["w"] for result in round.broadcast("train", round.model)]
+        assert [(values.min(), values.max()) for values in held] == [(1, 1), (2, 2), (3, 3)]
+    """
+    client = loop('flare.send(flare.FLModel(params_type="DIFF", params={"w": task.params["w"] + site}))')
+    first = {"w": np.zeros(9_000_000, np.float32)}
+    assert strategy(script, client=client, first=first, controller={"rounds": 1}).state == "completed"
+
+
 def test_small_steps_add_up_in_a_narrow_model_and_counters_are_rounded(strategy, tmp_path):
     script = """
     import torch

@@ -69,8 +69,11 @@ int LentResults::hand_over(const Message& request, Json& reply) const {
   const std::vector<Tensor> tensors = tensors_of(request.body.at("number"));
   const int file = tensors.empty() ? -1 : tensors.front().bytes().place().value_or(Bytes::Place()).descriptor;
   Json offsets;
+  const auto sent = result(request.body.at("number")).payload.by_name();
   for (const Tensor& tensor : tensors) {
-    const auto place = tensor.bytes().place();
+    // Only the result's own bytes last while the script holds them. The room of any others is soon used again.
+    const bool lasts = sent.contains(tensor.name()) && sent.at(tensor.name())->bytes().same_as(tensor.bytes());
+    const auto place = lasts ? tensor.bytes().place() : std::nullopt;
     if (place && place->descriptor == file && place->offset % size_of(tensor.dtype()) == 0)
       offsets[tensor.name()] = place->offset;
   }
