@@ -128,6 +128,13 @@ def test_the_cifar10_sweep_runs_on_a_small_file_in_that_format(muster, deal, tmp
     assert load_file(model)["0.weight"].shape == (64, 3, 5, 5)
 
 
+def test_the_examples_for_slow_sites_and_slow_links_learn(run, deal, small_fashion):
+    summary = run("slow-sites", deal(small_fashion, "fashion", 10), f"{ROUNDS}=12", "model.frozen=['2']")
+    assert summary["metrics"]["test"]["accuracy"] > 0.5
+    assert len(summary["shares"]) == 10
+    assert run("diloco", deal(small_fashion, "fashion", 4), f"{ROUNDS}=4")["metrics"]["test"]["accuracy"] > 0.7
+
+
 def test_the_private_and_the_compressed_example_learn(muster, deal, small_fashion, tmp_path):
     sites = deal(small_fashion, "fashion", 4)
 

@@ -215,6 +215,7 @@ class Yogi(torch.optim.Optimizer):
 
 SERVER_OPTIMIZERS = {
     "sgd": (torch.optim.SGD, {"lr": 0.5, "momentum": 0.9}),
+    "sgd with nesterov": (torch.optim.SGD, {"lr": 0.5, "momentum": 0.9, "nesterov": True}),
     "adam": (torch.optim.Adam, {"lr": 0.01, "betas": [0.9, 0.99], "eps": 1e-3}),
     "yogi": (Yogi, {"lr": 0.01, "betas": [0.9, 0.5], "eps": 1e-3}),
     "adagrad": (torch.optim.Adagrad, {"lr": 0.01, "eps": 1e-3}),
@@ -227,7 +228,7 @@ SERVER_OPTIMIZERS = {
 def test_server_optimizers_step_parameters_and_leave_buffers_averaged(train, name):
     kind, options = SERVER_OPTIMIZERS[name]
     start, sites = networks.UNet([4], 3, 3), [samples(3, 4, 4, masks=True) for _ in range(2)]
-    controller = {"rounds": 5, "server_optimizer": {"type": name, **options}}
+    controller = {"rounds": 5, "server_optimizer": {"type": name.split()[0], **options}}
     weights = train(start, {"type": "torch.unet", "channels": [4], "classes": 3}, sites, controller)
     network = copy.deepcopy(start)
     optimizer = kind(network.parameters(), **options)

@@ -46,6 +46,7 @@ TEST_CASE("every route lets through exactly the roles that the table of rights g
                                                {route::other_protocol, below},
                                                {route::report, below},
                                                {route::fetch, below},
+                                               {route::more_tensors, below},
                                                {route::result, below},
                                                {route::shared_result, site},
                                                {route::hello, below},

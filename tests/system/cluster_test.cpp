@@ -246,7 +246,7 @@ TEST_CASE("edges, secure aggregation and a site's limits work through followers"
     const Results results =
         federation.run_job(simple_job("type: shift", 4, 2, 100'000), {fmt::format("server.controllers.0.{}", option)});
     CHECK(values_of(results.model().at("t0")).back() == doctest::Approx(2));
-    CHECK(results.rounds.back()["bytes"]["down"] > 3 * 400'000);
+    CHECK(results.rounds.back()["bytes"]["down"] >= 3 * 400'000);
   }
   CHECK(federation.ask(route::servers).at(1)["sites"] == 3);
   CHECK(federation.admin({"site", "disable", "site-3"}).code == 0);

@@ -46,9 +46,10 @@ TEST_CASE("a job runs over TLS, and its result folder holds the weighted average
   CHECK(site["spans"].at(0).at(2) <= last["duration_ms"]);
   site.erase("spans");
   CHECK(site == Json{{"status", "ok"}, {"samples", 3}, {"norm", 8}});
+  // One site changes nothing, and so sends no tensor.
   CHECK(last["bytes"] == Json{{"down", 2 * results.model_bytes().size()},
-                              {"up", 2 * results.model_bytes().size()},
-                              {"saved", {{"down", 0}, {"up", 0}}}});
+                              {"up", results.model_bytes().size()},
+                              {"saved", {{"down", 0}, {"up", results.model_bytes().size()}}}});
   CHECK(results.rounds.at(0)["requests"]["join"]["accepted"] == 2);
   CHECK_HAS(read_text(results.folder / "job.yml"), "type: average");
   CHECK_HAS(read_text(results.folder / "logs" / "server.log"), "round 3 of 3 is committed");

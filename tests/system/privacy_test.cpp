@@ -194,7 +194,7 @@ TEST_CASE("compression saves the bytes that it says, and what sparsifying drops 
   CHECK(small.model_bytes() == plain.model_bytes());
   const Json& bytes = small.rounds.at(1)["bytes"];
   for (const char* way : {"down", "up"})
-    CHECK(bytes[way].get<int>() + bytes["saved"][way].get<int>() == plain.rounds.at(1)["bytes"][way]);
+    CHECK(bytes[way].get<int>() + bytes["saved"][way].get<int>() == 2 * plain.model_bytes().size());
   CHECK(bytes["down"] < 0.51 * 800'000);
   CHECK(bytes["up"] < 0.14 * 800'000);
 

@@ -90,14 +90,14 @@ TEST_CASE_FIXTURE(ScriptedSite, "a busy site answers get_stats and its plugins' 
 }
 
 TEST_CASE_FIXTURE(ScriptedSite, "a repeated key is answered from the cache, unless the server refused that answer") {
-  double runs = 0;
+  double runs = 10;
   execute = [&](const Payload&, Context&, const AbortSignal&) { return weights({++runs}); };
   for (int copy = 0; copy < 3; ++copy) add_task().set_key("same");
   replies.back().reply.mutable_task()->set_rerun(true);
   run();
-  CHECK(values_of(result(1).at("w")) == Numbers{1});
+  CHECK(values_of(result(1).at("w")) == Numbers{11});
   CHECK(sent.at(1).message.assignment() == 2);
-  CHECK(values_of(result(2).at("w")) == Numbers{2});
+  CHECK(values_of(result(2).at("w")) == Numbers{12});
 }
 
 TEST_CASE_FIXTURE(ScriptedSite, "saved state counts only once the server hands its version back") {

@@ -7,6 +7,8 @@
 #include <map>
 #include <mutex>
 
+#include <fcntl.h>
+
 #include "core/base/file.hpp"
 
 namespace muster {
@@ -53,6 +55,11 @@ class Spool::Extent {
   Extent(const Extent&) = delete;
   Extent& operator=(const Extent&) = delete;
   ~Extent() {
+    // Dead bytes of this size would be written to the disk in vain, and would push live ones out of the system's cache.
+    constexpr std::size_t least_discarded = std::size_t{512} << 20U;
+    if (size_ >= least_discarded)
+      fallocate(file_->descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(start_),
+                static_cast<off_t>(size_));
     const std::scoped_lock lock(space_->mutex);
     space_->free.emplace(size_, std::pair(file_, start_));
   }

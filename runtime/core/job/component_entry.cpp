@@ -21,8 +21,9 @@ void read_scope(OptionReader& reader, ComponentEntry& entry) {
   if (entry.kind == ComponentKind::model) {
     entry.buffers =
         reader.optional<Names>("buffers", "tensors that are statistics, as names or globs").value_or(Names());
-    entry.frozen =
-        reader.optional<Names>("frozen", "tensors that no site changes or sends, as names or globs").value_or(Names());
+    const char* help = "layers or tensors that no site changes or sends, as names or globs";
+    for (const std::string& glob : reader.optional<Names>("frozen", help).value_or(Names()))
+      entry.frozen.insert(entry.frozen.end(), {glob, glob + ".*"});
   }
   if (entry.kind != ComponentKind::executor && entry.kind != ComponentKind::filter) return;
   const char* help = "the tasks that it takes, as names or globs";

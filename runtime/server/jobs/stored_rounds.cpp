@@ -13,11 +13,14 @@ namespace {
 void require_named_tensors(const ComponentEntry& entry, const Payload& model) {
   std::vector<std::string> names;
   std::ranges::transform(model.tensors, std::back_inserter(names), &Tensor::name);
-  for (const auto& [key, globs] : {std::pair("buffers", entry.buffers), std::pair("frozen", entry.frozen)})
-    for (const std::string& glob : globs)
-      if (std::ranges::none_of(names, [&](const std::string& name) { return matches_any({glob}, name); }))
-        throw Error(fmt::format("{}: \"{}\" in the model's {} fits no tensor{}", entry.setting->find(key)->where, glob,
-                                key, suggest(glob, names)));
+  const auto require = [&](const char* key, const std::vector<std::string>& globs) {
+    if (std::ranges::none_of(names, [&](const std::string& name) { return matches_any(globs, name); }))
+      throw Error(fmt::format("{}: \"{}\" in the model's {} fits no tensor{}", entry.setting->find(key)->where,
+                              globs.front(), key, suggest(globs.front(), names)));
+  };
+  for (const std::string& glob : entry.buffers) require("buffers", {glob});
+  // Each that the job gives is followed by the glob for a layer of that name.
+  for (std::size_t i = 0; i < entry.frozen.size(); i += 2) require("frozen", {entry.frozen[i], entry.frozen[i + 1]});
 }
 
 }  // namespace
