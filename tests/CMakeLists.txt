@@ -14,10 +14,11 @@ target_link_libraries(muster_test_support
   PUBLIC muster_test_samples muster_client muster_provisioning muster_store nlohmann_json::nlohmann_json)
 add_dependencies(muster_test_support muster_product)
 
-add_executable(muster_bench bench/analyses.cpp bench/bare.cpp bench/boosting.cpp bench/edges.cpp bench/figures.cpp bench/main.cpp bench/python.cpp bench/queue.cpp bench/robust.cpp bench/secure.cpp bench/sparse.cpp bench/tables.cpp bench/training.cpp)
+add_executable(muster_bench bench/analyses.cpp bench/bare.cpp bench/boosting.cpp bench/edges.cpp bench/far.cpp bench/figures.cpp bench/huge.cpp bench/main.cpp bench/python.cpp bench/queue.cpp bench/robust.cpp bench/secure.cpp bench/slow_sites.cpp bench/sparse.cpp bench/tables.cpp bench/training.cpp)
 set_property(SOURCE bench/figures.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_PEERS="${CMAKE_CURRENT_SOURCE_DIR}/bench/peers.py")
 target_link_libraries(muster_bench PRIVATE muster_site muster_test_support)
 add_dependencies(tests muster_bench)
+add_dependencies(muster_bench probe)
 
 # `./dev fuzz` builds the program, with a compiler that has libFuzzer.
 add_library(muster_fuzz_targets STATIC fuzz/targets.cpp)

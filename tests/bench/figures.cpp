@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <thread>
 
 namespace muster::bench {
 namespace {
@@ -35,10 +36,28 @@ double fastest(int tries, const std::function<void()>& work) {
   return least;
 }
 
-void require_model(const test::Results& results, int rounds) {
-  for (const Tensor& tensor : results.model().tensors)
-    if (std::ranges::any_of(tensor.values<float>(), [&](float value) { return value != static_cast<float>(rounds); }))
-      throw Error("the benchmark's job gave a wrong model: " + results.summary.dump());
+void require_values(const Tensor& tensor, double expected) {
+  std::vector<double> block;
+  for (std::size_t first = 0; first < tensor.size(); first += block.size()) {
+    block.resize(std::min<std::size_t>(tensor.size() - first, 65536));
+    tensor.read(first, block);
+    if (!std::ranges::all_of(
+            block, [&](double value) { return std::abs(value - expected) <= 1e-6 * std::min(expected, 100.0); }))
+      throw Error(fmt::format("the benchmark's job gave a wrong model: \"{}\" is not all {}", tensor.name(), expected));
+  }
+}
+
+void require_model(const test::Results& results, double expected) {
+  if (results.summary["state"] != "completed") throw Error("the benchmark's job has failed: " + results.summary.dump());
+  for (const Tensor& tensor : results.model().tensors) require_values(tensor, expected);
+}
+
+void await_long_job(test::Federation& federation, const std::string& id, const std::function<void()>& look) {
+  for (const Instant end = Clock::now() + std::chrono::hours(1); Clock::now() < end; look()) {
+    if (const test::Json state = federation.status(id)["state"]; state != "running" && state != "queued") return;
+    std::this_thread::sleep_for(Duration(200));
+  }
+  throw Error("the benchmark's job has not ended in an hour");
 }
 
 double seconds_per_round(const test::Results& results, int warm) {

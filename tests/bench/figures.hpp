@@ -17,8 +17,11 @@ bool all_met();
 inline double peak_mb(int process) { return static_cast<double>(test::process_status(process, "VmHWM")) * 1024 / 1e6; }
 /// The shortest of several tries, in seconds.
 double fastest(int tries, const std::function<void()>& work);
-/// Throws Error unless every value is `rounds`.
-void require_model(const test::Results& results, int rounds);
+/// These two throw Error unless every value is `expected`, or as near to it as masks' rounding leaves it.
+void require_values(const Tensor& tensor, double expected);
+void require_model(const test::Results& results, double expected);
+/// Waits for up to an hour until the job has ended, and calls `look` meanwhile.
+void await_long_job(test::Federation& federation, const std::string& id, const std::function<void()>& look = [] {});
 /// From one end to the next, after the first `warm`.
 double seconds_per_round(const test::Results& results, int warm);
 
@@ -29,6 +32,13 @@ std::string peers_script();
 
 void analyses();
 void boosting();
+void huge_model();
+void frozen_model();
+void far_sites();
+void slow_sites();
+void diloco();
+/// Runs the link of `far_sites` to a port, for the peers. It prints its own port, and ends with its standard input.
+void relay(const std::string& server_port);
 void training();
 void private_training();
 void robust_rules();

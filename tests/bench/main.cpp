@@ -86,10 +86,10 @@ void large_round() {
   show("a round of 100 MB, 4 sites", four.seconds_each, "s");
   hold("the round, over the bare transfer", four.seconds_each / transfer, "x", 3);
   show("a synced write of the model", write, "s");
-  hold("the round, over the transfer and the write", four.seconds_each / (transfer + write), "x", 2);
+  hold("the round, over the transfer and the write", four.seconds_each / (transfer + write), "x", 1.4);
   show("a round of 100 MB, 8 sites", eight.seconds_each, "s");
-  hold("the server's peak memory, 4 sites", four.server_mb, "MB", 350);
-  hold("the server's peak memory, 8 sites", eight.server_mb, "MB", 350);
+  hold("the server's peak memory, 4 sites", four.server_mb, "MB", 256);
+  hold("the server's peak memory, 8 sites", eight.server_mb, "MB", 256);
   show_site(four);
 }
 
@@ -161,16 +161,25 @@ int main(int count, char** words) {
   // As the command does, for the components that are timed in this process.
   muster::reuse_freed_memory();
   const std::vector<std::pair<std::string, void (*)()>> all{
-      {"small", bench::small_round},       {"large", bench::large_round},    {"abort", bench::abort_training},
-      {"simulate", bench::simulation},     {"training", bench::training},    {"robust", bench::robust_rules},
-      {"boosting", bench::boosting},       {"secure", bench::secure_rounds}, {"edges", bench::many_sites},
-      {"python", bench::python_script},    {"queue", bench::long_queue},     {"sparse", bench::sparse_updates},
-      {"tables", bench::tables},           {"analyses", bench::analyses},    {"sandbox", bench::sandbox},
-      {"private", bench::private_training}};
+      {"small", bench::small_round},    {"large", bench::large_round},
+      {"abort", bench::abort_training}, {"simulate", bench::simulation},
+      {"training", bench::training},    {"robust", bench::robust_rules},
+      {"boosting", bench::boosting},    {"secure", bench::secure_rounds},
+      {"edges", bench::many_sites},     {"python", bench::python_script},
+      {"queue", bench::long_queue},     {"sparse", bench::sparse_updates},
+      {"tables", bench::tables},        {"analyses", bench::analyses},
+      {"sandbox", bench::sandbox},      {"private", bench::private_training},
+      {"huge", bench::huge_model},      {"frozen", bench::frozen_model},
+      {"far", bench::far_sites},        {"slow", bench::slow_sites},
+      {"diloco", bench::diloco}};
   const std::set<std::string> chosen(words + 1, words + count);
   try {
     if (count == 4 && std::string_view(words[1]) == "--read-table") {
       bench::read_table(words[2], words[3]);
+      return 0;
+    }
+    if (count == 3 && std::string_view(words[1]) == "--relay") {
+      bench::relay(words[2]);
       return 0;
     }
     for (const std::string& name : chosen)

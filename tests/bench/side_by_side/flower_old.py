@@ -1,4 +1,4 @@
-"""Flower's old path: flower_old.py server TENSORS VALUES ROUNDS, or flower_old.py SITE."""
+"""Flower's old path: flower_old.py server TENSORS VALUES ROUNDS, or flower_old.py SITE PORT."""
 
 import pathlib
 import sys
@@ -43,4 +43,4 @@ def serve(tensors, values, rounds):
 if sys.argv[1] == "server":
     serve(*map(int, sys.argv[2:]))
 else:
-    start_client(server_address=ADDRESS, client=Add().to_client(), root_certificates=authority)
+    start_client(server_address=f"localhost:{sys.argv[2]}", client=Add().to_client(), root_certificates=authority)

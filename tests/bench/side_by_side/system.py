@@ -65,7 +65,8 @@ def megabytes(pid, key):
 class System:
     """A subclass starts "server" and "site-N" in `deploy`, and in `job` runs a job and checks its model."""
 
-    def __init__(self, folder, sites=4):
+    def __init__(self, folder, sites=4, far=False):
+        self.far = far
         self.folder, self.sites, self.processes = folder, [f"site-{n}" for n in range(1, sites + 1)], {}
         self.environment = dict(os.environ)
 
@@ -74,6 +75,16 @@ class System:
             self.processes[name] = subprocess.Popen(
                 list(map(str, command)), cwd=self.folder, env=self.environment, stdout=log, stderr=log
             )
+
+    def port_for_sites(self, port):
+        """That of the server, or for far sites that of a long link to it."""
+        if not self.far:
+            return port
+        if "link" not in self.processes:
+            command = [os.environ["MUSTER_BENCH"], "--relay", str(port)]
+            self.processes["link"] = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            self.link_port = int(self.processes["link"].stdout.readline())
+        return self.link_port
 
     def run(self, *command):
         ran = subprocess.run(

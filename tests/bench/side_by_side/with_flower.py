@@ -46,7 +46,8 @@ class Flower(System):
         )
         wait_until(lambda: "Uvicorn running" in self.log("server"), 120)
         for number, name in enumerate(self.sites, 1):
-            flags = ["--superlink", "127.0.0.1:8000", "--port", 9100 + number, "--node-config", f"number={number}"]
+            link = f"127.0.0.1:{self.port_for_sites(8000)}"
+            flags = ["--superlink", link, "--port", 9100 + number, "--node-config", f"number={number}"]
             self.start(name, "flower-supernode", "--root-certificates", authority, *flags)
         wait_until(lambda: all("SuperNode ID" in self.log(name) for name in self.sites), 120)
         shutil.copytree(HERE / "flower_app", self.folder / "app")
@@ -80,7 +81,7 @@ class OldFlower(Flower):
         self.start("server", sys.executable, HERE / "flower_old.py", "server", work.tensors, work.values, work.rounds)
         wait_until(lambda: "[ROUND 1]" in self.log("server"), 120)
         for name in sites:
-            self.start(name, sys.executable, HERE / "flower_old.py", name)
+            self.start(name, sys.executable, HERE / "flower_old.py", name, self.port_for_sites(8080))
 
     def idle_site(self):
         self.launch(Work(1, 1, 1), ["site-1"])

@@ -36,7 +36,7 @@ class Muster(System):
     def deploy(self):
         project = {
             "name": "bench",
-            "servers": [{"name": "server", "hosts": ["localhost"]}],
+            "servers": [{"name": "server", "hosts": ["localhost"], "port": 8443}],
             "sites": [{"name": name} for name in self.sites],
             "admins": [{"name": "admin"}],
         }
@@ -47,6 +47,8 @@ class Muster(System):
             (self.folder / "kits" / name / f"{name.split('-')[0]}.yml").write_text(json.dumps(settings))
         self.start("server", PROGRAM, "server", "start", "--kit", "kits/server")
         for name in self.sites:
+            kit = self.folder / "kits" / name / "kit.yml"
+            kit.write_text(kit.read_text().replace("port: 8443", f"port: {self.port_for_sites(8443)}"))
             self.start(name, PROGRAM, "site", "start", "--kit", f"kits/{name}")
         wait_until(lambda: self.log("server").count("is connected") == len(self.sites))
 

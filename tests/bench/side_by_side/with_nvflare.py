@@ -17,7 +17,12 @@ class NVFlare(System):
 
     def deploy(self):
         people = [{"name": "localhost", "type": "server"}, {"name": ADMIN, "type": "admin", "role": "project_admin"}]
-        people += [{"name": name, "type": "client"} for name in self.sites]
+        link = (
+            {"connect_to": {"name": "localhost", "host": "localhost", "port": self.port_for_sites(8002)}}
+            if self.far
+            else {}
+        )
+        people += [{"name": name, "type": "client", **link} for name in self.sites]
         builders = [
             "workspace.WorkspaceBuilder",
             "static_file.StaticFileBuilder",
