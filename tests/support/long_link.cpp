@@ -71,7 +71,8 @@ void LongLink::carry(int from, int to, Lane& lane, const std::stop_token& stop) 
     spare.pop_back();
     receipts.emplace_back(left + shape_.round_trip, size);
     under_way += size;
-    if (carried <= mebibyte && (carried += size) > mebibyte) ++lane.busy;
+    if (carried <= mebibyte && carried + size > mebibyte) ++lane.busy;
+    carried += size;
   }
   shutdown(to, SHUT_WR);
 }

@@ -1,5 +1,6 @@
 // Asynchronous rounds.
 
+#include <numbers>
 #include <set>
 
 #include "support/chaos.hpp"
@@ -44,16 +45,16 @@ TEST_CASE("an update is the change from the model that its site began with, and 
       R"(rounds: 4, buffer: 2, replay: ["site-1:1", "site-2:1 site-1:2", "site-1:3", "site-3:1:stale site-2:3"])",
       {"type: probe.pull, number: 1", "type: probe.pull, number: 2", "type: probe.pull, number: 3"}));
   const double first = 0.1;
-  const double second = first + (((2 * 0.4 / std::sqrt(2)) + (0.1 * (1 - first))) / 3);
+  const double second = first + (((2 * 0.4 / std::numbers::sqrt2) + (0.1 * (1 - first))) / 3);
   const double third = second + (0.1 * (1 - second));
   CHECK(values_of(results.model().at("t0"))[0] ==
-        doctest::Approx(third + (0.2 * (2 - second) / std::sqrt(2))).epsilon(1e-6));
+        doctest::Approx(third + (0.2 * (2 - second) / std::numbers::sqrt2)).epsilon(1e-6));
   CHECK(results.rounds[3]["sites"]["site-3"]["status"] == "stale");
   CHECK(results.rounds[3]["sites"]["site-3"]["staleness"] == 3);
   const Json shares = results.summary["shares"];
   CHECK(shares["site-3"] == Json{{"updates", 0}, {"dropped", 1}, {"share", 0}});
   CHECK(shares["site-1"]["updates"] == 3);
-  const double of_second = (2.0 / 3 / std::sqrt(2)) + (1 / std::sqrt(2));
+  const double of_second = (2.0 / 3 / std::numbers::sqrt2) + (1 / std::numbers::sqrt2);
   CHECK(shares["site-2"]["share"].get<double>() == doctest::Approx(of_second / (of_second + 2 + (1.0 / 3))));
   CHECK_HAS(results.summary["warnings"].dump(), "updates of site-3 have been dropped");
   CHECK_HAS(federation.admin({"job", "status", results.summary["id"]}).out, "with 0 updates; 1 more were too old");

@@ -20,9 +20,9 @@ TEST_CASE("a tensor in a spool's file is written there, and its copies never see
   Spool spool(folder.path());
   const Spool::Use spooling(&spool);
   const auto size = static_cast<std::int64_t>(Spool::total_in_memory / sizeof(double)) + 1;
-  const auto last = [size](const Tensor& tensor) {
+  const auto last = [](const Tensor& tensor) {
     Numbers values(2);
-    tensor.read(size - 2, values);
+    tensor.read(tensor.size() - 2, values);
     return values;
   };
   Tensor tensor = Tensor::zeros("w", DType::f64, {size});
