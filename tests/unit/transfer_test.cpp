@@ -37,7 +37,7 @@ TEST_CASE("a tensor in a spool's file is written there, and its copies never see
   tensor.write(size - 1, Numbers{9});
   CHECK(tensor.values<double>().back() == 9);
   CHECK(std::ssize(Tensor::allocate("w", DType::f64, {size}).mutable_values<double>()) == size);
-  CHECK(Tensor::allocate("small", DType::f64, {size / 2}).bytes().in_memory());
+  CHECK(Tensor::allocate("small", DType::f64, {size / 16}).bytes().in_memory());
 }
 
 TEST_CASE("ranges of bytes pick, divide and cover just what a list of places does") {

@@ -7,8 +7,6 @@
 #include <map>
 #include <mutex>
 
-#include <fcntl.h>
-
 #include "core/base/file.hpp"
 
 namespace muster {
@@ -18,6 +16,8 @@ namespace {
 constexpr std::size_t spool_files = 4;
 /// Less than this is not worth a system call for each use.
 constexpr std::size_t least_spooled_tensor = std::size_t{16} << 10U;
+/// The allocator keeps what is freed, and larger blocks would fragment its heap.
+constexpr std::size_t largest_tensor_in_memory = std::size_t{4} << 20U;
 
 Spool*& spool_in_use() {
   thread_local Spool* spool = nullptr;
@@ -55,11 +55,6 @@ class Spool::Extent {
   Extent(const Extent&) = delete;
   Extent& operator=(const Extent&) = delete;
   ~Extent() {
-    // Dead bytes of this size would be written to the disk in vain, and would push live ones out of the system's cache.
-    constexpr std::size_t least_discarded = std::size_t{512} << 20U;
-    if (size_ >= least_discarded)
-      fallocate(file_->descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(start_),
-                static_cast<off_t>(size_));
     const std::scoped_lock lock(space_->mutex);
     space_->free.emplace(size_, std::pair(file_, start_));
   }
@@ -104,7 +99,8 @@ Bytes Spool::room_for_result(std::size_t size) {
 }
 
 Bytes Spool::room_for_tensor(std::size_t size) {
-  return size < least_spooled_tensor ? Bytes::allocate(size) : room(size, total_in_memory, &Space::tensors_in_memory);
+  return size < least_spooled_tensor ? Bytes::allocate(size)
+                                     : room(size, largest_tensor_in_memory, &Space::tensors_in_memory);
 }
 
 Bytes Spool::room(std::size_t size, std::size_t largest_in_memory, std::size_t Space::* in_memory) {
