@@ -18,7 +18,8 @@ LARGE = 400_000  # values, so that a model is a file of its own and a result lie
 @pytest.mark.parametrize("party", ["site-1", "server", "edge"])
 def test_a_job_outlasts_a_full_disk_and_its_status_names_the_party(rig, party):
     federation = rig(edge=party == "edge")
-    federation.mount(federation.workspace(party), 120)
+    # A site that sparsifies has five copies of the model in its spool, beside two states and the first job's result.
+    federation.mount(federation.workspace(party), 200 if party == "site-1" else 120)
     federation.configure(party, **({"stall_timeout": "3s"} if party != "server" else {}))
     spec = job(rounds=6, delay=150, values=10 * LARGE, controller={"checkpoints": {"keep": 1}})
     # Saved state makes the site write in each round.
