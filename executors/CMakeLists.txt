@@ -33,6 +33,11 @@ target_link_libraries(muster_tables PRIVATE muster_cells nlohmann_json::nlohmann
   Arrow::arrow_shared Parquet::parquet_shared EXPAT::EXPAT PostgreSQL::PostgreSQL SQLite3::SQLite3 ${ICONV_LIBRARY})
 set_target_properties(muster_datasets muster_tables PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
+# Whole numbers that masks can hide, for boosting and for the analyses.
+muster_layer(sums STATIC)
+set_target_properties(muster_sums PROPERTIES CXX_VISIBILITY_PRESET hidden)
+target_link_libraries(muster_sums PUBLIC muster::muster PRIVATE fmt::fmt)
+
 set(boosting
   agreement binned_rows controller examination executor forest grower model_json objective params protocol scores
   site_rows site_scores)
@@ -46,7 +51,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS analysis/*.cpp)
 muster_module(analysis ${sources})
 target_include_directories(muster_analysis PRIVATE analysis)
 target_include_directories(muster_analysis SYSTEM PRIVATE ${BOOST_MATH_HEADERS})
-target_link_libraries(muster_analysis PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
+target_link_libraries(muster_analysis PRIVATE muster_sums Eigen3::Eigen nlohmann_json::nlohmann_json)
 # Eigen would size its blocks by the processor's caches, and the order of a sum must not depend on the machine.
 target_compile_definitions(muster_analysis PRIVATE EIGEN_NO_CPUID EIGEN_DONT_PARALLELIZE)
 set_target_properties(muster_analysis PROPERTIES CXX_VISIBILITY_PRESET hidden)

@@ -12,7 +12,7 @@
 #include <muster/plugin.hpp>
 
 #include "findings.hpp"
-#include "sums.hpp"
+#include "sums/sums.hpp"
 
 namespace muster::analysis {
 

@@ -2,7 +2,7 @@
 
 // The rules that keep small counts out of what a site sends, and under masks out of the result. `floor` is min_count.
 
-#include "sums.hpp"
+#include "sums/sums.hpp"
 
 namespace muster::analysis {
 

@@ -7,7 +7,7 @@
 #include <muster/text.hpp>
 
 #include "distributions.hpp"
-#include "sums.hpp"
+#include "sums/sums.hpp"
 
 namespace muster::analysis {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "formula/frame.hpp"
-#include "sums.hpp"
+#include "sums/sums.hpp"
 
 namespace muster::analysis {
 

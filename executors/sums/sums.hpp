@@ -6,7 +6,7 @@
 
 #include <muster/component.hpp>
 
-namespace muster::analysis {
+namespace muster {
 
 using Counts = std::vector<std::int64_t>;
 inline constexpr std::int64_t withheld = -1;
@@ -28,4 +28,4 @@ Counts add_counts(const std::vector<Result>& results, const std::string& name, s
 Counts integers_in(const Result& result, const std::string& name, std::optional<std::size_t> count = {});
 std::vector<double> reals_in(const Result& result, const std::string& name, std::size_t count);
 
-}  // namespace muster::analysis
+}  // namespace muster

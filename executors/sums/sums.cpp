@@ -1,11 +1,11 @@
-#include "sums.hpp"
+#include "sums/sums.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include <fmt/format.h>
 
-namespace muster::analysis {
+namespace muster {
 namespace {
 
 /// The sum of a thousand sites' words, which is the most that masks take, still fits 64 bits.
@@ -77,4 +77,4 @@ Counts add_counts(const std::vector<Result>& results, const std::string& name, s
   return totals;
 }
 
-}  // namespace muster::analysis
+}  // namespace muster
