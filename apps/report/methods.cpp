@@ -113,9 +113,12 @@ void add_spending(std::vector<std::string>& sentences, const std::vector<nlohman
 void add_protections(Sentences& sentences, const ResultFolder& result) {
   Sentences masked;
   Sentences plain;
-  for (const Setting& controller : setting_at(result.job, {"server", "controllers"}).items) {
+  const nlohmann::json cohorts = result.summary.value("masked_cohorts", nlohmann::json::object());
+  for (int place = 0; const Setting& controller : setting_at(result.job, {"server", "controllers"}).items) {
     const std::string name = setting_at(controller, {controller.find("name") != nullptr ? "name" : "type"}).text;
-    const std::string threshold = setting_at(controller, {"secure_aggregation", "threshold"}).text;
+    const auto cohort = cohorts.find(std::to_string(place++));
+    const std::string threshold =
+        cohort != cohorts.end() ? cohort->dump() : setting_at(controller, {"secure_aggregation", "threshold"}).text;
     const auto analysis = std::ranges::find(result.analyses, name, &ResultPart::name);
     if (threshold.empty() || (analysis != result.analyses.end() && !analysis->about.value("masked", false)))
       plain.push_back(name);

@@ -8,12 +8,14 @@ std::vector<std::unique_ptr<SiteProtocol>> site_protocols(const SiteProtocolSetu
   halves.push_back(unchanged_at_site(setup));
   halves.push_back(compression_at_site(setup));
   halves.push_back(masking_at_site(setup));
+  halves.push_back(pair_masking_at_site(setup));
   return halves;
 }
 
 std::vector<std::unique_ptr<ServerProtocol>> server_protocols(const JobTerms& terms, int controller) {
   std::vector<std::unique_ptr<ServerProtocol>> halves;
-  halves.push_back(masking_at_server(terms, controller));
+  const auto secure = terms.secure_for(controller);
+  halves.push_back(secure && secure->pairwise ? pair_masking_at_server(*secure) : masking_at_server(terms, controller));
   halves.push_back(compression_at_server(terms));
   halves.push_back(unchanged_at_server());
   return halves;

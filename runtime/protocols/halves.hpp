@@ -12,5 +12,7 @@ std::unique_ptr<ServerProtocol> compression_at_server(const JobTerms& terms);
 
 std::unique_ptr<SiteProtocol> masking_at_site(const SiteProtocolSetup& setup);
 std::unique_ptr<ServerProtocol> masking_at_server(const JobTerms& terms, int controller);
+std::unique_ptr<SiteProtocol> pair_masking_at_site(const SiteProtocolSetup& setup);
+std::unique_ptr<ServerProtocol> pair_masking_at_server(const SecureAggregation& terms);
 
 }  // namespace muster

@@ -17,7 +17,8 @@ class MaskingAtSite final : public SiteProtocol {
   explicit MaskingAtSite(SiteProtocolSetup setup) : setup_(std::move(setup)) {}
 
   bool applies_to(int controller, ReleaseKind release) const override {
-    return release != ReleaseKind::summary && release != ReleaseKind::evaluation && setup_.terms.secure_for(controller);
+    const auto terms = can_be_masked(release) ? setup_.terms.secure_for(controller) : std::nullopt;
+    return terms && !terms->pairwise;
   }
 
   void pack(OutgoingResult& result, TaskContext& context) const override {
@@ -25,7 +26,7 @@ class MaskingAtSite final : public SiteProtocol {
   }
 
   /// Keeps the tensors for the steps that follow, and sends an advert of fresh keys in their place.
-  void seal(const proto::Task& task, const proto::PayloadHead& head, Blob& tensors) override {
+  bool seal(const proto::Task& task, const proto::PayloadHead& head, Blob& tensors) override {
     const std::string round = fmt::format("{}-{}", task.controller(), task.round());
     const std::filesystem::path record = std::filesystem::path("survivors") / setup_.site / round;
     inherit(record);
@@ -43,6 +44,7 @@ class MaskingAtSite final : public SiteProtocol {
                               .least_counted = setup_.least_counted(task.controller())},
         decode_payload(as_sent, tensors.lazily_joined()));
     tensors = encode_tensors(masker_->advert().tensors);
+    return true;
   }
 
   /// The site's own digest of the task. With the server's key, a server could have an old result pass for a new task's.
@@ -55,9 +57,9 @@ class MaskingAtSite final : public SiteProtocol {
 
   bool is_step(std::string_view task) const override { return secure::is_step(task); }
 
-  Payload take_step(const std::string& task, const Payload& data) override {
+  Payload take_step(const proto::Task& task, const Payload& data) override {
     if (!masker_) throw LostKeys("the site's worker has started again, and has lost its keys for this sum");
-    return masker_->answer(task, data);
+    return masker_->answer(task.name(), data);
   }
 
  private:

@@ -66,6 +66,11 @@ class ServerProtocol {
 
   /// Whether this task is one of the protocol's own steps, which pass no filter.
   virtual bool is_step(std::string_view /*task*/) const { return false; }
+  /// See Round::agree_on_masks. Nothing if the protocol needs no keys beforehand.
+  virtual std::optional<std::vector<std::string>> agree(const std::vector<std::string>& /*sites*/,
+                                                        const AskStep& /*ask*/) {
+    return std::nullopt;
+  }
   /// Gets the tensors of results that it has left pending, from the sites that stay until the end. Nothing if these
   /// results are not such. Throws RoundFailed if too few stay.
   virtual std::optional<SharedMean> complete(const std::vector<Result>& /*results*/, const AskStep& /*ask*/) {

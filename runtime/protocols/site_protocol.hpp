@@ -1,7 +1,7 @@
 #pragma once
 
-// A result protocol changes the form in which a task's results travel: leaving out unchanged tensors, compression and
-// masking are the three. Each has a half at the site, here, and a half at the server, in server_protocol.hpp. Both
+// A result protocol changes the form in which a task's results travel: leaving out unchanged tensors, compression, and
+// the two kinds of masks. Each has a half at the site, here, and a half at the server, in server_protocol.hpp. Both
 // halves take their terms from the signed job, and decide for each task whether they apply.
 
 #include <functional>
@@ -20,6 +20,10 @@ class LostKeys : public Error {
  public:
   using Error::Error;
 };
+
+constexpr bool can_be_masked(ReleaseKind kind) {
+  return kind != ReleaseKind::summary && kind != ReleaseKind::evaluation;
+}
 
 /// A filtered result on its way to being encoded.
 struct OutgoingResult {
@@ -48,8 +52,11 @@ class SiteProtocol {
   virtual std::string state_added_to(const OutgoingResult& /*result*/, const Context& /*context*/) const { return {}; }
   /// Changes a result once, before the ledger and the cache keep it. It may save state in the context.
   virtual void pack(OutgoingResult& result, TaskContext& context) const = 0;
-  /// Changes the encoded tensors each time that they are sent, also when they come from the cache. Throws Error.
-  virtual void seal(const proto::Task& /*task*/, const proto::PayloadHead& /*head*/, Blob& /*tensors*/) {}
+  /// Changes the encoded tensors each time that they are sent, also when they come from the cache. Returns whether
+  /// masks now hide them. Throws Error.
+  virtual bool seal(const proto::Task& /*task*/, const proto::PayloadHead& /*head*/, Blob& /*tensors*/) {
+    return false;
+  }
   /// The key to keep the task's result under, if the server's key cannot be trusted for that.
   virtual std::optional<std::string> key_of(const proto::Task& /*task*/, const Bytes& /*tensors*/) const {
     return std::nullopt;
@@ -58,7 +65,9 @@ class SiteProtocol {
   /// Whether this task is one of the protocol's own steps. A step passes no filter and reaches no executor.
   virtual bool is_step(std::string_view /*task*/) const { return false; }
   /// Answers such a step. Throws Error, whose message is about the protocol alone.
-  virtual Payload take_step(const std::string& task, const Payload& /*data*/) { throw Error(task + " is no step"); }
+  virtual Payload take_step(const proto::Task& task, const Payload& /*data*/) {
+    throw Error(task.name() + " is no step");
+  }
 };
 
 /// What the protocols know of their site. What it refers to must outlive them.

@@ -64,6 +64,23 @@ std::vector<std::string> warnings_of(const proto::Checkpoint& checkpoint) {
   return sentences;
 }
 
+void add_appended(Appended& all, const proto::RoundRecord& round) {
+  for (const auto& [key, bytes] : round.appended()) all[key] += bytes;
+}
+
+std::map<std::string, Bytes> files_of_parts(const proto::Checkpoint& checkpoint, const Appended& appended) {
+  std::map<std::string, Bytes> files;
+  for (const auto& [path, file] : checkpoint.files_of_parts()) {
+    std::string contents;
+    for (const auto& part : file.parts()) {
+      contents += part.text();
+      if (appended.contains(part.key())) contents += appended.at(part.key());
+    }
+    files[path] = Bytes::copy_of(contents);
+  }
+  return files;
+}
+
 bool JobState::add_warning(const std::string& sentence) {
   constexpr int most = 30;
   const std::string cut = sentence.substr(0, 1000);

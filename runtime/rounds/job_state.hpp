@@ -39,6 +39,12 @@ std::vector<std::string> sentences_of(const Leaves& leaves);
 /// Those, and then the job's other warnings.
 std::vector<std::string> warnings_of(const proto::Checkpoint& checkpoint);
 
+/// What a job's rounds have appended, by key. See Round::append.
+using Appended = std::map<std::string, std::string>;
+void add_appended(Appended& all, const proto::RoundRecord& round);
+/// The checkpoint's files of parts, by path. `appended` is of the rounds up to it.
+std::map<std::string, Bytes> files_of_parts(const proto::Checkpoint& checkpoint, const Appended& appended);
+
 /// A checkpoint as the running job holds it. An attempt at a round changes a copy, which is cheap to make.
 struct JobState {
   /// Where the job stands, and the blobs as they were last stored.
@@ -61,6 +67,8 @@ struct JobState {
   bool is_finite = false;
   /// In how many rounds in a row a quorum has been met without each site.
   std::map<std::string, int> outrun;
+  /// The controller whose cohort has keys for its masks, and that cohort. See Round::agree_on_masks.
+  std::pair<int, std::vector<std::string>> keyed;
 
   /// Notes the model and the sites' states, as they are now, as the best of `group`.
   void keep_best(const std::string& group, const Metrics& scores);

@@ -21,6 +21,8 @@ struct OpenAttempt {
         context(lent.components, {.task = round, .state = &state.components, .notes = &journal.notes()}),
         protocols(lent.protocols(lent.spec.terms, round.controller)) {
     state.members = std::move(members);
+    // Only a commit hands the keys on, so after any other end of an attempt the sites agree on fresh ones.
+    so_far.committed.keyed = {};
   }
 
   /// Whether the task is a step of a result protocol, which passes no filter.
@@ -46,6 +48,7 @@ struct OpenAttempt {
   TasksInFlight& in_flight;
   /// A copy of the committed state, which the attempt changes.
   JobState state;
+  Appended appended;
   AttemptJournal journal;
   TaskContext context;
   const std::vector<std::unique_ptr<ServerProtocol>> protocols;

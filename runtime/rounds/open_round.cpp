@@ -5,7 +5,6 @@
 #include <muster/text.hpp>
 #include <muster/update.hpp>
 
-#include "core/base/file.hpp"
 #include "core/base/secrets.hpp"
 #include "core/job/option_value.hpp"
 #include "core/tensor/payload_codec.hpp"
@@ -108,6 +107,27 @@ void OpenRound::unmask(Outcome& outcome, std::size_t least, std::optional<Durati
                                                         .timeout = step_timeout,
                                                         .tolerates_errors = masks_tolerate_errors_ || !drops});
                    });
+}
+
+std::optional<std::vector<std::string>> OpenRound::agree_on_masks(const std::vector<std::string>& sites) {
+  const int controller = context_.task().controller;
+  const auto terms = host_.spec.terms.secure_for(controller);
+  auto& masked = *state_.stored.mutable_masked_cohorts();
+  if (!terms || !terms->pairwise) {
+    masked.erase(controller);
+    return std::nullopt;
+  }
+  if (state_.keyed == std::pair(controller, sites)) return sites;
+  const auto ask_all = [this](Task step, const std::vector<std::string>& asked, std::size_t, bool) {
+    return broadcast(std::move(step), {.sites = asked});
+  };
+  std::optional<std::vector<std::string>> cohort;
+  for (const auto& protocol : attempt_.protocols)
+    if (!cohort) cohort = protocol->agree(sites, ask_all);
+  state_.keyed = {controller, cohort.value_or(sites)};
+  if (const auto size = std::ssize(state_.keyed.second); number() == 1 && size > 1)
+    masked[controller] = static_cast<int>(size);
+  return state_.keyed.second;
 }
 
 void OpenRound::pump(Instant until) {
@@ -272,37 +292,6 @@ void OpenRound::prefer_best(const std::string& group) {
 std::size_t OpenRound::changes_to(const std::string& split, const std::string& site) const {
   const auto& all = state_.stored.changed_splits();
   return all.contains(site) && all.at(site).counts().contains(split) ? all.at(site).counts().at(split) : 0;
-}
-
-void OpenRound::save_file(const std::string& path, Bytes contents) {
-  const std::string normal = path_inside("", path).lexically_normal();
-  if (matches_any({".",
-                   "*/",
-                   "model.safetensors",
-                   "rounds.jsonl",
-                   "summary.json",
-                   "privacy.json",
-                   "job.yml",
-                   "logs",
-                   "logs/*",
-                   "history",
-                   "history/*",
-                   "tensorboard",
-                   "tensorboard/*",
-                   "edges",
-                   "edges/*",
-                   "personal",
-                   "personal/*",
-                   "sites",
-                   "sites/*",
-                   "best",
-                   "best/*.safetensors"},
-                  normal) ||
-      (normal == "inference.json" && host_.spec.model))
-    throw Error(fmt::format("a controller cannot save \"{}\": the result folder needs that name", path));
-  if (has_secrets() && (holds_secret(normal) || holds_secret(contents.text())))
-    throw Error(fmt::format("a controller cannot save \"{}\": it holds one of the server's secrets", path));
-  state_.new_files.insert_or_assign(normal, std::move(contents));
 }
 
 }  // namespace muster

@@ -58,6 +58,10 @@ class OpenRound final : public Round {
   void cancel_async() override { attempt_.in_flight.drop_async(); }
   bool is_lost(const std::string& site) const override { return host_.roster.lost(site); }
   void record_share(const std::string& site, std::optional<double> part) override;
+  void append(const std::string& key, std::string_view bytes) override;
+  std::string appended(const std::string& key) const override;
+  void save_file_of_parts(const std::string& path, const std::vector<FilePart>& parts) override;
+  std::optional<std::vector<std::string>> agree_on_masks(const std::vector<std::string>& sites) override;
 
  private:
   template <class Options>

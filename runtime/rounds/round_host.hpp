@@ -57,6 +57,8 @@ struct RoundHost {
 /// How far a job has come. It outlasts the loop, which is made anew with the components at each retune.
 struct JobProgress {
   JobState committed;
+  /// Apart from that, since each attempt copies it.
+  Appended appended;
   TensorEncoder encoder;
   TensorHistory history;
 

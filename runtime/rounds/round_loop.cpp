@@ -151,7 +151,10 @@ Attempt RoundLoop::attempt(Controller& controller, const TaskInfo& round, Member
   }
   in_flight_.end_attempt(record.ok());
   open.journal.write(record, host_.broker.take_traffic(), open.state.averaged);
-  if (record.ok()) note_slow_sites(open, record, round.rounds);
+  if (record.ok()) {
+    note_slow_sites(open, record, round.rounds);
+    record.mutable_appended()->insert(open.appended.begin(), open.appended.end());
+  }
   made.next = std::move(open.state);
   made.contributions = std::move(view.contributions());
   made.finishes_early = view.finishes_early();
@@ -189,6 +192,7 @@ void RoundLoop::commit(Attempt& attempt, const RoundPolicy& policy) {
   *position.mutable_absent() = encode_leaves(membership_.absent(attempt.next.members, attendance));
   committer_.commit(attempt, policy);
   progress_.committed = std::move(attempt.next);
+  add_appended(progress_.appended, record);
   progress_.refused.clear();
   progress_.failed_attempts = progress_.counted_failures = progress_.repeats = 0;
 }

@@ -124,6 +124,25 @@ void check_words(const Payload& masked, const Cohort& cohort) {
     throw Error("its masked tensors are not those that were advertised");
 }
 
+std::vector<Tensor> add_words(const std::vector<Result>& results) {
+  std::vector<Mask> none;
+  std::vector<Tensor> out;
+  for (const Tensor& first : results.front().payload.tensors) {
+    std::vector<const Tensor*> terms;
+    for (const Result& result : results) {
+      const Tensor* own = terms.emplace_back(result.payload.find(first.name()));
+      if (own == nullptr || own->dtype() != DType::i64 || own->shape() != first.shape() ||
+          result.payload.tensors.size() != results.front().payload.tensors.size())
+        throw RoundFailed(fmt::format("the sites disagree on the masked tensor \"{:.200}\"", first.name()));
+    }
+    Tensor& sum = out.emplace_back(Tensor::allocate(first.name(), DType::i64, first.shape()));
+    add_up<std::uint64_t>(terms, none, [&](std::size_t at, std::span<std::int64_t> words) {
+      sum.write_bytes(at * sizeof(std::int64_t), std::as_bytes(words));
+    });
+  }
+  return out;
+}
+
 std::vector<Tensor> decode(const std::vector<Result>& survivors, PayloadKind kind, const Cohort& cohort,
                            std::vector<Mask>& masks) {
   std::map<std::string_view, std::vector<const Tensor*>> columns;

@@ -13,6 +13,9 @@ std::vector<Tensor> encode(const Payload& result, const Cohort& cohort, std::siz
 std::vector<Tensor> decode(const std::vector<Result>& survivors, PayloadKind kind, const Cohort& cohort,
                            std::vector<Mask>& masks);
 
+/// The sums of the results' i64 tensors, modulo 2^64. Throws RoundFailed unless all have the same tensors.
+std::vector<Tensor> add_words(const std::vector<Result>& results);
+
 /// Throws Error unless these are words for the tensors that the cohort has advertised.
 void check_words(const Payload& masked, const Cohort& cohort);
 

@@ -6,10 +6,8 @@
 
 #include "core/base/digest.hpp"
 #include "core/base/file.hpp"
-#include "muster/text.hpp"
 #include "secure/fixed_point.hpp"
 #include "secure/shamir.hpp"
-#include "wire/keyring.hpp"
 
 namespace muster::secure {
 namespace {
@@ -38,8 +36,7 @@ Masker::Masker(Setup setup, Payload result) : setup_(std::move(setup)), result_(
   advert.set_cipher_key(cipher_keys_.public_key());
   advert.set_mask_key(mask_keys_.public_key());
   advert_.set_advert(advert.SerializeAsString());
-  advert_.set_certificate(setup_.kit.keyring->own()->pem);
-  advert_.set_signature(setup_.kit.sign(for_advert + advert_.advert()));
+  sign(advert_, for_advert, setup_.kit);
 }
 
 void Masker::inherit(const std::filesystem::path& earlier, const std::filesystem::path& record) {
@@ -57,11 +54,9 @@ void Masker::inherit(const std::filesystem::path& earlier, const std::filesystem
 
 template <class Sites>
 void Masker::require_counted(const Sites& sites, const char* what) const {
-  const auto count = std::ranges::count_if(sites, [this](const std::string& site) { return counted_.contains(site); });
-  if (std::cmp_less(count, setup_.least_counted))
-    throw Error(fmt::format(
-        "only {} of the {} count for it ({}), and its policy.require_secure_aggregation asks for {} among its peers",
-        count, what, list_names({counted_.begin(), counted_.end()}), setup_.least_counted));
+  std::vector<std::string> counted;
+  std::ranges::set_intersection(sites, counted_, std::back_inserter(counted));
+  require_enough_peers(counted, what, setup_.least_counted);
 }
 
 Payload Masker::answer(std::string_view task, const Payload& data) {
@@ -98,9 +93,7 @@ proto::BySite Masker::share(const proto::Adverts& adverts) {
   proto::BySite envelopes;
   for (std::size_t place = 0; const proto::SignedAdvert& one : adverts.adverts()) {
     const std::string& peer = cohort.adverts[place].site();
-    const Identity signer = setup_.kit.verify(one.certificate(), for_advert + one.advert(), one.signature());
-    if (signer.role != Role::site || (signer.name != peer && !setup_.shared_certificates))
-      throw Error(fmt::format("the keys of {} are signed by {}", peer, signer.name));
+    const Identity signer = signer_of(one, for_advert, peer, setup_.kit, setup_.shared_certificates);
     // An update that stands for no samples weighs nothing in the sum, and so hides nothing.
     const bool weighs = result_.kind == PayloadKind::custom || cohort.adverts[place].weight() > 0;
     if (peer == setup_.site || ((!setup_.counts || setup_.counts(peer, signer)) && weighs)) counted_.insert(peer);

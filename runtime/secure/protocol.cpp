@@ -5,12 +5,34 @@
 #include <fmt/format.h>
 
 #include "core/base/digest.hpp"
+#include "muster/text.hpp"
+#include "wire/keyring.hpp"
 
 namespace muster::secure {
 
 Payload wrap(const google::protobuf::MessageLite& message) {
   const std::string bytes = message.SerializeAsString();
   return {.kind = PayloadKind::custom, .tensors = {{"secure", DType::u8, {std::ssize(bytes)}, Bytes::copy_of(bytes)}}};
+}
+
+void sign(proto::SignedAdvert& advert, const char* purpose, const Kit& kit) {
+  advert.set_certificate(kit.keyring->own()->pem);
+  advert.set_signature(kit.sign(purpose + advert.advert()));
+}
+
+Identity signer_of(const proto::SignedAdvert& advert, const char* purpose, const std::string& site, const Kit& kit,
+                   bool shared_certificates) {
+  Identity signer = kit.verify(advert.certificate(), purpose + advert.advert(), advert.signature());
+  if (signer.role != Role::site || (signer.name != site && !shared_certificates))
+    throw Error(fmt::format("the keys of {} are signed by {}", site, signer.name));
+  return signer;
+}
+
+void require_enough_peers(const std::vector<std::string>& counted, const char* what, std::size_t least) {
+  if (counted.size() < least)
+    throw Error(fmt::format(
+        "only {} of the {} count for it ({}), and its policy.require_secure_aggregation asks for {} among its peers",
+        counted.size(), what, list_names(counted), least));
 }
 
 Cohort::Cohort(const proto::Adverts& signed_adverts, const SecureAggregation& agreed) : terms(agreed) {

@@ -12,6 +12,7 @@
 
 #include "secure/primitives.hpp"
 #include "secure/secure.pb.h"
+#include "wire/kit.hpp"
 
 namespace muster::secure {
 
@@ -44,6 +45,14 @@ Message unwrap(const Payload& payload) {
     throw Error("a message of secure aggregation is malformed");
   return message;
 }
+
+/// Signs the advert's bytes for one `purpose`, and adds the kit's certificate.
+void sign(proto::SignedAdvert& advert, const char* purpose, const Kit& kit);
+/// Throws Error unless `site` has signed it. With `shared_certificates`, as in a simulation, any site will do.
+Identity signer_of(const proto::SignedAdvert& advert, const char* purpose, const std::string& site, const Kit& kit,
+                   bool shared_certificates);
+/// Throws Error if fewer than `least` of `what`, such as "survivors", count for a site that requires masks.
+void require_enough_peers(const std::vector<std::string>& counted, const char* what, std::size_t least);
 
 /// The sites of one sum, as their adverts show them.
 struct Cohort {

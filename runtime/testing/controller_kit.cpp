@@ -58,7 +58,9 @@ class ControllerKit::Job final : public Committer {
     JobState state = committed();
     state.components = DurableState::decode(state.components.encode().joined());
     state.model = decode_payload(encode_head(state.model), encode_tensors(state.model.tensors).joined());
+    Appended kept = appended();
     progress_.emplace().committed = std::move(state);
+    progress_->appended = std::move(kept);
     start();
   }
 
@@ -76,6 +78,7 @@ class ControllerKit::Job final : public Committer {
 
   bool finished() { return committed().stored.controller() > 0 || committed().stored.round() >= controller().rounds(); }
   JobState& committed() { return progress_->committed; }
+  const Appended& appended() const { return progress_->appended; }
 
   Setup setup;
   std::vector<std::string> log;
@@ -157,7 +160,11 @@ ScriptedSite& ControllerKit::site(const std::string& name) {
 
 const Payload& ControllerKit::model() const { return job_->committed().model; }
 std::map<std::string, Metrics> ControllerKit::metrics() const { return job_->committed().metrics; }
-std::map<std::string, Bytes> ControllerKit::files() const { return job_->committed().new_files; }
+std::map<std::string, Bytes> ControllerKit::files() const {
+  std::map<std::string, Bytes> all = files_of_parts(job_->committed().stored, job_->appended());
+  all.insert(job_->committed().new_files.begin(), job_->committed().new_files.end());
+  return all;
+}
 std::vector<std::string> ControllerKit::warnings() const { return warnings_of(job_->committed().stored); }
 const std::vector<std::string>& ControllerKit::log() const { return job_->log; }
 

@@ -96,7 +96,11 @@ class TaskChecker {
         asked_(terms_.tasks.at(task_)) {}
 
   void check() {
-    if (terms_.secure && asked_.release && asked_.release != ReleaseKind::evaluation)
+    if (terms_.secure && terms_.secure->by_default && asked_.release == ReleaseKind::sum)
+      refuse_server_filters(
+          "this controller masks its sums unless it has \"secure_aggregation: false\", so the server sees no single "
+          "result to filter");
+    if (terms_.secure && !terms_.secure->by_default && asked_.release && asked_.release != ReleaseKind::evaluation)
       refuse_server_filters("under secure aggregation the server sees no single result to filter");
     if (asked_.rounds_at_edges) check_edge_rounds();
     if (asked_.release == ReleaseKind::sum || asked_.release == ReleaseKind::summary) refuse_noise();
@@ -182,10 +186,11 @@ void check_first_model(const JobSpec& job) {
 /// Whoever masks one controller's results expects that of the whole job.
 void check_unmasked(const JobSpec& job) {
   const auto& controllers = job.terms.controllers;
-  const auto masking = std::ranges::find_if(controllers, [](const auto& terms) { return terms.secure.has_value(); });
+  const auto masking =
+      std::ranges::find_if(controllers, [](const auto& terms) { return terms.secure && !terms.secure->by_default; });
   for (std::size_t place = 0; masking != controllers.end() && place < controllers.size(); ++place) {
     const Setting& entry = *job.server.actors[place].setting;
-    if (entry.find("secure_aggregation") != nullptr) continue;
+    if (entry.find("secure_aggregation") != nullptr || controllers[place].secure) continue;
     for (const auto& [task, asked] : controllers[place].tasks)
       if (asked.release != ReleaseKind::evaluation)
         throw InputError(fmt::format(
@@ -284,9 +289,11 @@ JobCheck check_job(JobSpec& job, Catalog& catalog, bool at_server) {
     if (controller.needs_model() && !job.model)
       throw InputError(fmt::format("{}: {} needs the job to have a \"model\"", entry.setting->where, entry.type()));
     for (const std::string& task : controller.tasks()) require_executor(job, entry, task);
-    if (job.terms.controllers[i].secure) check_masking(job, entry);
+    if (const auto& secure = job.terms.controllers[i].secure; secure && !secure->pairwise) check_masking(job, entry);
     for (const auto& [task, asked] : job.terms.controllers[i].tasks) TaskChecker(job, checker, i, task).check();
     try {
+      if (const auto& secure = job.terms.controllers[i].secure; secure && secure->pairwise)
+        secure->check(job.info("").min_sites);
       controller.check(job.info(""));
       if (const auto* scorer = dynamic_cast<const ScoresModels*>(&controller)) scorer->scoring().subgroups(job.data);
     } catch (const InputError& error) {

@@ -27,6 +27,13 @@ std::optional<SecureAggregation> SecureAggregation::read(Options& controller) {
 }
 
 void SecureAggregation::check(std::size_t cohort) const {
+  if (pairwise && cohort > max_sites)
+    throw InputError(
+        fmt::format("masks take at most {} sites; for more, set \"secure_aggregation: false\"", max_sites));
+  if (by_default && cohort < threshold)
+    throw InputError(
+        "only one site has rows to train on, so no mask could hide its sums; to go on with that site alone, set "
+        "sites.min to 1");
   if (cohort > max_sites)
     throw InputError(fmt::format("secure aggregation takes at most {} sites in a round; set a cohort", max_sites));
   if (cohort < threshold)
@@ -34,7 +41,7 @@ void SecureAggregation::check(std::size_t cohort) const {
         fmt::format("the threshold of secure aggregation is {}, but a round could have {} site(s); raise sites.min, "
                     "cohort or quorum",
                     threshold, cohort));
-  if (2 * threshold <= cohort)
+  if (2 * threshold <= cohort && !pairwise)
     throw InputError(
         fmt::format("the threshold of secure aggregation is {}, and must be more than half of the cohort of {}, or the "
                     "server could play one half against the other",

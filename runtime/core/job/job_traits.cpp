@@ -74,6 +74,12 @@ void add_model_traits(JobSpec& job, Catalog& catalog) {
   add_helpers(job, *type, *job.model, site);
 }
 
+void mask_in_pairs(const JobSpec& job, const ComponentEntry& controller, std::optional<SecureAggregation>& secure) {
+  if (controller.setting->find("secure_aggregation") == nullptr)
+    secure = {.threshold = std::clamp<std::size_t>(job.info("").min_sites, 1, 2), .by_default = true};
+  if (secure) secure->pairwise = true;
+}
+
 /// For a controller that does not know all of its tasks: those that the job's executors name or usually take.
 std::set<std::string> likely_tasks(const JobSpec& job, const TypeTraits& traits) {
   std::set<std::string> tasks;
@@ -98,6 +104,7 @@ void add_traits(JobSpec& job, Catalog& catalog) {
     JobTerms::ControllerTerms& terms = job.terms.controllers[place];
     terms.built = std::static_pointer_cast<Controller>(entry.try_build(catalog));
     if (!terms.built) continue;
+    if (terms.built->has_fixed_cohort()) mask_in_pairs(job, entry, terms.secure);
     for (const HelperTask& helper : terms.built->helpers()) {
       if (!helper.type.empty()) add_helper_executors(job, helper);
       for (ComponentEntry& executor : job.site.actors)

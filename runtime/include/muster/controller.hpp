@@ -148,6 +148,12 @@ class OpenTask {
   virtual void cancel() = 0;
 };
 
+/// A stretch of a file in the result folder: `text`, and then all that Round::append has added under `key`, if any.
+struct FilePart {
+  std::string text;
+  std::string key;
+};
+
 /// One attempt at one round. Nothing that it changes counts until the controller returns and the runtime commits.
 /// When the runtime cancels the round, waiting calls throw an exception that the controller must let pass.
 class Round {
@@ -253,6 +259,28 @@ class Round {
   /// Counts one update of the site's for the `shares` of the job's status. `part` is how much of this round's step it
   /// makes, and nothing says that it was dropped for its age.
   virtual void record_share(const std::string& /*site*/, std::optional<double> /*part*/) {}
+
+  // Saved state and files are written whole at each commit. For what only grows, such as a forest, these three cost a
+  // commit just what its round has added.
+
+  /// Adds bytes to the end of those under `key`. They last for the job, and a clone goes on from them.
+  virtual void append(const std::string& key, std::string_view /*bytes*/) {
+    throw Error("nothing can be appended to \"" + key + "\" here");
+  }
+  /// All that the committed rounds and this attempt have appended under `key`.
+  virtual std::string appended(const std::string& /*key*/) const { return {}; }
+  /// Like save_file, for a file that is put together only when someone downloads it.
+  virtual void save_file_of_parts(const std::string& path, const std::vector<FilePart>& /*parts*/) {
+    throw Error("the file \"" + path + "\" cannot be saved in parts here");
+  }
+
+  /// For a controller that has_fixed_cohort, before its first `masked` task of each round: has these sites, which are
+  /// in order of name, agree on keys, unless they still have those of the round before. Returns the sites that each
+  /// masked task must go to. Those are fewer if they have masked without the others before, since a site keeps to one
+  /// cohort for a whole job. Returns nothing if the job says `secure_aggregation: false`.
+  virtual std::optional<std::vector<std::string>> agree_on_masks(const std::vector<std::string>& /*sites*/) {
+    return std::nullopt;
+  }
 };
 
 /// How the runtime treats a controller's rounds.
@@ -279,6 +307,9 @@ struct SecureAggregation {
   /// The width of a masked value of an update, and the largest magnitude that it can hold.
   int bits = 32;
   double range = 256;
+  /// Set by the runtime for a controller that has_fixed_cohort, and whether the job has left the option out.
+  bool pairwise = false;
+  bool by_default = false;
 
   /// Nothing if the controller has no such option, or if it is `false`.
   static std::optional<SecureAggregation> read(Options& controller);
@@ -317,6 +348,9 @@ class Controller : public Component {
   /// Whether each round begins by giving the model's tensors, as they are, to all sites that train. Those may then
   /// fetch a large model while the round before is still being committed.
   virtual bool sends_model_to_all() const { return false; }
+  /// Whether each of its tasks for a ReleaseKind::sum goes to the same sites, all of which must answer. Such sums are
+  /// masked by default, at no cost in round trips. See Round::agree_on_masks.
+  virtual bool has_fixed_cohort() const { return false; }
 };
 
 }  // namespace muster

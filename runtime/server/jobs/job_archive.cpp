@@ -7,6 +7,7 @@
 
 #include "core/base/digest.hpp"
 #include "core/base/machine_fault.hpp"
+#include "rounds/job_state.hpp"
 
 namespace muster {
 
@@ -99,6 +100,16 @@ proto::Checkpoint JobArchive::kept(std::int64_t round) const {
                                rounds.empty() ? "none" : list_names(rounds, 20)));
 }
 
+void JobArchive::add_files_of_parts(Snapshot& snapshot) const {
+  const proto::Checkpoint& checkpoint = *snapshot.checkpoint;
+  if (checkpoint.files_of_parts().empty()) return;
+  Appended appended;
+  for (const proto::RoundRecord& attempt : attempts(0, snapshot.attempts))
+    if (attempt.sequence() <= checkpoint.sequence()) add_appended(appended, attempt);
+  for (const auto& [path, contents] : files_of_parts(checkpoint, appended))
+    snapshot.files[path] = {contents, sha256(contents)};
+}
+
 JobArchive::Snapshot JobArchive::snapshot(std::optional<std::int64_t> round) const {
   Snapshot snapshot;
   for (std::int64_t latest = round.value_or(std::numeric_limits<std::int64_t>::max());;) {
@@ -118,6 +129,7 @@ JobArchive::Snapshot JobArchive::snapshot(std::optional<std::int64_t> round) con
       lock.unlock();
       for (const auto& [path, blob] : snapshot.files)
         if (sha256(blob.bytes) != blob.sha256) throw Error(path + " is damaged: it does not match its digest");
+      add_files_of_parts(snapshot);
       return snapshot;
     } catch (const Error& error) {
       snapshot.damage.push_back(fmt::format("round {} cannot be read: {}", one.sequence(), error.what()));

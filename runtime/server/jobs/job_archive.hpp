@@ -85,6 +85,7 @@ class JobArchive {
  private:
   /// Read on first use, since most stored jobs are never asked about again. It needs the lock held.
   std::vector<proto::Checkpoint>& checkpoints() const;
+  void add_files_of_parts(Snapshot& snapshot) const;
   /// Whether the last checkpoint names this blob.
   bool was_committed(const std::string& name) const;
 

@@ -62,8 +62,10 @@ bool StoredRounds::run(const RoundHost& host, const std::function<bool()>& go_on
 void StoredRounds::restore(const proto::Checkpoint& checkpoint) {
   progress_.committed = restore_state(archive_, checkpoint);
   log_.info("going on after round {}", checkpoint.sequence());
-  for (const auto& earlier : archive_.attempts(0, std::numeric_limits<int>::max()))
+  for (const auto& earlier : archive_.attempts(0, std::numeric_limits<int>::max())) {
     if (earlier.sequence() > checkpoint.sequence()) progress_.counted_failures = ++progress_.failed_attempts;
+    add_appended(progress_.appended, earlier);
+  }
 }
 
 void StoredRounds::begin(const RoundHost& host, RoundLoop& loop) {

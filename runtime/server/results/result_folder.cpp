@@ -153,6 +153,8 @@ FileSet result_folder(const JobView& job, std::optional<std::int64_t> round) {
   Json summary = summary_of(job, last, snapshot.damage);
   if (const std::string group = preferred_best(last); !group.empty()) summary["use_best"] = group;
   if (round) summary["chosen_round"] = *round;
+  for (const auto& [controller, sites] : std::map<int, int>(last.masked_cohorts().begin(), last.masked_cohorts().end()))
+    summary["masked_cohorts"][std::to_string(controller)] = sites;
   if (last.number_marks()) summary["number_marks"] = true;
   summary.update({{"version", MUSTER_VERSION}, {"digest", read_bundle(bundle_of(job.record)).digest}});
   add_participation(summary, attempts, last);

@@ -45,7 +45,8 @@ void PeerRules::check_job() const {
   for (const auto& [entry, text] : recipes_) named.insert(entry->sites.begin(), entry->sites.end());
   for (const JobTerms::ControllerTerms& controller : job_.terms.controllers) {
     if (!controller.secure) continue;
-    if (controller.secure->threshold < demand_->threshold.value_or(0))
+    // Such a cohort is all of the job's sites, however many those turn out to be.
+    if (!controller.secure->by_default && controller.secure->threshold < demand_->threshold.value_or(0))
       throw PolicyRefusal(
           fmt::format("the site requires at least {} sites in a secure sum, but the threshold of {} is {}",
                       *demand_->threshold, controller.type, controller.secure->threshold));
@@ -66,7 +67,7 @@ bool PeerRules::counts(const std::string& task, const std::string& peer, const I
 
 std::size_t PeerRules::least(int controller) const {
   const auto secure = job_.terms.secure_for(controller);
-  return demand_ && secure ? demand_->threshold.value_or(secure->threshold) : 0;
+  return demand_ && secure ? demand_->threshold.value_or(std::max<std::size_t>(secure->threshold, 2)) : 0;
 }
 
 }  // namespace muster

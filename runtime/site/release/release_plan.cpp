@@ -148,8 +148,11 @@ class Plan {
     if (const auto& tasks = job_.terms.controllers[controller].tasks;
         tasks.contains(task.name) && tasks.at(task.name).by_site == BySite::always)
       return " The result has figures by site, so masks do not hide this site's part.";
-    std::string text =
-        fmt::format(" Under masks, the server sees only a sum over at least {} sites", secure->threshold);
+    const std::size_t least = std::max(secure->threshold, guard_.peers().least(controller));
+    if (least < 2)
+      return " Under masks, the server sees only a sum over all of the job's sites. But its sites.min lets this be the "
+             "only one, and then nothing is masked.";
+    std::string text = fmt::format(" Under masks, the server sees only a sum over at least {} sites", least);
     if (const auto& demand = policy_.require_secure_aggregation) {
       text += " that all do the same work";
       if (demand->peers != std::vector<std::string>{"*"})

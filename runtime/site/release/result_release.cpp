@@ -179,7 +179,9 @@ void ResultRelease::screen_figures(Payload& result, ReleaseKind kind, const Task
   hold_card_to_floor(result, policy.min_count);
   // Noisy bins show no rows, and do not say how many they have.
   if (!covered) merge_small_bins(result, policy.min_count);
-  if (kind != ReleaseKind::sum || !setup_.job->terms.secure_for(context.task().controller))
+  // A job whose threshold is 1 may run this site alone, and then nothing hides its counts.
+  if (kind != ReleaseKind::sum ||
+      setup_.job->terms.secure_for(context.task().controller).value_or(SecureAggregation()).threshold < 2)
     refuse_small_counts(result, policy.min_count);
   screen_entries(result.meta, policy, context.task_data()->meta);
 }
@@ -297,11 +299,11 @@ void ResultRelease::seal(Parcel& parcel, const proto::Task& task) {
   // A result that the ledger has kept may be from before a dataset's rules changed.
   guard_.check_release(task.name(), kind);
   guard_.require_masks(kind, task.name(), task.controller());
-  parcel.facts_.set_masked(kind != ReleaseKind::summary && kind != ReleaseKind::evaluation &&
-                           setup_.job->terms.secure_for(task.controller()));
+  bool masked = false;
   for (const auto& protocol : protocols_)
     if (protocol->applies_to(task.controller(), kind))
-      protocol->seal(task, parcel.answer_.message.head(), parcel.answer_.tensors);
+      masked = protocol->seal(task, parcel.answer_.message.head(), parcel.answer_.tensors) || masked;
+  parcel.facts_.set_masked(masked);
 }
 
 Parcel ResultRelease::failure(Status status, const TaskInfo& task) const {
@@ -324,6 +326,10 @@ Parcel ResultRelease::failure(Status status, const TaskInfo& task) const {
         in_full ? error.detail() : policy.shared(fmt::format("{}; {} where", error.what(), log_says(simulated_))));
     // Data that have been read before may be in the middle of being replaced.
     parcel.answer_.message.set_lasting(task.controller == 0 && task.round <= 1);
+    return parcel;
+  } catch (const LostKeys& error) {
+    Parcel parcel = without_contents(status, error.what());
+    parcel.answer_.message.set_lost_keys(true);
     return parcel;
   } catch (const LostState& error) {
     Parcel parcel = without_contents(status, error.what());
@@ -393,7 +399,7 @@ SiteProtocol* ResultRelease::owner_of(const std::string& step) const {
 Parcel ResultRelease::take_step(const proto::Task& task, const Payload& data) {
   const Spool::Use spooling(setup_.spool);
   try {
-    const Payload reply = owner_of(task.name())->take_step(task.name(), data);
+    const Payload reply = owner_of(task.name())->take_step(task, data);
     Parcel parcel;
     parcel.answer_.tensors = encode_tensors(reply.tensors);
     *parcel.answer_.message.mutable_head() = encode_head(reply);
