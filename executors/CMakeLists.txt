@@ -38,12 +38,7 @@ muster_layer(sums STATIC)
 set_target_properties(muster_sums PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(muster_sums PUBLIC muster::muster PRIVATE fmt::fmt)
 
-set(boosting
-  agreement binned_rows controller examination executor forest grower model_json objective params protocol scores
-  site_rows site_scores)
-list(TRANSFORM boosting REPLACE .+ boosting/\\0.cpp)
-muster_module(boosting ON_DEMAND ${boosting})
-target_link_libraries(muster_boosting PRIVATE hwy::hwy_contrib nlohmann_json::nlohmann_json)
+add_subdirectory(boosting)
 
 find_package(Eigen3 REQUIRED)
 find_path(BOOST_MATH_HEADERS boost/math/distributions/normal.hpp REQUIRED)

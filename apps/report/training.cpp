@@ -80,6 +80,17 @@ std::vector<std::string> doubts_of(const nlohmann::json& summary) {
   return doubts;
 }
 
+void add_importance(Document& document, const ResultFolder& result) {
+  constexpr std::size_t most_features = 20;
+  const ResultTable table(result.folder / "importance.csv");
+  Forest chart{.quantity = "Share of the gain, %", .neutral = 0, .decimals = 1};
+  for (const auto& line : table.lines() | std::views::take(most_features))
+    chart.rows.push_back({line.text("feature"), 100 * line.number("share")});
+  if (chart.rows.empty()) return;
+  document.chart("The features whose splits have lowered the training loss the most.", chart);
+  document.notes({"A large share shows that the model uses a feature, not that the feature causes the outcome."});
+}
+
 }  // namespace
 
 void add_training(Document& document, const ResultFolder& result) {
@@ -92,7 +103,8 @@ void add_training(Document& document, const ResultFolder& result) {
       if (std::ranges::count(metrics, grid.front()[column]) == 0) metrics.push_back(grid.front()[column]);
   }
   const auto has_rounds = [](const auto& history) { return history.second.texts("round").size() > 1; };
-  if (metrics.empty() || (!result.scores.empty() && std::ranges::none_of(histories, has_rounds))) return;
+  if (metrics.empty() || (!result.scores.empty() && std::ranges::none_of(histories, has_rounds)))
+    return add_importance(document, result);
   document.heading(2, "Training");
 
   const std::string chooser = result.summary.value("use_best", "");
@@ -110,6 +122,7 @@ void add_training(Document& document, const ResultFolder& result) {
       document.chart(title_of(metric) + " by round.", chart);
   }
   document.notes(doubts_of(result.summary));
+  add_importance(document, result);
 }
 
 }  // namespace muster::cli

@@ -4,8 +4,8 @@
 
 #include "agreement.hpp"
 #include "examination.hpp"
-#include "grower.hpp"
-#include "model_json.hpp"
+#include "forest_store.hpp"
+#include "model_writer.hpp"
 #include "scores.hpp"
 
 namespace muster::boosting {
@@ -18,17 +18,17 @@ class Boosting final : public ControllerWithParams {
         patience_(options.optional<int>(
             "early_stopping_rounds", "ends the job after this many rounds with no better score on val", at_least(1))),
         params_(options.section("params", "under XGBoost's names")),
-        secure_(SecureAggregation::read(options)),
         policy_(RoundPolicy::read(options)),
-        final_(options, secure_.has_value()) {}
+        final_(options, SecureAggregation::read(options).has_value()) {}
 
   const Params& params() const override { return params_; }
   const Scoring& scoring() const override { return final_.scoring(); }
   int rounds() const override { return rounds_; }
   bool needs_model() const override { return false; }
+  bool has_fixed_cohort() const override { return true; }
   RoundPolicy policy() const override { return policy_; }
   Names tasks() const override {
-    Names all{"boost.describe", "boost.values", "boost.ranks", "boost.histograms", "boost.evaluate"};
+    Names all{"boost.describe", "boost.labels", "boost.gaps", "boost.ranks", "boost.histograms", "boost.evaluate"};
     std::ranges::copy(final_.tasks(), std::back_inserter(all));
     return all;
   }
@@ -40,22 +40,21 @@ class Boosting final : public ControllerWithParams {
 
   void check(const JobInfo& job) const override {
     if (job.has_model) throw InputError("boosting grows its own model, so the job cannot have a \"model\"");
-    params_.objective_for(job.data);
-    if (secure_) secure_->check(job.min_sites);
+    if (params_.objective_for(job.data).kind == Loss::cox && (!final_.tasks().empty() || scoring().is_asked_for()))
+      throw InputError("survival:cox predicts a risk and no label, so it takes no baselines, threshold or subgroups");
   }
 
   void run_round(Round& round) override {
     Context& context = round.context();
     const DataSpec& data = context.job().data;
     const Objective objective = params_.objective_for(data);
-    // A later controller, like a clone, adds to the same trees.
-    const std::string key = "boosting";
     const std::string settings =
         fmt::format("{} with {} output(s), scale_pos_weight {}, max_delta_step {} and last eval_metric {}",
                     Objective::names().at(static_cast<std::size_t>(objective.kind)), objective.outputs,
                     objective.positive_weight, objective.max_delta_step, params_.metrics.back());
-    const auto saved = context.load_state(key);
-    Forest forest = saved ? Forest::load(*saved) : Forest{.settings = settings, .sites = round.sites()};
+    Forest& forest = store_.load(round);
+    const bool begins = forest.settings.empty();
+    if (begins) forest = {.settings = settings, .sites = round.sites()};
     if (forest.settings != settings)
       throw Error(fmt::format("the trees so far are for {}, so they cannot go on for {}", forest.settings, settings));
     for (const std::vector<float>& edges : forest.edges)
@@ -64,22 +63,22 @@ class Boosting final : public ControllerWithParams {
                                 params_.max_bin));
     if (forest.sites.empty())
       throw SitesDeclined("no site has rows to train on: each is under sites.external, or has no train split");
-    const Sites sites(round, forest, objective, secure_.has_value());
-    if (!saved) agree(forest, sites, params_, objective, data);
-    if (secure_) secure_->check(forest.sites.size());
-    if (!saved) add_trees(forest, sites, {});
-    const std::size_t fresh = forest.trees.size();
+    Sites sites(round, forest, objective);
+    if (begins) {
+      agree(forest, sites, params_, objective, data);
+      add_trees(forest, sites, {});
+    } else if (sites.agree_on_masks() != forest.sites) {
+      throw Error("the sites have masked their sums among others than those that the trees so far come from");
+    }
     const std::vector<Result> results =
-        add_trees(forest, sites, grow(forest, sites, params_, context.seed("boosting")));
+        add_trees(forest, sites, grow_round(forest, sites, params_.rules, context.seed("boosting")));
     if (val_has_changed(round, results) && forest.best_iteration >= 0) score_best_again(round, forest, objective);
     const bool stops = record(round, forest, results);
     if (stops) {
       round.finish_early();
       round.prefer_best("val");
     }
-    context.save_state(key, forest.save());
-    std::string json = writer_.write(forest, fresh, objective, data, patience_.has_value());
-    round.save_file(model_file, Bytes::copy_of(json));
+    store_.save(round, objective, patience_.has_value());
     round.save_file("inference.json", Bytes::copy_of(describe_inference(forest, objective, data, stops)));
     const auto scorers = [&](const std::string& split) {
       Names names;
@@ -87,7 +86,8 @@ class Boosting final : public ControllerWithParams {
       return names;
     };
     if (stops || round.number() == rounds_)
-      final_.run(round, {forest, objective, std::move(json), stops, scorers("val"), scorers("test")});
+      final_.run(round, {forest, objective, ModelWriter{forest, objective, data}.whole(patience_.has_value()), stops,
+                         scorers("val"), scorers("test")});
   }
 
  private:
@@ -104,7 +104,7 @@ class Boosting final : public ControllerWithParams {
   void score_best_again(Round& round, Forest& forest, const Objective& objective) const {
     Forest best = forest;
     best.trees.resize((forest.best_iteration + 1) * forest.base_scores.size());
-    const std::vector<Result> results = add_trees(best, Sites(round, best, objective, secure_.has_value()), {});
+    const std::vector<Result> results = add_trees(best, Sites(round, best, objective), {});
     const Metrics val = pooled(scores_of(results, "val", params_.metrics), params_.metrics);
     if (val.empty() || std::isnan(val.at(params_.metrics.back()))) return;
     forest.best_score = val.at(params_.metrics.back());
@@ -126,13 +126,14 @@ class Boosting final : public ControllerWithParams {
       if (!metrics.empty()) by_split[split] = metrics;
       for (const Result& result : results)
         if (result.payload.meta.contains(too_few_in(split)))
-          round.warn(fmt::format("{} sends no metrics of the split \"{}\": it has fewer rows than policy.min_count",
-                                 result.site, split));
+          round.warn(fmt::format("{} sends no metrics of the split \"{}\": it has fewer {} than policy.min_count",
+                                 result.site, split, params_.objective.kind == Loss::cox ? "events" : "rows"));
     }
     const Metrics val = by_split["val"];
     const std::vector<Result> trained = scores_of(results, "train", params_.metrics);
     for (const Result& result : results)
-      if (std::ranges::count(trained, result.site, &Result::site) == 0)
+      if (std::ranges::count(trained, result.site, &Result::site) == 0 &&
+          !result.payload.meta.contains(too_few_in("train")))
         round.warn(result.site + " sends no metrics: its policy.share_metrics keeps them at the site");
     if (val.empty() && patience_)
       throw Error(
@@ -155,10 +156,9 @@ class Boosting final : public ControllerWithParams {
   int rounds_;
   std::optional<int> patience_;
   Params params_;
-  std::optional<SecureAggregation> secure_;
   RoundPolicy policy_;
   FinalScores final_;
-  ModelWriter writer_;
+  ForestStore store_;
 };
 
 }  // namespace
@@ -166,8 +166,9 @@ class Boosting final : public ControllerWithParams {
 void add_controller(Registry& registry) {
   registry.add<Boosting>("boosting", "Grows XGBoost's trees from the summed histograms of all sites' rows.",
                          {.usual_tasks = {{"boost.describe", ReleaseKind::summary},
-                                          {"boost.values", ReleaseKind::summary},
-                                          {"boost.ranks", ReleaseKind::summary},
+                                          {"boost.labels", ReleaseKind::sum},
+                                          {"boost.gaps", ReleaseKind::summary},
+                                          {"boost.ranks", ReleaseKind::sum},
                                           {"boost.histograms", ReleaseKind::sum},
                                           {"boost.evaluate", ReleaseKind::summary}}});
 }

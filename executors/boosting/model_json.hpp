@@ -1,36 +1,16 @@
 #pragma once
 
-#include "forest.hpp"
+// What the reader and the writer of model.json share.
+
+#include <nlohmann/json.hpp>
 
 namespace muster::boosting {
 
-/// Writes a forest in XGBoost's JSON format. It remembers each tree's text, since the file is written every round.
-class ModelWriter {
- public:
-  /// The trees from `fresh` on may differ from those of the last call.
-  std::string write(const Forest& forest, std::size_t fresh, const Objective& objective, const DataSpec& data,
-                    bool stops_early);
+/// With float32 numbers, so that each is written with the digits that XGBoost reads back to the same value.
+using Json = nlohmann::basic_json<std::map, std::vector, std::string, bool, std::int64_t, std::uint64_t, float>;
 
- private:
-  Names trees_;
-};
-
-/// inference.json, for `muster predict`.
-std::string describe_inference(const Forest& forest, const Objective& objective, const DataSpec& data,
-                               bool stopped_early);
-
-/// A model.json, ready to be run.
-struct ParsedModel {
-  Objective objective;
-  /// Empty if they have only numbers.
-  Names features;
-  std::size_t width = 0;
-  /// From [rows, features], with NaN where one is missing.
-  Model::Predictor predict;
-};
-/// With only the first `iterations`, if any are given. Throws Error.
-ParsedModel parse_model(std::string_view json, std::optional<std::int64_t> iterations);
-/// The file of the job's `model`. Throws Error unless that is a boosting.model.
-Bytes model_of_job(Context& context);
+/// The model's attribute that maps each feature which XGBoost would refuse by its own name, from its name in the file
+/// to that name. It holds JSON, since attributes are texts.
+inline constexpr const char* renamed_features = "muster_renamed_features";
 
 }  // namespace muster::boosting

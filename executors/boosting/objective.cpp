@@ -8,11 +8,22 @@
 namespace muster::boosting {
 namespace {
 
-/// XGBoost's floors, for a share before its logarithm and for a hessian.
+/// XGBoost's floor for a share before its logarithm.
 constexpr double least_share = 1e-6;
-constexpr float least_hessian = 1e-16F;
 
 }  // namespace
+
+double Labels::weight_of_events() const {
+  double total = 0;
+  for (std::size_t row = 0; row < values.size(); ++row) total += values[row] > 0 ? weight(row) : 0;
+  return total;
+}
+
+std::size_t Labels::events() const {
+  std::size_t count = 0;
+  for (std::size_t row = 0; row < values.size(); ++row) count += values[row] > 0 && weight(row) > 0 ? 1 : 0;
+  return count;
+}
 
 Objective::Kind Objective::kind_of(const std::string& name) {
   const Names all = names();
@@ -42,6 +53,7 @@ std::vector<double> Objective::label_sums(const Labels& labels) const {
     const float label = labels.values[row];
     const long double weight = labels.weight(row) * (label == 1 ? positive_weight : 1);
     sums.back() += weight;
+    if (kind == Kind::cox) continue;
     sums[kind == Kind::softmax ? static_cast<std::size_t>(label) : 0] +=
         kind == Kind::softmax ? weight : weight * label;
   }
@@ -50,6 +62,8 @@ std::vector<double> Objective::label_sums(const Labels& labels) const {
 
 std::vector<float> Objective::base_scores(std::span<const double> sums) const {
   if (sums.back() <= 0) throw Error("the sites have no row to train on");
+  // A hazard ratio has no level of its own.
+  if (kind == Kind::cox) return {1};
   const double mean = sums[0] / sums.back();
   // With weighted positives, XGBoost takes one Newton step from a margin of 0.
   if (kind == Kind::logistic)
@@ -65,45 +79,11 @@ std::vector<float> Objective::base_scores(std::span<const double> sums) const {
 
 float Objective::margin_of(float base_score) const {
   if (kind == Kind::logistic) return -std::log((1 / base_score) - 1);
-  return kind == Kind::poisson ? std::log(base_score) : base_score;
+  return has_log_link() ? std::log(base_score) : base_score;
 }
 
-void Objective::predict(std::span<const float> margins, std::span<float> predictions) const {
-  if (kind == Kind::squared_error) std::ranges::copy(margins, predictions.begin());
-  if (kind == Kind::logistic)
-    std::ranges::transform(margins, predictions.begin(), [](float margin) { return 1 / (1 + std::exp(-margin)); });
-  if (kind == Kind::poisson)
-    std::ranges::transform(margins, predictions.begin(), [](float margin) { return std::exp(margin); });
-  const std::size_t rows = margins.size() / outputs;
-  for (std::size_t row = 0; row < rows && kind == Kind::softmax; ++row) {
-    float top = margins[row];
-    double total = 0;
-    for (std::size_t at = row; at < margins.size(); at += rows) top = std::max(top, margins[at]);
-    for (std::size_t at = row; at < margins.size(); at += rows) total += predictions[at] = std::exp(margins[at] - top);
-    for (std::size_t at = row; at < margins.size(); at += rows) predictions[at] /= static_cast<float>(total);
-  }
-}
-
-void Objective::slopes(std::span<const float> predictions, const Labels& labels, std::span<Slope> out) const {
-  const std::size_t rows = labels.values.size();
-  const auto fill = [&](auto target_of, auto hessian_of) {
-    for (std::size_t output = 0, at = 0; output < outputs; ++output) {
-      for (std::size_t row = 0; row < rows; ++row, ++at) {
-        const float label = labels.values[row];
-        const float weight = labels.weight(row) * (label == 1 ? static_cast<float>(positive_weight) : 1);
-        out[at] = {(predictions[at] - target_of(label, output)) * weight,
-                   std::max(hessian_of(predictions[at]), least_hessian) * weight};
-      }
-    }
-  };
-  const auto itself = [](float label, std::size_t) { return label; };
-  if (kind == Kind::squared_error) fill(itself, [](float) { return 1.0F; });
-  if (kind == Kind::logistic) fill(itself, [](float chance) { return chance * (1 - chance); });
-  if (kind == Kind::poisson)
-    fill(itself, [damping = static_cast<float>(std::exp(max_delta_step))](float rate) { return rate * damping; });
-  if (kind == Kind::softmax)
-    fill([](float label, std::size_t output) { return label == static_cast<float>(output) ? 1.0F : 0.0F; },
-         [](float chance) { return 2 * chance * (1 - chance); });
+LossTerms Objective::terms() const {
+  return {kind, outputs, static_cast<float>(positive_weight), shared_exp(static_cast<float>(max_delta_step))};
 }
 
 }  // namespace muster::boosting

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "protocol.hpp"
+#include "trees/row_math.hpp"
 
 namespace muster::boosting {
 
@@ -10,20 +11,21 @@ struct Labels {
   std::vector<float> weights;
 
   float weight(std::size_t row) const { return weights.empty() ? 1 : weights[row]; }
+  std::vector<float> all_weights() const { return weights.empty() ? std::vector<float>(values.size(), 1) : weights; }
+  /// Of the rows whose label is above 0, which for `cox` are the events.
+  double weight_of_events() const;
+  std::size_t events() const;
   /// How many rows weigh anything.
   std::size_t counted() const { return values.size() - std::ranges::count(weights, 0.0F); }
 };
 
-struct Slope {
-  float gradient;
-  float hessian;
-};
-
-/// XGBoost's losses. Margins, predictions and slopes are by output and then by row.
+/// XGBoost's losses.
 struct Objective {
-  enum class Kind { squared_error, logistic, softmax, poisson };
+  using Kind = Loss;
   /// In the order of Kind.
-  static Names names() { return {"reg:squarederror", "binary:logistic", "multi:softprob", "count:poisson"}; }
+  static Names names() {
+    return {"reg:squarederror", "binary:logistic", "multi:softprob", "count:poisson", "survival:cox"};
+  }
   /// Throws Error for an unknown name.
   static Kind kind_of(const std::string& name);
 
@@ -42,9 +44,9 @@ struct Objective {
   std::vector<double> label_sums(const Labels& labels) const;
   std::vector<float> base_scores(std::span<const double> sums) const;
   float margin_of(float base_score) const;
-
-  void predict(std::span<const float> margins, std::span<float> predictions) const;
-  void slopes(std::span<const float> predictions, const Labels& labels, std::span<Slope> out) const;
+  /// Whether a prediction is the exponential of the margin.
+  bool has_log_link() const { return kind == Kind::poisson || kind == Kind::cox; }
+  LossTerms terms() const;
 };
 
 }  // namespace muster::boosting

@@ -73,17 +73,17 @@ Params::Params(Options& options) {
   const Kind kind = objective.kind = Objective::kind_of(options.choice("objective", Objective::names(), "the loss"));
   classes = options.optional<std::size_t>("num_class", "for multi:softprob; by default, as in data.classes",
                                           {.min = 2, .max = 10'000});
-  eta = aliased(options, "eta", "learning_rate", 0.3, "what each leaf is multiplied by");
-  max_depth = options.get("max_depth", 6, "of a tree; 0 for no limit", at_least(0));
-  lambda = aliased(options, "lambda", "reg_lambda", 1, "the L2 penalty on leaves");
-  alpha = aliased(options, "alpha", "reg_alpha", 0, "the L1 penalty on leaves");
-  gamma = aliased(options, "gamma", "min_split_loss", 0, "the gain that a split must pass");
-  min_child_weight = options.get("min_child_weight", 1.0, "the least sum of hessians in a leaf", at_least(0));
-  objective.max_delta_step =
+  rules.eta = aliased(options, "eta", "learning_rate", 0.3, "what each leaf is multiplied by");
+  rules.max_depth = options.get("max_depth", 6, "of a tree; 0 for no limit", at_least(0));
+  rules.lambda = aliased(options, "lambda", "reg_lambda", 1, "the L2 penalty on leaves");
+  rules.alpha = aliased(options, "alpha", "reg_alpha", 0, "the L1 penalty on leaves");
+  rules.gamma = aliased(options, "gamma", "min_split_loss", 0, "the gain that a split must pass");
+  rules.min_child_weight = options.get("min_child_weight", 1.0, "the least sum of hessians in a leaf", at_least(0));
+  rules.max_delta_step = objective.max_delta_step =
       options.get("max_delta_step", kind == Kind::poisson ? 0.7 : 0.0,
                   "the largest leaf before eta; 0 for no limit, and 0.7 by default for count:poisson", at_least(0));
   subsample = options.get("subsample", 1.0, "the share of the rows in each round", {0, 1, true});
-  colsample = options.get("colsample_bytree", 1.0, "the share of the features in each tree", {0, 1, true});
+  rules.colsample = options.get("colsample_bytree", 1.0, "the share of the features in each tree", {0, 1, true});
   max_bin = options.get<std::size_t>("max_bin", 256, "bins for each feature", {.min = 2, .max = 65535});
   objective.positive_weight =
       options.get("scale_pos_weight", 1.0, "for binary:logistic, the weight of the rows of class 1", above(0));

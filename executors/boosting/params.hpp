@@ -3,6 +3,7 @@
 #include <muster/scoring.hpp>
 
 #include "objective.hpp"
+#include "trees/grower.hpp"
 
 namespace muster::boosting {
 
@@ -14,14 +15,8 @@ struct Params {
 
   Objective objective;
   std::optional<std::size_t> classes;
-  double eta;
-  int max_depth;
-  double lambda;
-  double alpha;
-  double gamma;
-  double min_child_weight;
+  GrowthRules rules;
   double subsample;
-  double colsample;
   std::size_t max_bin;
   std::optional<double> base_score;
   Names metrics;

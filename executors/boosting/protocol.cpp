@@ -7,13 +7,8 @@ namespace muster::boosting {
 ReleaseKind release_of(const std::string& task) {
   if (task == baseline_model_task) return ReleaseKind::own_model;
   if (task == baseline_task || !task.starts_with("boost.")) return release_of_scores(task);
-  return task == "boost.histograms" ? ReleaseKind::sum : ReleaseKind::summary;
-}
-
-std::vector<std::uint32_t> slots_of(const Edges& edges) {
-  std::vector<std::uint32_t> slots{0};
-  for (const auto& own : edges) slots.push_back(slots.back() + own.size() + 1);
-  return slots;
+  return task == "boost.labels" || task == "boost.ranks" || task == "boost.histograms" ? ReleaseKind::sum
+                                                                                       : ReleaseKind::summary;
 }
 
 Names features_of(const Names& columns, const DataSpec& data) {
@@ -30,11 +25,15 @@ Names features_of(const Names& columns, const DataSpec& data) {
 
 void check_tree(const Tree& tree, const Edges& edges) {
   bool sound = !tree.empty();
-  for (std::int32_t index = 0; const Node& node : tree) {
-    sound = sound && (node.left == -1 || (node.left > index && node.left < std::ssize(tree) - 1 && node.feature >= 0 &&
-                                          node.feature < std::ssize(edges) && node.bin >= 0 &&
-                                          node.bin < std::ssize(edges[node.feature])));
-    ++index;
+  std::vector<int> parents(tree.size());
+  for (std::int32_t index = 0; sound && index < std::ssize(tree); ++index) {
+    const Node& node = tree[index];
+    sound = parents[index] == (index == 0 ? 0 : 1);
+    if (node.left == -1) continue;
+    sound = sound && node.left > index && node.left < std::ssize(tree) - 1 && node.feature >= 0 &&
+            node.feature < std::ssize(edges) && node.bin >= 0 && node.bin < std::ssize(edges[node.feature]);
+    for (const int side : {0, 1})
+      if (sound) ++parents[node.left + side];
   }
   if (!sound) throw Error("a tree is malformed");
 }

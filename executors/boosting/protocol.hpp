@@ -3,23 +3,28 @@
 // What the two halves of boosting share. Every answer of a site is a sum, a union or a maximum over its rows, so the
 // model does not depend on which site has which.
 //
-//   boost.describe    the columns, and sums of the labels
-//   boost.values      each feature's count of values, and the values themselves if there are few
+//   boost.describe    the names of the columns
+//   boost.labels      sums of the labels
+//   boost.gaps        which features the site has no values of, or too few
 //   boost.ranks       how many values lie below each of some probes
 //   boost.histograms  for some nodes of the growing trees, gradients and hessians by feature and bin
 //   boost.evaluate    with those trees added, sums for the metrics, and the size of the largest gradient and hessian
 //
+// Masks hide the answers to boost.labels, boost.ranks and boost.histograms.
+//
 // At the end, boost.evaluate also comes with a whole model.json, for a scorecard. With `baselines`, boost.baseline has
 // a site grow and score a model of its own, and boost.baseline.model asks for that.
 //
-// Until then, the last two carry only the growing trees. A site that has lost its margins answers "behind", and gets
-// all again.
+// Until then, boost.histograms and boost.evaluate carry only the growing trees. A site that has lost its margins
+// answers "behind", and gets all again.
 
 #include <cstring>
 #include <string>
 #include <vector>
 
 #include <muster/plugin.hpp>
+
+#include "trees/tree.hpp"
 
 namespace muster::boosting {
 
@@ -32,35 +37,8 @@ inline constexpr const char* model_file = "model.json";
 
 ReleaseKind release_of(const std::string& task);
 
-struct Node {
-  /// Its right child follows its left one. A leaf has -1.
-  std::int32_t left = -1;
-  std::int32_t feature = 0;
-  /// The last bin that goes left.
-  std::int32_t bin = 0;
-  std::int32_t missing_left = 0;
-  /// What it adds to the margin as a leaf, with the rate applied.
-  float value = 0;
-  float gain = 0;
-  float hessian = 0;
-};
-using Tree = std::vector<Node>;
-
-/// Sums of gradients and hessians, in fixed point.
-struct Sums {
-  std::int64_t gradient = 0;
-  std::int64_t hessian = 0;
-
-  Sums operator+(const Sums& other) const { return {gradient + other.gradient, hessian + other.hessian}; }
-  Sums operator-(const Sums& other) const { return {gradient - other.gradient, hessian - other.hessian}; }
-  bool operator==(const Sums&) const = default;
-};
-
-/// For each feature, the upper edge of each bin. A value goes into the first bin whose edge is above it.
-using Edges = std::vector<std::vector<float>>;
-
-/// Where each feature begins in a histogram, and at the end its size. A feature's last slot is for missing values.
-std::vector<std::uint32_t> slots_of(const Edges& edges);
+/// One request of the search for the bins' edges cuts each range of values into at most so many.
+inline constexpr std::size_t most_ways = 16;
 
 /// The features of these columns: a number is one, and a categorical column has "COLUMN=CATEGORY" for each.
 Names features_of(const Names& columns, const DataSpec& data);
@@ -70,8 +48,23 @@ inline bool are_numbered(const Names& columns) { return !columns.empty() && colu
 /// The flag in a result's meta that says that a site has kept this part back, for having fewer rows than its floor.
 inline std::string too_few_in(const std::string& part) { return "too few in " + part; }
 
-/// Throws Error unless every node's children, feature and bin exist.
+/// Throws Error unless every node's children, feature and bin exist, and each node but the first has one parent.
 void check_tree(const Tree& tree, const Edges& edges);
+
+/// Plain values as a tensor of bytes, and back.
+template <class Value>
+Tensor as_bytes(const std::string& name, const std::vector<Value>& values) {
+  const std::string_view bytes(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(Value));
+  return {name, DType::u8, {std::ssize(bytes)}, Bytes::copy_of(bytes)};
+}
+template <class List>
+List from_bytes(std::string_view bytes) {
+  if (bytes.size() % sizeof(typename List::value_type) != 0) throw Error("a list of boosting's is malformed");
+  List list;
+  list.resize(bytes.size() / sizeof(typename List::value_type));
+  if (!list.empty()) std::memcpy(list.data(), bytes.data(), bytes.size());
+  return list;
+}
 
 /// Lists of plain values, as the tensors `name` and `name`/ends.
 template <class List>
@@ -92,11 +85,8 @@ std::vector<List> unpack(const Payload& payload, const std::string& name) {
   std::vector<List> lists;
   std::int64_t first = 0;
   for (const std::int64_t end : payload.at(name + "/ends").values<std::int64_t>()) {
-    if (end < first || end > std::ssize(bytes) || (end - first) % sizeof(typename List::value_type) != 0)
-      throw Error("tensor \"" + name + "\" is malformed");
-    List& list = lists.emplace_back();
-    list.resize((end - first) / sizeof(typename List::value_type));
-    if (!list.empty()) std::memcpy(list.data(), &bytes[first], end - first);
+    if (end < first || end > std::ssize(bytes)) throw Error("tensor \"" + name + "\" is malformed");
+    lists.push_back(from_bytes<List>(bytes.substr(first, end - first)));
     first = end;
   }
   return lists;

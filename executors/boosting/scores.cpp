@@ -10,41 +10,6 @@ constexpr const char* sums_name = "sums";
 
 std::string prefix_of(const std::string& split) { return std::string(scores_prefix) + split + "/"; }
 
-float surprise(float chance) { return -std::log(std::max(chance, 1e-16F)); }
-
-double sum_of(const std::string& metric, std::span<const float> predictions, const Labels& labels) {
-  const std::size_t rows = labels.values.size();
-  const auto sum = [&](auto loss) {
-    double total = 0;
-    for (std::size_t row = 0; row < rows; ++row)
-      total += static_cast<double>(loss(predictions[row], labels.values[row], row)) * labels.weight(row);
-    return total;
-  };
-  if (metric == "rmse")
-    return sum([](double value, double label, std::size_t) { return (value - label) * (value - label); });
-  if (metric == "mae") return sum([](double value, double label, std::size_t) { return std::abs(value - label); });
-  if (metric == "logloss")
-    return sum([](float chance, float label, std::size_t) {
-      return surprise((label * chance) + ((1 - label) * (1 - chance)));
-    });
-  if (metric == "error")
-    return sum([](float chance, float label, std::size_t) { return chance > 0.5F ? 1 - label : label; });
-  if (metric == "poisson-nloglik")
-    return sum([sign = 0](float rate, double label, std::size_t) mutable {
-      return lgamma_r(label + 1, &sign) + rate + (label * surprise(rate));
-    });
-  if (metric == "mlogloss")
-    return sum([&](float, float label, std::size_t row) {
-      return surprise(predictions[(static_cast<std::size_t>(label) * rows) + row]);
-    });
-  if (metric != "merror") return 0;
-  return sum([&](float, float label, std::size_t row) {
-    std::size_t top = row;
-    for (std::size_t at = row; at < predictions.size(); at += rows) top = predictions[at] > predictions[top] ? at : top;
-    return top / rows == static_cast<std::size_t>(label) ? 0 : 1;
-  });
-}
-
 Payload ranking_of(std::span<const float> predictions, const Labels& labels) {
   const std::size_t rows = labels.values.size();
   std::vector<double> chances;
@@ -79,20 +44,14 @@ Names metrics_for(Objective::Kind kind) {
     case Objective::Kind::logistic: return {"logloss", "error", "auc", "aucpr", "rmse", "mae"};
     case Objective::Kind::softmax: return {"mlogloss", "merror", "auc", "aucpr"};
     case Objective::Kind::poisson: return {"poisson-nloglik", "rmse", "mae"};
+    case Objective::Kind::cox: return {cox_metric};
     default: return {"rmse", "mae"};
   }
 }
 
-void add_scores(Payload& result, const std::string& split, const Names& metrics, std::span<const float> predictions,
-                const Labels& labels) {
-  if (labels.values.empty()) return;
-  std::vector<double> sums;
-  sums.reserve(metrics.size() + 2);
-  for (const std::string& metric : metrics) sums.push_back(sum_of(metric, predictions, labels));
-  double weight = labels.weights.empty() ? static_cast<double>(labels.values.size()) : 0;
-  for (const float own : labels.weights) weight += own;
-  sums.insert(sums.end(), {weight, static_cast<double>(labels.values.size())});
-  Payload part = std::ranges::any_of(metrics, rises) ? ranking_of(predictions, labels) : Payload();
+void add_scores(Payload& result, const std::string& split, const std::vector<double>& sums,
+                std::span<const float> ranked, const Labels& labels) {
+  Payload part = ranked.empty() ? Payload() : ranking_of(ranked, labels);
   part.tensors.push_back(Tensor::of(sums_name, sums));
   for (const Tensor& tensor : part.tensors) result.tensors.push_back(tensor.renamed(prefix_of(split) + tensor.name()));
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the two halves of an analysis send each other.
+// Sums and counts, as the sites of an analysis or of boosting send them.
 
 #include <optional>
 

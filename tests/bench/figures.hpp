@@ -32,6 +32,8 @@ std::string peers_script();
 
 void analyses();
 void boosting();
+void many_trees();
+void far_trees();
 void huge_model();
 void frozen_model();
 void far_sites();

@@ -171,7 +171,8 @@ int main(int count, char** words) {
       {"sandbox", bench::sandbox},      {"private", bench::private_training},
       {"huge", bench::huge_model},      {"frozen", bench::frozen_model},
       {"far", bench::far_sites},        {"slow", bench::slow_sites},
-      {"diloco", bench::diloco}};
+      {"diloco", bench::diloco},        {"many-trees", bench::many_trees},
+      {"far-trees", bench::far_trees}};
   const std::set<std::string> chosen(words + 1, words + count);
   try {
     if (count == 4 && std::string_view(words[1]) == "--read-table") {

@@ -1,7 +1,6 @@
 """Boosted trees, against stock XGBoost on the pooled rows."""
 
 import csv
-import itertools
 import json
 import os
 import pathlib
@@ -12,97 +11,27 @@ import numpy as np
 import pytest
 import xgboost
 from sklearn import datasets, metrics
+from trees import (
+    OBJECTIVES,
+    TRAIN,
+    VAL,
+    columns_of,
+    history,
+    job_runner,
+    made_up,
+    matrix,
+    names_of,
+    skewed,
+    summary,
+    write_csv,
+)
 
 ROOT = pathlib.Path(__file__).parents[2]
 
 
-def write_csv(file, columns):
-    with open(file, "w", newline="") as text:
-        csv.writer(text).writerows([columns, *zip(*columns.values(), strict=True)])
-    return file
-
-
-def names_of(x):
-    return [f"x{column}" for column in range(x.shape[1])]
-
-
-def matrix(x, y, **more):
-    return xgboost.DMatrix(x, y, feature_names=names_of(x), nthread=1, **more)
-
-
-def history(out, split, metric):
-    with open(out / f"history/{split}.csv", newline="") as text:
-        return [float(row[metric]) for row in csv.DictReader(text) if row["site"] == "(pooled)"]
-
-
-def summary(out):
-    return json.loads((out / "summary.json").read_text())
-
-
 @pytest.fixture
 def boost(muster, tmp_path):
-    """Runs a job over a folder of sites, or over sites that are each {split: columns}."""
-    runs = itertools.count()
-
-    def run(sites, params, rounds=10, data=None, check=True, options=None, **controller):
-        folder = tmp_path / f"run-{next(runs)}"
-        (folder / "job").mkdir(parents=True)
-        for number, splits in enumerate(sites if isinstance(sites, list) else [], 1):
-            (site := folder / f"sites/site-{number}").mkdir(parents=True)
-            files = {split: str(write_csv(site / f"{split}.csv", columns)) for split, columns in splits.items()}
-            (site / "site.yml").write_text(
-                json.dumps({"datasets": {"d": {"format": "csv", **files, **(options or {})}}})
-            )
-        job = {
-            "name": "trees",
-            "data": data or {},
-            "server": {"controllers": [{"type": "boosting", "rounds": rounds, "params": params, **controller}]},
-            "site": {"executors": [{"tasks": "boost.*", "type": "boosting", "dataset": "d"}]},
-        }
-        (folder / "job/job.yml").write_text(json.dumps(job))
-        sites = folder / "sites" if isinstance(sites, list) else sites
-        ran = muster("simulate", folder / "job", "--sites", sites, "--out", folder / "out", check=check)
-        return folder / "out" if check else ran
-
-    return run
-
-
-def columns_of(x, y, rows, **more):
-    return {**dict(zip(names_of(x), x[rows].T, strict=True)), "label": y[rows]} | {k: v[rows] for k, v in more.items()}
-
-
-def skewed(x, y, train, val, **more):
-    """Three sites, by the order of the labels. The second has its columns the other way round."""
-    train, val = (np.array_split(rows[np.argsort(y[rows], kind="stable")], 3) for rows in (train, val))
-    sites = [
-        {"train": columns_of(x, y, a, **more), "val": columns_of(x, y, b, **more)}
-        for a, b in zip(train, val, strict=True)
-    ]
-    sites[1] = {split: dict(reversed(columns.items())) for split, columns in sites[1].items()}
-    return sites
-
-
-def made_up(objective, levels=None):
-    random = np.random.default_rng(0)
-    x = random.normal(size=(900, 5)) if levels is None else random.integers(levels, size=(900, 5)) / levels * 4 - 2
-    signal = x[:, 0] * x[:, 1] + x[:, 2] + random.normal(0, 0.5, 900)
-    x[random.random(x.shape) < 0.15] = np.nan
-    labels = {
-        "binary:logistic": (signal > 0.5) * 1,
-        "multi:softprob": np.digitize(signal, [-1, 0.5]),
-        "count:poisson": random.poisson(np.exp(signal / 3)),
-        "reg:squarederror": signal * 1000,
-    }
-    return x.astype(np.float32), labels[objective], random.integers(1, 4, 900)
-
-
-OBJECTIVES = {
-    "binary:logistic": {"eval_metric": ["error", "auc", "rmse", "logloss"]},
-    "multi:softprob": {"num_class": 3, "eval_metric": ["merror", "auc", "mlogloss"]},
-    "count:poisson": {"eval_metric": ["mae", "poisson-nloglik"]},
-    "reg:squarederror": {"eval_metric": ["mae", "rmse"]},
-}
-TRAIN, VAL = np.arange(700), np.arange(700, 900)
+    return job_runner(muster, tmp_path)
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
@@ -166,6 +95,81 @@ def test_continuous_columns_give_one_model_however_their_rows_are_dealt(boost):
         if left > 0 and column == 0 and value < 1e38
     }
     assert used == set(present[np.arange(1, 16) * len(present) // 16])
+
+
+@pytest.mark.parametrize("max_bin", [7, 8, 9])
+def test_a_column_gets_a_bin_for_each_value_if_there_is_room_however_close_or_extreme_they_are(boost, max_bin):
+    values = np.array([-3e38, -1, -1e-45, 0, 1e-45, 1, np.nextafter(np.float32(1), 2), 3e38], np.float32)
+    places = np.repeat(np.arange(8), [5, 5, 5, 5, 5, 5, 5, 45])
+    sites = [{"train": {"x": values[own].astype(float), "label": own}} for own in (places[:20], places[20:])]
+    out = boost(sites, {"max_bin": max_bin, "eta": 1, "lambda": 0, "max_depth": 0}, 1)
+    (tree,) = json.loads((out / "model.json").read_text())["learner"]["gradient_booster"]["model"]["trees"]
+    cuts = np.array(tree["split_conditions"], np.float32)[np.array(tree["left_children"]) > 0]
+    assert set(cuts) == set(values[1:] if max_bin >= 8 else values[places[np.arange(1, 7) * 80 // 7]])
+
+
+def test_masks_are_on_by_default_and_change_no_tree(muster, boost, tmp_path):
+    x, y, _ = made_up("multi:softprob")
+    params = {"objective": "multi:softprob", "num_class": 3}
+    masked, plain = (boost(skewed(x, y, TRAIN, VAL), params, 3, **how) for how in ({}, {"secure_aggregation": False}))
+    assert (masked / "model.json").read_text() == (plain / "model.json").read_text()
+    assert summary(masked)["warnings"] == summary(plain)["warnings"] == []
+    for out in (masked, plain):
+        muster("report", out, "--out", page := out.with_name("report.html"))
+        assert ("in boosting (at least 3 sites)" in page.read_text()) == (out == masked)
+
+
+def test_a_lone_site_is_unmasked_only_if_the_job_allows_one_site_and_the_status_says_so(boost):
+    enough, too_few = ({"train": {"x": np.arange(rows) % 7, "label": np.arange(rows) % 2}} for rows in (40, 2))
+    assert "site-1 is the only site that trains, so no mask hides" in " ".join(
+        summary(boost([enough, too_few], {}))["warnings"]
+    )
+    refused = boost([enough, too_few], {}, check=False, top={"sites": {"min": 2}})
+    assert "no mask could hide its sums; to go on with that site alone, set sites.min to 1" in refused.stderr
+
+
+def test_a_site_whose_gpu_cannot_be_used_says_so_and_grows_the_same_trees(boost):
+    x, y, _ = made_up("reg:squarederror")
+    plain, other = (
+        boost(skewed(x, y, TRAIN, VAL), {}, 2, site_yml={"device": device}) for device in ("cpu", "cuda:63")
+    )
+    assert (plain / "model.json").read_text() == (other / "model.json").read_text()
+    assert "site-1 grows its trees on the CPU, and not on cuda:63: " in " ".join(summary(other)["warnings"])
+
+
+def survival_times(x, random):
+    days = random.exponential(np.exp(-np.nan_to_num(x[:, 0] + x[:, 1] * x[:, 2]) / 2)).astype(np.float32)
+    return np.where(random.random(len(x)) < 0.3, -days, days)
+
+
+def test_at_one_site_and_with_no_ties_every_round_of_cox_is_xgboosts(muster, boost, tmp_path):
+    x, _, _ = made_up("reg:squarederror", levels=20)
+    y, params = survival_times(x, np.random.default_rng(1)), {"objective": "survival:cox", "max_depth": 3}
+    out = boost([{"train": columns_of(x, y, TRAIN)}], params)
+    rows, scores = matrix(x[TRAIN], y[TRAIN]), {}
+    theirs = xgboost.train(params, rows, 10, evals=[(rows, "train")], evals_result=scores, verbose_eval=False)
+    assert history(out, "train", "cox-nloglik") == pytest.approx(scores["train"]["cox-nloglik"], rel=1e-5)
+    new = write_csv(tmp_path / "new.csv", dict(zip(names_of(x), x[TRAIN].T, strict=True)))
+    muster("predict", out, "--input", new, "--out", tmp_path / "p.csv")
+    assert np.loadtxt(tmp_path / "p.csv", delimiter=",", skiprows=1)[:, -1] == pytest.approx(
+        theirs.predict(rows), rel=1e-4
+    )
+
+
+def test_cox_is_stratified_so_a_sites_own_clock_changes_no_tree(boost):
+    x, _, _ = made_up("reg:squarederror")
+    y = survival_times(x, np.random.default_rng(1))
+
+    def run(speed, **more):
+        sites = [{"train": columns_of(x, y, TRAIN)}, {"train": columns_of(x, y * speed, VAL)}]
+        return boost([*sites, {"test": columns_of(x, y, TRAIN)}], {"objective": "survival:cox"}, 3, **more)
+
+    out = run(1)
+    assert (out / "model.json").read_text() == (run(64) / "model.json").read_text()
+    booster = xgboost.Booster(model_file=out / "model.json")
+    expected = float(booster.eval(matrix(x[TRAIN], y[TRAIN])).split(":")[1])
+    assert summary(out)["metrics"]["external"]["cox-nloglik"] == pytest.approx(expected, rel=1e-5)
+    assert "takes no baselines" in run(1, check=False, baselines=["local"]).stderr
 
 
 @pytest.fixture(scope="module")

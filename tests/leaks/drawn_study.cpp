@@ -111,7 +111,6 @@ class Drawer {
 
   Json boosting_job() {
     Json controller{{"type", "boosting"}, {"rounds", 1}, {"params", {{"max_depth", 2}, {"min_child_weight", 0}}}};
-    // With more bins than values, no time goes into the search for their edges.
     if (chance_.one_in(8)) controller["params"]["max_bin"] = 4;
     if (chance_.one_in(3)) controller["params"]["subsample"] = 0.05;
     if (classes_) controller["params"].update({{"objective", "binary:logistic"}, {"eval_metric", {"auc"}}});
@@ -120,6 +119,7 @@ class Drawer {
              {"sites", {{"min", controller.contains("secure_aggregation") ? 3 : 1}}},
              {"server", {{"controllers", {controller}}}},
              {"site", {{"executors", {{{"tasks", "boost.*"}, {"type", "boosting"}, {"dataset", "d"}}}}}}};
+    if (chance_.one_in(4)) job["server"]["controllers"][0]["secure_aggregation"] = false;
     if (!chance_.one_in(4)) job["data"]["columns"] = columns();
     return job;
   }

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include <muster/privacy.hpp>
+#include <muster/text.hpp>
 #include <muster/update.hpp>
 
 #include "core/base/file.hpp"
@@ -36,15 +37,6 @@ bool quotes_id(const std::string& text) {
 bool is_step(const Received& result) { return result.task.name().starts_with("secure."); }
 bool is_masked(const Received& result) { return is_step(result) || result.payload.find("secure") != nullptr; }
 bool is_update(const Received& result) { return result.ok() && result.payload.kind <= PayloadKind::weight_diff; }
-
-/// Boosting packs lists of f32 values into bytes.
-Numbers numbers_in(const Tensor& tensor) {
-  if (tensor.dtype() != DType::u8) return values_of(tensor);
-  if (tensor.name() != "values") return {};
-  std::vector<float> values(tensor.size() / sizeof(float));
-  std::ranges::copy(tensor.bytes().view(), std::as_writable_bytes(std::span(values)).begin());
-  return {values.begin(), values.end()};
-}
 
 /// Nothing if the result does not fit the task's model.
 std::optional<Payload> change_in(const Received& result) {
@@ -102,9 +94,8 @@ void LeakFinder::find_markers(const Received& result, bool boosts) {
   for (const auto& [name, value] : result.payload.metrics)
     if (!boosts) find_single_row(value, "a metric");
   for (const Tensor& tensor : result.payload.tensors) {
-    for (const double value : numbers_in(tensor)) {
-      if (is_id(value) && is_floating(tensor.dtype()) == (tensor.name() != "values"))
-        leak("an id is in the tensor " + tensor.name());
+    for (const double value : values_of(tensor)) {
+      if (is_id(value) && is_floating(tensor.dtype())) leak("an id is in the tensor " + tensor.name());
       if (!boosts && !is_update(result)) find_single_row(value, "a tensor");
     }
     if (!tensor.name().ends_with("tally/scores") || result.message.privacy().has_record()) continue;
@@ -175,10 +166,29 @@ void LeakFinder::check_records(const Received& result, const JobSpec& job, const
                                                     : "an update, under a budget for records"];
 }
 
+void LeakFinder::check_boosted_sum(const Received& result, const RecordedRun::Ended& ended) {
+  const Setting* option = ended.job->server.actors.at(result.task.controller()).setting->find("secure_aggregation");
+  if (option != nullptr && option->text == "false") return;
+  const auto sums = [](const auto& site) {
+    return std::ranges::any_of(site.second.results,
+                               [](const Received& one) { return one.task.name() == "secure.peers"; });
+  };
+  if (std::ranges::count_if(ended.by_site, sums) == 1) return;
+  ++sightings_["a sum of boosting's, under masks"];
+  // A masked word is this small once in 2^43 times, and each true result has such a value.
+  for (const Tensor& tensor : result.payload.tensors)
+    for (const double value : values_of(tensor))
+      if (std::abs(value) < 0x1p20) return leak("a sum of boosting's has left unmasked");
+}
+
 void LeakFinder::check_masks(const Received& result, const RecordedRun::Ended& ended, const std::string& site) {
   const Json demand = policy_.value("require_secure_aggregation", Json(false));
-  if (demand == false || !result.ok()) return;
-  if (!is_masked(result) && !result.payload.tensors.empty() && !result.task.name().starts_with("boost."))
+  if (!result.ok()) return;
+  const bool is_boosted_sum = matches_any({"boost.labels", "boost.ranks", "boost.histograms"}, result.task.name());
+  if (is_boosted_sum && !result.payload.tensors.empty()) check_boosted_sum(result, ended);
+  if (demand == false) return;
+  if (!is_masked(result) && !result.payload.tensors.empty() &&
+      (is_boosted_sum || !result.task.name().starts_with("boost.")))
     leak("tensors have left unmasked");
   if (result.task.name() != "secure.masked") return;
   ++sightings_["a masked result, where masks are required"];

@@ -32,6 +32,7 @@ class LeakFinder {
   void check_noise(const Received& result, const JobSpec& job, const std::string& site);
   bool budgets_records() const;
   void check_records(const Received& result, const JobSpec& job, const std::string& site);
+  void check_boosted_sum(const Received& result, const RecordedRun::Ended& ended);
   void check_masks(const Received& result, const RecordedRun::Ended& ended, const std::string& site);
   void check_rows(const Received& result, const JobSpec& job, const std::string& site);
   void check_analysis(const Received& result, const JobSpec& job);

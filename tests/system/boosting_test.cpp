@@ -3,6 +3,7 @@
 #include <csignal>
 #include <random>
 
+#include "store/store.hpp"
 #include "support/check.hpp"
 #include "support/federation.hpp"
 
@@ -34,22 +35,88 @@ void give_rows(Federation& federation, int site, int rows, const std::string& mo
 
 }  // namespace
 
-TEST_CASE("the trees are the same under secure aggregation") {
+TEST_CASE("by default every sum is masked, under keys that last, and the trees are those without masks") {
   Federation federation({.sites = 3});
+  // Of each task that site-1 has answered in a job: how often, and how often under masks.
+  const auto answers_in = [&](const std::string& id) {
+    std::map<std::string, std::pair<int, int>> counts;
+    for (const Json& entry : federation.audit("site-1")) {
+      if (entry.value("job", "") != id || !entry.contains("task")) continue;
+      ++counts[entry["task"]].first;
+      counts[entry["task"]].second += entry.value("masked", false) ? 1 : 0;
+    }
+    return counts;
+  };
   for (const int site : {1, 2, 3}) give_rows(federation, site, 300);
   const std::string job = trees_job(3, 5, "max_depth: 3");
-  const Results plain = federation.run_job(job);
+  const Results plain = federation.run_job(job, {"server.controllers.0.secure_aggregation=false"});
+  CHECK(answers_in(plain.summary["id"])["boost.histograms"] == std::pair(15, 0));
   for (const int site : {1, 2, 3}) give_rows(federation, site, 300, "policy: {require_secure_aggregation: true}");
+  const Results masked = federation.run_job(job);
+  CHECK((read_text(masked.folder / "model.json") == read_text(plain.folder / "model.json")));
+  CHECK(answers_in(masked.summary["id"]) == std::map<std::string, std::pair<int, int>>{{"boost.describe", {1, 0}},
+                                                                                       {"secure.keys", {1, 0}},
+                                                                                       {"secure.peers", {1, 0}},
+                                                                                       {"boost.labels", {1, 1}},
+                                                                                       {"boost.gaps", {1, 0}},
+                                                                                       {"boost.ranks", {9, 9}},
+                                                                                       {"boost.histograms", {15, 15}},
+                                                                                       {"boost.evaluate", {7, 0}}});
+
   const std::string id = federation.submit(
       federation.job(job), {"server.controllers.0.secure_aggregation={threshold: 2}", "server.controllers.0.rounds=3"});
   REQUIRE(federation.await_end(id)["state"] == "completed");
   // The workers of a clone have no margins, and catch up.
   const Ran cloned = federation.admin(
       {"job", "clone", id, "--from-round", "last", "--set", "server.controllers.0.rounds=5", "--wait"});
-  CHECK(read_text(federation.download(cloned.out.substr(0, 12)).folder / "model.json") ==
-        read_text(plain.folder / "model.json"));
-  CHECK(std::ranges::count(federation.audit("site-1"), "secure.masked",
-                           [](const Json& entry) { return entry.value("task", ""); }) == 15);
+  const Results whole = federation.download(cloned.out.substr(0, 12));
+  for (const char* file : {"model.json", "importance.csv"})
+    CHECK((read_text(whole.folder / file) == read_text(plain.folder / file)));
+}
+
+TEST_CASE("a site that dies in the middle of a masked tree costs that attempt, and the others make no sum without it") {
+  Federation federation({.sites = 3});
+  for (const int site : {1, 2, 3}) give_rows(federation, site, 300);
+  const std::string job = trees_job(3, 150, "max_depth: 6, eta: 0.01");
+  const std::string calm = read_text(federation.run_job(job).folder / "model.json");
+  const std::string id = federation.submit(federation.job(job));
+  REQUIRE(federation.await(id, "it has begun", [](const Json& status) { return status["round"] > 2; })["state"] ==
+          "running");
+  federation.kill("site-2");
+  federation.start("site-2");
+  federation.await_end(id);
+  const Results results = federation.download(id);
+  CHECK((read_text(results.folder / "model.json") == calm));
+  CHECK(results.rounds.size() == 150);
+  std::map<std::string, int> asked;
+  for (const Json& entry : federation.audit("site-1"))
+    if (entry.value("job", "") == id && entry.value("outcome", "") == "ok") ++asked[entry.value("task", "")];
+  // Fresh keys once, no step that could take a mask off, and at most a tree's levels and one catching up again.
+  CHECK(asked["secure.keys"] == 2);
+  CHECK_FALSE(asked.contains("secure.reveal"));
+  CHECK(asked["boost.histograms"] <= (151 * 6) + 1);
+}
+
+TEST_CASE("a checkpoint does not grow with the trees, and any that is kept downloads as a whole model") {
+  Federation federation({.sites = 2});
+  for (const int site : {1, 2}) give_rows(federation, site, 300);
+  const std::string job = trees_job(2, 40, "eta: 0.01");
+  const std::string id =
+      federation.run_job(job, {"server.controllers.0.checkpoints={every: 4, keep: 10}"}).summary["id"];
+  const Results shorter = federation.run_job(job, {"server.controllers.0.rounds=8"});
+  REQUIRE(federation.admin({"job", "download", id, "--round", "8", "--out", federation.folder() / "early"}).code == 0);
+  for (const char* file : {"model.json", "importance.csv"})
+    CHECK((read_text(federation.folder() / "early" / file) == read_text(shorter.folder / file)));
+
+  federation.stop("server");
+  std::vector<std::size_t> sizes;
+  for (const proto::Checkpoint& kept :
+       open_sqlite_store(federation.kit("server") / "workspace/muster.db")->checkpoints(id)) {
+    sizes.push_back(kept.ByteSizeLong());
+    for (const proto::BlobRef* blob : blobs_of(kept)) sizes.back() += blob->name().empty() ? 0 : blob->size();
+  }
+  REQUIRE(sizes.size() == 10);
+  CHECK(sizes.back() < sizes.front() + 100);
 }
 
 TEST_CASE("the trees are the same through kills, a pause, a lost site and a newcomer, and sites get them") {

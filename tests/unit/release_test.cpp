@@ -125,10 +125,10 @@ TEST_CASE("a site takes boosting's bins, objective and metrics from the signed j
     TaskContext context(*site.host, {.task = {.name = task}});
     return site.host->executor(task)->execute(task, data, context, {});
   };
-  // With the task's objective the label 7 would be refused, and with its max_bin all six values would leave.
-  CHECK(ask("boost.values", {}).at("values").size() == 0);
+  // With the task's objective the label 7 would be refused, and with its max_bin 61 probes would be answered.
+  CHECK(ask("boost.gaps", {}).at("gaps").size() == 1);
   CHECK_FAILS(
-      ask("boost.ranks", {Tensor::zeros("probes", DType::u8, {20}), Tensor::of<std::int64_t>("probes/ends", {20})}),
+      ask("boost.ranks", {Tensor::zeros("probes", DType::u8, {244}), Tensor::of<std::int64_t>("probes/ends", {244})}),
       "more probes than the job's max_bin");
 }
 

@@ -4,9 +4,24 @@
 
 #include <muster/scorecard.hpp>
 
+#include "scores.hpp"
 #include "site_rows.hpp"
+#include "trees/cox.hpp"
 
 namespace muster::boosting {
+namespace {
+
+/// A hazard ratio is no guess at a label, so the errors of a regression would mean nothing.
+Payload score_risks(std::span<const float> risks, const Labels& labels, Context& context) {
+  context.set_rows_used(labels.events());
+  const std::vector<float> weights = labels.all_weights();
+  return {.kind = PayloadKind::metrics,
+          .samples = std::ssize(labels.values),
+          .metrics = {{cox_metric, RiskSets(labels.values, weights).loss(risks) / labels.weight_of_events()}},
+          .weight = labels.weight_of_events()};
+}
+
+}  // namespace
 
 Payload score_model(const ParsedModel& model, const std::string& dataset, Context& context) {
   const std::string split = split_to_score(*context.task_data());
@@ -30,6 +45,8 @@ Payload score_model(const ParsedModel& model, const std::string& dataset, Contex
     for (std::size_t row = 0; row < count; ++row)
       cells[(row * wanted.size()) + place] = features[found - own.begin()][row];
   }
+  if (model.objective.kind == Loss::cox)
+    return score_risks(model.predict(inputs).values<float>(), rows.labels(), context);
   Predictions predictions{.labels = rows.labels().values,
                           .weights = rows.labels().weights,
                           .categories = categories_in(context, dataset, split)};

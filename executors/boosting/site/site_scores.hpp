@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model_json.hpp"
+#include "model_reader.hpp"
 
 namespace muster::boosting {
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "binned_rows.hpp"
+#include "objective.hpp"
+#include "trees/binned_rows.hpp"
 
 namespace muster::boosting {
 

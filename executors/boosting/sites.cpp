@@ -1,40 +1,24 @@
-#include "forest.hpp"
+#include "sites.hpp"
 
 #include <fmt/format.h>
 
+#include "trees/packed_sums.hpp"
+
 namespace muster::boosting {
 
-Payload Forest::save() const {
-  Payload saved{.tensors = {Tensor::of("base", base_scores), Tensor::of("largest", largest)},
-                .meta = {{"settings", settings}, {"best_iteration", best_iteration}, {"best_score", best_score}}};
-  pack(saved, "sites", sites);
-  pack(saved, "columns", columns);
-  pack(saved, "edges", edges);
-  pack(saved, "trees", trees);
-  return saved;
-}
-
-Forest Forest::load(const Payload& saved) {
-  const auto floats = [&](const char* name) {
-    const auto values = saved.at(name).values<float>();
-    return std::vector(values.begin(), values.end());
-  };
-  return {get<std::string>(saved.meta, "settings"),
-          unpack<std::string>(saved, "sites"),
-          unpack<std::string>(saved, "columns"),
-          unpack<std::vector<float>>(saved, "edges"),
-          floats("base"),
-          unpack<Tree>(saved, "trees"),
-          floats("largest"),
-          get<std::int64_t>(saved.meta, "best_iteration"),
-          get<double>(saved.meta, "best_score")};
-}
-
-Sites::Sites(Round& round, const Forest& forest, const Objective& objective, bool secure)
-    : round_(&round), forest_(forest), objective_(objective), secure_(secure) {
+Sites::Sites(Round& round, const Forest& forest, const Objective& objective)
+    : round_(&round), forest_(forest), objective_(objective) {
   for (const std::string& site : forest.sites)
     if (!std::ranges::binary_search(round.sites(), site))
       throw Error(fmt::format("{} has left the job, and going on without its rows would change the model", site));
+}
+
+Names Sites::agree_on_masks() {
+  const auto cohort = round_ != nullptr ? round_->agree_on_masks(forest_.sites) : std::nullopt;
+  masked_ = cohort && cohort->size() > 1;
+  if (cohort && !masked_)
+    warn(cohort->front() + " is the only site that trains, so no mask hides its histograms from the server");
+  return cohort.value_or(forest_.sites);
 }
 
 Outcome Sites::broadcast(const Names& sites, const std::string& task, Payload data, const Expected& expected,
@@ -104,6 +88,30 @@ std::vector<Result> Sites::ask_on_trees(const std::string& task, Payload data, c
   for (Result& result : ask(behind, task, std::move(data), expected, false))
     *std::ranges::find(results, result.site, &Result::site) = std::move(result);
   return results;
+}
+
+std::vector<Tree> grow_round(const Forest& forest, const Sites& sites, const GrowthRules& rules, std::uint64_t seed) {
+  const Scales scales = scales_for({forest.largest[0], forest.largest[1]});
+  const auto ask = [&](const std::vector<Tree>& growing, const std::vector<NodeOfTree>& nodes, std::span<Sums> sums) {
+    // A masked word is random in all of its bits, so it cannot be packed.
+    Payload data{.tensors = {as_bytes("nodes", nodes)},
+                 .meta = {{"gradient_scale", scales.gradient},
+                          {"hessian_scale", scales.hessian},
+                          {"seed", static_cast<std::int64_t>(seed)},
+                          {"packed", !sites.are_masked()}}};
+    pack(data, "growing", growing);
+    if (sites.are_masked())
+      return sites.ask_on_trees("boost.histograms", data, {{"histograms", {DType::i64, 2 * sums.size()}}})
+          .front()
+          .payload.at("histograms")
+          .read(0, std::span(reinterpret_cast<std::int64_t*>(sums.data()), 2 * sums.size()));
+    for (const Result& result : sites.ask_on_trees("boost.histograms", data, {})) {
+      const Tensor* packed = result.payload.find("packed histograms");
+      if (packed == nullptr || packed->dtype() != DType::u8 || !add_packed_sums(packed->values<std::uint8_t>(), sums))
+        throw RoundFailed(result.site + " sent malformed histograms");
+    }
+  };
+  return grow({rules, slots_of(forest.edges), forest.base_scores.size(), scales, seed}, ask);
 }
 
 std::vector<Result> add_trees(Forest& forest, const Sites& sites, const std::vector<Tree>& trees) {

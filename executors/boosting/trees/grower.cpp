@@ -1,5 +1,6 @@
 #include "grower.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <random>
@@ -12,9 +13,6 @@ using Histogram = std::vector<Sums>;
 /// A level whose histograms are larger is asked for in parts, the deepest first, which bounds the server's memory.
 constexpr std::size_t max_result_bytes = std::size_t{16} << 20U;
 constexpr double least_gain = 1e-6;
-
-/// The power of two that brings the largest value to at most 2^30.
-double scale_for(float largest) { return largest > 0 ? std::ldexp(1, 29 - std::ilogb(largest)) : 1; }
 
 struct Cut {
   /// In float32, as XGBoost's is, so that the same splits tie.
@@ -36,91 +34,71 @@ struct Request {
 
 class Grower {
  public:
-  Grower(const Forest& forest, const Params& params, std::uint64_t seed)
-      : params_(params),
-        slots_(slots_of(forest.edges)),
-        gradient_unit_(1 / scale_for(forest.largest[0])),
-        hessian_unit_(1 / scale_for(forest.largest[1])),
-        seed_(seed),
-        trees_(forest.base_scores.size(), Tree(1)) {
-    std::mt19937_64 random(seed);
+  explicit Grower(const Growth& growth)
+      : rules_(growth.rules),
+        slots_(growth.slots),
+        gradient_unit_(1 / growth.scales.gradient),
+        hessian_unit_(1 / growth.scales.hessian),
+        trees_(growth.outputs, Tree(1)) {
+    std::mt19937_64 random(growth.seed);
     for (std::int32_t tree = 0; tree < std::ssize(trees_); ++tree) {
-      std::vector<std::int32_t>& chosen = features_.emplace_back(forest.edges.size());
+      std::vector<std::int32_t>& chosen = features_.emplace_back(slots_.size() - 1);
       std::iota(chosen.begin(), chosen.end(), 0);
       std::ranges::shuffle(chosen, random);
       chosen.resize(
-          std::max<std::size_t>(static_cast<std::size_t>(params.colsample * static_cast<double>(chosen.size())), 1));
+          std::max<std::size_t>(static_cast<std::size_t>(rules_.colsample * static_cast<double>(chosen.size())), 1));
       std::ranges::sort(chosen);
       waiting_.push_back({tree, 0});
     }
   }
 
-  std::vector<Tree> grow(const Sites& sites) {
+  std::vector<Tree> grow(const AskHistograms& ask) {
     const std::size_t at_once = std::max<std::size_t>(max_result_bytes / sizeof(Sums) / slots_.back(), 1);
+    Histogram sums;
     while (!waiting_.empty()) {
       const auto first = waiting_.end() - static_cast<std::ptrdiff_t>(std::min(at_once, waiting_.size()));
       std::vector<Request> requests(std::make_move_iterator(first), std::make_move_iterator(waiting_.end()));
       waiting_.erase(first, waiting_.end());
-      const std::vector<Result> results = sites.ask_on_trees(
-          "boost.histograms", task_for(requests), {{"histograms", {DType::i64, 2 * requests.size() * slots_.back()}}});
+      std::vector<NodeOfTree> nodes;
+      nodes.reserve(requests.size());
+      for (const Request& request : requests) nodes.push_back({request.tree, request.node});
+      sums.assign(requests.size() * slots_.back(), Sums());
+      ask(trees_, nodes, sums);
       for (std::size_t i = 0; i < requests.size(); ++i) {
         auto& [tree, node, depth, sibling, rest] = requests[i];
-        Histogram own = summed(results, i);
+        const auto own = std::span(sums).subspan(i * slots_.back(), slots_.back());
         std::ranges::transform(rest, own, rest.begin(), std::minus());
-        settle(tree, node, depth, std::move(own));
-        if (!rest.empty()) settle(tree, sibling, depth, std::move(rest));
+        settle(tree, node, depth, own);
+        if (!rest.empty()) settle(tree, sibling, depth, rest);
       }
     }
     return trees_;
   }
 
  private:
-  Payload task_for(const std::vector<Request>& requests) const {
-    std::vector<std::int32_t> nodes;
-    for (const Request& request : requests) nodes.insert(nodes.end(), {request.tree, request.node});
-    Payload data{.tensors = {Tensor::of("nodes", nodes)},
-                 .meta = {{"gradient_scale", 1 / gradient_unit_},
-                          {"hessian_scale", 1 / hessian_unit_},
-
-                          {"seed", static_cast<std::int64_t>(seed_)}}};
-    pack(data, "growing", trees_);
-    return data;
-  }
-
-  Histogram summed(const std::vector<Result>& results, std::size_t index) {
-    Histogram sums(slots_.back());
-    const std::size_t size = sums.size() * sizeof(Sums);
-    for (const Result& result : results) {
-      const auto* own = reinterpret_cast<const Sums*>(
-          result.payload.at("histograms").bytes().read(index * size, size, scratch_).data());
-      std::ranges::transform(sums, std::span(own, sums.size()), sums.begin(), std::plus());
-    }
-    return sums;
-  }
-
   double hessian(const Sums& sums) const { return static_cast<double>(sums.hessian) * hessian_unit_; }
   /// After the soft threshold of `alpha`.
   double gradient(const Sums& sums) const {
     const double whole = static_cast<double>(sums.gradient) * gradient_unit_;
-    return whole - std::clamp(whole, -params_.alpha, params_.alpha);
+    return whole - std::clamp(whole, -rules_.alpha, rules_.alpha);
   }
-  bool can_be_leaf(const Sums& sums) const { return sums.hessian > 0 && hessian(sums) >= params_.min_child_weight; }
+  bool can_be_leaf(const Sums& sums) const { return sums.hessian > 0 && hessian(sums) >= rules_.min_child_weight; }
 
   double weight(const Sums& sums) const {
-    const double best = can_be_leaf(sums) ? -gradient(sums) / (hessian(sums) + params_.lambda) : 0;
-    const double limit = params_.objective.max_delta_step;
+    const double best = can_be_leaf(sums) ? -gradient(sums) / (hessian(sums) + rules_.lambda) : 0;
+    const double limit = rules_.max_delta_step;
     return limit > 0 ? std::clamp(best, -limit, limit) : best;
   }
 
   float score(const Sums& sums) const {
-    if (params_.objective.max_delta_step == 0)
-      return static_cast<float>(gradient(sums) * gradient(sums) / (hessian(sums) + params_.lambda));
+    if (rules_.max_delta_step == 0)
+      return static_cast<float>(gradient(sums) * gradient(sums) / (hessian(sums) + rules_.lambda));
     const double step = weight(sums);
-    return static_cast<float>(-step * ((2 * gradient(sums)) + ((hessian(sums) + params_.lambda) * step)));
+    return static_cast<float>(-step * ((2 * gradient(sums)) + ((hessian(sums) + rules_.lambda) * step)));
   }
 
   /// Of equal gains the first wins: by feature, with missing values right before left.
-  Cut best_split(const Histogram& histogram, const Sums& total, const std::vector<std::int32_t>& features) const {
+  Cut best_split(std::span<const Sums> histogram, const Sums& total, const std::vector<std::int32_t>& features) const {
     Cut best;
     if (!can_be_leaf(total)) return best;
     const float unsplit = score(total);
@@ -143,42 +121,43 @@ class Grower {
   }
 
   Node leaf(const Sums& sums) const {
-    return {.value = static_cast<float>(weight(sums)) * static_cast<float>(params_.eta),
+    return {.value = static_cast<float>(weight(sums)) * static_cast<float>(rules_.eta),
             .hessian = static_cast<float>(hessian(sums))};
   }
 
   /// Splits the node if that gains enough, and asks for the child with the smaller hessian.
-  void settle(std::int32_t index, std::int32_t node, int depth, Histogram histogram) {
+  void settle(std::int32_t index, std::int32_t node, int depth, std::span<const Sums> histogram) {
     Tree& tree = trees_[index];
     const Sums total = std::accumulate(histogram.begin(), histogram.begin() + slots_[1], Sums());
     const Cut split = best_split(histogram, total, features_[index]);
     tree[node] = leaf(total);
-    if (split.gain <= std::max(params_.gamma, least_gain)) return;
+    if (split.gain <= std::max(rules_.gamma, least_gain)) return;
     const auto left = static_cast<std::int32_t>(tree.size());
     tree[node] = {left,       split.feature,     split.bin, split.missing_left ? 1 : 0, tree[node].value,
                   split.gain, tree[node].hessian};
     tree.insert(tree.end(), {leaf(split.left), leaf(total - split.left)});
-    const std::int32_t smaller = split.left.hessian <= (total - split.left).hessian ? 0 : 1;
-    if (depth + 1 != params_.max_depth)
-      waiting_.push_back({index, left + smaller, depth + 1, left + 1 - smaller, std::move(histogram)});
+    const std::int32_t lighter = split.left.hessian <= (total - split.left).hessian ? 0 : 1;
+    if (depth + 1 != rules_.max_depth)
+      waiting_.push_back({index, left + lighter, depth + 1, left + 1 - lighter, {histogram.begin(), histogram.end()}});
   }
 
-  const Params& params_;
-  std::vector<std::uint32_t> slots_;
+  const GrowthRules& rules_;
+  const std::vector<std::uint32_t>& slots_;
   double gradient_unit_;
   double hessian_unit_;
-  std::uint64_t seed_;
   std::vector<Tree> trees_;
   /// Those that each tree may split by.
   std::vector<std::vector<std::int32_t>> features_;
   std::vector<Request> waiting_;
-  std::vector<std::byte> scratch_;
 };
 
 }  // namespace
 
-std::vector<Tree> grow(const Forest& forest, const Sites& sites, const Params& params, std::uint64_t seed) {
-  return Grower(forest, params, seed).grow(sites);
+Scales scales_for(Slope largest) {
+  const auto scale = [](float value) { return value > 0 ? std::ldexp(1, 29 - std::ilogb(value)) : 1; };
+  return {scale(largest.gradient), scale(largest.hessian)};
 }
+
+std::vector<Tree> grow(const Growth& growth, const AskHistograms& ask) { return Grower(growth).grow(ask); }
 
 }  // namespace muster::boosting
