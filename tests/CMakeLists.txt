@@ -20,6 +20,12 @@ target_link_libraries(muster_bench PRIVATE muster_site muster_test_support)
 add_dependencies(tests muster_bench)
 add_dependencies(muster_bench probe)
 
+add_executable(muster_gpu_trees checks/gpu_trees.cpp)
+target_include_directories(muster_gpu_trees PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(muster_gpu_trees PRIVATE muster_trees muster::muster ${CMAKE_DL_LIBS})
+set_target_properties(muster_gpu_trees PROPERTIES INSTALL_RPATH $ORIGIN/../lib BUILD_WITH_INSTALL_RPATH ON)
+add_dependencies(tests muster_gpu_trees)
+
 # `./dev fuzz` builds the program, with a compiler that has libFuzzer.
 add_library(muster_fuzz_targets STATIC fuzz/targets.cpp)
 target_include_directories(muster_fuzz_targets PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
@@ -54,6 +60,8 @@ endfunction()
 
 muster_suite(unit muster_test_support muster_fuzz_targets muster_secure muster_server muster_site muster_testing rapidcheck hwy::hwy)
 set_property(SOURCE unit/robust_test.cpp PROPERTY COMPILE_OPTIONS -O1) # its reference is cubic
+muster_suite(trees muster_trees)
+target_compile_options(muster_trees_tests PRIVATE -O1) # it runs the GPU's kernels
 # These two need no other part of the product, so that CI can afford to build them again under TSan.
 muster_suite(broker muster_broker muster_client rapidcheck)
 muster_suite(rounds muster_rounds muster_client)
