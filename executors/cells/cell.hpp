@@ -74,6 +74,8 @@ struct Notation {
     if (cell.kind == Cell::Kind::raw)
       if (const double number = short_number(cell.text(), decimal); !std::isnan(number))
         return na.has_numbers() && na.has(number) ? NAN : number;
+    if (cell.kind == Cell::Kind::single || cell.kind == Cell::Kind::real)
+      return na.has_numbers() && na.has(cell.held.real) ? NAN : cell.held.real;
     return any_number_of(cell);
   }
   bool is_missing(const Cell& cell) const { return is_marked(cell, na); }

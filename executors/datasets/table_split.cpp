@@ -90,11 +90,16 @@ TableSplit::TableSplit(Setup setup, DataSpec data)
 Batch TableSplit::read(RowSpan rows) const {
   if (unreadable_) throw DataError(*unreadable_);
   Tensor inputs = Tensor::allocate("inputs", DType::f32, {std::ssize(rows), std::ssize(keys_)});
-  auto next = inputs.mutable_values<float>().begin();
-  for (const std::int64_t row : rows) {
-    for (const std::deque<float>& column : values_) *next++ = column.at(row);
-    for (const TypedColumn& column : typed_) *next++ = static_cast<float>(column.values.at(row));
-  }
+  for (const std::int64_t row : rows)
+    if (std::cmp_greater_equal(row, size()) || row < 0) throw std::out_of_range("a table has no such row");
+  // Column by column, since neighbouring rows lie side by side only there.
+  float* first = inputs.mutable_values<float>().data();
+  const auto fill = [&, width = keys_.size()](const auto& column) {
+    for (float* cell = first++; const std::int64_t row : rows)
+      *std::exchange(cell, cell + width) = static_cast<float>(column[row]);
+  };
+  for (const std::deque<float>& column : values_) fill(column);
+  for (const TypedColumn& column : typed_) fill(column.values);
   return labelled(std::move(inputs), rows);
 }
 
@@ -119,8 +124,7 @@ std::optional<std::uint64_t> TableSplit::identity(std::int64_t row) const {
 
 std::uint64_t TableSplit::hash_of_inputs(std::int64_t row) const {
   std::uint64_t hash = 0;
-  for (std::size_t column = 0; column < values_.size(); ++column)
-    hash += hash_of(keys_[column], values_[column].at(row));
+  for (std::size_t column = 0; column < values_.size(); ++column) hash += hash_of(keys_[column], values_[column][row]);
   for (std::size_t column = 0; column < typed_.size(); ++column)
     hash += scattered(keys_[column] + std::bit_cast<std::uint64_t>(typed_[column].values.at(row)));
   return hash;

@@ -11,18 +11,26 @@ namespace {
 // features at a time, whose slots take 16 KiB with the usual 256 bins.
 constexpr std::size_t group_size = 4;
 constexpr std::size_t most_rows_in_block = 4096;
-constexpr std::size_t most_bytes_in_block = std::size_t{128} << 10U;
+constexpr std::size_t most_bytes_in_block = std::size_t{32} << 10U;
 constexpr std::size_t fetch_ahead = 16;
+constexpr std::size_t rows_between_fetches = 16;
 
 /// One instruction adds both halves.
 using Pair [[gnu::vector_size(16), gnu::aligned(8), gnu::may_alias]] = std::int64_t;
 
 std::size_t groups_in(std::size_t width) { return (width + group_size - 1) / group_size; }
 
-/// `bin_at(i, member)` is the bin of the block's row `i` for that member of the group.
-template <class BinAt>
+/// Room for whole groups. Short rows get a power of two, so that none lies in two lines of the cache.
+std::size_t row_stride(std::size_t width) {
+  const std::size_t whole = groups_in(width) * group_size;
+  return whole <= 64 ? std::bit_ceil(whole) : whole;
+}
+
+/// `bin_at(i, member)` is the bin of the block's row `i` for that member of the group. The sums need no memory but the
+/// first cache, so before each few rows it calls `fetch(i)`, which asks for what will be needed later.
+template <class BinAt, class Fetch>
 void add_group(std::span<const std::uint32_t> slots, std::size_t group, const Pair* slopes, std::size_t count,
-               Sums* histogram, const BinAt& bin_at) {
+               Sums* histogram, const BinAt& bin_at, const Fetch& fetch) {
   const std::size_t members = std::min(group_size, slots.size() - 1 - (group * group_size));
   const auto start = [&](std::size_t member) {
     return reinterpret_cast<Pair*>(histogram + slots[(group * group_size) + member]);
@@ -33,12 +41,18 @@ void add_group(std::span<const std::uint32_t> slots, std::size_t group, const Pa
     return;
   }
   const std::array starts{start(0), start(1), start(2), start(3)};
-#pragma GCC unroll 2
-  for (std::size_t i = 0; i < count; ++i) {
+  const auto add_row = [&, bin_at](std::size_t i) {
     const Pair slope = slopes[i];
     const std::array<std::size_t, group_size> bins{bin_at(i, 0), bin_at(i, 1), bin_at(i, 2), bin_at(i, 3)};
     for (std::size_t member = 0; member < group_size; ++member) starts[member][bins[member]] += slope;
+  };
+  std::size_t first = 0;
+  for (; first + rows_between_fetches <= count; first += rows_between_fetches) {
+    fetch(first);
+#pragma GCC unroll 16
+    for (std::size_t i = 0; i < rows_between_fetches; ++i) add_row(first + i);
   }
+  for (; first < count; ++first) add_row(first);
 }
 
 Pair widened(FixedSlope slope) { return Pair{slope.gradient, slope.hessian}; }
@@ -51,10 +65,14 @@ void add_run(const Bin* by_feature, const BinnedTable& table, std::size_t first,
   for (const std::size_t end = first + count; first < end; first += most_rows_in_block) {
     const std::size_t size = std::min(most_rows_in_block, end - first);
     for (std::size_t i = 0; i < size; ++i) wide[i] = widened(slopes[first + i]);
-    for (std::size_t group = 0; group < groups_in(table.width()); ++group)
-      add_group(table.slots, group, wide, size, histogram,
-                [bins = by_feature + (group * group_size * table.rows) + first, rows = table.rows](
-                    std::size_t i, std::size_t member) -> std::size_t { return bins[(member * rows) + i]; });
+    for (std::size_t group = 0, rows = table.rows; group < groups_in(table.width()); ++group) {
+      const Bin* bins = by_feature + (group * group_size * rows) + first;
+      const Bin* next = (group + 2) * group_size <= table.width() ? bins + (group_size * rows) : bins;
+      add_group(
+          table.slots, group, wide, size, histogram,
+          [=](std::size_t i, std::size_t member) -> std::size_t { return bins[(member * rows) + i]; },
+          [=](std::size_t i) { __builtin_prefetch(next + (i / rows_between_fetches % group_size * rows) + i, 0, 2); });
+    }
   }
 }
 
@@ -73,24 +91,35 @@ void add_scattered(const Bin* by_row, const BinnedTable& table, std::span<const 
   room.resize(std::max(room.size(), groups * stride));
   Group* gathered = room.data();
   auto* wide = reinterpret_cast<Pair*>(block.data());
-  const std::size_t width = groups * group_size;
+  const std::size_t width = row_stride(table.width());
   for (std::size_t first = 0; first < rows.size(); first += most) {
     const std::size_t size = std::min(most, rows.size() - first);
     for (std::size_t i = 0; i < size; ++i) {
       const std::size_t coming = rows[std::min(first + i + fetch_ahead, rows.size() - 1)];
       __builtin_prefetch(slopes + coming);
       __builtin_prefetch(by_row + (coming * width));
-      __builtin_prefetch(by_row + (coming * width) + width - 1);
+      if (width * sizeof(Bin) > 64) __builtin_prefetch(by_row + (coming * width) + width - 1);
       const std::size_t row = rows[first + i];
       wide[i] = widened(slopes[row]);
       for (std::size_t group = 0; group < groups; ++group)
         std::memcpy(&gathered[(group * stride) + i], by_row + (row * width) + (group * group_size), sizeof(Group));
     }
+    auto coming = rows.subspan(first + size, std::min(most, rows.size() - first - size));
+    const auto fetch_coming = [&, at_once = (rows_between_fetches + groups - 1) / groups](std::size_t /*row*/) {
+      const auto now = coming.first(std::min(at_once, coming.size()));
+      for (const std::size_t row : now) {
+        __builtin_prefetch(slopes + row, 0, 2);
+        __builtin_prefetch(by_row + (row * width), 0, 2);
+      }
+      coming = coming.subspan(now.size());
+    };
     for (std::size_t group = 0; group < groups; ++group)
-      add_group(table.slots, group, wide, size, histogram,
-                [bins = gathered + (group * stride)](std::size_t i, std::size_t member) -> std::size_t {
-                  return bins[i][member];
-                });
+      add_group(
+          table.slots, group, wide, size, histogram,
+          [bins = gathered + (group * stride)](std::size_t i, std::size_t member) -> std::size_t {
+            return bins[i][member];
+          },
+          fetch_coming);
   }
 }
 
@@ -100,8 +129,8 @@ CpuBins::CpuBins(BinnedTable table, bool for_histograms) : table_(std::move(tabl
   const auto transpose = [&]<class Bin>(const std::vector<Bin>& by_feature) {
     constexpr std::size_t block = 1024;
     const std::size_t rows = for_histograms ? table_.rows : 0;
-    const std::size_t width = groups_in(table_.width()) * group_size;
-    Bin* by_row = by_row_.emplace<std::vector<Bin>>(rows * width).data();
+    const std::size_t width = row_stride(table_.width());
+    Bin* by_row = by_row_.emplace<LargeArray<Bin>>(rows * width).data();
     for (std::size_t first = 0; first < rows; first += block) {
       for (std::size_t feature = 0; feature < table_.width(); ++feature) {
         const Bin* column = by_feature.data() + (feature * rows);

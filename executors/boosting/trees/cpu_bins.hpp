@@ -1,6 +1,7 @@
 #pragma once
 
 #include "binned_rows.hpp"
+#include "large_array.hpp"
 
 namespace muster::boosting {
 
@@ -18,8 +19,8 @@ class CpuBins {
 
  private:
   BinnedTable table_;
-  /// By row and then by feature, with each row filled up to whole groups of features.
-  decltype(BinnedTable::bins) by_row_;
+  /// By row and then by feature, with room between the rows.
+  std::variant<LargeArray<std::uint8_t>, LargeArray<std::uint16_t>> by_row_;
 };
 
 }  // namespace muster::boosting

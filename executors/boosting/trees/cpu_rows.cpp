@@ -188,8 +188,8 @@ class CpuRows final : public BinnedRows {
   }
 
  private:
-  template <class Value>
-  std::span<Value> of_output(std::vector<Value>& all, std::size_t output) const {
+  template <class Value, class Allocator>
+  std::span<Value> of_output(std::vector<Value, Allocator>& all, std::size_t output) const {
     return std::span(all).subspan(output * arrays_.rows, arrays_.rows);
   }
 
@@ -224,7 +224,7 @@ class CpuRows final : public BinnedRows {
   std::vector<float> margins_;
   std::vector<float> predictions_;
   std::vector<Slope> slopes_;
-  std::vector<FixedSlope> fixed_;
+  LargeArray<FixedSlope> fixed_;
   /// For each output, all rows in the order of its Routing.
   std::vector<std::uint32_t> order_;
   std::vector<std::uint32_t> spare_;

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <random>
 
+#include "threads.hpp"
+
 namespace muster::boosting {
 namespace {
 
@@ -13,6 +15,7 @@ using Histogram = std::vector<Sums>;
 /// A level whose histograms are larger is asked for in parts, the deepest first, which bounds the server's memory.
 constexpr std::size_t max_result_bytes = std::size_t{16} << 20U;
 constexpr double least_gain = 1e-6;
+constexpr std::size_t least_slots_for_threads = 8192;
 
 struct Cut {
   /// In float32, as XGBoost's is, so that the same splits tie.
@@ -21,6 +24,14 @@ struct Cut {
   std::int32_t bin = 0;
   bool missing_left = false;
   Sums left;
+};
+
+/// What a node's histogram says.
+struct Verdict {
+  Sums total;
+  Cut split;
+  /// Kept only if the node's children may be split too.
+  Histogram histogram;
 };
 
 /// A node whose histogram the sites are to give. With its parent's, that gives its sibling's too.
@@ -64,12 +75,19 @@ class Grower {
       for (const Request& request : requests) nodes.push_back({request.tree, request.node});
       sums.assign(requests.size() * slots_.back(), Sums());
       ask(trees_, nodes, sums);
+      // Each node that was asked for, and then its sibling. A root has none.
+      std::vector<Verdict> verdicts(2 * requests.size());
+      const auto own = [&](std::size_t i) { return std::span(sums).subspan(i * slots_.back(), slots_.back()); };
+      share_out(verdicts.size(), sums.size() < least_slots_for_threads ? 1 : usable_cores(), [&](std::size_t place) {
+        Request& request = requests[place / 2];
+        if (place % 2 == 1)
+          std::ranges::transform(request.parent, own(place / 2), request.parent.begin(), std::minus());
+        verdicts[place] = judge(request.tree, request.depth, place % 2 == 0 ? own(place / 2) : request.parent);
+      });
       for (std::size_t i = 0; i < requests.size(); ++i) {
-        auto& [tree, node, depth, sibling, rest] = requests[i];
-        const auto own = std::span(sums).subspan(i * slots_.back(), slots_.back());
-        std::ranges::transform(rest, own, rest.begin(), std::minus());
-        settle(tree, node, depth, own);
-        if (!rest.empty()) settle(tree, sibling, depth, rest);
+        const auto& [tree, node, depth, sibling, parent] = requests[i];
+        settle(tree, node, depth, std::move(verdicts[2 * i]));
+        if (!parent.empty()) settle(tree, sibling, depth, std::move(verdicts[(2 * i) + 1]));
       }
     }
     return trees_;
@@ -125,11 +143,18 @@ class Grower {
             .hessian = static_cast<float>(hessian(sums))};
   }
 
+  Verdict judge(std::int32_t tree, int depth, std::span<const Sums> histogram) const {
+    if (histogram.empty()) return {};
+    Verdict verdict{std::accumulate(histogram.begin(), histogram.begin() + slots_[1], Sums())};
+    verdict.split = best_split(histogram, verdict.total, features_[tree]);
+    if (depth + 1 != rules_.max_depth) verdict.histogram.assign(histogram.begin(), histogram.end());
+    return verdict;
+  }
+
   /// Splits the node if that gains enough, and asks for the child with the smaller hessian.
-  void settle(std::int32_t index, std::int32_t node, int depth, std::span<const Sums> histogram) {
+  void settle(std::int32_t index, std::int32_t node, int depth, Verdict verdict) {
     Tree& tree = trees_[index];
-    const Sums total = std::accumulate(histogram.begin(), histogram.begin() + slots_[1], Sums());
-    const Cut split = best_split(histogram, total, features_[index]);
+    auto& [total, split, histogram] = verdict;
     tree[node] = leaf(total);
     if (split.gain <= std::max(rules_.gamma, least_gain)) return;
     const auto left = static_cast<std::int32_t>(tree.size());
@@ -137,8 +162,8 @@ class Grower {
                   split.gain, tree[node].hessian};
     tree.insert(tree.end(), {leaf(split.left), leaf(total - split.left)});
     const std::int32_t lighter = split.left.hessian <= (total - split.left).hessian ? 0 : 1;
-    if (depth + 1 != rules_.max_depth)
-      waiting_.push_back({index, left + lighter, depth + 1, left + 1 - lighter, {histogram.begin(), histogram.end()}});
+    if (!histogram.empty())
+      waiting_.push_back({index, left + lighter, depth + 1, left + 1 - lighter, std::move(histogram)});
   }
 
   const GrowthRules& rules_;
