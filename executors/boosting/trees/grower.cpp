@@ -115,12 +115,25 @@ class Grower {
     return static_cast<float>(-step * ((2 * gradient(sums)) + ((hessian(sums) + rules_.lambda) * step)));
   }
 
+  /// Whether two children's scores surely add up to less than `sum`. This rules most splits out with no division. It
+  /// leaves out `alpha` and `max_delta_step`, which only lower a score, and has a margin for the rounding of floats.
+  bool cannot_reach(double sum, const Sums& left, const Sums& right) const {
+    const auto square = [this](const Sums& sums) {
+      const double whole = static_cast<double>(sums.gradient) * gradient_unit_;
+      return whole * whole;
+    };
+    const double below_left = hessian(left) + rules_.lambda;
+    const double below_right = hessian(right) + rules_.lambda;
+    return (square(left) * below_right) + (square(right) * below_left) < (1 - 1e-5) * sum * below_left * below_right;
+  }
+
   /// Of equal gains the first wins: by feature, with missing values right before left.
   Cut best_split(std::span<const Sums> histogram, const Sums& total, const std::vector<std::int32_t>& features) const {
     Cut best;
     if (!can_be_leaf(total)) return best;
     const float unsplit = score(total);
     const auto consider = [&](std::int32_t feature, std::int32_t bin, bool missing_left, const Sums& left) {
+      if (cannot_reach(static_cast<double>(best.gain) + unsplit, left, total - left)) return;
       if (!can_be_leaf(left) || !can_be_leaf(total - left)) return;
       if (const float gain = score(left) + score(total - left) - unsplit; gain > best.gain)
         best = {gain, feature, bin, missing_left, left};
