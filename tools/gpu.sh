@@ -26,7 +26,7 @@ pack_gpu_check() { # ARCHIVE
   cp "$root/build/tests/muster_gpu_trees" "$folder/bin"
   rm "$folder"/lib/libmuster_testing.so "$folder"/lib/muster/support/{postgres,tables}.so
   ldd "$folder"/bin/* "$folder"/lib/muster/{*.so,on-demand/boosting.so} | awk '$2 == "=>" {print $3}' |
-    grep -F "$toolchain/" | sort -u | xargs -d '\n' cp --dereference --no-clobber --target-directory "$folder/lib"
+    grep -F "$toolchain/" | xargs -d '\n' realpath --no-symlinks | sort -u | xargs -d '\n' cp --dereference --target-directory "$folder/lib"
   strip --strip-debug "$folder/lib/libstdc++.so.6"
   tar -czf "$1" -C "$folder" .
   rm -r "$folder"

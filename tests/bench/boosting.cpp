@@ -8,7 +8,7 @@ namespace muster::bench {
 namespace {
 
 constexpr int tree_sites = 4;
-const test::Names no_masks{"server.controllers.0.secure_aggregation=false"};
+constexpr const char* no_masks = "server.controllers.0.secure_aggregation=false";
 
 std::string trees_job(int rounds) {
   return fmt::format(R"(name: trees
@@ -83,7 +83,7 @@ void boosting() {
   ask_peer({"make_rows", folder});
   start_tree_sites(federation, federation.port(),
                    [&](int site) { return fmt::format("{{format: parquet, train: {}/{}.parquet}}", folder, site); });
-  const Grown plain = grow_trees(federation, 100, no_masks);
+  const Grown plain = grow_trees(federation, 100, {no_masks});
   const Grown masked = grow_trees(federation, 100, {});
   if (plain.model() != masked.model()) throw Error("the masks have changed the trees");
   const test::Json stock = ask_peer({"pooled_trees", folder});
@@ -129,7 +129,8 @@ void far_trees() {
   const test::LongLink link(federation.port(), shape);
   start_tree_sites(federation, link.port(), std::bind_front(noisy_rows, federation.folder()));
   for (const bool masked : {false, true}) {
-    const double time = seconds_per_round(grow_trees(federation, 10, masked ? test::Names() : no_masks).results, 2);
+    const double time =
+        seconds_per_round(grow_trees(federation, 10, masked ? test::Names() : test::Names{no_masks}).results, 2);
     hold(fmt::format("round trips for a tree of depth 6{}", masked ? ", with masks" : ""),
          time / std::chrono::duration<double>(shape.round_trip).count(), "", masked ? 12 : 8);
   }

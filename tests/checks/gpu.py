@@ -129,7 +129,7 @@ class Checks:
         judge(f"a script on {device}", self.simulate(job, [device])[1]["metrics"]["train"]["on_gpu"] == 1)
 
     def trainer(self, device):
-        """The carried module was built against LibTorch for CPUs, whose interface is that of the same version's PyTorch."""
+        """The carried module is built against LibTorch for CPUs, which has the same interface as PyTorch."""
         import torch
 
         built_for = json.loads((self.prefix / "share/muster/build.json").read_text())["libtorch"]
@@ -151,8 +151,8 @@ class Checks:
                 ]
             },
         }
-        library = pathlib.Path(torch.__file__).parent / "lib"
-        _, summary = self.simulate(job, [device], LD_LIBRARY_PATH=str(library), LD_PRELOAD=str(library / "libtorch.so"))
+        library = (pathlib.Path(torch.__file__).parent / "lib/libtorch.so").resolve()
+        _, summary = self.simulate(job, [device], LD_LIBRARY_PATH=str(library.parent), LD_PRELOAD=str(library))
         accuracy = summary["metrics"]["train"]["accuracy"]
         judge(f"the trainer on {device}", accuracy > 0.95, f"accuracy {accuracy:.3f}")
 

@@ -33,7 +33,7 @@ TEST_CASE("the shared logarithm has ten digits, and XGBoost's floor") {
 }
 
 TEST_CASE("a sum in two halves is the sum in 64 bits, whatever the signs") {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a test should repeat
   std::array<std::uint32_t, 2> halves{};
   std::int64_t expected = 0;
   for (int i = 0; i < 10'000; ++i) {
@@ -45,7 +45,7 @@ TEST_CASE("a sum in two halves is the sum in 64 bits, whatever the signs") {
 
 TEST_CASE("packed sums of any width come back as they were, and cut or padded ones are refused") {
   using boosting::Sums;
-  std::mt19937_64 random(2);
+  std::mt19937_64 random(2);  // NOLINT(bugprone-random-generator-seed): a test should repeat
   for (unsigned bits = 0; bits <= 64; ++bits) {
     const auto draw = [&] { return bits == 0 ? 0 : static_cast<std::int64_t>(random()) >> (64 - bits); };
     std::vector<Sums> sums(random() % 100);

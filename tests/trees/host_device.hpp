@@ -11,7 +11,7 @@ namespace muster::test {
 /// kernel that counts on either gives other bytes. It cannot show what only a GPU does wrong, such as a race.
 struct HostDevice {
   std::size_t room = std::size_t{1} << 32U;
-  std::minstd_rand random{7};  // NOLINT(cert-msc32-c,cert-msc51-cpp): a test's order should repeat
+  std::minstd_rand random{7};  // NOLINT(bugprone-random-generator-seed): a test's order should repeat
 
   static void select() {}
   std::size_t free_bytes() const { return room; }

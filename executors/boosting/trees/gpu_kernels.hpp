@@ -114,7 +114,7 @@ struct SumLosses {
 
   MUSTER_ANY_DEVICE void operator()(int phase, Thread thread) const {
     const std::size_t first = thread.block * threads_in_block;
-    const std::size_t count = smaller<std::size_t>(arrays.rows - first, threads_in_block);
+    const auto count = smaller<std::size_t>(arrays.rows - first, threads_in_block);
     auto* losses = reinterpret_cast<double*>(thread.shared);
     if (phase == 0 && thread.index < count) losses[thread.index] = loss_of(metric, arrays, first + thread.index);
     if (phase != 1 || thread.index != 0) return;

@@ -159,9 +159,9 @@ inline constexpr std::size_t rows_in_a_partial_sum = 256;
 
 /// `missing` is the feature's bin for missing values, which is its last.
 MUSTER_ANY_DEVICE bool goes_left(const Node& node, std::uint32_t bin, std::uint32_t missing) {
+  const auto last = static_cast<std::uint32_t>(node.bin);
   const std::uint32_t also_left = node.missing_left != 0 ? missing : 0;
-  return (static_cast<unsigned>(bin <= static_cast<std::uint32_t>(node.bin)) |
-          static_cast<unsigned>(bin == also_left)) != 0;
+  return (static_cast<unsigned>(bin <= last) | static_cast<unsigned>(bin == also_left)) != 0;
 }
 
 MUSTER_ANY_DEVICE std::uint32_t missing_bin(const std::uint32_t* slots, std::int32_t feature) {
