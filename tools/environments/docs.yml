@@ -1,0 +1,10 @@
+# What builds the manual as a site.
+name: muster-docs
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.13
+  - mkdocs=1.6.*
+  - mkdocs-material=9.*
+  - pytest
