@@ -25,8 +25,8 @@ pack_gpu_check() { # ARCHIVE
   cp -r "$root"/build/{bin,lib,share} "$folder"
   cp "$root/build/tests/muster_gpu_trees" "$folder/bin"
   rm "$folder"/lib/libmuster_testing.so "$folder"/lib/muster/support/{postgres,tables}.so
-  ldd "$folder"/bin/* "$folder"/lib/muster/{*.so,on-demand/boosting.so} | awk '$2 == "=>" {print $3}' |
-    grep -F "$toolchain/" | xargs -d '\n' realpath --no-symlinks | sort -u | xargs -d '\n' cp --dereference --target-directory "$folder/lib"
+  toolchain_libraries "$folder"/bin/* "$folder"/lib/muster/{*.so,on-demand/boosting.so} |
+    xargs -d '\n' realpath --no-symlinks | sort -u | xargs -d '\n' cp --dereference --target-directory "$folder/lib"
   strip --strip-debug "$folder/lib/libstdc++.so.6"
   tar -czf "$1" -C "$folder" .
   rm -r "$folder"
@@ -40,8 +40,7 @@ gpu_check() { # [--pack | --rows N]
     return
   fi
   [[ -e $archive ]] || fail "run \`./dev gpu-check --pack\` on a machine with nvcc and a network, and bring $archive here"
-  unpacked=$(mktemp -d)
-  trap 'rm -rf "$unpacked"' EXIT
-  tar -xzf "$archive" -C "$unpacked"
-  python3 -B "$root/tests/checks/gpu.py" "$unpacked" "$@"
+  make_scratch
+  tar -xzf "$archive" -C "$scratch"
+  python3 -B "$root/tests/checks/gpu.py" "$scratch" "$@"
 }

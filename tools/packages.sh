@@ -36,6 +36,8 @@ relocatable() { # PREFIX [--without-torch]
   tools=$(environment package "$root/tools/environments/package.yml")/bin
   cmake --install "$root/build" --prefix "$prefix" --strip >/dev/null
   [[ ${2:-} != --without-torch ]] || rm "$prefix/lib/muster/on-demand/torch.so"
+  # A package must not depend on whether its builder happens to have nvcc.
+  rm -f "$prefix/lib/muster/support/boosting_cuda.so"
   mapfile -t own < <(find "$prefix" -type f \( -name '*.so' -o -path '*/bin/*' \))
   # conda-forge's libraries look for one another in their own folder. MKL picks its kernels at run time.
   {

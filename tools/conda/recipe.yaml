@@ -10,7 +10,7 @@ build:
   number: 0
   script:
     - >-
-      cmake -S . -B conda-build -G Ninja -DCMAKE_BUILD_TYPE=Release -DMUSTER_TESTS=OFF
+      cmake -S . -B conda-build -G Ninja -DCMAKE_BUILD_TYPE=Release -DMUSTER_TESTS=OFF -DMUSTER_NVCC=OFF
       -DCMAKE_INSTALL_PREFIX="$PREFIX" -DCMAKE_PREFIX_PATH="$PREFIX" -DOPENSSL_ROOT_DIR="$PREFIX"
     - cmake --build conda-build --parallel "$CPU_COUNT"
     - cmake --install conda-build
