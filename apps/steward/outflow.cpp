@@ -17,8 +17,7 @@ std::string kind_of_result(const Json& record) {
   // Release 1 did not note what a result is.
   std::string what = release.empty() ? "a result of the task " + text_in(record, "task") : release;
   if (record.contains("epsilon") || record.contains("record_epsilon")) what += ", with noise";
-  // The tensors follow in a later record, which is a step of secure aggregation.
-  if (record.contains("masked")) what += ", to be masked";
+  if (record.contains("masked")) what += ", under masks";
   return what;
 }
 

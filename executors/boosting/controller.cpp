@@ -114,6 +114,23 @@ class Boosting final : public ControllerWithParams {
         round.record_best("val", split, other);
   }
 
+  const char* counted() const { return params_.objective.kind == Loss::cox ? "events" : "rows"; }
+
+  /// `scores` are the split's part of `results`.
+  void explain_gaps(Round& round, const std::string& split, const std::vector<Result>& results,
+                    const std::vector<Result>& scores) const {
+    for (const Result& result : results)
+      if (result.payload.meta.contains(too_few_in(split)))
+        round.warn(fmt::format("{} sends no metrics of the split \"{}\": it has fewer {} than policy.min_count", result.site,
+                               split, counted()));
+    for (const Result& own : scores)
+      if (std::ranges::any_of(params_.metrics, rises) && !has_ranking(own))
+        round.warn(fmt::format("auc and aucpr are without {}, whose policy keeps histograms of scores at the site", own.site));
+    if (split == "val" && patience_ && rises(params_.metrics.back()) && !scores.empty() && std::ranges::none_of(scores, has_ranking))
+      throw Error(fmt::format("early_stopping_rounds watches {}, which needs histograms of scores, and each site's policy "
+                              "keeps those back; end eval_metric with a loss, such as logloss", params_.metrics.back()));
+  }
+
   /// Returns whether to stop early.
   bool record(Round& round, Forest& forest, const std::vector<Result>& results) const {
     std::map<std::string, Metrics> by_split;
@@ -124,10 +141,7 @@ class Boosting final : public ControllerWithParams {
       round.record(split, metrics);
       round.record_sites(split, scores);
       if (!metrics.empty()) by_split[split] = metrics;
-      for (const Result& result : results)
-        if (result.payload.meta.contains(too_few_in(split)))
-          round.warn(fmt::format("{} sends no metrics of the split \"{}\": it has fewer {} than policy.min_count",
-                                 result.site, split, params_.objective.kind == Loss::cox ? "events" : "rows"));
+      explain_gaps(round, split, results, scores);
     }
     const Metrics val = by_split["val"];
     const std::vector<Result> trained = scores_of(results, "train", params_.metrics);
@@ -136,9 +150,8 @@ class Boosting final : public ControllerWithParams {
           !result.payload.meta.contains(too_few_in("train")))
         round.warn(result.site + " sends no metrics: its policy.share_metrics keeps them at the site");
     if (val.empty() && patience_)
-      throw Error(
-          "early_stopping_rounds watches the split \"val\", of which no site sends metrics; give its dataset that "
-          "split or a holdout, with at least policy.min_count rows");
+      throw Error(fmt::format("early_stopping_rounds watches the split \"val\", of which no site sends metrics; give its dataset that "
+          "split or a holdout, with at least policy.min_count {}", counted()));
     const std::string& metric = params_.metrics.back();
     if (val.empty() || std::isnan(val.at(metric))) return false;
     const std::int64_t iteration = (std::ssize(forest.trees) / std::ssize(forest.base_scores)) - 1;

@@ -23,7 +23,8 @@ Payload ranking_of(std::span<const float> predictions, const Labels& labels) {
 }
 
 /// Of the second class if there are two, and otherwise weighted by each class's share.
-double area(const std::vector<Result>& scores, const char* kind) {
+double area(std::vector<Result> scores, const char* kind) {
+  std::erase_if(scores, std::not_fn(has_ranking));
   const std::vector<Metrics> classes = Tally::pool(scores).value_or(Tally()).by_class();
   const auto value_in = [kind](const Metrics& one) { return one.contains(kind) ? one.at(kind) : 0 * one.at("auc"); };
   if (classes.size() == 2) return value_in(classes[1]);
@@ -73,6 +74,8 @@ std::vector<Result> scores_of(const std::vector<Result>& results, const std::str
   }
   return scores;
 }
+
+bool has_ranking(const Result& scores) { return scores.payload.tensors.size() > 1; }
 
 Metrics pooled(const std::vector<Result>& scores, const Names& metrics) {
   std::vector<double> sums(metrics.size() + 1);

@@ -20,6 +20,9 @@ void add_scores(Payload& result, const std::string& split, const std::vector<dou
 
 /// One split's part of each site's result, with the site's own metrics. Sites without that split are left out.
 std::vector<Result> scores_of(const std::vector<Result>& results, const std::string& split, const Names& metrics);
+/// Whether such a part has the histograms of scores that an AUC needs, which a site's policy can keep back.
+bool has_ranking(const Result& scores);
+/// An AUC is of the sites that have those.
 Metrics pooled(const std::vector<Result>& scores, const Names& metrics);
 
 }  // namespace muster::boosting

@@ -19,6 +19,8 @@ class PairMaskingAtSite final : public SiteProtocol {
   void pack(OutgoingResult& /*result*/, TaskContext& /*context*/) const override {}
 
   bool seal(const proto::Task& task, const proto::PayloadHead& head, Blob& tensors) override {
+    // Only the site's own policy lets such a task through, and never if that requires masks.
+    if (setup_.terms.asks_for_optional_model({task.name(), task.controller()})) return false;
     const secure::PairMasker::Position position(task.round(), task.step());
     if (!masker_ || task.controller() != controller_ || !masker_->can_mask(position))
       throw LostKeys("the site needs fresh keys for its masks, as after its worker has started again");

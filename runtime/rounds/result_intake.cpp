@@ -10,15 +10,6 @@
 #include "rounds/dispatch.hpp"
 
 namespace muster {
-namespace {
-
-/// To keep such a model is what a site does by default, so that is worth no warning.
-bool asks_for_optional_model(const JobTerms& terms, const TaskInfo& task) {
-  return task.name != first_model_task && terms.asked_for(task) == ReleaseKind::own_model &&
-         terms.controllers[task.controller].tasks.at(task.name).by_site == BySite::if_allowed;
-}
-
-}  // namespace
 
 void ResultIntake::note_spending(const Arrival& arrival) {
   if (!arrival.message.has_privacy() || arrival.message.privacy().ByteSizeLong() >= 10'000) return;
@@ -56,8 +47,9 @@ Result ResultIntake::admit(const Arrival& arrival, TaskContext& context, bool la
   }
   result.payload.cookies = assignment.task->data.cookies;
   result.task = assignment.task->info;
+  // To keep such a model is what a site does by default, so that is worth no warning.
   const bool is_optional =
-      result.status == Status::sat_out && asks_for_optional_model(attempt_.host.spec.terms, assignment.task->info);
+      result.status == Status::sat_out && attempt_.host.spec.terms.asks_for_optional_model(assignment.task->info);
   if (result.status == Status::sat_out && !is_optional)
     warn(result.site, fmt::format("sits out the task \"{}\": {}", assignment.task->info.name, result.cause));
   else if (!result.ok() && result.status != Status::sat_out)

@@ -30,9 +30,10 @@ def predicted_by_muster(muster, out, columns):
     return np.loadtxt(out.with_name("p.csv"), delimiter=",", skiprows=1, ndmin=2)
 
 
-def test_each_objective_predicts_alike_in_xgboost_2_1_and_3_0_and_the_newest(muster, boost, tmp_path):
+@pytest.mark.parametrize("objectives", [OBJECTIVES, ["survival:cox"]])
+def test_models_predict_alike_in_xgboost_2_1_and_3_0_and_the_newest(muster, boost, tmp_path, objectives):
     outs, expected = [], []
-    for objective in [*OBJECTIVES, "survival:cox"]:
+    for objective in objectives:
         x, y, _ = made_up(objective if objective in OBJECTIVES else "reg:squarederror")
         y = y / 1000 + 100 if objective == "reg:squarederror" else y
         outs.append(boost(skewed(x, y, TRAIN, VAL), {"objective": objective, **OBJECTIVES.get(objective, {})}, 4))
@@ -92,4 +93,4 @@ def test_the_importance_is_xgboosts_and_the_report_shows_it(muster, boost):
     shares = [float(line["share"]) for line in lines.values()]
     assert shares == sorted(shares, reverse=True) and sum(shares) == pytest.approx(1)
     muster("report", out, "--out", page := out.with_name("report.html"))
-    assert "Share of the gain" in page.read_text() and "&lt;b&gt;x2" in page.read_text()
+    assert "Share of the gain, %<" in page.read_text() and "&lt;b&gt;x2" in page.read_text()

@@ -128,6 +128,31 @@ def test_a_lone_site_is_unmasked_only_if_the_job_allows_one_site_and_the_status_
     assert "no mask could hide its sums; to go on with that site alone, set sites.min to 1" in refused.stderr
 
 
+def test_a_site_that_requires_masks_keeps_its_histograms_of_scores(boost):
+    x, y, _ = made_up("binary:logistic")
+    sites = [{"train": columns_of(x, y, rows), "val": columns_of(x, y, VAL)} for rows in np.array_split(TRAIN, 2)]
+    params = {"objective": "binary:logistic", "eval_metric": ["logloss", "auc"]}
+    demand = {"policy": {"require_secure_aggregation": True}}
+    out = boost(sites, params, 2, site_yml=demand)
+    assert summary(out)["metrics"]["val"]["auc"] is None and summary(out)["metrics"]["val"]["logloss"] < 0.7
+    assert "auc and aucpr are without site-2, whose policy keeps histograms of scores at the site" in summary(out)["warnings"]
+    assert "end eval_metric with a loss" in boost(sites, params, site_yml=demand, early_stopping_rounds=2, check=False).stderr
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "message"),
+    [
+        ([0, 1], {}, "each label is 0 or 1, but survival:cox takes the time of the event"),
+        ([3, 8], {}, "site-1 has no censored row"),
+        ([-3, -8], {"early_stopping_rounds": 1}, "with at least policy.min_count events"),
+    ],
+)
+def test_labels_that_cannot_be_survival_times_are_named(boost, labels, options, message):
+    table = {"x": np.arange(40) % 7, "label": labels * 20}
+    ran = boost([{"train": table, "val": table}], {"objective": "survival:cox"}, 2, check=False, **options)
+    assert message in ran.stdout + ran.stderr
+
+
 def test_a_site_whose_gpu_cannot_be_used_says_so_and_grows_the_same_trees(boost):
     x, y, _ = made_up("reg:squarederror")
     plain, other = (

@@ -187,6 +187,8 @@ void LeakFinder::check_masks(const Received& result, const RecordedRun::Ended& e
   const bool is_boosted_sum = matches_any({"boost.labels", "boost.ranks", "boost.histograms"}, result.task.name());
   if (is_boosted_sum && !result.payload.tensors.empty()) check_boosted_sum(result, ended);
   if (demand == false) return;
+  for (const Tensor& tensor : result.payload.tensors)
+    if (tensor.name().find(tally_prefix) != std::string::npos) leak("a tally has left a site that requires masks");
   if (!is_masked(result) && !result.payload.tensors.empty() &&
       (is_boosted_sum || !result.task.name().starts_with("boost.")))
     leak("tensors have left unmasked");

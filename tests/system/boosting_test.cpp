@@ -97,7 +97,7 @@ TEST_CASE("a site that dies in the middle of a masked tree costs that attempt, a
   CHECK(asked["boost.histograms"] <= (151 * 6) + 1);
 }
 
-TEST_CASE("a checkpoint does not grow with the trees, and any that is kept downloads as a whole model") {
+TEST_CASE("any round that is kept downloads as a whole model") {
   Federation federation({.sites = 2});
   for (const int site : {1, 2}) give_rows(federation, site, 300);
   const std::string job = trees_job(2, 40, "eta: 0.01");
@@ -107,7 +107,12 @@ TEST_CASE("a checkpoint does not grow with the trees, and any that is kept downl
   REQUIRE(federation.admin({"job", "download", id, "--round", "8", "--out", federation.folder() / "early"}).code == 0);
   for (const char* file : {"model.json", "importance.csv"})
     CHECK((read_text(federation.folder() / "early" / file) == read_text(shorter.folder / file)));
+}
 
+TEST_CASE("a checkpoint does not grow with the trees") {
+  Federation federation({.sites = 2});
+  for (const int site : {1, 2}) give_rows(federation, site, 300);
+  const std::string id = federation.run_job(trees_job(2, 40, "eta: 0.01"), {"server.controllers.0.checkpoints={every: 4, keep: 10}"}).summary["id"];
   federation.stop("server");
   std::vector<std::size_t> sizes;
   for (const proto::Checkpoint& kept :

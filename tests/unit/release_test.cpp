@@ -126,6 +126,7 @@ TEST_CASE("a site takes boosting's bins, objective and metrics from the signed j
     return site.host->executor(task)->execute(task, data, context, {});
   };
   // With the task's objective the label 7 would be refused, and with its max_bin 61 probes would be answered.
+  CHECK_FAILS(ask("boost.baseline.model", {}), "the signed job does not ask for");
   CHECK(ask("boost.gaps", {}).at("gaps").size() == 1);
   CHECK_FAILS(
       ask("boost.ranks", {Tensor::zeros("probes", DType::u8, {244}), Tensor::of<std::int64_t>("probes/ends", {244})}),

@@ -20,8 +20,9 @@ class BoostingExecutor final : public Executor {
     if (task == "boost.labels") return "That is the sum of its labels, or of each class.";
     if (task == "boost.gaps") return "That is which of its columns have no values, or fewer than min_count.";
     if (task == "boost.evaluate")
-      return "That is sums for the metrics of each split, the power of two of its largest gradient, and histograms of "
-             "the finished model's scores.";
+      return "That is sums for the metrics of each split, and the power of two of its largest gradient. Unless the site "
+             "requires secure aggregation, it is also histograms of scores: of the finished model, and with the metric "
+             "auc or aucpr after each round.";
     if (task == "boost.histograms")
       return "A sum can be of a single row, whatever min_count is, and then shows that row's label and its bin of "
              "each column.";
@@ -44,6 +45,8 @@ class BoostingExecutor final : public Executor {
     if (!task.starts_with("boost."))
       return score_model(parse_model(model_of_job(context).text(), {}), dataset_, context);
     if (task == baseline_task || task == baseline_model_task) {
+      if (context.controller() == nullptr || std::ranges::count(context.controller()->tasks(), task) == 0)
+        throw Error("the signed job does not ask for " + task);
       Payload own = grow_alone(get<std::int64_t>(data.meta, "iterations"), context, abort);
       return task == baseline_task ? score_model(parse_model(own.at(model_file).bytes().text(), {}), dataset_, context)
                                    : own;

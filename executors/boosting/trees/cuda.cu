@@ -79,6 +79,7 @@ const char* obstacle(int device) {
   // This fails if the module has no code for the GPU.
   if (status == cudaSuccess) status = cudaFuncGetAttributes(&attributes, run_each<ListRows>);
   cudaGetLastError();
+  if (status == cudaErrorInsufficientDriver) return "the machine has no NVIDIA driver, or one that is too old";
   return status == cudaSuccess ? nullptr : cudaGetErrorString(status);
 }
 

@@ -11,7 +11,7 @@ std::optional<SecureAggregation> SecureAggregation::read(Options& controller) {
   if (std::ranges::count(controller.keys(), "secure_aggregation") > 0 && !controller.is_mapping("secure_aggregation")) {
     if (controller.optional<bool>("secure_aggregation", help) == true)
       controller.reject("secure_aggregation",
-                        "secure_aggregation needs a threshold, as in {threshold: 3}, or is false");
+                        "secure_aggregation needs a threshold, as in {threshold: 3}, or is false; a controller that masks by default needs no such option");
     return std::nullopt;
   }
   Options* entry = controller.optional_section("secure_aggregation", help);
@@ -67,6 +67,11 @@ std::optional<ReleaseKind> JobTerms::asked_for(const TaskInfo& task) const {
   if (task.controller < 0 || task.controller >= std::ssize(controllers)) return std::nullopt;
   const auto& declared = controllers[task.controller].tasks;
   return declared.contains(task.name) ? declared.at(task.name).release : std::nullopt;
+}
+
+bool JobTerms::asks_for_optional_model(const TaskInfo& task) const {
+  return task.name != first_model_task && asked_for(task) == ReleaseKind::own_model &&
+         controllers[task.controller].tasks.at(task.name).by_site == BySite::if_allowed;
 }
 
 std::optional<SecureAggregation> JobTerms::secure_for(int controller) const {

@@ -40,6 +40,8 @@ struct JobTerms {
   std::vector<std::string> columns() const;
   /// What the task's controller has declared that it asks for.
   std::optional<ReleaseKind> asked_for(const TaskInfo& task) const;
+  /// Whether that is a site's own model, which it sends only if its policy says so.
+  bool asks_for_optional_model(const TaskInfo& task) const;
   /// Throws Error if there is no such controller in a job that aggregates securely at all.
   std::optional<SecureAggregation> secure_for(int controller) const;
 };
