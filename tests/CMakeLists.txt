@@ -134,6 +134,7 @@ endfunction()
 # MUSTER_TEST_PYTHON has the packages of tools/environments/interop.yml, and each other one those of its own name.
 muster_python_suite(source MUSTER_TEST_PYTHON)
 muster_python_suite(interop MUSTER_TEST_PYTHON)
+muster_python_suite(boosting MUSTER_TEST_PYTHON) # with those in MUSTER_EARLIER_XGBOOSTS too
 muster_python_suite(scripts MUSTER_TEST_PYTHON) # the sites of some get MUSTER_FRAMEWORKS_PYTHON
 muster_python_suite(study MUSTER_STUDY_PYTHON)
 muster_python_suite(steward MUSTER_TEST_PYTHON)

@@ -17,7 +17,6 @@ from trees import (
     VAL,
     columns_of,
     history,
-    job_runner,
     made_up,
     matrix,
     names_of,
@@ -27,11 +26,6 @@ from trees import (
 )
 
 ROOT = pathlib.Path(__file__).parents[2]
-
-
-@pytest.fixture
-def boost(muster, tmp_path):
-    return job_runner(muster, tmp_path)
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
@@ -135,8 +129,14 @@ def test_a_site_that_requires_masks_keeps_its_histograms_of_scores(boost):
     demand = {"policy": {"require_secure_aggregation": True}}
     out = boost(sites, params, 2, site_yml=demand)
     assert summary(out)["metrics"]["val"]["auc"] is None and summary(out)["metrics"]["val"]["logloss"] < 0.7
-    assert "auc and aucpr are without site-2, whose policy keeps histograms of scores at the site" in summary(out)["warnings"]
-    assert "end eval_metric with a loss" in boost(sites, params, site_yml=demand, early_stopping_rounds=2, check=False).stderr
+    assert (
+        "auc and aucpr are without site-2, whose policy keeps histograms of scores at the site"
+        in summary(out)["warnings"]
+    )
+    assert (
+        "end eval_metric with a loss"
+        in boost(sites, params, site_yml=demand, early_stopping_rounds=2, check=False).stderr
+    )
 
 
 @pytest.mark.parametrize(

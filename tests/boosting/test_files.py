@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 import xgboost
-from trees import OBJECTIVES, TRAIN, VAL, columns_of, job_runner, made_up, names_of, skewed, summary, write_csv
+from trees import OBJECTIVES, TRAIN, VAL, columns_of, made_up, names_of, skewed, summary, write_csv
 
 PREDICT = """
 import json, sys, numpy, xgboost
@@ -18,11 +18,6 @@ boosters = [xgboost.Booster(model_file=file) for file in sys.argv[2:]]
 outputs = [one.predict(xgboost.DMatrix(x, feature_names=one.feature_names)).tolist() for one in boosters]
 print(json.dumps([xgboost.__version__, outputs]))
 """
-
-
-@pytest.fixture
-def boost(muster, tmp_path):
-    return job_runner(muster, tmp_path)
 
 
 def predicted_by_muster(muster, out, columns):
