@@ -157,9 +157,11 @@ class ForestPlot {
 
   /// Draws rows from the front of `rows` until the page is full, and takes them out.
   std::string page(std::span<const ForestRow>& rows, const std::string& title) const {
-    const bool has_intervals = std::ranges::any_of(forest_.rows, [](const ForestRow& row) { return !std::isnan(row.low); });
+    const bool has_intervals =
+        std::ranges::any_of(forest_.rows, [](const ForestRow& row) { return !std::isnan(row.low); });
     std::string svg =
-        text_at(page_width - 4, 13, "end", lines_of(forest_.quantity + (has_intervals ? " (95% interval)" : ""), page_width, 1).front(),
+        text_at(page_width - 4, 13, "end",
+                lines_of(forest_.quantity + (has_intervals ? " (95% interval)" : ""), page_width, 1).front(),
                 "font-weight='bold'");
     double y = 20;
     for (; !rows.empty() && y < (rows.front().mark == 0 ? 720 : 800); rows = rows.subspan(1)) {

@@ -121,14 +121,18 @@ class Boosting final : public ControllerWithParams {
                     const std::vector<Result>& scores) const {
     for (const Result& result : results)
       if (result.payload.meta.contains(too_few_in(split)))
-        round.warn(fmt::format("{} sends no metrics of the split \"{}\": it has fewer {} than policy.min_count", result.site,
-                               split, counted()));
+        round.warn(fmt::format("{} sends no metrics of the split \"{}\": it has fewer {} than policy.min_count",
+                               result.site, split, counted()));
     for (const Result& own : scores)
       if (std::ranges::any_of(params_.metrics, rises) && !has_ranking(own))
-        round.warn(fmt::format("auc and aucpr are without {}, whose policy keeps histograms of scores at the site", own.site));
-    if (split == "val" && patience_ && rises(params_.metrics.back()) && !scores.empty() && std::ranges::none_of(scores, has_ranking))
-      throw Error(fmt::format("early_stopping_rounds watches {}, which needs histograms of scores, and each site's policy "
-                              "keeps those back; end eval_metric with a loss, such as logloss", params_.metrics.back()));
+        round.warn(
+            fmt::format("auc and aucpr are without {}, whose policy keeps histograms of scores at the site", own.site));
+    if (split == "val" && patience_ && rises(params_.metrics.back()) && !scores.empty() &&
+        std::ranges::none_of(scores, has_ranking))
+      throw Error(
+          fmt::format("early_stopping_rounds watches {}, which needs histograms of scores, and each site's policy "
+                      "keeps those back; end eval_metric with a loss, such as logloss",
+                      params_.metrics.back()));
   }
 
   /// Returns whether to stop early.
@@ -150,8 +154,10 @@ class Boosting final : public ControllerWithParams {
           !result.payload.meta.contains(too_few_in("train")))
         round.warn(result.site + " sends no metrics: its policy.share_metrics keeps them at the site");
     if (val.empty() && patience_)
-      throw Error(fmt::format("early_stopping_rounds watches the split \"val\", of which no site sends metrics; give its dataset that "
-          "split or a holdout, with at least policy.min_count {}", counted()));
+      throw Error(fmt::format(
+          "early_stopping_rounds watches the split \"val\", of which no site sends metrics; give its dataset that "
+          "split or a holdout, with at least policy.min_count {}",
+          counted()));
     const std::string& metric = params_.metrics.back();
     if (val.empty() || std::isnan(val.at(metric))) return false;
     const std::int64_t iteration = (std::ssize(forest.trees) / std::ssize(forest.base_scores)) - 1;

@@ -46,7 +46,9 @@ void Objective::check(const Labels& labels, const Split& split) const {
   }
   const auto is_flag = [](float label) { return std::abs(label) == 0 || std::abs(label) == 1; };
   if (kind == Kind::cox && labels.values.size() > 2 && std::ranges::all_of(labels.values, is_flag))
-    throw DataError("the labels", "each label is 0 or 1, but survival:cox takes the time of the event, or minus the time of censoring");
+    throw DataError(
+        "the labels",
+        "each label is 0 or 1, but survival:cox takes the time of the event, or minus the time of censoring");
 }
 
 std::vector<double> Objective::label_sums(const Labels& labels) const {

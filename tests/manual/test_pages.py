@@ -35,7 +35,12 @@ def test_a_broken_link_or_a_stray_page_fails_the_build(tmp_path, page, text, nam
     shutil.copy(ROOT / "mkdocs.yml", tmp_path)
     (tmp_path / "docs").mkdir()
     index = "# Index\n\n## Pages\n\n| [Other](other.md) |"
-    for path, contents in {"README.md": "# Hello", "docs/index.md": index, "docs/other.md": "# Other", page: text}.items():
+    for path, contents in {
+        "README.md": "# Hello",
+        "docs/index.md": index,
+        "docs/other.md": "# Other",
+        page: text,
+    }.items():
         (tmp_path / path).write_text(contents)
     built = build_site(tmp_path, tmp_path / "site")
     assert built.returncode != 0
@@ -45,6 +50,8 @@ def test_a_broken_link_or_a_stray_page_fails_the_build(tmp_path, page, text, nam
 
 def test_the_generated_reference_is_that_of_this_build(tmp_path):
     subprocess.run([sys.executable, ROOT / "tools/manual/reference.py", os.environ["MUSTER"], tmp_path], check=True)
-    fresh, kept = ({page.name: page.read_text() for page in one.iterdir()} for one in (tmp_path, ROOT / "docs/reference"))
+    fresh, kept = (
+        {page.name: page.read_text() for page in one.iterdir()} for one in (tmp_path, ROOT / "docs/reference")
+    )
     assert "### muster job submit" in fresh["commands.md"]
     assert fresh == kept, "run `./dev docs`"

@@ -1,4 +1,4 @@
-// Boosting over TLS. tests/interop holds the trees to XGBoost's.
+// Boosting over TLS. tests/boosting holds the trees to XGBoost's.
 
 #include <csignal>
 #include <random>
@@ -112,7 +112,9 @@ TEST_CASE("any round that is kept downloads as a whole model") {
 TEST_CASE("a checkpoint does not grow with the trees") {
   Federation federation({.sites = 2});
   for (const int site : {1, 2}) give_rows(federation, site, 300);
-  const std::string id = federation.run_job(trees_job(2, 40, "eta: 0.01"), {"server.controllers.0.checkpoints={every: 4, keep: 10}"}).summary["id"];
+  const std::string id =
+      federation.run_job(trees_job(2, 40, "eta: 0.01"), {"server.controllers.0.checkpoints={every: 4, keep: 10}"})
+          .summary["id"];
   federation.stop("server");
   std::vector<std::size_t> sizes;
   for (const proto::Checkpoint& kept :

@@ -28,7 +28,9 @@ def printed_by(*command: str) -> str:
 def as_text(text: str) -> str:
     """Keeps Markdown from reading anything but code spans into it."""
     parts = re.split(r"(`[^`]*`)", text)
-    plain = (part if part.startswith("`") else re.sub(r"([*\[\]])", r"\\\1", part).replace("<", "&lt;") for part in parts)
+    plain = (
+        part if part.startswith("`") else re.sub(r"([*\[\]])", r"\\\1", part).replace("<", "&lt;") for part in parts
+    )
     return "".join(plain).replace("|", r"\|")
 
 

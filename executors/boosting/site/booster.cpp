@@ -73,7 +73,8 @@ const SiteRows& Booster::source(const std::string& split, Context& context) {
 void Booster::describe(Payload& result, Context& context) {
   // A fault in any split shows before the first tree.
   for (const std::string& split : context.dataset(dataset_).splits()) source(split, context);
-  if (const Labels& labels = source("train", context).labels(); objective_.kind == Loss::cox && labels.events() == labels.counted())
+  if (const Labels& labels = source("train", context).labels();
+      objective_.kind == Loss::cox && labels.events() == labels.counted())
     context.warn("has no censored row; for survival:cox, such a row's label is minus its time");
   pack(result, "columns", source("train", context).columns());
 }

@@ -20,7 +20,8 @@ class BoostingExecutor final : public Executor {
     if (task == "boost.labels") return "That is the sum of its labels, or of each class.";
     if (task == "boost.gaps") return "That is which of its columns have no values, or fewer than min_count.";
     if (task == "boost.evaluate")
-      return "That is sums for the metrics of each split, and the power of two of its largest gradient. Unless the site "
+      return "That is sums for the metrics of each split, and the power of two of its largest gradient. Unless the "
+             "site "
              "requires secure aggregation, it is also histograms of scores: of the finished model, and with the metric "
              "auc or aucpr after each round.";
     if (task == "boost.histograms")

@@ -11,7 +11,8 @@ std::optional<SecureAggregation> SecureAggregation::read(Options& controller) {
   if (std::ranges::count(controller.keys(), "secure_aggregation") > 0 && !controller.is_mapping("secure_aggregation")) {
     if (controller.optional<bool>("secure_aggregation", help) == true)
       controller.reject("secure_aggregation",
-                        "secure_aggregation needs a threshold, as in {threshold: 3}, or is false; a controller that masks by default needs no such option");
+                        "secure_aggregation needs a threshold, as in {threshold: 3}, or is false; a controller that "
+                        "masks by default needs no such option");
     return std::nullopt;
   }
   Options* entry = controller.optional_section("secure_aggregation", help);

@@ -20,7 +20,8 @@ const Filter& filter_of(const ComponentHost::Built& built) { return static_cast<
 
 /// A summary that scores several splits has a tally for each, under that split's own prefix.
 bool is_part_of_a_tally(const Tensor& tensor) {
-  return matches_any({fmt::format("{}*", tally_prefix), fmt::format("{}*/{}*", scores_prefix, tally_prefix)}, tensor.name());
+  return matches_any({fmt::format("{}*", tally_prefix), fmt::format("{}*/{}*", scores_prefix, tally_prefix)},
+                     tensor.name());
 }
 
 bool holds_more_than_a_tally(const Payload& result) {
@@ -339,8 +340,7 @@ std::optional<GaussianNoise> PrivacyGuard::screen(Payload& result, ReleaseKind k
   }
   require_masks(kind, task.name, task.controller);
   if (!is_model(kind)) {
-    if (demand.any())
-      std::erase_if(result.tensors, is_part_of_a_tally);
+    if (demand.any()) std::erase_if(result.tensors, is_part_of_a_tally);
     if (noise != nullptr && demand.budgeted.empty())
       throw PolicyRefusal(
           fmt::format("{} cannot add noise to {}, which is no update", noise->entry->type(), result_of(task.name)));

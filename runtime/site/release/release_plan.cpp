@@ -144,7 +144,8 @@ class Plan {
   std::string of_masks(ReleaseKind kind, const TaskInfo& task) const {
     const int controller = task.controller;
     const auto secure = job_.terms.secure_for(controller);
-    if (!secure || kind == ReleaseKind::summary || (secure->pairwise && kind == ReleaseKind::own_model)) return " It is not masked, so the server sees it as it is.";
+    if (!secure || kind == ReleaseKind::summary || (secure->pairwise && kind == ReleaseKind::own_model))
+      return " It is not masked, so the server sees it as it is.";
     if (const auto& tasks = job_.terms.controllers[controller].tasks;
         tasks.contains(task.name) && tasks.at(task.name).by_site == BySite::always)
       return " The result has figures by site, so masks do not hide this site's part.";
