@@ -16,6 +16,7 @@ target_link_libraries(muster_boosting PRIVATE
 find_program(MUSTER_NVCC nvcc DOC "Builds boosting's module for GPUs. OFF leaves that out.")
 if(MUSTER_NVCC)
   set(module ${PROJECT_BINARY_DIR}/lib/muster/support/boosting_cuda.so)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/muster/support) # Make, unlike Ninja, would not
   add_custom_command(
     OUTPUT ${module}
     COMMAND ${MUSTER_NVCC} -ccbin ${CMAKE_CXX_COMPILER} -std=c++20 -O3 --shared --expt-relaxed-constexpr
