@@ -71,11 +71,10 @@ struct Notation {
   std::optional<double> literal(const Cell& cell) const;
   /// NaN if the cell is missing, and nothing if it is no number.
   [[gnu::always_inline]] std::optional<double> number_of(const Cell& cell) const {
+    const auto unless_marked = [this](double number) { return na.has_numbers() && na.has(number) ? NAN : number; };
     if (cell.kind == Cell::Kind::raw)
-      if (const double number = short_number(cell.text(), decimal); !std::isnan(number))
-        return na.has_numbers() && na.has(number) ? NAN : number;
-    if (cell.kind == Cell::Kind::single || cell.kind == Cell::Kind::real)
-      return na.has_numbers() && na.has(cell.held.real) ? NAN : cell.held.real;
+      if (const double number = short_number(cell.text(), decimal); !std::isnan(number)) return unless_marked(number);
+    if (cell.kind == Cell::Kind::single || cell.kind == Cell::Kind::real) return unless_marked(cell.held.real);
     return any_number_of(cell);
   }
   bool is_missing(const Cell& cell) const { return is_marked(cell, na); }

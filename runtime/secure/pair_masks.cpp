@@ -18,6 +18,11 @@ constexpr const char* check_word = "secure";
 
 std::string recorded_cohort(const std::filesystem::path& record) { return exists(record) ? read_text(record) : ""; }
 
+/// As it is recorded.
+std::string names_in(const Cohort& cohort) {
+  return fmt::to_string(fmt::join(std::views::transform(cohort.adverts, &proto::Advert::site), "\n"));
+}
+
 /// The cohort that any of the sites is bound to, or else all of them.
 std::vector<std::string> bound_cohort(const std::vector<Result>& advertised, const std::vector<std::string>& sites) {
   for (const Result& result : advertised) {
@@ -48,10 +53,6 @@ PairMasker::PairMasker(Setup setup) : setup_(std::move(setup)) {
   sign(advert_, for_pair_key, setup_.kit);
 }
 
-std::string PairMasker::names_of_cohort() const {
-  return fmt::to_string(fmt::join(std::views::transform(cohort_->adverts, &proto::Advert::site), "\n"));
-}
-
 void PairMasker::join(const proto::Adverts& adverts) {
   if (cohort_) throw Error(fmt::format("{} is out of turn", step::peers));
   Cohort cohort(adverts, setup_.terms);
@@ -67,18 +68,16 @@ void PairMasker::join(const proto::Adverts& adverts) {
       secrets[peer.site()] = keys_.agree(peer.mask_key(), digest_of({"pair secret", cohort.digest}));
   }
   require_enough_peers(counted, "sites in the sum", setup_.least_counted);
-  cohort_ = std::move(cohort);
-  if (const std::string before = recorded_cohort(setup_.record); !before.empty() && before != names_of_cohort()) {
-    cohort_.reset();
+  if (const std::string before = recorded_cohort(setup_.record); !before.empty() && before != names_in(cohort))
     throw Error("it has masked its sums with other sites in this job, and a second cohort could reveal a site");
-  }
+  cohort_ = std::move(cohort);
   secrets_ = std::move(secrets);
 }
 
 std::vector<Tensor> PairMasker::mask(Position position, const std::string& task, Payload result) {
   if (!can_mask(position)) throw Error("its keys cannot mask this task");
   last_ = position;
-  if (!recorded_) write_file(setup_.record, names_of_cohort());
+  if (!recorded_) write_file(setup_.record, names_in(*cohort_));
   recorded_ = true;
   if (is_alone()) return std::move(result.tensors);
   if (result.kind != PayloadKind::custom || result.find(check_word) != nullptr)

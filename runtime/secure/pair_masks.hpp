@@ -72,8 +72,6 @@ class PairMasker {
   std::vector<Tensor> mask(Position position, const std::string& task, Payload result);
 
  private:
-  std::string names_of_cohort() const;
-
   const Setup setup_;
   const KeyPair keys_{new_secret()};
   proto::SignedAdvert advert_;

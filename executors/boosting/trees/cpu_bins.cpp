@@ -143,15 +143,15 @@ CpuBins::CpuBins(BinnedTable table, bool for_histograms) : table_(std::move(tabl
 }
 
 std::size_t CpuBins::partition(const Node& node, std::span<std::uint32_t> rows, std::span<std::uint32_t> spare) const {
-  const auto sort = [&, split = node, missing = missing_bin(table_.slots.data(), node.feature)](const auto& all) {
-    const auto* bins = all.data() + (split.feature * table_.rows);
-    const Node own = split;  // which no store into the lists can then change
-    const std::uint32_t own_missing = missing;
+  const auto sort = [&](const auto& all) {
+    const auto* bins = all.data() + (node.feature * table_.rows);
+    const Node own = node;  // which no store into the lists can then change
+    const std::uint32_t missing = missing_bin(table_.slots.data(), node.feature);
     std::size_t left = 0;
     std::size_t right = 0;
 #pragma GCC unroll 4
     for (const std::uint32_t row : rows) {
-      const std::size_t is_left = goes_left(own, bins[row], own_missing) ? 1 : 0;
+      const std::size_t is_left = goes_left(own, bins[row], missing) ? 1 : 0;
       rows[left] = spare[right] = row;
       left += is_left;
       right += 1 - is_left;
