@@ -5,7 +5,7 @@
 #include "commands/commands.hpp"
 #include "core/job/job_traits.hpp"
 #include "core/job/retune.hpp"
-#include "site_preview.hpp"
+#include "steward/site_preview.hpp"
 #include "terminal/job_progress.hpp"
 #include "terminal/plugin_text.hpp"
 #include "terminal/table.hpp"

@@ -3,7 +3,7 @@
 #include <muster/text.hpp>
 
 #include "commands/commands.hpp"
-#include "site_preview.hpp"
+#include "steward/site_preview.hpp"
 #include "steward/steward.hpp"
 #include "terminal/table.hpp"
 

@@ -14,7 +14,7 @@
 #include "site/release/result_audit.hpp"
 #include "site/site_config.hpp"
 #include "site/worker/dataset_watch.hpp"
-#include "site_preview.hpp"
+#include "steward/site_preview.hpp"
 #include "steward/record_cost.hpp"
 #include "terminal/checklist.hpp"
 #include "terminal/plugin_text.hpp"

@@ -3,7 +3,7 @@
 #include "admin.hpp"
 #include "client/file_cache.hpp"
 #include "commands/commands.hpp"
-#include "site_preview.hpp"
+#include "steward/site_preview.hpp"
 #include "steward/job_review.hpp"
 #include "terminal/table.hpp"
 #include "wire/keyring.hpp"

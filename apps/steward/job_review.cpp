@@ -5,7 +5,7 @@
 #include "core/job/job_traits.hpp"
 #include "site/release/privacy_guard.hpp"
 #include "site/worker/dataset_watch.hpp"
-#include "site_preview.hpp"
+#include "steward/site_preview.hpp"
 
 namespace muster::cli {
 namespace {

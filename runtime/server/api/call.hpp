@@ -2,7 +2,7 @@
 
 #include "broker/site_service.hpp"
 #include "server/api/server_site_service.hpp"
-#include "server/jobs/scheduler.hpp"
+#include "server/scheduler/scheduler.hpp"
 
 namespace muster {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "broker/admission.hpp"
-#include "server/jobs/scheduler.hpp"
+#include "server/scheduler/scheduler.hpp"
 #include "server/results/record_json.hpp"
 
 namespace muster {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "broker/site_service.hpp"
-#include "server/jobs/scheduler.hpp"
+#include "server/scheduler/scheduler.hpp"
 #include "wire/revocations.hpp"
 
 namespace muster {

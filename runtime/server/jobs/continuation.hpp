@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/job/job_spec.hpp"
-#include "server/jobs/scheduler.hpp"
+#include "server/scheduler/scheduler.hpp"
 
 namespace muster {
 

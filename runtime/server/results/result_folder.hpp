@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/jobs/scheduler.hpp"
+#include "server/scheduler/scheduler.hpp"
 
 namespace muster {
 

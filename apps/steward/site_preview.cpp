@@ -1,4 +1,4 @@
-#include "site_preview.hpp"
+#include "steward/site_preview.hpp"
 
 #include <ranges>
 

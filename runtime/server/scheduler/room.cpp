@@ -1,4 +1,4 @@
-#include "server/jobs/room.hpp"
+#include "server/scheduler/room.hpp"
 
 #include <fmt/format.h>
 

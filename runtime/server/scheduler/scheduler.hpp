@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "server/jobs/job_index.hpp"
-#include "server/jobs/room.hpp"
+#include "server/scheduler/room.hpp"
 
 namespace muster {
 

@@ -4,7 +4,7 @@
 
 #include <muster/text.hpp>
 
-#include "server/jobs/scheduler.hpp"
+#include "server/scheduler/scheduler.hpp"
 
 namespace muster {
 

@@ -1,4 +1,4 @@
-#include "server/jobs/scheduler.hpp"
+#include "server/scheduler/scheduler.hpp"
 
 #include <ranges>
 

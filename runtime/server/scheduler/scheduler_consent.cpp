@@ -3,7 +3,7 @@
 #include <ranges>
 
 #include "server/api/reports.hpp"
-#include "server/jobs/scheduler.hpp"
+#include "server/scheduler/scheduler.hpp"
 
 namespace muster {
 
