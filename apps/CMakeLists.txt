@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp dashboard/*.cpp data/*.cpp demo/*.cpp predict/*.cpp report/*.cpp steward/*.cpp sweep/*.cpp terminal/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp dashboard/*.cpp data/*.cpp demo/*.cpp predict/*.cpp report/*.cpp schema/*.cpp steward/*.cpp sweep/*.cpp terminal/*.cpp)
 add_executable(muster ${sources})
 set_property(SOURCE commands/cli11.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(muster PROPERTIES

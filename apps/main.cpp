@@ -75,6 +75,7 @@ int run(int count, char** words) {
   add_aggregate(app);
   add_plugin(app);
   add_components(app);
+  add_schema(app);
   add_completion(app);
   add_plain_json_options(app);
   app.add_subcommand("worker")->group("")->callback(run_worker_process);

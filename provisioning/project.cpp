@@ -71,10 +71,10 @@ Identity read_client(Options& entry, Role role, std::size_t of_its_kind) {
                             "org_admin, lead or member; {} has none",
                             client.name));
   if (is_admin(role))
-    client.role =
-        *parse_role(entry.choice("role", {"project_admin", "org_admin", "lead", "member"}, "what the admin may do"));
+    client.role = *parse_role(entry.choice("role", {"project_admin", "org_admin", "lead", "member"},
+                                           "what the admin may do; required where there are several admins"));
   else
-    client.via = entry.get<std::string>("via", "", "the edge that it dials");
+    client.via = entry.get<std::string>("via", "", "the edge that it dials; by default, the server");
   return client;
 }
 
@@ -84,18 +84,25 @@ Project Project::load(const std::filesystem::path& file) {
   Setting root = load_yaml(file);
   OptionSource source;
   OptionReader reader(root, "a project", source);
+  return read(reader);
+}
+
+Project Project::read(OptionReader& reader) {
   Project project{.name = reader.required<std::string>("name", "the project's name")};
-  project.valid_for = reader.get("valid_for", project.valid_for, "how long certificates last", lifetimes);
+  project.valid_for = reader.get("valid_for", project.valid_for, "how long new certificates last", lifetimes);
   project.clinical =
       reader.choice("profile", {"standard", "clinical"}, "the policy.profile that a new site's kit gets") == "clinical";
   const auto note_key = [&project](Options& entry, const std::string& name) {
-    if (entry.get("own_key", false, "gives it a kit without a key")) project.own_keys.insert(name);
+    if (entry.get("own_key", false, "gives it a kit without a key, so that it makes its own"))
+      project.own_keys.insert(name);
   };
-  const auto servers = reader.sections("servers", "the servers");
+  const auto servers = reader.sections("servers", "the server, or the servers of a cluster");
   for (Options* entry : servers) note_key(*entry, project.servers.emplace_back(ServerAddress::read(*entry)).name);
   std::vector<Options*> clients;
-  for (const auto& [key, role] : {std::pair("edges", Role::edge), {"sites", Role::site}, {"admins", Role::member}}) {
-    const auto entries = reader.sections(key, "the participants of this kind");
+  for (const auto& [key, role, help] : {std::tuple("edges", Role::edge, "relays between the server and sites"),
+                                        {"sites", Role::site, "the machines that hold data"},
+                                        {"admins", Role::member, "the people who submit and follow jobs"}}) {
+    const auto entries = reader.sections(key, help);
     for (Options* entry : entries) {
       note_key(*clients.emplace_back(entry),
                project.clients.emplace_back(read_client(*entry, role, entries.size())).name);

@@ -10,6 +10,8 @@
 
 namespace muster {
 
+class OptionReader;
+
 /// How long a certificate can last, in milliseconds.
 inline constexpr Range lifetimes{.min = 1000, .max = 20 * 365 * 864e5};
 
@@ -29,6 +31,8 @@ struct Project {
 
   /// Throws InputError, with file and line.
   static Project load(const std::filesystem::path& file);
+  /// From a reader of that file, or from one that is describing.
+  static Project read(OptionReader& reader);
 };
 
 }  // namespace muster

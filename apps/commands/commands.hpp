@@ -30,6 +30,7 @@ void add_plugin(CLI::App& app);
 void add_predict(CLI::App& app);
 void add_provision(CLI::App& app);
 void add_report(CLI::App& app);
+void add_schema(CLI::App& app);
 void add_server(CLI::App& app);
 void add_simulate(CLI::App& app);
 void add_site(CLI::App& app);

@@ -3,8 +3,8 @@
 #include <muster/text.hpp>
 
 #include "commands/commands.hpp"
-#include "core/base/log.hpp"
 #include "core/plugins/code_policy.hpp"
+#include "schema/declarations.hpp"
 #include "terminal/table.hpp"
 
 namespace muster::cli {
@@ -16,26 +16,10 @@ struct ComponentsArguments {
   bool json = false;
 };
 
-/// Runs the constructor on an entry that gives nothing, and returns what it asked for.
-std::vector<OptionRow> options_of(const ComponentType& type, Catalog& catalog) {
-  Setting nothing;
-  OptionSource source{.catalog = &catalog, .describing = true};
-  OptionReader reader(nothing, type.name, source);
-  try {
-    type.make(reader);
-  } catch (const std::exception& error) {
-    // It has balked at a placeholder. What it declared until then is still worth showing.
-    Log(type.name).write(LogLevel::debug, error.what());
-  }
-  return reader.rows();
-}
-
 void print_types_as_json(const std::vector<const ComponentType*>& types, Catalog& catalog) {
   auto list = nlohmann::json::array();
   for (const ComponentType* type : types) {
-    auto options = nlohmann::json::array();
-    for (const OptionRow& row : options_of(*type, catalog))
-      options.push_back({{"name", row.name}, {"type", row.value}, {"default", row.fallback}, {"help", row.help}});
+    const auto options = declarations_as_json(declarations_of(*type, catalog));
     list.push_back(
         {{"type", type->name}, {"kind", to_string(type->kind)}, {"summary", type->summary}, {"options", options}});
   }
@@ -44,11 +28,7 @@ void print_types_as_json(const std::vector<const ComponentType*>& types, Catalog
 
 void print_options(const ComponentType& type, Catalog& catalog) {
   fmt::print("{} ({}): {}\n", printable(type.name), to_string(type.kind), printable(type.summary));
-  for (const OptionRow& row : options_of(type, catalog)) {
-    const std::string fallback =
-        row.fallback.empty() ? "" : (row.fallback == "required" ? "; " : "; default ") + row.fallback;
-    fmt::print("\n  {}: {}\n      {}\n", printable(row.name), printable(row.value + fallback), printable(row.help));
-  }
+  print_declarations(declarations_of(type, catalog));
 }
 
 void run_components(const ComponentsArguments& arguments) {

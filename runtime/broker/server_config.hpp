@@ -43,6 +43,8 @@ struct ServerConfig {
 
   /// Throws InputError, with file and line.
   static ServerConfig load(const std::filesystem::path& file, Role role = Role::server);
+  /// From a reader of that file, or from one that is describing.
+  static ServerConfig read(OptionReader& reader, const std::filesystem::path& file, Role role);
 };
 
 }  // namespace muster

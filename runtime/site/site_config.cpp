@@ -23,34 +23,35 @@ void add_paths(const Setting& setting, std::vector<std::filesystem::path>& paths
   for (const Setting& item : setting.items) add_paths(item, paths);
 }
 
-}  // namespace
-
-SiteConfig SiteConfig::load(const std::filesystem::path& file) {
-  SiteConfig config{.root = std::make_shared<Setting>(file.empty() ? Setting() : load_yaml(file))};
-  OptionSource source{.folder = file.empty() ? file : std::filesystem::absolute(file).parent_path()};
-  OptionReader reader(*config.root, "a site", source);
-  config.own.datasets = read_entries(reader, "datasets", ComponentKind::dataset, source);
-  config.own.handlers = read_entries(reader, "handlers", ComponentKind::handler, source);
-  config.resources = read_resources(reader, source.folder);
-  config.resources.device = reader.get("device", config.resources.device, "auto, cpu or cuda:N");
+void read_site(SiteConfig& config, OptionReader& reader, const std::filesystem::path& file) {
+  const std::filesystem::path& folder = reader.source().folder;
+  config.own.datasets =
+      read_entries(reader, "datasets", ComponentKind::dataset, "the site's data, under the names that jobs use");
+  config.own.handlers = read_entries(reader, "handlers", ComponentKind::handler, "listen to the events of every job");
+  config.resources = read_resources(reader, folder);
+  config.resources.device = reader.get("device", config.resources.device, "where tasks run: auto, cpu or cuda:N");
   if (!is_device(config.resources.device))
     reader.reject("device", fmt::format("\"device\" must be auto, cpu or cuda:N, not \"{}\"", config.resources.device));
   config.log_format = read_log_format(reader);
-  config.fetch_interval = reader.get("fetch_interval", config.fetch_interval,
-                                     "the longest wait before asking the server again", at_least(1));
-  config.abort_grace = reader.get("abort_grace", config.abort_grace, "how long an aborted task may go on");
+  config.fetch_interval =
+      reader.get("fetch_interval", config.fetch_interval,
+                 "the longest wait before the site asks the server again; it never delays a round", at_least(1));
+  config.abort_grace =
+      reader.get("abort_grace", config.abort_grace, "how long an aborted task may go on before its worker is killed");
   config.stall_timeout =
       reader.get("stall_timeout", config.stall_timeout, "how long a transfer may make no progress", at_least(100));
   config.max_jobs = reader.get("max_jobs", config.max_jobs, "how many jobs run at once", {.min = 1, .max = 1024});
   config.keep_ended_jobs = reader.optional<Duration>(
       "keep_ended_jobs", "how long a job's files, state and models stay once it has ended; by default, for ever");
   OptionReader& policy = reader.section("policy", "what jobs may do here");
-  config.code = CodePolicy::read(reader, policy, source.folder);
+  config.code = CodePolicy::read(reader, policy, folder);
   config.policy = SitePolicy::read(policy);
   config.resources.sandbox = read_sandbox(policy, file, config.policy.clinical);
   config.code.sandboxed = config.resources.sandbox.has_value();
-  config.own.data_filters = read_entries(policy, "task_data_filters", ComponentKind::filter, source);
-  config.own.result_filters = read_entries(policy, "task_result_filters", ComponentKind::filter, source);
+  config.own.data_filters = read_entries(policy, "task_data_filters", ComponentKind::filter,
+                                         "change each task's data, before the job's own filters");
+  config.own.result_filters = read_entries(policy, "task_result_filters", ComponentKind::filter,
+                                           "change each result, after the job's own filters");
   reader.finish();
   for (auto* filters : {&config.own.data_filters, &config.own.result_filters})
     for (ComponentEntry& filter : *filters) filter.imposed = true;
@@ -67,7 +68,21 @@ SiteConfig SiteConfig::load(const std::filesystem::path& file) {
   for (const auto& [name, rules] : config.policy.dataset_rules) require_dataset("dataset_rules", name);
   for (const auto& path : config.code.plugins)
     if (!std::filesystem::exists(path)) reader.reject("plugins", fmt::format("there is no {}", path.string()));
+}
+
+}  // namespace
+
+SiteConfig SiteConfig::load(const std::filesystem::path& file) {
+  SiteConfig config{.root = std::make_shared<Setting>(file.empty() ? Setting() : load_yaml(file))};
+  OptionSource source{.folder = file.empty() ? file : std::filesystem::absolute(file).parent_path()};
+  OptionReader reader(*config.root, "a site", source);
+  read_site(config, reader, file);
   return config;
+}
+
+void SiteConfig::declare(OptionReader& reader) {
+  SiteConfig config;
+  read_site(config, reader, "site.yml");
 }
 
 void SiteConfig::check() const {

@@ -31,6 +31,8 @@ struct SiteConfig {
 
   /// An empty path gives the defaults. Throws InputError, with file and line.
   static SiteConfig load(const std::filesystem::path& file);
+  /// Declares the file's keys to a reader that is describing.
+  static void declare(OptionReader& reader);
   /// Checks the options of its built-in components, and that its secrets are there, without loading a plugin or reading
   /// a dataset.
   void check() const;

@@ -16,7 +16,7 @@ void require(const SitePolicy::Names& allowed, const std::string& name, const ch
 
 std::optional<MaskDemand> read_mask_demand(Options& policy) {
   const char* key = "require_secure_aggregation";
-  const char* help = "no update leaves unmasked";
+  const char* help = "lets results leave only under masks, so that the server learns only a sum over several sites";
   if (!policy.is_mapping(key)) {
     try {
       return policy.get(key, false, help) ? std::optional(MaskDemand()) : std::nullopt;
@@ -25,9 +25,10 @@ std::optional<MaskDemand> read_mask_demand(Options& policy) {
     }
   }
   Options& entry = policy.section(key, help);
-  MaskDemand demand{entry.optional<std::size_t>("threshold", "the fewest sites in a sum",
-                                                {.min = 2, .max = SecureAggregation::max_sites}),
-                    entry.get<SitePolicy::Names>("peers", {"*"}, "the sites or organisations that count toward it")};
+  MaskDemand demand{
+      entry.optional<std::size_t>("threshold", "the fewest sites in a sum",
+                                  {.min = 2, .max = SecureAggregation::max_sites}),
+      entry.get<SitePolicy::Names>("peers", {"*"}, "the sites or organisations that count toward the threshold")};
   if (demand.peers.empty())
     entry.reject("peers", "with no \"peers\", no sum could ever satisfy the site; leave the key out to count all");
   return demand;
@@ -35,15 +36,16 @@ std::optional<MaskDemand> read_mask_demand(Options& policy) {
 
 Budgets read_budgets(Options& policy) {
   Budgets budgets;
-  Options* by_dataset = policy.optional_section("privacy_budget", "what all jobs together may spend, by dataset");
+  Options* by_dataset = policy.optional_section(
+      "privacy_budget", "the differential privacy that all jobs together may spend, by dataset");
   for (const std::string& dataset : by_dataset != nullptr ? by_dataset->keys() : SitePolicy::Names()) {
     if (!by_dataset->is_mapping(dataset))
       by_dataset->reject(
           dataset,
           "a budget has a dataset's name and then its epsilon, as in \"privacy_budget: {retina: {epsilon: 8}}\"");
-    Options& entry = by_dataset->section(dataset, "its budget");
+    Options& entry = by_dataset->section(dataset, "that dataset's budget");
     budgets[dataset] = {
-        entry.required<double>("epsilon", "the most that may be spent", at_least(0)),
+        entry.required<double>("epsilon", "the most that may be spent; a smaller epsilon is stricter", at_least(0)),
         entry.get("delta", 1e-5, "the chance that epsilon does not hold", {.min = least_delta, .max = 0.5}),
         entry.choice("unit", {"site", "record"}, "what is hidden: the whole dataset, or any one record") == "record"};
   }
@@ -55,9 +57,13 @@ SitePolicy::Names release_names() { return {"update", "own_model", "sum", "summa
 
 DatasetRules read_rules(Options& entry) {
   DatasetRules rules;
-  rules.submitters = entry.get("submitters", rules.submitters, "the admins whose jobs may read it");
-  rules.orgs = entry.get("orgs", rules.orgs, "the organisations that those must belong to");
-  const auto listed = entry.optional<SitePolicy::Names>("releases", "the kinds of result that may be made from it");
+  rules.submitters =
+      entry.get("submitters", rules.submitters, "the admins whose jobs may read the dataset, as names or globs");
+  rules.orgs = entry.get("orgs", rules.orgs, "the organisations that those admins must belong to");
+  const auto listed =
+      entry.optional<SitePolicy::Names>("releases",
+                                        "the kinds of result that may be made from the dataset: update, own_model, "
+                                        "sum, summary or evaluation; by default, all");
   if (!listed) return rules;
   rules.releases.emplace();
   const SitePolicy::Names known = release_names();
@@ -92,9 +98,9 @@ SitePolicy SitePolicy::read(Options& policy) {
                                        "with manual, each job waits for `muster site approve`") == "manual";
   for (const auto& [dataset, entry] : policy.named_sections("dataset_rules", "who may use each dataset, and for what"))
     read.dataset_rules[dataset] = read_rules(*entry);
-  read.submitters = policy.get("submitters", read.submitters, "the admins whose jobs run here");
-  read.orgs = policy.get("orgs", read.orgs, "the organisations that those must belong to");
-  read.components = policy.get("components", read.components, "the types that a job may use here");
+  read.submitters = policy.get("submitters", read.submitters, "the admins whose jobs run here, as names or globs");
+  read.orgs = policy.get("orgs", read.orgs, "the organisations that those admins must belong to");
+  read.components = policy.get("components", read.components, "the types of component that a job may use here");
   read.tasks = policy.get("tasks", read.tasks, "the tasks that the site takes");
   read.datasets = policy.get("datasets", read.datasets, "the datasets that jobs may read");
   const Names levels{"cause", "none", "full"};
@@ -102,7 +108,8 @@ SitePolicy SitePolicy::read(Options& policy) {
       std::ranges::find(levels, policy.choice("share_errors", levels, "what the server is told of a failure")) -
       levels.begin());
   read.share_logs = policy.get("share_logs", read.share_logs, "sends what components and scripts write to the log");
-  read.share_points = policy.get("share_points", read.share_points, "sends the points that they report as they train");
+  read.share_points = policy.get("share_points", read.share_points,
+                                 "sends the points of curves that components and scripts report as they train");
   read.share_metrics = policy.get("share_metrics", read.share_metrics, "sends losses and the scores of models");
   read.share_site_estimates =
       policy.get("share_site_estimates", read.share_site_estimates, "lets a regression show this site's own estimates");

@@ -31,9 +31,10 @@ bool valid_name(std::string_view name) {
 }
 
 ServerAddress ServerAddress::read(Options& entry) {
-  return {.name = entry.required<std::string>("name", "the server's name"),
-          .hosts = entry.required<std::vector<std::string>>("hosts", "the names and addresses that participants dial"),
-          .port = entry.get<std::uint16_t>("port", 8443, "the port that they dial", at_least(1))};
+  return {.name = entry.required<std::string>("name", "the participant's name"),
+          .hosts = entry.required<std::vector<std::string>>(
+              "hosts", "the names and IP addresses that others dial, which go into its certificate"),
+          .port = entry.get<std::uint16_t>("port", 8443, "the port that others dial", at_least(1))};
 }
 
 std::string Identity::expiry(std::chrono::seconds ahead) const {

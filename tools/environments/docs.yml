@@ -8,3 +8,5 @@ dependencies:
   - mkdocs=1.6.*
   - mkdocs-material=9.*
   - pytest
+  - jsonschema=4.*
+  - ruamel.yaml # YAML 1.2, as editors read it

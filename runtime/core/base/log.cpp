@@ -66,7 +66,7 @@ class JsonLines final : public spdlog::formatter {
 }  // namespace
 
 LogFormat read_log_format(Options& config) {
-  return config.choice("log_format", {"text", "json"}, "json gives one object on each line") == "json"
+  return config.choice("log_format", {"text", "json"}, "the log's format; json gives one object on each line") == "json"
              ? LogFormat::json
              : LogFormat::text;
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <muster/controller.hpp>
+#include <muster/holdout.hpp>
 #include <muster/text.hpp>
 
 #include "core/base/digest.hpp"
@@ -20,7 +21,8 @@ void read_scope(OptionReader& reader, ComponentEntry& entry) {
   using Names = std::vector<std::string>;
   if (entry.kind == ComponentKind::model) {
     entry.buffers =
-        reader.optional<Names>("buffers", "tensors that are statistics, as names or globs").value_or(Names());
+        reader.optional<Names>("buffers", "the tensors that are running statistics and not weights, as names or globs")
+            .value_or(Names());
     const char* help = "layers or tensors that no site changes or sends, as names or globs";
     for (const std::string& glob : reader.optional<Names>("frozen", help).value_or(Names()))
       entry.frozen.insert(entry.frozen.end(), {glob, glob + ".*"});
@@ -106,6 +108,11 @@ std::string ComponentEntry::dataset() const {
   return named != nullptr ? named->text : "";
 }
 
+EarlierWeights EarlierWeights::read(Options& weights) {
+  return {weights.required<std::string>("from_job", "the id of the job whose model it starts from"),
+          weights.optional<std::string>("best", "a split, for its best model rather than the last").value_or("")};
+}
+
 bool starts_from_job(const Setting& model) {
   const Setting* weights = model.find("weights");
   return weights != nullptr && std::ranges::any_of(weights->items, [](const Setting& item) {
@@ -114,12 +121,24 @@ bool starts_from_job(const Setting& model) {
 }
 
 std::vector<ComponentEntry> read_entries(OptionReader& parent, std::string_view name, ComponentKind kind,
-                                         const OptionSource& source) {
+                                         std::string_view help) {
   const bool named = kind == ComponentKind::dataset || kind == ComponentKind::shared;
   std::vector<ComponentEntry> entries;
-  for (Setting* item : parent.take_items(name, named ? Setting::Form::map : Setting::Form::list))
-    entries.push_back(ComponentEntry::of(kind, *item, source));
+  for (Setting* item : parent.take_items(name, named ? Setting::Form::map : Setting::Form::list, help))
+    entries.push_back(ComponentEntry::of(kind, *item, parent.source()));
+  describe_entry(parent, fmt::format("{}.{}", name, named ? "NAME" : "N"), kind, "a type, with that type's options");
   return entries;
+}
+
+void describe_entry(OptionReader& parent, const std::string& path, ComponentKind kind, std::string_view help) {
+  OptionReader* reader = parent.describe_entry(path, kind, help);
+  if (reader == nullptr) return;
+  Setting nothing;
+  ComponentEntry entry{.kind = kind, .setting = &nothing};
+  read_scope(*reader, entry);
+  if (kind == ComponentKind::dataset) Holdout::read(*reader);
+  if (kind == ComponentKind::model)
+    EarlierWeights::read(reader->section("weights", "starts from the model of an earlier job"));
 }
 
 }  // namespace muster

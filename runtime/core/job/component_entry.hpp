@@ -58,12 +58,24 @@ struct ComponentEntry {
   std::string recipe(Catalog& catalog) const;
 };
 
+/// A model's `weights: {from_job: ID}`.
+struct EarlierWeights {
+  std::string job;
+  /// The split whose best model is meant. Empty for the last model.
+  std::string best;
+
+  static EarlierWeights read(Options& weights);
+};
+
 /// Whether a model's entry has `weights: {from_job: ID}`, or what is probably meant as that. The runtime then takes
 /// that option, and the component does not see it.
 bool starts_from_job(const Setting& model);
 
 /// The entries under `name`: a mapping by name for datasets and shared components, and otherwise a list.
 std::vector<ComponentEntry> read_entries(OptionReader& parent, std::string_view name, ComponentKind kind,
-                                         const OptionSource& source);
+                                         std::string_view help);
+
+/// While a file's keys are being described, declares those that an entry at `path` has whatever its type.
+void describe_entry(OptionReader& parent, const std::string& path, ComponentKind kind, std::string_view help);
 
 }  // namespace muster

@@ -14,22 +14,25 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-SideSpec read_side(OptionReader& side, const char* actors, ComponentKind kind, const OptionSource& source) {
-  return {.actors = read_entries(side, actors, kind, source),
-          .data_filters = read_entries(side, "task_data_filters", ComponentKind::filter, source),
-          .result_filters = read_entries(side, "task_result_filters", ComponentKind::filter, source),
-          .handlers = read_entries(side, "handlers", ComponentKind::handler, source),
-          .shared = read_entries(side, "components", ComponentKind::shared, source)};
+SideSpec read_side(OptionReader& side, const char* actors, ComponentKind kind, const char* help) {
+  using enum ComponentKind;
+  return {.actors = read_entries(side, actors, kind, help),
+          .data_filters = read_entries(side, "task_data_filters", filter, "change each task's data, in this order"),
+          .result_filters = read_entries(side, "task_result_filters", filter, "change each result, in this order"),
+          .handlers = read_entries(side, "handlers", handler, "listen to the job's events"),
+          .shared = read_entries(side, "components", shared, "objects that other components share, by their ids")};
 }
 
 SiteNeeds read_needs(Options& options) {
   const auto min = options.optional<std::size_t>("min", "how many sites the job waits for", at_least(1));
   SiteNeeds needs{
       .min = min.value_or(1),
-      .required = options.get<Names>("required", {}, "sites that it waits for"),
-      .only = options.get<Names>("only", {}, "the only sites that may take part"),
-      .external = options.optional<Names>("external", "sites that only score the model, and that it waits for")
-                      .value_or(Names()),
+      .required = options.get<Names>("required", {}, "the sites that the job waits for, by name"),
+      .only = options.get<Names>("only", {}, "the only sites that may take part, as names or globs; by default, all"),
+      .external =
+          options
+              .optional<Names>("external", "sites that only score the model and never train it; the job waits for them")
+              .value_or(Names()),
       .wants_all = !min};
   for (const std::string& site : needs.external) {
     if (is_glob(site) || !needs.allows(site))
@@ -66,14 +69,14 @@ void share_problem(Setting& root, const std::vector<ComponentEntry>& executors) 
 }
 
 void read_plugins(JobSpec& job, OptionReader& reader) {
-  if (reader.take("plugins") == nullptr) return;
+  if (reader.take("plugins") == nullptr && reader.source().describing == nullptr) return;
   if (!reader.is_mapping("plugins"))
     reader.reject(
         "plugins",
         R"(a job's "plugins" has names and versions, as in {acme: ">=1.2"}; its own files go into its folder plugins/)");
-  Options& listed = reader.section("plugins", "the versions of plugins that it needs");
+  Options& listed = reader.section("plugins", "the installed plugins that the job needs");
   for (const std::string& name : listed.keys()) {
-    const auto text = listed.required<std::string>(name, "its versions");
+    const auto text = listed.required<std::string>(name, R"(the versions of that plugin, as in ">=1.2")");
     try {
       job.plugins.emplace(name, VersionRange(text));
     } catch (const InputError& error) {
@@ -90,18 +93,16 @@ std::optional<EarlierWeights> read_earlier_weights(Setting& model) {
                      "the earlier job too");
   OptionSource source;
   OptionReader reader(*model.find("weights"), "weights", source);
-  EarlierWeights weights{
-      reader.required<std::string>("from_job", "the id of the job whose model it starts from"),
-      reader.optional<std::string>("best", "a split, for its best model rather than the last").value_or("")};
+  EarlierWeights weights = EarlierWeights::read(reader);
   reader.finish();
   return weights;
 }
 
 void read_terms(JobSpec& job, Options& reader) {
-  if (Options* compression = reader.optional_section("compression", "how tensors travel")) {
-    if (Options* entry = compression->optional_section("task_data", "to the sites"))
+  if (Options* compression = reader.optional_section("compression", "makes tensors smaller on their way")) {
+    if (Options* entry = compression->optional_section("task_data", "on the way to the sites"))
       job.terms.task_data = Compression::read(*entry, false);
-    if (Options* entry = compression->optional_section("results", "to the server"))
+    if (Options* entry = compression->optional_section("results", "on the way to the server"))
       job.terms.results = Compression::read(*entry, true);
   }
   for (const ComponentEntry& entry : job.server.actors) {
@@ -112,6 +113,42 @@ void read_terms(JobSpec& job, Options& reader) {
     if (entry.setting->find("cohort") != nullptr || (quorum != nullptr && quorum->text != "all"))
       job.sites.wants_all = false;
   }
+}
+
+void read_job(JobSpec& job, OptionReader& reader) {
+  job.name = reader.required<std::string>("name", "what the job is called");
+  job.seed = reader.get<std::int64_t>("seed", 0, "decides all randomness but privacy noise and keys");
+  job.sites = read_needs(reader.section("sites", "the sites that the job needs"));
+  if (Setting* model = reader.take("model")) {
+    // An entry may leave its type out if its first key is that type's name, as in {file: start.safetensors}.
+    if (model->form == Setting::Form::map && !model->items.empty() && model->find("type") == nullptr) {
+      for (int moved = 0; moved < 2 && matches_any({"buffers", "frozen"}, model->items.front().key); ++moved)
+        model->items.splice(model->items.end(), model->items, model->items.begin());
+      model->put("type", Setting::scalar(model->items.front().key)).where = model->where;
+    }
+    job.model = ComponentEntry::of(ComponentKind::model, *model, reader.source());
+    job.earlier_weights = read_earlier_weights(*model);
+  }
+  describe_entry(reader, "model", ComponentKind::model, "the first model: a type with its options, or {file: PATH}");
+  read_plugins(job, reader);
+  OptionReader& server = reader.section("server", "what the server runs");
+  job.server = read_side(server, "controllers", ComponentKind::controller,
+                         "lead the rounds, one after another, each from the last one's model");
+  job.site = read_side(reader.section("site", "what each site runs"), "executors", ComponentKind::executor,
+                       "run the tasks; a task goes to the first entry whose tasks and sites match");
+  // A server that filters what sites see of the model does not mean them to have all of it.
+  job.share_result =
+      reader.get("share_result", job.server.data_filters.empty(),
+                 "gives sites the final and best models; false by default where the server has task_data_filters");
+  reader.optional<Names>("include", "more files for the job to carry to the sites, as paths or globs");
+  share_problem(*job.root, job.site.actors);
+  if (Options* data = reader.optional_section("data", "the classes, columns and preprocessing that all sites use"))
+    job.data = DataSpec::read(*data);
+  read_terms(job, reader);
+  reader.finish();
+  if (job.server.actors.empty())
+    server.reject("controllers", "a job needs at least one entry under server.controllers");
+  if (job.name.empty() || job.name.size() > 200) reader.reject("name", "a job's name must have 1 to 200 bytes");
 }
 
 }  // namespace
@@ -185,35 +222,13 @@ JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
 
   OptionSource source{.folder = folder, .confined = true};
   OptionReader reader(*job.root, "a job", source);
-  job.name = reader.required<std::string>("name", "what the job is called");
-  job.seed = reader.get<std::int64_t>("seed", 0, "decides all randomness but privacy noise and keys");
-  job.sites = read_needs(reader.section("sites", "the sites that the job needs"));
-  if (Setting* model = reader.take("model")) {
-    // An entry may leave its type out if its first key is that type's name, as in {file: start.safetensors}.
-    if (model->form == Setting::Form::map && !model->items.empty() && model->find("type") == nullptr) {
-      for (int moved = 0; moved < 2 && matches_any({"buffers", "frozen"}, model->items.front().key); ++moved)
-        model->items.splice(model->items.end(), model->items, model->items.begin());
-      model->put("type", Setting::scalar(model->items.front().key)).where = model->where;
-    }
-    job.model = ComponentEntry::of(ComponentKind::model, *model, source);
-    job.earlier_weights = read_earlier_weights(*model);
-  }
-  read_plugins(job, reader);
-  OptionReader& server = reader.section("server", "what the server runs");
-  job.server = read_side(server, "controllers", ComponentKind::controller, source);
-  job.site = read_side(reader.section("site", "what each site runs"), "executors", ComponentKind::executor, source);
-  // A server that filters what sites see of the model does not mean them to have all of it.
-  job.share_result =
-      reader.get("share_result", job.server.data_filters.empty(), "gives sites the final and best models");
-  reader.optional<Names>("include", "files that the job carries without naming them, as paths or globs");
-  share_problem(*job.root, job.site.actors);
-  if (Options* data = reader.optional_section("data", "what all sites agree on")) job.data = DataSpec::read(*data);
-  read_terms(job, reader);
-  reader.finish();
-  if (job.server.actors.empty())
-    server.reject("controllers", "a job needs at least one entry under server.controllers");
-  if (job.name.empty() || job.name.size() > 200) reader.reject("name", "a job's name must have 1 to 200 bytes");
+  read_job(job, reader);
   return job;
+}
+
+void declare_job(OptionReader& reader) {
+  JobSpec job{.root = std::make_shared<Setting>()};
+  read_job(job, reader);
 }
 
 }  // namespace muster

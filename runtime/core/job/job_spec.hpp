@@ -48,13 +48,6 @@ struct SiteNeeds {
   std::string never_seen(const std::vector<std::string>& known) const;
 };
 
-/// The model's `weights: {from_job: ID}`.
-struct EarlierWeights {
-  std::string job;
-  /// The split whose best model is meant. Empty for the last model.
-  std::string best;
-};
-
 /// job.yml. Building its components writes their defaults into `root`, so a copy is for one thread at a time.
 struct JobSpec {
   std::filesystem::path folder;
@@ -96,5 +89,7 @@ JobSpec parse_job(const std::string& text, const std::filesystem::path& folder,
                   const std::vector<std::string>& overrides, const std::string& shown_as = "job.yml");
 JobSpec load_job(const std::filesystem::path& folder, const std::vector<std::string>& overrides,
                  const std::string& shown_as = "job.yml");
+/// Declares job.yml's keys to a reader that is describing.
+void declare_job(OptionReader& reader);
 
 }  // namespace muster

@@ -7,22 +7,21 @@
 namespace muster {
 
 std::optional<SecureAggregation> SecureAggregation::read(Options& controller) {
-  const char* help = "the server learns only the sum of the results";
-  if (std::ranges::count(controller.keys(), "secure_aggregation") > 0 && !controller.is_mapping("secure_aggregation")) {
+  const char* help = "masks the results, so that the server learns only their sum; false turns masks off";
+  if (!controller.is_mapping("secure_aggregation")) {
     if (controller.optional<bool>("secure_aggregation", help) == true)
       controller.reject("secure_aggregation",
                         "secure_aggregation needs a threshold, as in {threshold: 3}, or is false; a controller that "
                         "masks by default needs no such option");
     return std::nullopt;
   }
-  Options* entry = controller.optional_section("secure_aggregation", help);
-  if (entry == nullptr) return std::nullopt;
+  Options& entry = controller.section("secure_aggregation", help);
   SecureAggregation secure;
-  secure.threshold = entry->required<std::size_t>(
-      "threshold", "the fewest sites in a sum; more than half of the cohort", {.min = 2, .max = max_sites});
-  secure.bits = std::stoi(entry->choice("bits", {"32", "64"}, "of each masked value of an update"));
+  secure.threshold = entry.required<std::size_t>("threshold", "the fewest sites in a sum; more than half of the cohort",
+                                                 {.min = 2, .max = max_sites});
+  secure.bits = std::stoi(entry.choice("bits", {"32", "64"}, "the size of each masked value of an update"));
   secure.range =
-      entry->get("range", secure.range, "the largest magnitude of an update's values", {.min = 1e-9, .max = 1e18});
+      entry.get("range", secure.range, "the largest magnitude of an update's values", {.min = 1e-9, .max = 1e18});
   // A threshold that is missing is reported later, and must not pass for one of 0 until then.
   return secure.threshold > 0 ? std::optional(secure) : std::nullopt;
 }

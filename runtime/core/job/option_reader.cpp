@@ -45,7 +45,11 @@ Value parse_own(const OptionSpec& spec, const Setting& setting) {
 }
 
 OptionRow row_of(const OptionSpec& spec) {
-  OptionRow row{.name = spec.name, .value = describe_option_value(spec), .help = spec.help};
+  OptionRow row{.name = spec.name,
+                .value = describe_option_value(spec),
+                .help = spec.help,
+                .form = OptionRow::Form::value,
+                .spec = spec};
   if (spec.list) row.value = "a list, each " + row.value;
   if (spec.required) row.fallback = "required";
   if (spec.fallback) {
@@ -54,6 +58,21 @@ OptionRow row_of(const OptionSpec& spec) {
     row.fallback = spec.list ? "[" + list_names(texts) + "]" : texts.front();
   }
   return row;
+}
+
+OptionRow collection_row(std::string_view name, Form form, std::string value, std::string_view help) {
+  return {.name = std::string(name),
+          .value = std::move(value),
+          .help = std::string(help),
+          .form = form == Form::list ? OptionRow::Form::list : OptionRow::Form::mapping};
+}
+
+OptionRow component_row(std::string_view name, ComponentKind kind, std::string_view help) {
+  return {.name = std::string(name),
+          .value = fmt::format("{{{}: {}}}", type_key(kind), to_string(kind)),
+          .help = std::string(help),
+          .form = OptionRow::Form::component,
+          .kind = kind};
 }
 
 }  // namespace
@@ -75,6 +94,14 @@ OptionReader::OptionReader(Setting& setting, std::string subject, OptionSource& 
 std::string OptionReader::locate(std::string_view name) const {
   const Setting* entry = setting_.find(name);
   return entry != nullptr ? entry->where : setting_.where;
+}
+
+std::size_t OptionReader::fork(std::string_view question, std::string_view name, std::size_t count) const {
+  if (source_.describing == nullptr) return 0;
+  const std::string id = fmt::format("{} {}{}", question, path_, name);
+  source_.describing->met.emplace(id, count);
+  const auto answer = source_.describing->answers.find(id);
+  return answer != source_.describing->answers.end() && answer->second < count ? answer->second : 0;
 }
 
 Value OptionReader::convert(const OptionSpec& spec, const Setting& setting) const {
@@ -108,6 +135,8 @@ std::optional<std::vector<Value>> OptionReader::read(const OptionSpec& spec) {
   if (std::ranges::count(usually_retunable(source_.building), path_ + spec.name) > 0) retunable(spec.name);
   const Setting* entry = given(spec.name);
   if (entry == nullptr) {
+    if (const std::size_t choice = fork("choice", spec.name, spec.choices.size()); choice > 0)
+      return std::vector<Value>{spec.choices[choice]};
     if (spec.required) missing_.push_back(declared_.back());
     if (!withheld_.empty() && spec.name == withheld_) return std::nullopt;
     // A default path is the component's own, so writing it down would change where it starts from.
@@ -139,14 +168,16 @@ OptionReader& OptionReader::section(std::string_view name, std::string_view help
 }
 
 OptionReader* OptionReader::optional_section(std::string_view name, std::string_view help) {
-  declared_.push_back({.name = std::string(name), .value = "a mapping", .help = std::string(help)});
+  declared_.push_back(collection_row(name, Form::map, "a mapping", help));
   Setting* entry = setting_.find(name);
-  if (entry == nullptr && source_.describing) entry = &setting_.put(std::string(name), {});
+  if (entry == nullptr && source_.describing != nullptr && fork("absent", name) == 0)
+    entry = &setting_.put(std::string(name), {});
   return entry != nullptr ? &child(*entry, std::string(name), fmt::format("{}.", name)) : nullptr;
 }
 
 std::optional<std::string> OptionReader::secret(std::string_view name, std::string_view help) {
-  declared_.push_back({std::string(name), "a secret, from \"components\" in site.yml", "required", std::string(help)});
+  declared_.push_back({std::string(name), "a secret, from \"components\" in site.yml", "required", std::string(help),
+                       OptionRow::Form::secret});
   Setting* entry = given(name);
   if (entry == nullptr && !source_.runs) return std::nullopt;
   if (entry == nullptr) reject_misspelt(std::string(name));
@@ -168,11 +199,13 @@ void OptionReader::withhold(std::string_view name) {
 
 bool OptionReader::is_mapping(std::string_view name) const {
   const Setting* entry = given(name);
-  return entry != nullptr ? entry->form == Form::map : source_.describing;
+  return entry != nullptr ? entry->form == Form::map : source_.describing != nullptr && fork("scalar", name) == 0;
 }
 
 std::vector<std::string> OptionReader::keys() const {
   std::vector<std::string> names;
+  // A mapping that has declared a key by now has no keys of the user's choice.
+  if (declared_.empty() && fork("keys", "") == 1) names.emplace_back("NAME");
   for (const Setting& entry : setting_.items)
     if (withheld_.empty() || entry.key != withheld_) names.push_back(entry.key);
   return names;
@@ -214,8 +247,9 @@ Setting* OptionReader::take(std::string_view name) {
   return entry != nullptr && entry->form != Form::null ? entry : nullptr;
 }
 
-std::vector<Setting*> OptionReader::take_items(std::string_view name, Form form) {
+std::vector<Setting*> OptionReader::take_items(std::string_view name, Form form, std::string_view help) {
   Setting* entry = take(name);
+  declared_.back() = collection_row(name, form, form == Form::list ? "a list of mappings" : "a mapping by name", help);
   std::vector<Setting*> items;
   if (entry == nullptr) return items;
   if (entry->form != form)
@@ -225,32 +259,36 @@ std::vector<Setting*> OptionReader::take_items(std::string_view name, Form form)
   return items;
 }
 
+OptionReader* OptionReader::describe_entry(const std::string& path, ComponentKind kind, std::string_view help) {
+  if (source_.describing == nullptr) return nullptr;
+  declared_.push_back(component_row(path, kind, help));
+  return &child(setting_.put(path, {}), path, path + ".");
+}
+
 std::vector<Options*> OptionReader::sections(std::string_view name, std::string_view help) {
   std::vector<Options*> readers;
-  for (Setting* item : take_items(name, Form::list))
+  for (Setting* item : take_items(name, Form::list, help))
     readers.push_back(&child(*item, fmt::format("an item of {}", name), fmt::format("{}.N.", name)));
-  if (source_.describing && readers.empty())
+  if (source_.describing != nullptr && readers.empty())
     readers.push_back(&child(setting_.put(std::string(name), {}), std::string(name), fmt::format("{}.N.", name)));
-  declared_.back() = {.name = std::string(name), .value = "a list of mappings", .help = std::string(help)};
   return readers;
 }
 
 std::vector<std::pair<std::string, Options*>> OptionReader::named_sections(std::string_view name,
                                                                            std::string_view help) {
   std::vector<std::pair<std::string, Options*>> readers;
-  for (Setting* item : take_items(name, Form::map))
+  for (Setting* item : take_items(name, Form::map, help))
     readers.emplace_back(item->key,
                          &child(*item, fmt::format("{}.{}", name, item->key), fmt::format("{}.NAME.", name)));
-  declared_.back() = {.name = std::string(name), .value = "a mapping by name", .help = std::string(help)};
+  if (source_.describing != nullptr && readers.empty())
+    readers.emplace_back("NAME",
+                         &child(setting_.put(std::string(name), {}), std::string(name), fmt::format("{}.NAME.", name)));
   return readers;
 }
 
 std::shared_ptr<Component> OptionReader::build(ComponentKind kind, std::string_view name, std::string_view default_type,
                                                std::string_view help) {
-  declared_.push_back({.name = std::string(name),
-                       .value = fmt::format("{{type: {}}}", to_string(kind)),
-                       .fallback = fmt::format("{{type: {}}}", default_type),
-                       .help = std::string(help)});
+  declared_.emplace_back(component_row(name, kind, help)).fallback = fmt::format("{{type: {}}}", default_type);
   Setting* entry = setting_.find(name);
   if (entry == nullptr) {
     entry = &setting_.put(std::string(name), {.where = setting_.where});

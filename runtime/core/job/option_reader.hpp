@@ -29,13 +29,31 @@ class UnknownType : public InputError {
   using InputError::InputError;
 };
 
-/// One row of a component's reference.
+/// One key in the reference of a component or a file.
 struct OptionRow {
+  enum class Form { unknown, value, secret, mapping, list, component };
+
+  /// Its dotted path, in which N stands for a place in a list and NAME for a name of the user's choice.
   std::string name;
+  /// What it takes, in words.
   std::string value;
   /// The default as YAML, or "required", or empty.
   std::string fallback;
   std::string help;
+  Form form = Form::unknown;
+  /// For a value.
+  OptionSpec spec;
+  /// For a component.
+  ComponentKind kind = ComponentKind::shared;
+};
+
+/// Steers code that reads options from an empty mapping, only to declare them. Which options it reads can depend on a
+/// choice, or on the form that another option has. Each such question is a fork, whose answers count from 0.
+struct OptionForks {
+  /// For this reading. Any other fork gets the answer 0.
+  std::map<std::string, std::size_t> answers;
+  /// The forks that the reading has met, each with its number of answers.
+  std::map<std::string, std::size_t> met;
 };
 
 /// The name of a site, or a glob, with the place in a file where it stands.
@@ -71,8 +89,8 @@ struct OptionSource {
   const std::vector<std::string>* types = nullptr;
   /// Whether what is built will run, and so needs its secrets.
   bool runs = false;
-  /// Makes optional sections appear, so that their options are declared too.
-  bool describing = false;
+  /// Set while options are read only to declare them.
+  OptionForks* describing = nullptr;
   /// Every component built, nested ones included, in order of completion.
   std::vector<std::shared_ptr<Component>> built;
   /// The kind of the outermost component that is being built.
@@ -105,7 +123,11 @@ class OptionReader final : public Options {
   /// Declares a key that the component is not to see.
   void withhold(std::string_view name);
   /// The items of such a value, which must be a list or a map.
-  std::vector<Setting*> take_items(std::string_view name, Setting::Form form);
+  std::vector<Setting*> take_items(std::string_view name, Setting::Form form, std::string_view help = {});
+  /// Declares that a component's entry stands at `path`, and returns a reader for the keys that all such entries have.
+  /// Null unless the source is describing.
+  OptionReader* describe_entry(const std::string& path, ComponentKind kind, std::string_view help);
+  const OptionSource& source() const { return source_; }
 
   /// Builds the component that this mapping's type names from the rest of it, and finishes.
   std::shared_ptr<Component> construct(ComponentKind kind);
@@ -123,6 +145,8 @@ class OptionReader final : public Options {
   Setting* given(std::string_view name) const {
     return !name.empty() && name == withheld_ ? nullptr : setting_.find(name);
   }
+  /// The answer at one of the source's forks, out of `count`. It is 0 unless the source is describing.
+  std::size_t fork(std::string_view question, std::string_view name, std::size_t count = 2) const;
   /// The rest of construct(), once the mapping has this machine's own options.
   std::shared_ptr<Component> make(const ComponentType& type);
   Value convert(const OptionSpec& spec, const Setting& setting) const;

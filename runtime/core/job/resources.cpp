@@ -9,7 +9,8 @@ using Command = std::vector<std::string>;
 
 /// A script runs in the job's folder, so a word that names a file beside the settings gets that file's full path.
 std::optional<Command> read_command(Options& options, const std::string& key, const std::filesystem::path& folder) {
-  auto words = options.optional<Command>(key, "the interpreter for a job's scripts, or a command as a list");
+  auto words =
+      options.optional<Command>(key, "the interpreter for a job's scripts, or a command as a list; by default python3");
   if (!words) return words;
   if (words->empty() || words->front().empty()) options.reject(key, fmt::format("\"{}\" must name a program", key));
   for (std::string& word : *words) {
@@ -25,10 +26,12 @@ std::optional<Command> read_command(Options& options, const std::string& key, co
 
 Resources read_resources(Options& config, const std::filesystem::path& folder) {
   Resources resources;
-  resources.threads =
-      config.get("threads", resources.threads, "how many threads a task or a script may use", {.min = 1, .max = 1024});
+  resources.threads = config.get("threads", resources.threads,
+                                 "how many threads a task or a script may use; a model's last bits depend on it",
+                                 {.min = 1, .max = 1024});
   resources.python = read_command(config, "python", folder).value_or(resources.python);
-  if (Options* environments = config.optional_section("environments", "other interpreters, which a job can choose"))
+  if (Options* environments = config.optional_section(
+          "environments", "other interpreters by name, which a job can choose with its option environment"))
     for (const std::string& name : environments->keys())
       resources.environments[name] = read_command(*environments, name, folder).value_or(Command());
   return resources;

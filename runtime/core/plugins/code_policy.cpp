@@ -7,9 +7,11 @@
 namespace muster {
 
 CodePolicy CodePolicy::read(OptionReader& file, Options& policy, const std::filesystem::path& folder) {
-  CodePolicy read{.plugins = file.get<std::vector<std::filesystem::path>>("plugins", {}, "plugins, or folders of them"),
-                  .job_code = policy.get<std::vector<std::string>>("job_code", {"deny"},
-                                                                   "deny, allow, or a list of approved digests"),
+  CodePolicy read{.plugins = file.get<std::vector<std::filesystem::path>>("plugins", {},
+                                                                          "the installed plugins, or folders of them"),
+                  .job_code = policy.get<std::vector<std::string>>(
+                      "job_code", {"deny"},
+                      "whether a job's own scripts and plugins run here: deny, allow, or a list of approved digests"),
                   .own_options = OwnOptions::read(file, folder)};
   for (const std::string& word : read.job_code) {
     const bool keyword = read.job_code.size() == 1 && (word == "allow" || word == "deny");

@@ -71,7 +71,9 @@ void resolve(Setting& setting) {
 
 OwnOptions OwnOptions::read(OptionReader& file, const std::filesystem::path& folder) {
   OwnOptions own;
-  for (const Setting* entry : file.take_items("components", Setting::Form::map)) {
+  for (const Setting* entry : file.take_items(
+           "components", Setting::Form::map,
+           "this machine's own options for a type, in every job; a value may be {env: NAME} or {file: PATH}")) {
     if (entry->form != Setting::Form::map)
       throw InputError(fmt::format("{}: under \"components\", a type has its options, as in {}: {{key: {{env: NAME}}}}",
                                    entry->where, entry->key));

@@ -141,17 +141,21 @@ Compression Compression::read(Options& entry, bool for_results) {
     if (bits && bits != 8 && bits != 4) entry.reject("bits", "\"bits\" must be 8 or 4");
     return bits.value_or(0);
   };
-  const std::string type = entry.choice("type", {"quantize", "cast", "sparsify"}, "the method");
+  const std::string type =
+      entry.choice("type", {"quantize", "cast", "sparsify"}, "the method; sparsify is only for results");
   if (type == "cast")
-    return {.cast =
-                entry.choice("dtype", {"f16", "bf16"}, "what values travel as") == "f16" ? DType::f16 : DType::bf16};
-  if (type == "quantize") return {.bits = read_bits(entry.get("bits", 8U, "for each value"))};
+    return {.cast = entry.choice("dtype", {"f16", "bf16"}, "for cast, the type that values travel as") == "f16"
+                        ? DType::f16
+                        : DType::bf16};
+  if (type == "quantize")
+    return {.bits =
+                read_bits(entry.get("bits", 8U, "8 or 4 for each value; sparsify quantizes only if this is given"))};
   if (!for_results) entry.reject("type", "a site needs the whole model, so only results can be sparsified");
   return {.bits = read_bits(entry.optional<unsigned>("bits", "quantizes the values that are kept")),
-          .choice = entry.choice("select", {"largest", "random"}, "which values are kept") == "largest"
+          .choice = entry.choice("select", {"largest", "random"}, "for sparsify, which values are kept") == "largest"
                         ? Packed::LARGEST
                         : Packed::RANDOM,
-          .keep = entry.required<double>("keep", "the share of the update that is sent", {0, 1, true})};
+          .keep = entry.required<double>("keep", "for sparsify, the share of the update that is sent", {0, 1, true})};
 }
 
 std::vector<Tensor> compress(const std::vector<Tensor>& tensors, const Compression& how, std::uint64_t seed,
