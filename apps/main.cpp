@@ -65,6 +65,7 @@ int run(int count, char** words) {
   CLI::App& job = add_group(app, "job", "Write, submit and follow jobs");
   add_job_new(job);
   add_job_debug(job);
+  add_job_check(job);
   add_job_commands(job);
   add_report(app);
   add_dashboard(app);

@@ -22,6 +22,7 @@ void add_components(CLI::App& app);
 void add_dashboard(CLI::App& app);
 void add_data(CLI::App& app);
 void add_demo(CLI::App& app);
+void add_job_check(CLI::App& job);
 void add_job_commands(CLI::App& job);
 void add_job_debug(CLI::App& job);
 void add_job_list(CLI::App& job);
@@ -78,6 +79,13 @@ inline void add_plugins_option(CLI::App& command, std::vector<std::filesystem::p
   command.add_option("--plugins", plugins, "A plugin, or a folder of them, to load; may be repeated")
       ->allow_extra_args(false)
       ->type_name("PATH");
+}
+
+/// A job's folder, with --set and --plugins.
+void add_job_folder_options(CLI::App& command, auto& arguments) {
+  command.add_option("folder", arguments.folder, "The folder that holds job.yml")->required()->type_name("DIR");
+  add_set_option(command, arguments.overrides);
+  add_plugins_option(command, arguments.plugins);
 }
 
 /// --store, which it returns, and --blobs.

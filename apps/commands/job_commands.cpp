@@ -3,11 +3,9 @@
 #include <muster/text.hpp>
 
 #include "commands/commands.hpp"
-#include "core/job/job_traits.hpp"
 #include "core/job/retune.hpp"
-#include "steward/site_preview.hpp"
 #include "terminal/job_progress.hpp"
-#include "terminal/plugin_text.hpp"
+#include "terminal/job_status.hpp"
 #include "terminal/table.hpp"
 #include "wire/routes.hpp"
 
@@ -29,123 +27,11 @@ struct JobArguments {
   std::string from_round;
   int more_rounds = 0;
   std::vector<std::string> replacements;
-  std::filesystem::path site;
-  std::string site_name;
 };
-
-std::string text(const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); }
-
-double number(const Json& value) { return value.is_number() ? value.get<double>() : NAN; }
-
-std::string rounds_of(const Json& status) {
-  return fmt::format("{}/{}", text(status["round"]), text(status["rounds"]));
-}
-
-void print_status(const Json& status, bool json) {
-  if (json) return print_json(status);
-  std::vector<Row> rows{{"id", status["id"]},
-                        {"name", status["name"]},
-                        {"state", status["state"]},
-                        {"round", rounds_of(status)},
-                        {"submitted", fmt::format("{} by {}", text(status["submitted"]), text(status["submitter"]))},
-                        {"metrics", format_metrics(status)},
-                        {"reason", status["reason"]}};
-  for (const auto& [site, spent] : status["privacy"].items()) {
-    if (spent.contains("record") && !spent["record"]["epsilon"].is_number()) {
-      rows.push_back({"privacy", site + " adds noise to some results, but none to its updates"});
-      continue;
-    }
-    std::vector<std::string> amounts;
-    if (spent["epsilon"].is_number() || !spent.contains("record"))
-      amounts.push_back(fmt::format("epsilon {:.4g}", number(spent["epsilon"])));
-    if (spent.contains("record"))
-      amounts.push_back(fmt::format("epsilon {:.4g} for one record", number(spent["record"]["epsilon"])));
-    std::string line = fmt::format("{} has spent {} at delta {:g}", site, list_names(amounts), number(spent["delta"]));
-    for (const auto& [dataset, total] : spent["datasets"].items())
-      if (!total["budget"].is_null())
-        line += fmt::format("; all jobs together {:.4g} of {:g} on {}", number(total["epsilon"]),
-                            number(total["budget"]), dataset);
-    rows.push_back({"privacy", line});
-  }
-  if (const Json parent = status.value("parent", Json()); !parent.is_null())
-    rows.push_back({"parent", fmt::format("round {} of job {}", text(parent["round"]), text(parent["job"]))});
-  for (const Json& plugin : status.value("plugins", Json::array())) {
-    std::vector<std::string> holders = plugin["sites"];
-    if (plugin["server"].get<bool>()) holders.emplace_back("the server");
-    rows.push_back({"plugin", describe_plugin(plugin) + " at " + list_names(holders)});
-  }
-  const Json shares = status.value("shares", Json::object());
-  for (const auto& [site, own] : shares.items())
-    rows.push_back(
-        {"share", fmt::format("{} has made {:.1f}% of the model's steps, with {} update{}{}", site,
-                              100 * number(own["share"]), own["updates"].dump(), own["updates"] == 1 ? "" : "s",
-                              own["dropped"] == 0 ? "" : "; " + own["dropped"].dump() + " more were too old")});
-  for (const std::string& sentence : describe_absent(status)) rows.push_back({"without", sentence});
-  for (const Json& warning : status["warnings"]) rows.push_back({"warning", warning});
-  std::erase_if(rows, [](const Row& row) { return row[1].empty(); });
-  print_table(rows);
-}
-
-/// That of the kit that the site.yml lies in, or else of its folder.
-std::string site_name_of(const JobArguments& arguments) {
-  if (!arguments.site_name.empty()) return arguments.site_name;
-  const std::filesystem::path folder = std::filesystem::absolute(arguments.site).lexically_normal().parent_path();
-  return std::filesystem::exists(folder / "kit.yml") ? Kit::load_unfinished(folder).identity.name
-                                                     : folder.filename().string();
-}
-
-/// Throws Error if the site would refuse the job.
-std::vector<std::string> releases_at(const std::string& site, const JobArguments& arguments, const JobCode& code,
-                                     bool loads_code) {
-  const SiteConfig config = SiteConfig::load(arguments.site);
-  JobSpec job = load_job(arguments.folder, arguments.overrides, arguments.folder / "job.yml");
-  Catalog catalog;
-  config.code.with(arguments.plugins)
-      .load_plugins(catalog, loads_code ? plugins_of_job(arguments.folder) : PluginFiles());
-  add_traits(job, catalog);
-  try {
-    if (const std::string objection = config.code.objection(code, "site.yml"); !objection.empty())
-      throw PolicyRefusal(objection);
-    return preview_releases(config, job, code, site, catalog);
-  } catch (const PolicyRefusal& refusal) {
-    throw Error(fmt::format("{} would refuse the job: {}", site, refusal.what()));
-  }
-}
-
-void check(const JobArguments& arguments) {
-  const LocalJob job(arguments.folder, arguments.overrides, arguments.plugins, LocalJob::Purpose::check);
-  const JobCode code = code_in(job.files.carried.list);
-  const std::string site = arguments.site.empty() ? "" : site_name_of(arguments);
-  const auto releases =
-      site.empty() ? std::vector<std::string>() : releases_at(site, arguments, code, !job.holds_back_code);
-  Json json{{"name", job.spec.name},
-            {"rounds", job.check.rounds},
-            {"files", job.files.carried.list.files_size()},
-            {"code", {{"files", code.files}, {"digest", code.digest}}},
-            {"left_behind", job.files.left_behind},
-            {"unchecked", job.check.deferred}};
-  for (const proto::PluginBuild& build : job.builds) json["plugins"].push_back(plugin_json(build));
-  if (!site.empty()) json["leaves"] = {{site, releases}};
-  if (arguments.json) return print_json(json);
-  fmt::print("{} is valid\n", printable(job.spec.name));
-  if (!code.files.empty())
-    fmt::print("it carries code ({}), with digest {}\n", printable(list_names(code.files)), code.digest);
-  for (const proto::PluginBuild& build : job.builds)
-    fmt::print("{} the plugin {}\n", build.carried() ? "it carries" : "checked with", printable(describe(build)));
-  if (job.holds_back_code) fmt::print("none of that code was loaded, since `muster site inspect` wrote this folder\n");
-  if (!job.files.left_behind.empty()) fmt::print("{}\n", describe_left_behind(job.files.left_behind));
-  if (!job.check.deferred.empty())
-    fmt::print("not known here, so left to the machines that have the plugins: {}\n",
-               printable(list_names(job.check.deferred)));
-  if (!job.check.server_files.empty())
-    fmt::print("sites do not get {}\n",
-               printable(list_names({job.check.server_files.begin(), job.check.server_files.end()})));
-  if (!site.empty()) print_releases(site, releases);
-}
 
 /// The id comes first and alone, so that a script can read it while the job runs.
 void announce(Admin& admin, Json status, const JobArguments& arguments) {
-  if (!arguments.json) fmt::print("{}\n", text(status["id"]));
+  if (!arguments.json) fmt::print("{}\n", text_of(status["id"]));
   if (arguments.wait) status = follow_job(admin, status["id"], {.rounds = stderr});
   if (arguments.json) print_json_and_fail(status, arguments.wait ? failure_of(status) : "");
   if (arguments.wait) require_completed(status);
@@ -187,7 +73,7 @@ void clone(const JobArguments& arguments) {
     request.set_round(round.value_or(std::numeric_limits<std::int64_t>::max()));
     const Json place = admin.call(route::status, {request.SerializeAsString()});
     round = place["round"].get<std::int64_t>();
-    const std::string path = fmt::format("server.controllers.{}.rounds=", text(place["controller"]));
+    const std::string path = fmt::format("server.controllers.{}.rounds=", text_of(place["controller"]));
     if (std::ranges::any_of(overrides, [&](const std::string& change) { return change.starts_with(path); }))
       throw InputError(fmt::format("give --more-rounds or --set {}N, not both", path));
     overrides.push_back(path + std::to_string(place["its_round"].get<std::int64_t>() + arguments.more_rounds));
@@ -248,11 +134,11 @@ void logs(const JobArguments& arguments) {
   for (const auto line : std::views::split(log.text(), '\n'))
     if (!line.empty()) lines.push_back(std::string(line.begin(), line.end()));
   if (!arguments.json) {
-    for (const Json& line : lines) fmt::print("{}\n", printable(text(line)));
+    for (const Json& line : lines) fmt::print("{}\n", printable(text_of(line)));
     return;
   }
   for (Json& line : lines)
-    if (Json entry = Json::parse(text(line), nullptr, false); entry.is_object()) line = std::move(entry);
+    if (Json entry = Json::parse(text_of(line), nullptr, false); entry.is_object()) line = std::move(entry);
   print_json(lines);
 }
 
@@ -265,11 +151,11 @@ void stats(const JobArguments& arguments) {
     const auto take = [&rest](const char* key) {
       const Json value = rest.value(key, Json("-"));
       rest.erase(key);
-      return value.is_number_float() ? fmt::format("{:.0f}%", 100 * value.get<double>()) : text(value);
+      return value.is_number_float() ? fmt::format("{:.0f}%", 100 * value.get<double>()) : text_of(value);
     };
     take("job");
     Row row{site, take("status"), take("task"), take("round"), take("progress"), ""};
-    for (const auto& [key, value] : rest.items()) row.back() += fmt::format("{}={} ", key, text(value));
+    for (const auto& [key, value] : rest.items()) row.back() += fmt::format("{}={} ", key, text_of(value));
     rows.push_back(std::move(row));
   }
   print_table(rows);
@@ -291,7 +177,7 @@ void download(const JobArguments& arguments) {
   Admin(arguments.kit).download(arguments.id, arguments.folder, arguments.round, arguments.overwrite);
   for (const Json& warning :
        Json::parse(read_text(arguments.folder / "summary.json", -1)).value("warnings", Json::array()))
-    fmt::print(stderr, "warning: {}\n", printable(text(warning)));
+    fmt::print(stderr, "warning: {}\n", printable(text_of(warning)));
   if (arguments.json)
     fmt::print("{}", read_text(arguments.folder / "summary.json", -1));
   else
@@ -313,26 +199,10 @@ void add_job_commands(CLI::App& job) {
     added.first.add_option("id", added.second.id, "The job's id")->required();
     return added;
   };
-  const auto on_folder = [](CLI::App& command, JobArguments& arguments) {
-    command.add_option("folder", arguments.folder, "The folder that holds job.yml")->required()->type_name("DIR");
-    add_set_option(command, arguments.overrides);
-    add_plugins_option(command, arguments.plugins);
-  };
   constexpr const char* wait_help = "Show its rounds until it ends, and fail unless it completes";
 
-  const auto [checking, checked] = add_command(job, "check", "Check a job folder, with no server", check);
-  on_folder(checking, checked);
-  add_json_option(checking, checked.json);
-  CLI::Option* site = checking
-                          .add_option("--site", checked.site,
-                                      "Say what would leave the site with this site.yml, or why it would refuse")
-                          ->type_name("SITE_YML");
-  checking.add_option("--site-name", checked.site_name, "That site's name (default: that of the file's kit or folder)")
-      ->needs(site)
-      ->type_name("NAME");
-  checking.add_option("--kit", checked.kit, "Not needed; accepted so that `check` can stand in for `submit`");
   const auto [submitting, submitted] = for_admin("submit", "Submit a job folder, and print the job's id", submit);
-  on_folder(submitting, submitted);
+  add_job_folder_options(submitting, submitted);
   submitting.add_flag("--wait", submitted.wait, wait_help);
   add_job_list(job);
   on_job("status", "Show a job's state, and what it waits for or why it failed", status);

@@ -1,5 +1,4 @@
 #include <numeric>
-#include <random>
 #include <set>
 
 #include <fmt/format.h>
@@ -10,8 +9,11 @@
 #include <muster/torch.hpp>
 
 #include "components.hpp"
+#include "deck.hpp"
 #include "dp_sgd.hpp"
+#include "drift.hpp"
 #include "optimizer.hpp"
+#include "poison.hpp"
 
 namespace muster::torch_module {
 namespace {
@@ -47,117 +49,6 @@ Parameters freeze(torch::nn::Module& module, const Names& patterns, const JobInf
   if (left.empty()) throw Error("the model has no parameter left to train");
   return left;
 }
-
-/// For experiments: the batch as the filters attack.label_flip and attack.corrupt_input ask for it.
-class Poison {
- public:
-  explicit Poison(const Context& context)
-      : flips_(context.get("attack.label_flip").has_value()),
-        factor_(context.get("attack.corrupt_input")),
-        random_(context.seed("attack")) {}
-
-  Tensor inputs(const Batch& batch) const {
-    return factor_ ? torch_bridge::copy("inputs", torch_bridge::view(batch.inputs) * std::get<double>(*factor_))
-                   : batch.inputs;
-  }
-
-  Batch labels(Batch batch, const at::Tensor& outputs) {
-    if (!flips_ && !factor_) return batch;
-    at::Tensor labels = torch_bridge::view(batch.labels);
-    if (flips_ && labels.is_floating_point()) throw Error("attack.label_flip needs classes");
-    if (flips_) labels = labels.where(labels.lt(0), outputs.size(-labels.dim()) - 1 - labels);
-    Rows order(labels.size(0));
-    std::iota(order.begin(), order.end(), 0);
-    if (factor_) std::ranges::shuffle(order, random_);
-    batch.labels = torch_bridge::copy("labels", labels.index_select(0, torch_bridge::view(Tensor::of("", order))));
-    return batch;
-  }
-
- private:
-  bool flips_;
-  std::optional<Value> factor_;
-  std::mt19937_64 random_;
-};
-
-/// Deals rows out in batches, epoch after epoch.
-class Deck {
- public:
-  /// With `no_lone_row`, a last row joins the batch before it, since BatchNorm cannot train on one value.
-  Deck(std::size_t size, std::size_t batch_size, bool no_lone_row, std::optional<std::uint64_t> seed)
-      : rows_(size),
-        batch_size_(batch_size),
-        next_(size),
-        lone_(no_lone_row && size > batch_size && size % batch_size == 1) {
-    std::iota(rows_.begin(), rows_.end(), 0);
-    if (seed) order_.emplace(*seed);
-  }
-
-  std::int64_t batches_in_epoch() const {
-    return static_cast<std::int64_t>((rows_.size() + batch_size_ - 1) / batch_size_) - (lone_ ? 1 : 0);
-  }
-
-  Rows deal() {
-    if (next_ == rows_.size() && order_) std::ranges::shuffle(rows_, *order_);
-    const auto rest = std::span(rows_).subspan(next_ %= rows_.size());
-    const auto batch = rest.first(rest.size() <= batch_size_ + (lone_ ? 1 : 0) ? rest.size() : batch_size_);
-    next_ += batch.size();
-    return {batch.begin(), batch.end()};
-  }
-
- private:
-  Rows rows_;
-  std::size_t batch_size_;
-  std::size_t next_;
-  bool lone_;
-  std::optional<std::mt19937_64> order_;
-};
-
-/// SCAFFOLD's half at a site, for the parameters whose control variate c the task carries.
-class Drift {
- public:
-  Drift(const Parameters& parameters, const Payload& data, const TorchNetwork& network, Context& context) {
-    const Payload saved = context.load_state(state_key).value_or(Payload());
-    const auto given = data.by_name();
-    const auto own = saved.by_name();
-    for (const auto& [name, values] : parameters) {
-      const std::string key = std::string(control_prefix) + name;
-      if (!given.contains(key)) continue;
-      const at::Tensor shared = network.on_device(*given.at(key));
-      entries_.push_back({key, values.detach(), values.detach().clone(),
-                          own.contains(key) ? shared - network.on_device(*own.at(key)) : shared});
-    }
-  }
-
-  void correct(double rate) {
-    for (const Entry& entry : entries_) entry.values.sub_(entry.correction, rate);
-    rates_ += rate;
-  }
-
-  /// Saves this site's new variate, and returns c with that variate's change added.
-  Payload finish(Context& context) const {
-    Payload own;
-    Payload changed;
-    for (const Entry& entry : rates_ > 0 ? std::span(entries_) : std::span<const Entry>()) {
-      const at::Tensor slope = (entry.start - entry.values) / rates_;
-      own.tensors.push_back(torch_bridge::copy(entry.key, slope - entry.correction));
-      changed.tensors.push_back(torch_bridge::copy(entry.key, slope));
-    }
-    if (!own.tensors.empty()) context.save_state(state_key, std::move(own));
-    return changed;
-  }
-
- private:
-  static constexpr const char* state_key = "scaffold";
-  struct Entry {
-    std::string key;
-    at::Tensor values;
-    at::Tensor start;
-    /// c less this site's own variate.
-    at::Tensor correction;
-  };
-  std::vector<Entry> entries_;
-  double rates_ = 0;
-};
 
 /// The mean loss of some batches, and how many different rows it comes from.
 struct LossWindow {
