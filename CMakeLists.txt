@@ -47,6 +47,13 @@ add_subdirectory(provisioning)
 add_subdirectory(apps)
 add_subdirectory(jobs)
 
+muster_without_arithmetic(muster muster_client muster_edge muster_postgres muster_provisioning muster_server muster_site
+  muster_store muster_testing)
+add_dependencies(muster_demo muster muster_aggregators muster_controllers muster_datasets)
+if(MUSTER_TORCH)
+  add_dependencies(muster_demo muster_torch)
+endif()
+
 if(MUSTER_TESTS)
   enable_testing()
   add_subdirectory(tests)

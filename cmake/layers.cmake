@@ -5,6 +5,7 @@
 include(${CMAKE_CURRENT_LIST_DIR}/muster-plugin.cmake)
 
 add_custom_target(muster_product)   # the command, with all that it loads
+add_custom_target(muster_demo)      # the command, with all that `muster demo` loads
 add_custom_target(muster_generated) # the sources that protoc writes
 
 # muster_copy(FOLDER DESTINATION) copies a folder of this directory into the build folder, and installs it.
@@ -58,6 +59,16 @@ function(muster_layer name type)
       target_sources(muster_${name} PRIVATE ${folder}/${source})
     endif()
   endforeach()
+endfunction()
+
+# muster_without_arithmetic(TARGET...) marks code that spends its time waiting for disks and sockets. It gains little
+# from the higher levels of optimization, and compiles in three quarters of the time without them.
+function(muster_without_arithmetic)
+  if(CMAKE_CXX_FLAGS_RELEASE MATCHES -O3)
+    foreach(target IN LISTS ARGN)
+      target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+    endforeach()
+  endif()
 endfunction()
 
 # muster_loadable(TARGET NAME FOLDER SOURCE...) makes the plugin FOLDER/NAME.so, as part of the product.
