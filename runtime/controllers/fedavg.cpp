@@ -71,7 +71,9 @@ class FedAvg final : public Controller, public ScoresModels, public CountsTasks 
 
   const Scoring& scoring() const override { return evaluation_.scoring(); }
   std::int64_t times(const std::string& task) const override {
-    return task == "evaluate" ? evaluation_.times(rounds_) : rounds_;
+    const std::int64_t at_sites = std::int64_t{rounds_} * edge_rounds_.value_or(1);
+    if (task != "evaluate") return task == "train" ? at_sites : rounds_;
+    return evaluation_.times(rounds_) + (edges_evaluate_ ? edges_evaluate_->times(static_cast<int>(at_sites)) : 0);
   }
   std::vector<HelperTask> helpers() const override {
     return baselines_ ? baseline_helper() : std::vector<HelperTask>();
@@ -147,7 +149,7 @@ class FedAvg final : public Controller, public ScoresModels, public CountsTasks 
                      "secure aggregation");
     if (edge_rounds_ && rounds_ > std::numeric_limits<int>::max() / *edge_rounds_)
       options.reject("edge_rounds", "there are too many rounds in all");
-    Options* edge = options.optional_section("edge", "the options of those rounds");
+    Options* edge = options.optional_section("edge", "the options of the rounds that edges run");
     if (edge == nullptr) return;
     if (!edge_rounds_ && !edge->keys().empty()) options.reject("edge", "\"edge\" needs \"edge_rounds\"");
     if (Evaluation own(*edge); !own.with_task({}).empty()) edges_evaluate_ = std::move(own);

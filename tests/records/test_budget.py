@@ -74,7 +74,7 @@ def test_all_that_has_no_noise_stays_at_the_site_and_everyone_is_told_the_cost(s
     trainer = {**PRIVATE, "steps": 60, "dp_sgd": {"clip": 1, "epsilon": 3}}
     job = linear_job({"rounds": 3, "evaluate": {"test": {}}}, trainer)
     checked = study.admin("site", "check", "--job", study.job_folder(job), who="site-1")
-    assert "in 180 step(s) that each take 10% of the records" in checked and re.search(
+    assert "in 180 steps that each take 10% of the records" in checked and re.search(
         "record epsilon (2.99|3 )", checked
     )
     assert "noise that hides each record" in checked and "does not cover metrics without noise" in checked
@@ -143,7 +143,7 @@ def test_site_check_foresees_the_cost_of_every_evaluation(study):
     job = classifying_job(PRIVATE, rounds=7, evaluate={"train": {"every": 3}, "test": {}})
     checked = study.admin("site", "check", "--job", study.job_folder(job), who="site-1")
     ended = study.complete(job)
-    assert "200 records in 200 rows" in checked and "10 time(s)" in checked
+    assert "200 records in 200 rows" in checked and "10 times" in checked
     assert f"to epsilon {spent_by(ended)['record']['epsilon']:.4g} of 9" in checked
     assert ended.warnings == [] and ended.summary["best"].keys() == {"train", "test"}
 

@@ -95,3 +95,12 @@ def test_an_audit_stays_under_the_claim_and_passes_it_if_the_noise_or_the_clip_i
     too_quiet, unclipped = audit(site, clip=1, multiplier=3 / 8)[0], audit(site, clip=8, multiplier=3 / 8)[0]
     print(f"claim {claim:.2f}, bound {bound:.2f}, less noise {too_quiet:.2f}, looser clip {unclipped:.2f}")
     assert bound < claim < min(too_quiet, unclipped)
+
+
+def test_epsilon_covers_the_rounds_of_an_edge_and_those_of_a_later_controller(muster, site):
+    one = site().with_arrays(np.eye(20, 2, dtype=np.float32), np.arange(20) % 2)
+    controllers = [{"type": "fedavg", "rounds": 2, "edge_rounds": 3}, {"type": "fedavg", "rounds": 4}]
+    trainer = {"steps": 1, "dp_sgd": {"clip": 1, "epsilon": 2, "sample_rate": 0.5}}
+    one.write(LINEAR, trainer, server={"controllers": controllers})
+    muster("simulate", one.job, "--sites", one.home.parent, "--edges", 1, "--out", one.out)
+    assert one.spent()["releases"] == 10 and 1.99 < one.spent()["record"]["epsilon"] <= 2

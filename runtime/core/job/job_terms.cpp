@@ -2,12 +2,15 @@
 
 #include <fmt/format.h>
 
+#include <muster/record_privacy.hpp>
 #include <muster/scoring.hpp>
+#include <muster/text.hpp>
 
 namespace muster {
 
 std::optional<SecureAggregation> SecureAggregation::read(Options& controller) {
-  const char* help = "masks the results, so that the server learns only their sum; false turns masks off";
+  const char* help =
+      "{threshold: 3} or the like masks the results, so that the server learns only their sum; false turns masks off";
   if (!controller.is_mapping("secure_aggregation")) {
     if (controller.optional<bool>("secure_aggregation", help) == true)
       controller.reject("secure_aggregation",
@@ -38,14 +41,20 @@ void SecureAggregation::check(std::size_t cohort) const {
     throw InputError(fmt::format("secure aggregation takes at most {} sites in a round; set a cohort", max_sites));
   if (cohort < threshold)
     throw InputError(
-        fmt::format("the threshold of secure aggregation is {}, but a round could have {} site(s); raise sites.min, "
+        fmt::format("the threshold of secure aggregation is {}, but a round could have {}; raise sites.min, "
                     "cohort or quorum",
-                    threshold, cohort));
+                    threshold, plural(cohort, "site")));
   if (2 * threshold <= cohort && !pairwise)
     throw InputError(
         fmt::format("the threshold of secure aggregation is {}, and must be more than half of the cohort of {}, or the "
                     "server could play one half against the other",
                     threshold, cohort));
+}
+
+std::int64_t JobTerms::ControllerTerms::times(const std::string& task) const {
+  if (!tasks.contains(task)) return 0;
+  const auto* counter = dynamic_cast<const CountsTasks*>(built.get());
+  return counter != nullptr ? counter->times(task) : built->rounds();
 }
 
 std::vector<std::string> JobTerms::columns() const {

@@ -21,6 +21,8 @@ struct JobTerms {
     /// Built only to be asked. Null if it cannot be.
     std::shared_ptr<const Controller> built;
 
+    /// The most times that it gives one site the task.
+    std::int64_t times(const std::string& task) const;
     /// Whether it hands out no other task than `tasks`.
     bool tasks_are_known() const { return !tasks.empty() && !built->has_other_tasks(); }
     bool reads_columns() const {

@@ -22,6 +22,10 @@ const std::vector<double>& renyi_orders() {
   return orders;
 }
 
+std::string epsilon_help(const std::string& scope) {
+  return "the cost to one record " + scope + "; or give noise_multiplier";
+}
+
 double log_of_sum(double log_one, double log_other) {
   return std::max(log_one, log_other) + std::log1p(std::exp(-std::abs(log_one - log_other)));
 }
@@ -112,14 +116,14 @@ std::string explain_record_privacy(double epsilon, double delta) {
 }
 
 NoiseTarget::NoiseTarget(Options& options, const std::string& scope, bool may_be_zero)
-    : epsilon_(options.optional<double>("epsilon", "the cost to one record " + scope, {.min = 0.01, .max = 1000})),
+    : epsilon_(options.optional<double>("epsilon", epsilon_help(scope), {.min = 0.01, .max = 1000})),
       multiplier_(options.optional<double>("noise_multiplier",
                                            "the noise's deviation over what one record can add, in place of epsilon",
                                            {.min = may_be_zero ? 0 : 1e-6, .max = 1e9})),
       delta_(options.get("delta", 1e-5, "the chance that epsilon does not hold", {.min = least_delta, .max = 0.5})) {
   if (epsilon_ && multiplier_) options.reject("noise_multiplier", "give \"epsilon\" or \"noise_multiplier\", not both");
   // Left out of a section, the option is reported as missing together with any misspelling of it.
-  if (!epsilon_ && !multiplier_) options.required<double>("epsilon", scope + "; or give noise_multiplier");
+  if (!epsilon_ && !multiplier_) options.required<double>("epsilon", epsilon_help(scope));
 }
 
 RecordNoise NoiseTarget::noise(double rate, std::int64_t steps) const {

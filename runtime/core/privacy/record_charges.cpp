@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <muster/privacy.hpp>
+#include <muster/text.hpp>
 
 #include "core/job/task_context.hpp"
 
@@ -13,8 +14,8 @@ void charge_records(Context& context, const RecordNoise& noise) {
                         noise.steps > 0 && noise.steps <= std::int64_t{1} << 40U && noise.delta >= least_delta &&
                         noise.delta < 1;
   if (!is_valid)
-    throw FatalError(fmt::format("{} step(s) with the sample rate {:g} and the noise multiplier {:g} cannot be charged",
-                                 noise.steps, noise.rate, noise.multiplier));
+    throw FatalError(fmt::format("{} with the sample rate {:g} and the noise multiplier {:g} cannot be charged",
+                                 plural(noise.steps, "step"), noise.rate, noise.multiplier));
   auto& task = dynamic_cast<TaskContext&>(context);
   task.record_charges.noises.push_back(noise);
   if (dynamic_cast<const ProtectsRecords*>(task.scope.caller) != nullptr) task.record_charges.by_executor = true;
@@ -23,11 +24,8 @@ void charge_records(Context& context, const RecordNoise& noise) {
 std::int64_t times_given(const Context& context, const std::string& task) {
   std::int64_t rounds = 0;
   if (const JobTerms* terms = dynamic_cast<const TaskContext&>(context).terms())
-    for (const JobTerms::ControllerTerms& controller : terms->controllers)
-      if (const auto* counter = dynamic_cast<const CountsTasks*>(controller.built.get());
-          controller.tasks.contains(task))
-        rounds += counter != nullptr ? counter->times(task) : controller.built->rounds();
-  // An edge can run several rounds for each of the job's.
+    for (const JobTerms::ControllerTerms& controller : terms->controllers) rounds += controller.times(task);
+  // A controller that this site cannot build has declared no tasks.
   return std::max<std::int64_t>({rounds, context.task().rounds, 1});
 }
 

@@ -20,6 +20,12 @@ std::string suggest(std::string_view word, const std::vector<std::string>& candi
 /// As in "site-1, site-2 and 40 more".
 std::string list_names(const std::vector<std::string>& names, std::size_t most = 8);
 
+/// As in "1 site" and "3 sites", for a noun that takes an "s".
+template <class Count>
+std::string plural(Count count, std::string_view noun) {
+  return std::to_string(count) + " " + std::string(noun) + (count == 1 ? "" : "s");
+}
+
 /// A CSV cell that a spreadsheet shows as this very text, and never runs as a formula.
 std::string csv_cell(std::string_view text);
 /// A CSV cell that is empty for NaN.

@@ -32,8 +32,7 @@ class Plan {
     for (const auto& [helper, asked_of] : job_.terms.helpers)
       if ((asked_of.empty() || asked_of == site_) && host_.executor(helper.name) != nullptr && !policy_.only_scores)
         all.push_back(of_helper(helper));
-    for (int controller = 0; controller < std::ssize(job_.terms.controllers); ++controller)
-      add_controller(all, controller);
+    add_controllers(all);
     add_side_channels(all);
     return all;
   }
@@ -50,19 +49,28 @@ class Plan {
         hides_records(helper.name) ? "with noise that hides each record" : "with neither noise nor masks");
   }
 
-  void add_controller(std::vector<std::string>& all, int controller) const {
-    const JobTerms::ControllerTerms& terms = job_.terms.controllers[controller];
-    if (!terms.tasks_are_known())
-      all.push_back(fmt::format("It is not known here which tasks {} hands out. Each result is checked as it leaves.",
-                                terms.type));
-    // Tasks that send the same share a sentence.
-    std::map<std::string, std::vector<std::string>> tasks_by_text;
-    for (const auto& [task, asked] : terms.tasks)
-      if (host_.executor(task) != nullptr && !guard_.is_barred({task, controller}))
-        tasks_by_text[of_task({task, controller})].push_back(fmt::format("\"{}\"", task));
-    for (const auto& [text, tasks] : tasks_by_text)
-      all.push_back(fmt::format("For the task{} {} of {}, {}", tasks.size() == 1 ? "" : "s", list_names(tasks, 100),
-                                terms.type, text));
+  /// Tasks that send the same share a sentence, also where they are of several controllers.
+  void add_controllers(std::vector<std::string>& all) const {
+    std::map<std::string, std::vector<std::string>> senders;
+    std::vector<std::string> texts;
+    for (int controller = 0; controller < std::ssize(job_.terms.controllers); ++controller) {
+      const JobTerms::ControllerTerms& terms = job_.terms.controllers[controller];
+      if (!terms.tasks_are_known())
+        all.push_back(fmt::format("It is not known here which tasks {} hands out. Each result is checked as it leaves.",
+                                  terms.type));
+      std::map<std::string, std::vector<std::string>> tasks_by_text;
+      for (const auto& [task, asked] : terms.tasks)
+        if (host_.executor(task) != nullptr && !guard_.is_barred({task, controller}))
+          tasks_by_text[of_task({task, controller})].push_back(fmt::format("\"{}\"", task));
+      for (const auto& [text, tasks] : tasks_by_text) {
+        if (!senders.contains(text)) texts.push_back(text);
+        const std::string sender =
+            fmt::format("the task{} {} of {}", tasks.size() == 1 ? "" : "s", list_names(tasks, 100), terms.type);
+        if (std::ranges::count(senders[text], sender) == 0) senders[text].push_back(sender);
+      }
+    }
+    for (const std::string& text : texts)
+      all.push_back(fmt::format("For {}, {}", fmt::join(senders.at(text), ", and "), text));
   }
 
   std::string of_task(const TaskInfo& task) const {
@@ -123,13 +131,12 @@ class Plan {
     const GaussianNoise noise = *static_cast<const Filter*>(filter->component)->noise();
     std::string text = fmt::format(" Noise makes each such release private at epsilon {:.4g} and delta {:g}",
                                    gaussian_epsilon(noise.mu, noise.delta), noise.delta);
-    const auto& built = job_.terms.controllers[task.controller].built;
-    const auto total = [&, rounds = built ? built->rounds() : 1](double delta, bool by_record = false) {
-      return gaussian_epsilon((by_record ? 2 : 1) * noise.mu * std::sqrt(rounds), delta);
+    const std::int64_t times = std::max<std::int64_t>(job_.terms.controllers[task.controller].times(task.name), 1);
+    const auto total = [&](double delta, bool by_record = false) {
+      return gaussian_epsilon((by_record ? 2 : 1) * noise.mu * std::sqrt(times), delta);
     };
-    if (built && built->rounds() > 1)
-      text += fmt::format(", and one in each of the {} rounds at epsilon {:.4g} in all", built->rounds(),
-                          total(noise.delta));
+    if (times > 1)
+      text += fmt::format(", and one in each of the {} rounds at epsilon {:.4g} in all", times, total(noise.delta));
     for (const std::string& dataset : guard_.datasets())
       if (const auto budget = policy_.privacy_budget.find(dataset); budget != policy_.privacy_budget.end())
         text +=
