@@ -104,10 +104,13 @@ void add_survival(Document& document, const ResultPart& analysis) {
 }  // namespace
 
 void add_analyses(Document& document, const ResultFolder& result) {
-  for (const ResultPart& analysis : result.analyses) {
+  // A paper's first table describes its rows.
+  std::vector<ResultPart> analyses = result.analyses;
+  std::ranges::stable_partition(analyses, [](const ResultPart& one) { return exists(one.folder / "table1.csv"); });
+  for (const ResultPart& analysis : analyses) {
     document.heading(2, "Analysis: " + analysis.name);
     const ResultTable described(analysis.folder / "table1.csv");
-    document.table("The characteristics of the rows, a paper's “Table 1”.", described.grid(), described.csv());
+    document.table("The characteristics of the rows.", described.grid(), described.csv());
     add_coefficients(document, analysis);
     add_survival(document, analysis);
     document.notes(analysis.about.value("notes", std::vector<std::string>()));

@@ -56,12 +56,19 @@ std::string Document::offer(const std::string& name, const char* type, const cha
 }
 
 void Document::table(const std::string& caption, const Grid& grid, const std::string& csv) {
-  if (grid.size() < 2) return;
-  ++tables_;
-  html_ += fmt::format(
-      "<figure class='table{}'><figcaption><b>Table {}.</b> {} {}</figcaption>\n",
-      grid.size() > 20 || grid.front().size() > most_columns + 1 ? " long" : "", tables_, markup_text(caption),
-      offer(fmt::format("table-{}.csv", tables_), "text/csv", "CSV", csv.empty() ? csv_of(grid) : csv));
+  if (grid.size() > 1) numbered_table(std::to_string(++tables_), caption, grid, csv);
+}
+
+void Document::supplementary_table(const std::string& caption, const Grid& grid) {
+  if (grid.size() > 1) numbered_table(fmt::format("S{}", ++supplementary_tables_), caption, grid, {});
+}
+
+void Document::numbered_table(const std::string& number, const std::string& caption, const Grid& grid,
+                              const std::string& csv) {
+  html_ += fmt::format("<figure class='table{}'><figcaption><b>Table {}.</b> {} {}</figcaption>\n",
+                       grid.size() > 20 || grid.front().size() > most_columns + 1 ? " long" : "", number,
+                       markup_text(caption),
+                       offer(fmt::format("table-{}.csv", number), "text/csv", "CSV", csv.empty() ? csv_of(grid) : csv));
   const std::size_t columns = std::max<std::size_t>(grid.front().size() - 1, 1);
   const std::size_t pieces = (columns + most_columns - 1) / most_columns;
   const std::size_t each = (columns + pieces - 1) / pieces;

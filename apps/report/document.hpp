@@ -17,6 +17,8 @@ class Document {
   void notes(const std::vector<std::string>& sentences);
   /// A wide table goes on below, with its first column again. `csv` is what it is offered as, if that has more digits.
   void table(const std::string& caption, const Grid& grid, const std::string& csv = {});
+  /// The same for a table that a paper would have in its supplement. Those count apart, from S1.
+  void supplementary_table(const std::string& caption, const Grid& grid);
   /// Small charts that follow each other share a row.
   void chart(const std::string& caption, const LineChart& chart);
   void chart(const std::string& caption, const Forest& forest);
@@ -28,6 +30,7 @@ class Document {
   const std::map<std::string, std::string>& files() const { return files_; }
 
  private:
+  void numbered_table(const std::string& number, const std::string& caption, const Grid& grid, const std::string& csv);
   void figure(const std::string& caption, const std::string& svg, bool is_small);
   /// Keeps the file, and returns a link that holds it.
   std::string offer(const std::string& name, const char* type, const char* label, const std::string& contents);
@@ -36,6 +39,7 @@ class Document {
   std::string html_;
   std::map<std::string, std::string> files_;
   int tables_ = 0;
+  int supplementary_tables_ = 0;
   int figures_ = 0;
 };
 

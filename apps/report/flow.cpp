@@ -76,12 +76,12 @@ void add_flow(Document& document, const ResultFolder& result) {
         .second.push_back(analysis.name);
   }
   for (const auto& [grid, names] : flows)
-    document.table(fmt::format("The flow of rows for {}.", list_names(names, 100)), grid);
+    document.supplementary_table(fmt::format("The flow of rows for {}.", list_names(names, 100)), grid);
   if (!flows.empty())
     document.paragraph(
         "Excluded rows do not meet the site's condition for the study. A count is withheld if it is under the site's "
         "floor (min_count), or if the site shares no metrics, and so is each total that would give it away.");
-  document.table(
+  document.supplementary_table(
       "The rows behind each site's metrics. For a script that sends no scores, that is the weight which it states.",
       for_model);
   if (flows.empty())

@@ -59,7 +59,7 @@ std::string who_took_part(const ResultFolder& result) {
   const std::size_t count = inside.size() + external.size();
   return fmt::format("The study ran with Muster{}{}.{}",
                      result.summary.contains("version") ? " " + result.summary["version"].get<std::string>() : "",
-                     count == 0 ? "" : fmt::format(" across {} site{}", count, count == 1 ? "" : "s"),
+                     count == 0 ? "" : " across " + plural(count, "site"),
                      external.empty() ? ""
                                       : fmt::format(" Only to score the model, and with no part in training it: {}.",
                                                     list_names(external, 20)));
@@ -80,6 +80,12 @@ void add_work(Sentences& sentences, const ResultFolder& result) {
   if (const Setting& columns = setting_at(result.job, {"data", "columns"}); !columns.items.empty())
     sentences.push_back(fmt::format("Its inputs were {}.", settings_text(columns)));
   add_components(sentences, "The server ran", others);
+  if (std::ranges::any_of(others.items, [](const Setting& entry) {
+        return setting_at(entry, {"params", "objective"}).text == "survival:cox";
+      }))
+    sentences.emplace_back(
+        "The Cox partial likelihood was stratified by site, with Breslow's rule for tied times. A positive label was "
+        "the time of the event, and any other row was censored.");
   add_components(sentences, "The sites ran", setting_at(result.job, {"site", "executors"}));
   for (const ResultPart& part : result.scores) {
     if (!part.about.contains("threshold")) continue;
@@ -104,9 +110,9 @@ void add_spending(std::vector<std::string>& sentences, const std::vector<nlohman
   };
   const nlohmann::json& most = *std::ranges::max_element(sites, {}, epsilon_of);
   sentences.push_back(fmt::format(
-      "Noise made the {} of {} site{} differentially private for {}, and the most that one spent was ε = {:.3g} at δ = "
+      "Noise made the {} of {} differentially private for {}, and the most that one spent was ε = {:.3g} at δ = "
       "{:g}.",
-      what, sites.size(), sites.size() == 1 ? "" : "s", unit, epsilon_of(most), most.at("delta").get<double>()));
+      what, plural(sites.size(), "site"), unit, epsilon_of(most), most.at("delta").get<double>()));
   if (most.contains("meaning")) sentences.push_back(most["meaning"]);
 }
 
@@ -195,7 +201,8 @@ void add_methods(Document& document, const ResultFolder& result) {
   add_protections(sentences, result);
   if (const Setting* seed = result.job.find("seed")) sentences.push_back(fmt::format("The seed was {}.", seed->text));
   document.heading(2, "Methods");
-  document.paragraph(fmt::to_string(fmt::join(sentences, " ")));
+  document.paragraph(result.summary.at("rounds") == 0 ? "The job has finished no round, so it has no methods to report."
+                                                      : fmt::to_string(fmt::join(sentences, " ")));
   document.table("Digests, by which the job and its result can be recognised.", digests_of(result));
 }
 

@@ -36,8 +36,8 @@ void add_opening(Document& document, const ResultFolder& result) {
   document.heading(1, summary.at("name"));
   const std::string state = summary.at("state");
   const int rounds = summary.at("rounds");
-  document.paragraph(fmt::format("The result of job {}, after {} round{}.", summary.at("id").get<std::string>(), rounds,
-                                 rounds == 1 ? "" : "s"));
+  document.paragraph(
+      fmt::format("The result of job {}, after {}.", summary.at("id").get<std::string>(), plural(rounds, "round")));
   std::vector<std::string> notes;
   if (const std::string reason = summary.at("reason"); state != "completed")
     notes.push_back(

@@ -97,9 +97,8 @@ class ScoreSection {
     const std::string chooser = part_.about.value("model_chosen_by", "");
     document_.heading(2, "The model's scores: " + part_.name);
     document_.paragraph(fmt::format(
-        "{} on the split {} of {} site{}.{}{}", chooser.empty() ? "The final model" : "The best model by " + chooser,
-        part_.about.at("split").get<std::string>(), part_.about.at("sites").size(),
-        part_.about["sites"].size() == 1 ? "" : "s",
+        "{} on the split {} of {}.{}{}", chooser.empty() ? "The final model" : "The best model by " + chooser,
+        part_.about.at("split").get<std::string>(), plural(part_.about.at("sites").size(), "site"),
         event.empty() ? "" : fmt::format(" The event is the class “{}”.", event),
         part_.about.value("masked", false) ? " Under masks there are no figures by site." : ""));
     document_.notes(cautions());

@@ -10,7 +10,7 @@ import xml.etree.ElementTree as ElementTree
 import numpy as np
 import pytest
 from federation import wait_until
-from study import Study, linear_job
+from study import Study, analysis_job, linear_job
 from tables import Bench, classifier_job, patients
 
 MARKUP = "<img src=x onerror='document.title=1'>&amp;\"</svg><script>document.title=1</script>"
@@ -66,7 +66,8 @@ def test_the_study_demo_ends_with_its_report(muster, show, browser, tmp_path):
     assert (tmp_path / "report.html").read_text() == (tmp_path / "study/report.html").read_text()
     for words in [
         "Excluded",
-        "“Table 1”",
+        "Table S1. The flow of rows",
+        "Table 1. The characteristics of the rows",
         "Odds ratio",
         "Hazard ratio",
         "Number at risk",
@@ -132,6 +133,22 @@ def test_fifty_sites_long_names_and_markup_do_not_break_it(muster, show, browser
 def test_a_result_of_release_1_gives_a_report(show):
     text = show(RELEASED)
     assert "step by round" in text and "ε = 1e+10" in text and "frozen.rounds" in text
+
+
+def test_table_1_describes_the_rows_whichever_analysis_comes_first(muster, show, tmp_path):
+    bench = Bench(muster, tmp_path)
+    bench.site("north", train=patients(120, 1))
+    job = analysis_job({"type": "glm", "name": "a-fit", "formula": "a ~ b"})
+    job["server"]["controllers"].append({"type": "describe", "columns": ["a"]})
+    assert "Table 1. The characteristics of the rows" in show(bench.simulate(job).folder)
+
+
+def test_a_job_that_has_finished_no_round_claims_no_method(muster, show, tmp_path):
+    bench = Bench(muster, tmp_path)
+    bench.site("north", train=patients(120, 1))
+    ended = bench.simulate(analysis_job({"type": "glm", "formula": "a ~ absent", "max_failed_rounds": 1}))
+    text = show(ended.folder)
+    assert ended.state == "failed" and "no methods to report" in text and "The study ran" not in text
 
 
 def test_what_is_no_result_is_refused_and_no_file_is_lost(muster, tmp_path):
