@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include <muster/text.hpp>
+
 namespace muster::cli {
 
 RecordCost::RecordCost(const JobTerms& terms, const ComponentHost& host, Context& context) {
@@ -16,10 +18,10 @@ RecordCost::RecordCost(const JobTerms& terms, const ComponentHost& host, Context
     const auto noise = executor != nullptr ? executor->planned_noise(task, context) : std::nullopt;
     if (!noise) continue;
     noises_.push_back(*noise);
-    const std::string steps =
-        noise->rate == 1 ? fmt::format("{} time(s), which in all costs", noise->steps)
-                         : fmt::format("in {} step(s) that each take {:.3g}% of the records, which together cost",
-                                       noise->steps, 100 * noise->rate);
+    const std::string steps = noise->rate == 1
+                                  ? plural(noise->steps, "time") + ", which in all costs"
+                                  : fmt::format("in {} that each take {:.3g}% of the records, which together cost",
+                                                plural(noise->steps, "step"), 100 * noise->rate);
     sentences_.push_back(
         fmt::format("the task \"{}\" has the noise multiplier {:.4g} {} one record epsilon {:.4g} at delta {:g}", task,
                     noise->multiplier, steps, record_epsilon({&*noise, 1}, noise->delta), noise->delta));

@@ -104,9 +104,8 @@ std::string Rehearsal::check_floor(std::size_t floor) const {
     const std::size_t rows = std::min(size->second, run_.executor(task)->most_rows().value_or(size->second));
     if (rows >= floor || floor == 1) continue;
     if (!evaluates)
-      throw Error(
-          fmt::format("the task \"{}\" would use {} row(s), and policy.min_count is {}, so the site would sit it out",
-                      task, rows, floor));
+      throw Error(fmt::format("the task \"{}\" would use {}, and policy.min_count is {}, so the site would sit it out",
+                              task, plural(rows, "row"), floor));
     unscored.push_back(split);
   }
   // A controller with no task for evaluating scores whichever splits the site has.
@@ -162,8 +161,8 @@ std::vector<std::string> Rehearsal::try_column_tasks() {
       try {
         const Payload result = run_.executor(task)->execute(task, {}, context, {});
         if (context.min_count() > 1 && std::cmp_less(result.samples, context.min_count()))
-          throw TaskDeclined(fmt::format("it has {} row(s) with all of the values, and policy.min_count is {}",
-                                         result.samples, context.min_count()));
+          throw TaskDeclined(fmt::format("it has {} with all of the values, and policy.min_count is {}",
+                                         plural(result.samples, "row"), context.min_count()));
       } catch (const TaskDeclined& declined) {
         throw Error(
             fmt::format("the site would decline controller {} ({}): {}", place, controller.type, declined.what()));

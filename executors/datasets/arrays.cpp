@@ -50,9 +50,9 @@ class Arrays final : public FileDataset {
       if (options.is_mapping(split)) {
         Options& entry = options.section(split, "one file with both arrays, or else these");
         x = entry.required<fs::path>("x", "the inputs, with a sample along the first dimension");
-        y = entry.optional<fs::path>("y", "their classes, findings, masks or measurements");
+        y = entry.optional<fs::path>("y", "the labels: classes, findings, masks or measurements");
         for (const auto& [key, names] : {std::pair("x_name", &x_names), {"y_name", &y_names}})
-          if (const auto name = entry.optional<std::string>(key, "its name, in a file with several arrays"))
+          if (const auto name = entry.optional<std::string>(key, "the array's name, in a file with several arrays"))
             *names = {*name};
       } else {
         x = y = options.optional<fs::path>(split, "");

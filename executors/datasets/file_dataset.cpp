@@ -41,8 +41,8 @@ void refuse_shared_ids(const std::string& name, const StoredSplit& split, const 
             "an id is in both of the splits \"{}\" and \"{}\", so the scores would be too good; keep each patient in "
             "one, as a \"holdout\" does",
             other_name, name),
-        fmt::format("\"{:.100}\" is also at {}; {} row(s) of \"{}\" have such an id", split.id(first.first),
-                    other.where(first.second), count, other_name));
+        fmt::format("\"{:.100}\" is also at {}; such an id is in {} of \"{}\"", split.id(first.first),
+                    other.where(first.second), plural(count, "row"), other_name));
 }
 
 }  // namespace

@@ -210,8 +210,10 @@ class Images final : public FileDataset {
   explicit Images(Options& options) : FileDataset(options) {
     Roles roles{Roles::read_labels(
                     options, "in a table of labels, the column to predict, or for a multilabel problem a list of them"),
-                options.get<std::string>("file", "file", "there, the column with each image's path from `images`"),
-                options.optional<std::string>("weight", "there, a column with each image's weight").value_or("")};
+                options.get<std::string>("file", "file",
+                                         "in a table of labels, the column with each image's path from `images`"),
+                options.optional<std::string>("weight", "in a table of labels, a column with each image's weight")
+                    .value_or("")};
     TableSpec spec = TableSpec::read(options, TableFormat::csv);
     add_splits(options, [&](const std::string& split) -> Opener {
       if (!options.is_mapping(split)) {
@@ -220,7 +222,7 @@ class Images final : public FileDataset {
                       : Opener();
       }
       Options& entry = options.section(split, "a folder with a folder for each class, or else these two");
-      const auto images = entry.required<fs::path>("images", "a folder");
+      const auto images = entry.required<fs::path>("images", "the folder with the images");
       spec.source = entry.required<fs::path>("labels", "a CSV or Parquet table with a row for each image");
       roles.group = split == "train" ? group_column() : "";
       if (split == "train") roles.holdout_group = roles.group;
@@ -242,7 +244,7 @@ class Masks final : public FileDataset {
     add_splits(options, [&](const std::string& split) -> Opener {
       Options* entry = options.optional_section(split, "the folders of this split");
       if (entry == nullptr) return {};
-      const auto images = entry->required<fs::path>("images", "a folder");
+      const auto images = entry->required<fs::path>("images", "the folder with the images");
       const auto masks = entry->required<fs::path>("masks", "a folder with a PNG of the same name for each image");
       return [=](const DataSpec& data) { return std::make_unique<MaskedImages>(images, masks, values, data); };
     });

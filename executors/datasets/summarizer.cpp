@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <muster/text.hpp>
+
 #include "cells/dates.hpp"
 #include "row_hash.hpp"
 
@@ -118,8 +120,8 @@ TableSummary Summarizer::finish(const Table::Counts& counts) {
           fmt::format("{}: the column \"{}\" has numbers with the other decimal mark; set \"decimal\" for the dataset",
                       title_, column.summary.name));
     else if (column.summary.kind == ColumnSummary::Kind::number && column.texts > 0)
-      summary.doubts.push_back(fmt::format("{}, in {} row(s); if that marks a missing cell, list it under \"na\"",
-                                           column.first_text, column.texts));
+      summary.doubts.push_back(fmt::format("{}, in {}; if that marks a missing cell, list it under \"na\"",
+                                           column.first_text, plural(column.texts, "row")));
     summary.columns.push_back(std::move(column.summary));
   }
   if (spec_.notation.na.has(0.0))

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <muster/text.hpp>
+
 #include "table_split.hpp"
 
 namespace muster::datasets {
@@ -47,6 +49,16 @@ class Tables final : public FileDataset {
     return WrittenForm{entry + "}", hides};
   }
 
+  void check_column(const std::string& name) const override {
+    if (is_written(name)) return;
+    Names open;
+    for (const MappedColumn& entry : spec_.columns) {
+      if (same_heading(entry.name, name)) throw InputError(fmt::format("keeps the column \"{}\" private", name));
+      if (!entry.is_private) open.push_back(entry.name);
+    }
+    throw InputError(fmt::format("has no \"{}\" under \"columns\"{}", name, suggest(name, open)));
+  }
+
  private:
   /// Returns whether the dataset has the split.
   static bool read_source(Options& options, const std::string& split, TableSpec& spec) {
@@ -54,8 +66,8 @@ class Tables final : public FileDataset {
       spec.source = options.optional<std::string>(split, "this split's query").value_or("");
     } else if (format == TableFormat::xlsx && options.is_mapping(split)) {
       Options& entry = options.section(split, "this split's file, or else these two");
-      spec.source = entry.required<fs::path>("file", "a workbook");
-      spec.sheet = entry.required<std::string>("sheet", "its sheet");
+      spec.source = entry.required<fs::path>("file", "the workbook with this split");
+      spec.sheet = entry.required<std::string>("sheet", "the sheet with this split");
     } else {
       spec.source =
           options

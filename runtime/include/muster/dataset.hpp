@@ -145,6 +145,9 @@ class Dataset : public Component {
   };
   /// Set if Split::write makes files that the dataset's own options would not read.
   virtual std::optional<WrittenForm> written_form() const { return std::nullopt; }
+  /// Throws InputError if its options alone show that no job can read this column. It opens no file, and is for
+  /// `muster job check --site`.
+  virtual void check_column(const std::string& /*name*/) const {}
 };
 
 }  // namespace muster

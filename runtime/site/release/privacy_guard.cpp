@@ -129,7 +129,7 @@ void PrivacyGuard::check_terms(const JobTerms& terms, const std::string& site, c
     bool only_evaluates = controller.tasks_are_known();
     for (const auto& [task, asked] : controller.tasks) {
       only_evaluates = only_evaluates && asked.release == ReleaseKind::evaluation;
-      if (asked.by_site == BySite::always && demand.masks)
+      if (asked.by_site == BySite::always && demand.masks && controller.secure)
         Demand{.masks = true}.refuse(controller.type + " with figures by site; take out \"by_site\", or the term site");
       if (!asked.release || (asked.release == ReleaseKind::own_model && asked.by_site == BySite::if_allowed)) continue;
       const std::string what = fmt::format("{}, which asks for {}", controller.type, describe(*asked.release));
