@@ -139,6 +139,7 @@ muster_python_suite(scripts MUSTER_TEST_PYTHON) # the sites of some get MUSTER_F
 muster_python_suite(study MUSTER_STUDY_PYTHON)
 muster_python_suite(steward MUSTER_TEST_PYTHON)
 muster_python_suite(records MUSTER_TEST_PYTHON) # with the packages in MUSTER_PRIVACY_PEERS
+muster_python_suite(combinations MUSTER_TEST_PYTHON)
 muster_python_suite(manual MUSTER_DOCS_PYTHON) # the tutorials get MUSTER_TEST_PYTHON
 muster_python_suite(browser MUSTER_VIEWERS_PYTHON)
 # These mount small file systems, in a namespace of their own.

@@ -105,7 +105,7 @@ std::int64_t Sites::rows() const {
 
 Analysis::Analysis(Options& options, const std::string& type)
     : type_(type),
-      name_(options.get("name", type, "its files go into analyses/NAME")),
+      name_(options.get("name", type, "the analysis's name; its files go into analyses/NAME")),
       split_(options.choice("split", {"train", "val", "test"}, "the rows that it reads")),
       secure_(SecureAggregation::read(options)),
       policy_(RoundPolicy::read(options)) {
@@ -125,7 +125,8 @@ TaskTraits Analysis::task_traits(const std::string& task) const {
           .columns = is_first ? columns() : Names(),
           .by_site = task == task::site_estimate ? BySite::if_allowed
                      : shows_sites()             ? BySite::always
-                                                 : BySite::no};
+                                                 : BySite::no,
+          .executor = "analysis"};
 }
 
 void Analysis::check(const JobInfo& job) const {

@@ -14,10 +14,11 @@ namespace {
 class Boosting final : public ControllerWithParams {
  public:
   explicit Boosting(Options& options)
-      : rounds_(options.required<int>("rounds", "how many trees, or how many for each class", at_least(1))),
+      : rounds_(options.required<int>("rounds", "how many trees to grow; with several classes, how many for each",
+                                      at_least(1))),
         patience_(options.optional<int>(
             "early_stopping_rounds", "ends the job after this many rounds with no better score on val", at_least(1))),
-        params_(options.section("params", "under XGBoost's names")),
+        params_(options.section("params", "how the trees are grown, under XGBoost's names")),
         policy_(RoundPolicy::read(options)),
         final_(options, SecureAggregation::read(options).has_value()) {}
 
@@ -35,7 +36,8 @@ class Boosting final : public ControllerWithParams {
   TaskTraits task_traits(const std::string& task) const override {
     return {.release = release_of(task),
             .splits = task == "boost.evaluate" ? Names() : Names{"train"},
-            .by_site = task == baseline_model_task ? BySite::if_allowed : BySite::no};
+            .by_site = task == baseline_model_task ? BySite::if_allowed : BySite::no,
+            .executor = task.starts_with("boost.") ? "boosting" : ""};
   }
 
   void check(const JobInfo& job) const override {

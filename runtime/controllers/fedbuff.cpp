@@ -42,7 +42,8 @@ Options& without_synchronous_options(Options& options) {
       {"baselines", "a site alone cannot take the same steps; use fedavg"},
       {"cohort", "\"concurrency\" says how many sites are at work, and \"buffer\" how many updates end a round"}};
   for (const std::string& key : options.keys())
-    if (reasons.contains(key)) options.reject(key, fmt::format("fedbuff takes no \"{}\": {}", key, reasons.at(key)));
+    if (reasons.contains(key) && (key != "secure_aggregation" || options.is_mapping(key)))
+      options.reject(key, fmt::format("fedbuff takes no \"{}\": {}", key, reasons.at(key)));
   return options;
 }
 

@@ -91,9 +91,9 @@ class Link:
 
 
 class Rig:
-    """Sites are site-1 and so on. With `edge`, all dial that. With `store`, there are two servers."""
+    """Sites are site-1 and so on. With `edge`, all but `direct` dial that. With `store`, there are two servers."""
 
-    def __init__(self, program, folder, sites=1, edge=False, store=()):
+    def __init__(self, program, folder, sites=1, edge=False, store=(), direct=()):
         self.program, self.folder, self.store = program, folder, list(store)
         self.processes, self.mounts, self.links, self.numbers = {}, [], [], itertools.count()
         self.servers = ["server", "server-2"] if store else ["server"]
@@ -105,7 +105,9 @@ class Rig:
             "name": "study",
             "servers": listeners[: len(self.servers)],
             "edges": listeners[len(self.servers) :],
-            "sites": [{"name": name, **({"via": "edge"} if edge else {})} for name in self.sites],
+            "sites": [
+                {"name": name, **({"via": "edge"} if edge and name not in direct else {})} for name in self.sites
+            ],
             "admins": [{"name": role, "role": role} for role in ["project_admin", "lead", "member"]],
         }
         folder.mkdir()

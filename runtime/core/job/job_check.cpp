@@ -18,10 +18,25 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-/// The server gets nothing but the sum of masked results.
-void check_masking(const JobSpec& job, const ComponentEntry& controller) {
+/// Whether the result of any task that `counts` can be a model, or a change to one.
+bool may_get_update(const JobTerms::ControllerTerms& controller,
+                    const std::function<bool(const std::string&)>& counts) {
+  return !controller.tasks_are_known() || std::ranges::any_of(controller.tasks, [&](const auto& task) {
+    const ReleaseKind kind = task.second.release.value_or(ReleaseKind::update);
+    return counts(task.first) && (kind == ReleaseKind::update || kind == ReleaseKind::own_model);
+  });
+}
+
+bool only_scores(const JobTerms::ControllerTerms& controller) {
+  return controller.tasks_are_known() && controller.tasks.size() == 1 &&
+         dynamic_cast<const ScoresModels*>(controller.built.get()) != nullptr &&
+         controller.tasks.begin()->second.release != ReleaseKind::update;
+}
+
+/// The server gets nothing but the sum of masked results. Compression leaves all but updates as they are.
+void check_masking(const JobSpec& job, const ComponentEntry& controller, const JobTerms::ControllerTerms& terms) {
   const auto& results = job.terms.results;
-  if (results && !results->can_be_summed())
+  if (results && !results->can_be_summed() && may_get_update(terms, [](const std::string&) { return true; }))
     throw InputError(fmt::format(
         "{}: secure aggregation cannot sum results that each site {}; of compression.results, it takes only sparsify "
         "with \"select: random\" and no bits",
@@ -104,6 +119,7 @@ class TaskChecker {
       refuse_server_filters("under secure aggregation the server sees no single result to filter");
     if (asked_.rounds_at_edges) check_edge_rounds();
     if (asked_.release == ReleaseKind::sum || asked_.release == ReleaseKind::summary) refuse_noise();
+    if (!asked_.executor.empty()) check_executor_type();
     check_executors();
   }
 
@@ -138,6 +154,16 @@ class TaskChecker {
                                      entry.setting->where, entry.type(), terms_.type, describe(*asked_.release)));
   }
 
+  /// An entry behind one of the right type may be meant for other tasks, and never get this one.
+  void check_executor_type() const {
+    const auto first = std::ranges::find_if(job_.site.actors, [this](const auto& entry) { return entry.takes(task_); });
+    if (first != job_.site.actors.end() && first->type() != asked_.executor)
+      throw InputError(fmt::format(
+          "{}: {} would get the task \"{}\" of {}, which only the executor {} can answer; list an entry of that type "
+          "first, or narrow this one's \"tasks\"",
+          first->setting->where, first->type(), task_, terms_.type, asked_.executor));
+  }
+
   void check_executors() {
     for (const ComponentEntry& entry : job_.site.actors) {
       const auto executor = entry.takes(task_) ? build<Executor>(entry) : nullptr;
@@ -156,12 +182,32 @@ class TaskChecker {
   const TaskTraits& asked_;
 };
 
+/// Noise for records in an executor that gets no task would leave its job unprotected in silence. A job that scores a
+/// finished model may keep the trainer that has made it.
+void refuse_idle_noise(const JobSpec& job, const ComponentEntry& entry, const ProtectsRecords& executor) {
+  const auto may_use_it = [&](const JobTerms::ControllerTerms& controller) {
+    return !controller.tasks_are_known() ||
+           std::ranges::any_of(controller.tasks, [&](const auto& task) { return entry.takes(task.first); });
+  };
+  const auto adds_noise = [&](const std::string& task) {
+    return executor.cover(task) == ProtectsRecords::Cover::noise;
+  };
+  const auto is_taken = [&](const JobTerms::Helper& helper) { return entry.takes(helper.task.name); };
+  if (std::ranges::any_of(entry.tasks, adds_noise) && std::ranges::none_of(job.terms.controllers, may_use_it) &&
+      std::ranges::none_of(job.terms.helpers, is_taken) && std::ranges::none_of(job.terms.controllers, only_scores))
+    throw InputError(fmt::format(
+        "{} adds noise for each record, but gets no task, so the job's results would have none; take the entry out",
+        entry.type()));
+}
+
 void check_record_noise(const JobSpec& job, const Model* model, Catalog& catalog) {
   for (const ComponentEntry& entry : job.site.actors) {
     const auto executor = catalog.find_loaded(entry.kind, entry.type()) != nullptr ? entry.try_build(catalog) : nullptr;
     try {
-      if (const auto* noising = dynamic_cast<const ProtectsRecords*>(executor.get()))
+      if (const auto* noising = dynamic_cast<const ProtectsRecords*>(executor.get())) {
         noising->check_job(model, job.info(""));
+        refuse_idle_noise(job, entry, *noising);
+      }
     } catch (const InputError& error) {
       throw InputError(fmt::format("{}: {}", entry.setting->where, error.what()));
     }
@@ -195,9 +241,7 @@ void check_unmasked(const JobSpec& job) {
       if (asked.release != ReleaseKind::evaluation)
         throw InputError(fmt::format(
             "{}: {} gets {} without masks in the task \"{}\", though controller {} ({}) uses secure aggregation; take "
-            "it "
-            "out, or say that "
-            "you mean this by giving it \"secure_aggregation: false\"",
+            "it out, or say that you mean this by giving it \"secure_aggregation: false\"",
             entry.where, controllers[place].type, asked.release ? describe(*asked.release) : "each site's result", task,
             masking - controllers.begin() + 1, masking->type));
   }
@@ -214,14 +258,11 @@ std::set<std::string> files_kept_at_server(const JobSpec& job, Catalog& catalog)
 void check_protection(const JobSpec& job, JobChecker& checker) {
   for (const auto* filters : {&job.site.result_filters, &job.server.result_filters}) {
     for (const ComponentEntry& entry : *filters) {
-      const auto may_get_update = [&](const JobTerms::ControllerTerms& controller) {
-        return !controller.tasks_are_known() || std::ranges::any_of(controller.tasks, [&](const auto& task) {
-          const ReleaseKind kind = task.second.release.value_or(ReleaseKind::update);
-          return entry.takes(task.first) && (kind == ReleaseKind::update || kind == ReleaseKind::own_model);
-        });
+      const auto feeds_it = [&](const JobTerms::ControllerTerms& controller) {
+        return may_get_update(controller, [&](const std::string& task) { return entry.takes(task); });
       };
       const auto filter = std::static_pointer_cast<Filter>(checker.build(entry, true));
-      if (filter && filter->protects_updates() && std::ranges::none_of(job.terms.controllers, may_get_update))
+      if (filter && filter->protects_updates() && std::ranges::none_of(job.terms.controllers, feeds_it))
         throw InputError(
             fmt::format("{}: {} works on a model's updates, and none of its tasks has one, so it would do nothing",
                         entry.setting->where, entry.type()));
@@ -229,15 +270,14 @@ void check_protection(const JobSpec& job, JobChecker& checker) {
   }
 }
 
+bool has_weights(const JobSpec& job) {
+  return job.model && (job.model->setting->find("weights") != nullptr || job.model->setting->find("file") != nullptr);
+}
+
 /// A network that has only been drawn at random can score well enough for nobody to notice.
 void require_trained_model(const JobSpec& job, Catalog& catalog) {
   const JobTerms::ControllerTerms& first = job.terms.controllers.front();
-  const bool only_scores = first.tasks_are_known() && first.tasks.size() == 1 &&
-                           dynamic_cast<const ScoresModels*>(first.built.get()) != nullptr &&
-                           first.tasks.begin()->second.release != ReleaseKind::update;
-  if (!only_scores || !job.model || job.model->setting->find("weights") != nullptr ||
-      job.model->setting->find("file") != nullptr)
-    return;
+  if (!only_scores(first) || !job.model || has_weights(job)) return;
   const ComponentType* type = catalog.find_loaded(ComponentKind::model, job.model->type());
   if (type != nullptr && !type->traits.only_tensors && catalog.plugin_of(type->name) == nullptr)
     throw InputError(fmt::format("{}: {} would score a model that nothing has trained; give the model its \"weights\"",
@@ -262,6 +302,13 @@ void require_executor(const JobSpec& job, const ComponentEntry& controller, cons
   throw InputError(fmt::format("{}: {} hands out the task \"{}\", but no entry of site.executors takes it{}",
                                controller.setting->where, controller.type(), task,
                                taken.empty() ? "" : "; they take " + list_names(taken)));
+}
+
+/// A model with weights may bring along what a helper would be asked for, such as the scaling of its inputs.
+void require_helpers(const JobSpec& job, const ComponentEntry& controller, Catalog& catalog) {
+  const ComponentType* type = catalog.find_loaded(controller.kind, controller.type());
+  if (type == nullptr || !type->traits.helpers || job.earlier_weights || has_weights(job)) return;
+  for (const HelperTask& helper : type->traits.helpers(job.info(""))) require_executor(job, controller, helper.name);
 }
 
 }  // namespace
@@ -289,11 +336,12 @@ JobCheck check_job(JobSpec& job, Catalog& catalog, bool at_server) {
     if (controller.needs_model() && !job.model)
       throw InputError(fmt::format("{}: {} needs the job to have a \"model\"", entry.setting->where, entry.type()));
     for (const std::string& task : controller.tasks()) require_executor(job, entry, task);
-    if (const auto& secure = job.terms.controllers[i].secure; secure && !secure->pairwise) check_masking(job, entry);
-    for (const auto& [task, asked] : job.terms.controllers[i].tasks) TaskChecker(job, checker, i, task).check();
+    require_helpers(job, entry, catalog);
+    const JobTerms::ControllerTerms& terms = job.terms.controllers[i];
+    if (terms.secure && !terms.secure->pairwise) check_masking(job, entry, terms);
+    for (const auto& [task, asked] : terms.tasks) TaskChecker(job, checker, i, task).check();
     try {
-      if (const auto& secure = job.terms.controllers[i].secure; secure && secure->pairwise)
-        secure->check(job.info("").min_sites);
+      if (terms.secure && terms.secure->pairwise) terms.secure->check(job.info("").min_sites);
       controller.check(job.info(""));
       if (const auto* scorer = dynamic_cast<const ScoresModels*>(&controller)) scorer->scoring().subgroups(job.data);
     } catch (const InputError& error) {

@@ -69,6 +69,8 @@ struct TaskTraits {
   /// such a task with no data.
   std::vector<std::string> columns;
   BySite by_site = BySite::no;
+  /// The one type of executor that can answer it. Empty if any may.
+  std::string executor;
 };
 
 /// A task that a component needs answered, and that users should not have to write an executor for.
