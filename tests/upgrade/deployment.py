@@ -75,13 +75,16 @@ class Deployment:
     def log(self, name):
         return (self.folder / f"{name}.log").read_text()
 
+    def install_plugin(self, name, installation):
+        (self.kit(name) / "plugins").mkdir(exist_ok=True)
+        shutil.copy(installation.plugins / "gate.so", self.kit(name) / "plugins")
+
     def launch(self, name, installation=None, **variables):
-        """Starts "server", "edge" or a site. A site first gets its installed plugin, built for its version."""
+        """Starts "server", "edge" or a site. A site, or a server with settings, first gets its version's plugin."""
         installation = installation or self.installation
         kind = name if name in ("server", "edge") else "site"
-        if kind == "site" and installation.plugins:
-            (self.kit(name) / "plugins").mkdir(exist_ok=True)
-            shutil.copy(installation.plugins / "gate.so", self.kit(name) / "plugins")
+        if (self.kit(name) / f"{kind}.yml").exists() and installation.plugins:
+            self.install_plugin(name, installation)
         command = [
             installation.program,
             kind,

@@ -11,10 +11,10 @@ INPUTS = pathlib.Path(__file__).parents[1] / "released/1/upgrade"
 @dataclasses.dataclass(frozen=True)
 class Installation:
     program: pathlib.Path
-    plugins: pathlib.Path | None = None  # the folder of gate.so and steps.so
+    plugins: pathlib.Path | None = None  # the folder of gate.so, and for release 1 of steps.so
 
 
-def install(built_program, folder):
+def install(built_program, folder, inputs=INPUTS):
     """Installs the build that has BUILD/bin/muster into `folder`, and builds the plugins as a user would."""
     build = pathlib.Path(built_program).resolve().parents[1]
     cache = dict(re.findall(r"^(\w+):\w+=(.*)$", (build / "CMakeCache.txt").read_text(), re.MULTILINE))
@@ -26,6 +26,6 @@ def install(built_program, folder):
 
     cmake("--install", build, "--prefix", prefix)
     tools = [f"-D{key}={cache[key]}" for key in ["CMAKE_GENERATOR", "CMAKE_MAKE_PROGRAM", "CMAKE_CXX_COMPILER"]]
-    cmake("-S", INPUTS / "plugins", "-B", plugins, f"-DCMAKE_PREFIX_PATH={prefix}", *tools)
+    cmake("-S", inputs / "plugins", "-B", plugins, f"-DCMAKE_PREFIX_PATH={prefix}", *tools)
     cmake("--build", plugins)
     return Installation(prefix / "bin/muster", plugins)

@@ -31,10 +31,10 @@ def snapshot(result):
     }
 
 
-def predictions(program, result, table):
+def predictions(program, result, table, *flags):
     """Each row's probability of the class "readmitted", by `muster predict`."""
     with tempfile.TemporaryDirectory() as folder:
-        run(program, "predict", result, "--input", table, "--out", f"{folder}/predictions.csv")
+        run(program, "predict", result, "--input", table, "--out", f"{folder}/predictions.csv", *flags)
         with open(f"{folder}/predictions.csv") as file:
             return [float(row["p_readmitted"]) for row in csv.DictReader(file)]
 

@@ -1,0 +1,6 @@
+name: edge
+role: edge
+org: south
+format: 1
+hosts: [127.0.0.1]
+valid_for: 7300d

@@ -1,0 +1,6 @@
+name: site-1
+role: site
+org: north
+format: 1
+hosts: []
+valid_for: 7300d

@@ -1,0 +1,6 @@
+name: site-2
+role: site
+org: north
+format: 1
+hosts: []
+valid_for: 7300d

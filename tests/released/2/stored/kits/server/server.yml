@@ -1,0 +1,2 @@
+plugins: [plugins]
+policy: {job_code: allow}
