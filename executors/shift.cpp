@@ -11,7 +11,7 @@ class Shift final : public Executor {
   explicit Shift(Options& options)
       : add_(options.get("add", 1.0, "what is added to each floating value")),
         samples_(options.get<std::int64_t>("samples", 1, "the sample count that it claims", at_least(0))),
-        delay_(options.get("delay", Duration(0), "how long it takes")),
+        delay_(options.get("delay", Duration(0), "how long each task takes")),
         send_(
             options.choice("send", {"weights", "diff", "rows"}, "the new model, its change, or the rows that changed")),
         share_(options.get("share", 1.0, "the share of each tensor's rows that it changes, drawn at random",

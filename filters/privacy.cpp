@@ -30,14 +30,16 @@ class GaussianDp final : public Filter {
   explicit GaussianDp(Options& options)
       : clip_(options.required<double>("clip", "the largest L2 norm that an update may have",
                                        {.min = 1e-12, .max = 1e12})) {
-    const auto epsilon = options.optional<double>("epsilon", "of each release", {.min = 1e-6, .max = 1e9});
+    const auto epsilon = options.optional<double>(
+        "epsilon", "the privacy cost of each result; or give noise_multiplier", {.min = 1e-6, .max = 1e9});
     const auto multiplier = options.optional<double>(
         "noise_multiplier", "the noise's deviation over `clip`, in place of epsilon", {.min = 1e-6, .max = 1e9});
     noise_.delta =
         options.get("delta", 1e-5, "the chance that epsilon does not hold", {.min = least_delta, .max = 0.5});
     if (epsilon && multiplier) options.reject("noise_multiplier", "give \"epsilon\" or \"noise_multiplier\", not both");
     // Left out of a section, the option is reported as missing together with any misspelling of it.
-    if (!epsilon && !multiplier) options.required<double>("epsilon", "of each release; or give noise_multiplier");
+    if (!epsilon && !multiplier)
+      options.required<double>("epsilon", "the privacy cost of each result; or give noise_multiplier");
     noise_.mu = epsilon ? gaussian_mu(*epsilon, noise_.delta) : 1 / multiplier.value_or(1);
   }
 

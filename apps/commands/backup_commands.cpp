@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <muster/text.hpp>
+
 #include "commands/commands.hpp"
 #include "core/base/audit.hpp"
 #include "core/base/digest.hpp"
@@ -64,9 +66,8 @@ void back_up(const BackupArguments& arguments) {
                             arguments.project()};
   for (const std::string& warning : write_backup(source, arguments.file)) fmt::print(stderr, "warning: {}\n", warning);
   fmt::print("{}\n", arguments.file.string());
-  fmt::print(stderr,
-             "It has {} job(s) with their models, so keep it private. It lacks the kit, which a restore needs too.\n",
-             Backup(arguments.file, source.project).positions().size());
+  fmt::print(stderr, "It has {} with their models, so keep it private. It lacks the kit, which a restore needs too.\n",
+             plural(Backup(arguments.file, source.project).positions().size(), "job"));
 }
 
 /// Prints each job that has yet to end, or that the restore changes. Returns how many it changes.
@@ -113,13 +114,14 @@ void restore(const BackupArguments& arguments) {
   std::unique_ptr<Sql> later =
       alone ? store_in(workspace) : ClusterStore(arguments.cluster, arguments.project()).connect();
   const auto now = later ? positions_in(*later) : std::map<std::string, JobPosition>();
-  fmt::print("The backup is of {}, and has {} job(s).\n", format_time(backup.time()), backup.positions().size());
+  fmt::print("The backup is of {}, and has {}.\n", format_time(backup.time()),
+             plural(backup.positions().size(), "job"));
   const std::size_t changed = print_changes(now, backup.positions());
   if (!alone && !now.empty())
     throw InputError(later->name() + " has jobs; restore into an empty database and an empty folder");
   if (changed > 0 && !arguments.overwrite)
     throw InputError(
-        fmt::format("this would undo what {} job(s) have done since; give --overwrite to do that", changed));
+        fmt::format("this would undo the later work of {}; give --overwrite to do that", plural(changed, "job")));
 
   const TemporaryFolder draft(workspace);
   backup.unpack(draft.path(), later.get());

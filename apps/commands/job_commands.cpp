@@ -220,7 +220,7 @@ void add_job_commands(CLI::App& job) {
   on_job("pause", "Drop the open round, and hold the job", pause_job);
   on_job("resume", "Go on with a paused job", resume_job);
   const auto [retuning, retuned] =
-      on_job("retune", "Change rounds, cohort, quorum, windows, epochs, batch size or learning rate", retune);
+      on_job("retune", "Change an option of a job that has begun, such as its rounds, quorum or learning rate", retune);
   add_set_option(retuning, retuned.overrides);
   retuning.add_flag("--restart", retuned.restart,
                     "Begin a new job at round 1 instead, print its id, and abort this one");

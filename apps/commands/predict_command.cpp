@@ -208,8 +208,8 @@ void run_predict(const PredictArguments& arguments) {
   else
     predict_batches(context, model, weights.payload, entry.key, predictions);
   predictions.finish();
-  fmt::print(stderr, "The predictions of {} for {} sample{} are in {}\n", weights.description, split.size(),
-             split.size() == 1 ? "" : "s", arguments.out.string());
+  fmt::print(stderr, "The predictions of {} for {} are in {}\n", weights.description, plural(split.size(), "sample"),
+             arguments.out.string());
   if (predictions.unpredicted > 0)
     fmt::print(stderr,
                "{} of them are empty, for a missing value, one that the formula cannot take, or a category that the "

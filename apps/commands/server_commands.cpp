@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <muster/text.hpp>
+
 #include "admin.hpp"
 #include "commands/commands.hpp"
 #include "core/plugins/crash_report.hpp"
@@ -89,7 +91,7 @@ void drain(const AdminArguments& arguments) {
 
 void migrate(const ServerArguments& arguments) {
   const std::size_t jobs = ClusterStore(arguments.cluster, "").import_workspace(arguments.workspace);
-  fmt::print("copied {} job{}; start the servers with this --store and --blobs\n", jobs, jobs == 1 ? "" : "s");
+  fmt::print("copied {}; start the servers with this --store and --blobs\n", plural(jobs, "job"));
 }
 
 }  // namespace

@@ -54,8 +54,7 @@ std::string check_device(const SiteConfig& config, Catalog& catalog) {
   TaskContext context(run);
   context.model().predictor({.tensors = context.model().initial_weights(context)},
                             context)(Tensor::zeros("", DType::f32, {1, 1}));
-  return fmt::format("{}, with {} thread{}", to_string(run.stats().at("device")), config.resources.threads,
-                     config.resources.threads == 1 ? "" : "s");
+  return fmt::format("{}, with {}", to_string(run.stats().at("device")), plural(config.resources.threads, "thread"));
 }
 
 std::string describe_policy(const SiteConfig& config) {

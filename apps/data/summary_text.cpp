@@ -6,6 +6,8 @@
 #include <fmt/chrono.h>
 #include <fmt/ranges.h>
 
+#include <muster/text.hpp>
+
 namespace muster::cli {
 
 std::string kind_of(const ColumnSummary& column) {
@@ -38,7 +40,7 @@ std::string rows_of(const TableSummary& table) {
   std::string text = fmt::format("{}: {} rows read", table.source, table.rows_read);
   if (table.left_out > 0) text += fmt::format(", {} left out by where", table.left_out);
   if (table.undecided > 0) text += fmt::format(" ({} of them for a missing value in it)", table.undecided);
-  return text + fmt::format(", {} duplicate row{}", table.duplicates, table.duplicates == 1 ? "" : "s");
+  return text + ", " + plural(table.duplicates, "duplicate row");
 }
 
 std::vector<Row> columns_of(const TableSummary& table) {

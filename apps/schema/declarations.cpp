@@ -16,7 +16,7 @@ void add_declaration(std::vector<OptionRow>& rows, const OptionRow& row) {
   const auto same = [&](const OptionRow& other) { return other.name == row.name && other.form == row.form; };
   if (row.form == OptionRow::Form::unknown || std::ranges::any_of(rows, same)) return;
   for (std::string family = row.name;; family.erase(family.rfind('.'))) {
-    const auto last = std::find_if(rows.rbegin(), rows.rend(), [&](const OptionRow& other) {
+    const auto last = std::ranges::find_if(rows.rbegin(), rows.rend(), [&](const OptionRow& other) {
       return other.name == family || other.name.starts_with(family + ".");
     });
     if (last != rows.rend() || family.find('.') == std::string::npos) {

@@ -34,7 +34,7 @@ std::string round_line(const Json& attempt, const Json& status) {
     return fmt::format("{}  attempt {} failed: {}", head, attempt["attempt"].dump(),
                        attempt["reason"].get<std::string>());
   const std::string metrics = format_metrics(attempt);
-  return fmt::format("{}  {} site{}  {:.2f}s{}", head, attempt["sites_ok"].dump(), attempt["sites_ok"] == 1 ? "" : "s",
+  return fmt::format("{}  {}  {:.2f}s{}", head, plural(attempt["sites_ok"].get<int>(), "site"),
                      attempt["duration_ms"].get<double>() / 1000, metrics.empty() ? "" : "  " + metrics);
 }
 

@@ -54,8 +54,8 @@ void print_status(const Json& status, bool json) {
   const Json shares = status.value("shares", Json::object());
   for (const auto& [site, own] : shares.items())
     rows.push_back(
-        {"share", fmt::format("{} has made {:.1f}% of the model's steps, with {} update{}{}", site,
-                              100 * number(own["share"]), own["updates"].dump(), own["updates"] == 1 ? "" : "s",
+        {"share", fmt::format("{} has made {:.1f}% of the model's steps, with {}{}", site, 100 * number(own["share"]),
+                              plural(own["updates"].get<std::int64_t>(), "update"),
                               own["dropped"] == 0 ? "" : "; " + own["dropped"].dump() + " more were too old")});
   for (const std::string& sentence : describe_absent(status)) rows.push_back({"without", sentence});
   for (const Json& warning : status["warnings"]) rows.push_back({"warning", warning});

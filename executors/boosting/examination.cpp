@@ -7,9 +7,9 @@ FinalScores::FinalScores(Options& controller, bool masked)
 
 FinalScores::FinalScores(Options& controller, Options& evaluate, bool masked)
     : scoring_(evaluate), baselines_(Scoring::read_baselines(controller)), masked_(masked) {
-  Options* test = evaluate.optional_section("test", "who scores that split");
+  Options* test = evaluate.optional_section("test", "which sites score the split test");
   if (test == nullptr) return;
-  testers_ = test->optional<Names>("sites", "their names; by default, all that have it").value_or(Names());
+  testers_ = test->optional<Names>("sites", "the sites' names; by default, all that have the split").value_or(Names());
   test->names_sites("sites", testers_);
 }
 

@@ -63,18 +63,21 @@ double aliased(Options& options, const std::string& name, const std::string& ali
   const bool by_alias = std::ranges::count(keys, alias) > 0;
   if (by_alias && std::ranges::count(keys, name) > 0)
     options.reject(alias, fmt::format("\"{}\" is another name for \"{}\"; give one", alias, name));
-  return options.get(by_alias ? alias : name, fallback, fmt::format("{}; also called {}", help, alias), at_least(0));
+  const double value = options.get(by_alias ? alias : name, fallback, help, at_least(0));
+  options.optional<double>(by_alias ? name : alias, "another name for " + name, at_least(0));
+  return value;
 }
 
 }  // namespace
 
 Params::Params(Options& options) {
   reject_unsupported(options);
-  const Kind kind = objective.kind = Objective::kind_of(options.choice("objective", Objective::names(), "the loss"));
-  classes = options.optional<std::size_t>("num_class", "for multi:softprob; by default, as in data.classes",
-                                          {.min = 2, .max = 10'000});
+  const Kind kind = objective.kind =
+      Objective::kind_of(options.choice("objective", Objective::names(), "the loss that the trees reduce"));
+  classes = options.optional<std::size_t>(
+      "num_class", "how many classes multi:softprob has; by default, as in data.classes", {.min = 2, .max = 10'000});
   rules.eta = aliased(options, "eta", "learning_rate", 0.3, "what each leaf is multiplied by");
-  rules.max_depth = options.get("max_depth", 6, "of a tree; 0 for no limit", at_least(0));
+  rules.max_depth = options.get("max_depth", 6, "the largest depth of a tree; 0 for no limit", at_least(0));
   rules.lambda = aliased(options, "lambda", "reg_lambda", 1, "the L2 penalty on leaves");
   rules.alpha = aliased(options, "alpha", "reg_alpha", 0, "the L1 penalty on leaves");
   rules.gamma = aliased(options, "gamma", "min_split_loss", 0, "the gain that a split must pass");
@@ -84,7 +87,8 @@ Params::Params(Options& options) {
                   "the largest leaf before eta; 0 for no limit, and 0.7 by default for count:poisson", at_least(0));
   subsample = options.get("subsample", 1.0, "the share of the rows in each round", {0, 1, true});
   rules.colsample = options.get("colsample_bytree", 1.0, "the share of the features in each tree", {0, 1, true});
-  max_bin = options.get<std::size_t>("max_bin", 256, "bins for each feature", {.min = 2, .max = 65535});
+  max_bin = options.get<std::size_t>("max_bin", 256, "the most bins that a feature's values are sorted into",
+                                     {.min = 2, .max = 65535});
   objective.positive_weight =
       options.get("scale_pos_weight", 1.0, "for binary:logistic, the weight of the rows of class 1", above(0));
   base_score =
@@ -92,7 +96,7 @@ Params::Params(Options& options) {
   const Names suitable = metrics_for(kind);
   metrics = options.get<Names>("eval_metric", {suitable.front()},
                                "by default, the objective's loss; early stopping watches the last");
-  options.choice("tree_method", {"hist", "auto"}, "both are hist");
+  options.choice("tree_method", {"hist", "auto"}, "how splits are found; auto means hist, which is the only method");
 
   for (const std::string& metric : metrics.empty() ? Names{""} : metrics)
     if (std::ranges::count(suitable, metric) == 0)

@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include <muster/text.hpp>
+
 namespace muster::datasets {
 namespace {
 
@@ -36,8 +38,7 @@ void Problems::finish() const {
   std::string lines;
   for (const auto& [shown, unshown] : causes_) {
     for (const auto& [fault, repeats] : shown)
-      lines += fmt::format("{}{}\n", fault.detail(),
-                           repeats > 0 ? fmt::format("; likewise in {} more row(s)", repeats) : "");
+      lines += fmt::format("{}{}\n", fault.detail(), repeats > 0 ? "; likewise in " + plural(repeats, "more row") : "");
     if (unshown > 0) lines += fmt::format("and {} more of that kind\n", unshown);
   }
   throw DataError(lines + "in all", fmt::format("{}{} problems", count_ == most_counted ? "at least " : "", count_));

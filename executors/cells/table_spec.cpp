@@ -37,7 +37,7 @@ void read_text_form(Options& options, TableSpec& spec) {
   if (delimiter && spec.delimiter != '\t' && (delimiter->size() != 1 || delimiter->find_first_of("\"\r\n") == 0))
     options.reject("delimiter", "\"delimiter\" must be one character, such as \";\", or tab");
   spec.encoding =
-      text_option(options, "encoding", "as iconv names it, such as windows-1252 or utf-16; by default UTF-8");
+      text_option(options, "encoding", "the file's character set, such as windows-1252 or utf-16; by default UTF-8");
   // iconv's suffixes, such as //IGNORE, would drop letters in silence.
   if (spec.encoding.find('/') != std::string::npos)
     options.reject("encoding", "\"encoding\" must be a plain name, such as windows-1252");
@@ -45,14 +45,16 @@ void read_text_form(Options& options, TableSpec& spec) {
 }
 
 void read_database(Options& options, TableSpec& spec) {
-  spec.url =
-      options.required<std::string>("url", "as in postgresql://reader@db.example.org/registry, with no password");
+  spec.url = options.required<std::string>(
+      "url", "the database, as in postgresql://reader@db.example.org/registry, with no password");
   if (std::ranges::count(options.keys(), "password") > 0 && !options.is_mapping("password"))
     options.reject("password", "site.yml is no place for a password; write {env: NAME} or {file: PATH}");
   Options* password = options.optional_section("password", "where the password is");
   if (password == nullptr) return;
-  spec.password_variable = text_option(*password, "env", "an environment variable");
-  spec.password_file = password->optional<std::filesystem::path>("file", "or else a file").value_or("");
+  spec.password_variable = text_option(*password, "env", "the environment variable that holds the password");
+  spec.password_file =
+      password->optional<std::filesystem::path>("file", "the file that holds the password, in place of env")
+          .value_or("");
   if (!spec.password_variable.empty() && !spec.password_file.empty())
     options.reject("password", "\"password\" takes \"env\" or \"file\", and not both");
 }
@@ -88,7 +90,8 @@ TableSpec TableSpec::read(Options& options, TableFormat format) {
                                               "what stands for a missing cell, beside an empty one"));
   if (format == TableFormat::csv) read_text_form(options, spec);
   if (format == TableFormat::csv || format == TableFormat::xlsx) read_layout(options, spec);
-  if (format == TableFormat::xlsx) spec.sheet = text_option(options, "sheet", "its name, if several sheets have rows");
+  if (format == TableFormat::xlsx)
+    spec.sheet = text_option(options, "sheet", "the sheet's name, if several sheets have rows");
   if (format == TableFormat::postgresql) read_database(options, spec);
   return spec;
 }

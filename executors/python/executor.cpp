@@ -18,11 +18,12 @@ class Python final : public Executor, public ProtectsRecords {
         dataset_(options.optional<std::string>("dataset", "the dataset of site.yml that dataset() gives by default")),
         others_(options.optional<std::vector<std::string>>("datasets", "any other datasets that it asks for by name")
                     .value_or(std::vector<std::string>())),
-        processes_(options.get("processes", 1, "more than 1 are started by torchrun", {.min = 1, .max = 64})),
+        processes_(options.get("processes", 1, "how many copies of the script run; torchrun starts more than 1",
+                               {.min = 1, .max = 64})),
         init_timeout_(options.get<Duration>("init_timeout", std::chrono::minutes(10),
-                                            "how long it may take to call init()", at_least(1))),
+                                            "how long the script may take to call init()", at_least(1))),
         exit_timeout_(options.get<Duration>("exit_timeout", std::chrono::minutes(10),
-                                            "how long it may go on after its last task", at_least(1))) {
+                                            "how long the script may go on after its last task", at_least(1))) {
     for (const char* key : {"init_timeout", "exit_timeout"}) options.harmless(key);
   }
 

@@ -5,6 +5,8 @@
 #include <arrow/csv/parser.h>
 #include <arrow/util/utf8.h>
 
+#include <muster/text.hpp>
+
 #include "arrow_status.hpp"
 #include "csv_header.hpp"
 #include "point_watch.hpp"
@@ -245,9 +247,9 @@ class CsvSource final : public Source {
       advice = "; if the header is a title, set \"skip_rows\" for the dataset, and otherwise its \"delimiter\"";
     else if (misfit.cells > std::ssize(headings) && layout.delimiter == ',')
       advice = "; a cell that holds a comma needs quotes, with no space before them";
-    block.faults.emplace_back(place(line_), fmt::format("a row has {} cell{}, but the {} has {}{}", misfit.cells,
-                                                        misfit.cells == 1 ? "" : "s", spec_.header ? "header" : "first",
-                                                        headings.size(), advice));
+    block.faults.emplace_back(place(line_),
+                              fmt::format("a row has {}, but the {} has {}{}", plural(misfit.cells, "cell"),
+                                          spec_.header ? "header" : "first", headings.size(), advice));
   }
 
   void drop_blank_rows(const Piece& piece, Block& block) const {

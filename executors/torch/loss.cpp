@@ -52,11 +52,12 @@ Loss::Loss(Options& options) {
                  "what labels are, for the whole job; auto takes them for classes or masks");
   const std::vector<std::string> names{"auto", "cross_entropy", "focal", "dice", "mse"};
   const char* help =
-      "one of the four below, or their weights in a sum; by default cross_entropy, or mse for a regression";
+      "cross_entropy, focal, dice or mse, or their weights in a sum; by default cross_entropy, or mse for a regression";
   if (options.is_mapping("loss")) {
     Options& sum = options.section("loss", help);
     for (const std::string& name : std::span(names).subspan(1))
-      if (const auto weight = sum.optional<double>(name, "its weight", at_least(0))) terms_[name] = *weight;
+      if (const auto weight = sum.optional<double>(name, "this loss's weight in the sum", at_least(0)))
+        terms_[name] = *weight;
     if (!sum.keys().empty() && !terms_.empty() &&
         std::ranges::all_of(terms_, [](const auto& term) { return term.second == 0; }))
       options.reject("loss", "\"loss\" needs a weight above 0");

@@ -162,8 +162,10 @@ class Cnn final : public TorchModel {
                                           "the side of each convolution, which is padded to keep the image's size",
                                           {.min = 1, .max = 99})),
         hidden_(options.get<Sizes>("hidden", {}, "the widths of linear layers before the last", size_range)),
-        stride_(options.optional<std::int64_t>("stride", "of each convolution; 1 by default", {.min = 1, .max = 99})
-                    .value_or(1)),
+        stride_(
+            options
+                .optional<std::int64_t>("stride", "the stride of each convolution; 1 by default", {.min = 1, .max = 99})
+                .value_or(1)),
         outputs_(options, 10),
         dropout_(read_dropout(options)),
         activation_(options),

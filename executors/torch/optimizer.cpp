@@ -44,22 +44,25 @@ Fields fields_of(const std::string& type, ParameterState& state) {
 
 Optimizer::Optimizer(Options& options)
     : type_(options.choice("type", {"sgd", "adam", "adamw", "rmsprop", "adagrad"},
-                           "adam and adamw take `betas`, rmsprop `alpha` and `momentum`, and all but sgd `eps`")),
+                           "the rule for each step, as in PyTorch")),
       rate_(options.get("lr", type_.starts_with("adam") ? 0.001 : 0.01,
                         "the learning rate; 0.001 by default for adam and adamw", at_least(0))),
-      weight_decay_(
-          options.get("weight_decay", type_ == "adamw" ? 0.01 : 0.0, "0.01 by default for adamw", at_least(0))) {
+      weight_decay_(options.get("weight_decay", type_ == "adamw" ? 0.01 : 0.0,
+                                "pulls the weights towards zero; 0.01 by default for adamw", at_least(0))) {
   constexpr Range share{.min = 0, .max = 0.999999};
-  if (type_ == "sgd" || type_ == "rmsprop") momentum_ = options.get("momentum", 0.0, "for sgd and rmsprop", share);
-  if (type_ == "sgd") nesterov_ = options.get("nesterov", false, "for sgd with momentum");
+  if (type_ == "sgd" || type_ == "rmsprop")
+    momentum_ = options.get("momentum", 0.0, "for sgd and rmsprop, the share of the last step that is kept", share);
+  if (type_ == "sgd") nesterov_ = options.get("nesterov", false, "uses Nesterov's momentum, for sgd");
   if (nesterov_ && momentum_ == 0) options.reject("nesterov", "\"nesterov\" needs a \"momentum\"");
-  if (type_ == "rmsprop") alpha_ = options.get("alpha", 0.99, "the decay of the mean square", share);
+  if (type_ == "rmsprop") alpha_ = options.get("alpha", 0.99, "for rmsprop, the decay of the mean square", share);
   if (type_.starts_with("adam")) {
-    betas_ = options.get<std::vector<double>>("betas", {0.9, 0.999}, "the decay of the two moments", share);
+    betas_ = options.get<std::vector<double>>("betas", {0.9, 0.999}, "for adam and adamw, the decay of the two moments",
+                                              share);
     if (betas_.size() != 2) options.reject("betas", "\"betas\" must be two numbers");
   }
   if (type_ != "sgd")
-    epsilon_ = options.get("eps", type_ == "adagrad" ? 1e-10 : 1e-8, "added to the divisor", above(0));
+    epsilon_ = options.get("eps", type_ == "adagrad" ? 1e-10 : 1e-8,
+                           "for all but sgd, a small number that is added to the divisor", above(0));
 }
 
 std::shared_ptr<torch::optim::Optimizer> Optimizer::make(const std::vector<at::Tensor>& parameters, double rate) const {

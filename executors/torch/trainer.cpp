@@ -85,7 +85,8 @@ class Trainer final : public Executor, public ProtectsRecords {
             options.get<std::size_t>("batch_size", usual_batch_size, "samples in a batch", {.min = 1, .max = 1e9})),
         shuffle_(options.get("shuffle", true, "draws a new order for each epoch")),
         loss_(options),
-        optimizer_(options.section("optimizer", "starts afresh in each round, unless keep_optimizer says otherwise")),
+        optimizer_(options.section(
+            "optimizer", "takes the steps; it starts afresh in each round, unless keep_optimizer says otherwise")),
         keeps_optimizer_(options.optional<bool>("keep_optimizer", "carries the optimizer's moments from round to round")
                              .value_or(false)),
         schedule_(options),

@@ -62,10 +62,12 @@ RobustRule::RobustRule(Options& options, Needs needs) : needs_(needs) {
                         : options.get<std::size_t>("f", 0, help, range);
   for (Options* entry : options.sections("before", "steps that change the updates first, in order")) {
     Step& step = steps_.emplace_back(
-        entry->choice("type", {"nnm", "bucketing", "clip"}, "bucketing takes `size`, and clip `norm`"));
+        entry->choice("type", {"nnm", "bucketing", "clip"},
+                      "mixes each update with its nearest neighbours, averages random groups, or limits each norm"));
     if (step.type == "bucketing")
-      step.size = entry->get<std::size_t>("size", 2, "updates in a bucket", {.min = 1, .max = 1000});
-    if (step.type == "clip") step.norm = entry->required<double>("norm", "the largest L2 norm of an update", above(0));
+      step.size = entry->get<std::size_t>("size", 2, "for bucketing, the updates in a group", {.min = 1, .max = 1000});
+    if (step.type == "clip")
+      step.norm = entry->required<double>("norm", "for clip, the largest L2 norm of an update", above(0));
     if (step.type == "nnm" && f_ == 0 && !needs.requires_f)
       entry->reject("type", "nnm needs the rule to have an \"f\" of at least 1");
   }

@@ -132,7 +132,9 @@ std::string SiteService::principal(const Identity& sender, const std::string& na
   // In a simulation, one agent hosts many sites.
   if (sender.role != Role::edge) return roster_.agent_of(named) == sender.name ? named : sender.name;
   if (!speaks_for(sender.name, roster_.agent_of(named)))
-    throw Refusal(HttpStatus::forbidden, fmt::format("{} cannot speak for \"{:.100}\"", sender.name, named));
+    throw Refusal(
+        HttpStatus::forbidden,
+        fmt::format("{} cannot speak for \"{:.100}\", which its heartbeat has not listed", sender.name, named));
   return named;
 }
 

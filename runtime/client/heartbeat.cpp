@@ -1,5 +1,7 @@
 #include "client/heartbeat.hpp"
 
+#include <muster/text.hpp>
+
 #include "client/machine.hpp"
 #include "core/base/deadline.hpp"
 #include "core/base/digest.hpp"
@@ -97,7 +99,7 @@ void Heartbeat::keep(const proto::RevocationList& sent) {
     for (const std::string& fault : known.add(sent).faults) log_.warning("{}", fault);
     unsaved_ = unsaved_ || known.count() > before;
     if (!unsaved_) return;
-    log_.info("{} has the project's {} revocation(s)", known.save().string(), known.count());
+    log_.info("{} has the project's {}", known.save().string(), plural(known.count(), "revocation"));
     unsaved_ = false;
   } catch (const std::exception& error) {
     log_.error("cannot keep the list of revocations: {}", error.what());

@@ -24,8 +24,8 @@ class Cyclic final : public Controller, public ScoresModels, public CountsTasks 
  public:
   explicit Cyclic(Options& options)
       : rounds_(options.required<int>("rounds", "how many times the model visits every site", at_least(1))),
-        shuffled_(options.choice("order", {"fixed", "shuffled"}, "by site name, or drawn afresh each round") ==
-                  "shuffled"),
+        shuffled_(options.choice("order", {"fixed", "shuffled"},
+                                 "the order of the sites: by name, or drawn afresh each round") == "shuffled"),
         assignment_timeout_(options.optional<Duration>(
             "assignment_timeout", "skips a site that has not fetched its task in this time", at_least(1))),
         result_timeout_(options.optional<Duration>("result_timeout", "skips a site that has not answered in this time",

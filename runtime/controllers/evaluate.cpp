@@ -19,7 +19,7 @@ class Evaluate final : public Controller, public ScoresModels {
   using Names = std::vector<std::string>;
 
   explicit Evaluate(Options& options)
-      : name_(options.get<std::string>("name", "evaluate", "its files go into scores/NAME")),
+      : name_(options.get<std::string>("name", "evaluate", "the evaluation's name; its files go into scores/NAME")),
         split_(options.choice("split", {"test", "val", "train"}, "the rows that are scored")),
         named_(options.optional<Names>("sites", "the sites that score it; by default, all").value_or(Names())),
         inference_(options.optional<std::filesystem::path>(

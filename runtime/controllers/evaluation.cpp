@@ -103,7 +103,7 @@ Evaluation::Evaluation(Options& options)
 
 Evaluation::Evaluation(Options& options, Options& splits) : scoring_(splits) {
   for (const char* split : {"train", "val", "test"}) {
-    Options* entry = splits.optional_section(split, "scores it on this split");
+    Options* entry = splits.optional_section(split, "scores the model on this split");
     if (entry == nullptr) continue;
     const int every = entry->get("every", 1, "rounds between scores; the last round is always scored", at_least(1));
     auto [count, names] = read_scorers(*entry);

@@ -20,27 +20,31 @@ std::vector<const Tensor*> trainable(const Payload& model, Context& context) {
 
 ServerOptimizer::ServerOptimizer(Options& options) : schedule_(options) {
   const std::vector<std::string> names{"sgd", "adam", "yogi", "adagrad", "adadelta", "rmsprop"};
-  const std::string name = options.choice("type", names,
-                                          "sgd takes `momentum` and `nesterov`, adam and yogi `betas`, adadelta `rho`, "
-                                          "rmsprop `alpha`, and all but sgd `eps`");
+  const std::string name = options.choice("type", names, "the rule for each step");
   type_ = static_cast<Type>(std::ranges::find(names, name) - names.begin());
   const bool unit_rate = type_ == Type::sgd || type_ == Type::adadelta;
-  rate_ =
-      options.get("lr", unit_rate ? 1.0 : 0.01, "the rate; by default 0.01 for all but sgd and adadelta", at_least(0));
+  rate_ = options.get("lr", unit_rate ? 1.0 : 0.01, "the learning rate; by default 0.01 for all but sgd and adadelta",
+                      at_least(0));
   constexpr Range share{.min = 0, .max = 0.999999};
-  if (type_ == Type::sgd) keep_first_ = options.get("momentum", 0.0, "for sgd", share);
-  if (type_ == Type::sgd) nesterov_ = options.optional<bool>("nesterov", "for sgd with momentum").value_or(false);
+  if (type_ == Type::sgd)
+    keep_first_ = options.get("momentum", 0.0, "for sgd, the share of the last step that is kept", share);
+  if (type_ == Type::sgd)
+    nesterov_ = options.optional<bool>("nesterov", "uses Nesterov's momentum, for sgd").value_or(false);
   if (nesterov_ && keep_first_ == 0) options.reject("nesterov", "\"nesterov\" needs a \"momentum\"");
-  if (type_ == Type::adadelta) keep_first_ = keep_second_ = options.get("rho", 0.9, "the decay of both means", share);
-  if (type_ == Type::rmsprop) keep_second_ = options.get("alpha", 0.99, "the decay of the mean square", share);
+  if (type_ == Type::adadelta)
+    keep_first_ = keep_second_ = options.get("rho", 0.9, "for adadelta, the decay of both means", share);
+  if (type_ == Type::rmsprop)
+    keep_second_ = options.get("alpha", 0.99, "for rmsprop, the decay of the mean square", share);
   if (type_ == Type::adam || type_ == Type::yogi) {
-    const auto betas = options.get<std::vector<double>>("betas", {0.9, 0.99}, "the decay of the two moments", share);
+    const auto betas = options.get<std::vector<double>>("betas", {0.9, 0.99},
+                                                        "for adam and yogi, the decay of the two moments", share);
     if (betas.size() != 2) options.reject("betas", "\"betas\" must be two numbers");
     keep_first_ = betas[0];
     keep_second_ = betas[1];
   }
   if (type_ != Type::sgd)
-    epsilon_ = options.get("eps", type_ == Type::adadelta ? 1e-6 : 1e-3, "added to the divisor", above(0));
+    epsilon_ = options.get("eps", type_ == Type::adadelta ? 1e-6 : 1e-3,
+                           "for all but sgd, a small number that is added to the divisor", above(0));
 }
 
 double ServerOptimizer::change(double gradient, double& first, double& second, const Corrections& corrections) const {

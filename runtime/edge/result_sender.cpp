@@ -1,5 +1,7 @@
 #include "edge/result_sender.hpp"
 
+#include <muster/text.hpp>
+
 namespace muster {
 
 void ResultSender::forward(const std::vector<Arrival>& results, const std::stop_token& stop) {
@@ -21,7 +23,7 @@ void ResultSender::send_mean(const std::vector<Arrival>& results, const std::sto
 
 void ResultSender::fall_back(const std::vector<Arrival>& results, const std::stop_token& stop) {
   const std::string cause = current_error();
-  edge_.log.warning("cannot send {} result(s) of job {}: {}", results.size(), job_, cause);
+  edge_.log.warning("cannot send {} of job {}: {}", plural(results.size(), "result"), job_, cause);
   if (results.size() > 1) {
     for (const Arrival& result : results) forward({result}, stop);
     return;

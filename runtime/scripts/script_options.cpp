@@ -33,8 +33,9 @@ std::map<std::string, std::string> read_variables(Options& options) {
 ScriptOptions::ScriptOptions(Options& options, std::filesystem::path file)
     : file_(std::move(file)),
       args_(options.get<Words>("args", {}, "its arguments, which no shell sees")),
-      params_(options.choice("params", {"auto", "numpy", "torch"},
-                             "auto gives torch tensors if the script has imported torch")),
+      params_(
+          options.choice("params", {"auto", "numpy", "torch"},
+                         "the type of the tensors that the script gets; auto gives torch's if it has imported torch")),
       requires_(options.get<Words>("requires", {}, "packages that the machine must have, as in \"torch>=2.4\"")),
       environment_(options.optional<std::string>("environment", "one of the machine's \"environments\"")),
       variables_(read_variables(options)) {

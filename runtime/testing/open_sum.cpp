@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <muster/text.hpp>
 #include <muster/update.hpp>
 
 namespace muster {
@@ -30,8 +31,8 @@ class OpenSum final : public ServerProtocol {
     const auto is_held = [this](const Result& result) { return held_.contains(result.site); };
     if (!terms_ || results.empty() || !std::ranges::all_of(results, is_held)) return std::nullopt;
     if (results.size() < terms_->threshold)
-      throw RoundFailed(fmt::format("secure aggregation has {} result(s), and its threshold is {}", results.size(),
-                                    terms_->threshold));
+      throw RoundFailed(fmt::format("secure aggregation has {}, and its threshold is {}",
+                                    plural(results.size(), "result"), terms_->threshold));
     SharedMean mean;
     std::ranges::transform(results, std::back_inserter(mean.sites), &Result::site);
     std::ranges::sort(mean.sites);

@@ -151,7 +151,7 @@ def test_what_a_strategy_keeps_in_its_attributes_survives_its_process(strategy, 
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("new.FedAvg(min_available_nodes=4)", "min_available_nodes is 4, and the job has 3 site(s)"),
+        ("new.FedAvg(min_available_nodes=4)", "min_available_nodes is 4, and the job's sites number 3"),
         ("new.FedAvg", "adapt() takes a Flower strategy, such as FedAvg(), and not a ABCMeta"),
         (OLD[0].replace("FIRST.values()", "FIRST.values())[::-1] + list(()"), "initial_parameters are not the job's"),
     ],

@@ -149,7 +149,7 @@ TEST_CASE("a retune cannot ask for more results than the job has sites") {
   for (const std::string change :
        {"0.quorum=3", "0.quorum=\"99\"", "0.quorum='3'", "00.quorum=!!str 3", "0.quorum=3 # 50%"})
     CHECK_HAS(federation.admin({"job", "retune", id, "--set", "server.controllers." + change}).err,
-              "cannot be met by the job's 2 site(s)");
+              "cannot be met by the job's 2 sites");
   CHECK(federation.admin({"job", "retune", id, "--set", "server.controllers.0.quorum=50%"}).code == 0);
 }
 

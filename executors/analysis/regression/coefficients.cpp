@@ -83,10 +83,10 @@ void add_sentences(Findings& findings, const Fit::Setup& model, const Names& ter
                     "Merge categories, or take a term out.",
                     infinite.empty() ? "a combination of them" : list_names(infinite, 40)));
   if (fit.ending == Fit::Ending::not_converged)
-    findings.warn(
-        fmt::format("The fit did not converge in {} iteration(s), so there are no estimates. {}", fit.iterations,
-                    fit.iterations == model.max_iterations ? "Raise max_iterations, or simplify the formula."
-                                                           : "Look for extreme values, or simplify the formula."));
+    findings.warn(fmt::format(
+        "The fit did not converge in {}, so there are no estimates. {}", plural(fit.iterations, "iteration"),
+        fit.iterations == model.max_iterations ? "Raise max_iterations, or simplify the formula."
+                                               : "Look for extreme values, or simplify the formula."));
 }
 
 void add_figures(Findings& findings, const Fit::Setup& model, const Fit& fit, double rows) {

@@ -98,12 +98,14 @@ class Regression final : public Analysis {
                         : read_formula(options, "disease ~ age + sex", check_glm)),
         by_site_(options.get("by_site", false, "adds each site's own estimates, and their meta-analysis")) {
     model_.intercept = formula_.intercept && !is_cox;
-    model_.max_iterations =
-        options.get("max_iterations", model_.max_iterations, "before the fit is given up", {.min = 2, .max = 1000});
+    model_.max_iterations = options.get("max_iterations", model_.max_iterations,
+                                        "the most iterations before the fit is given up", {.min = 2, .max = 1000});
     model_.family = Family::cox;
     if (!is_cox) {
       const Names families{"gaussian", "binomial", "poisson"};
-      family_ = options.choice("family", families, "for a measurement, an outcome of no and yes, or a count");
+      family_ =
+          options.choice("family", families,
+                         "gaussian for a measurement, binomial for an outcome of no or yes, and poisson for a count");
       model_.family = static_cast<Family>(std::ranges::find(families, family_) - families.begin());
       model_.robust = options.get("robust", false, "takes the errors from the sandwich estimator, HC0");
     }

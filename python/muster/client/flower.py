@@ -2,7 +2,6 @@
 
 ```python
 from client_app import app
-from muster._values import seed_everything, without_split, listed
 from muster.client import flower
 
 flower.run(app, config={"lr": 0.1})

@@ -83,7 +83,7 @@ def _require_sites(held: Any, round: Round) -> None:
             and getattr(owner, name) > len(round.sites)
         ):
             raise MisuseError(
-                f"the strategy's {name} is {getattr(owner, name)}, and the job has {len(round.sites)} site(s); set "
+                f"the strategy's {name} is {getattr(owner, name)}, and the job's sites number {len(round.sites)}; set "
                 "sites.min in job.yml"
             )
 

@@ -173,7 +173,7 @@ std::string SiteNeeds::shortfall(const std::vector<std::string>& present) const 
   for (const std::string& site : only)
     if (std::ranges::none_of(present, [&](const std::string& name) { return matches_any({site}, name); }))
       absent.push_back(site);
-  return fmt::format("{} more site{}{} (needs {}, has {})", lacking, lacking == 1 ? "" : "s",
+  return fmt::format("{}{} (needs {}, has {})", plural(lacking, "more site"),
                      absent.empty() ? "" : " of " + list_names(absent), min,
                      present.empty() ? "none" : list_names(present));
 }

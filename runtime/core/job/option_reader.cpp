@@ -204,8 +204,10 @@ bool OptionReader::is_mapping(std::string_view name) const {
 
 std::vector<std::string> OptionReader::keys() const {
   std::vector<std::string> names;
-  // A mapping that has declared a key by now has no keys of the user's choice.
-  if (declared_.empty() && fork("keys", "") == 1) names.emplace_back("NAME");
+  // A mapping that has declared a key by now has no keys of the user's choice. Such mappings may nest without end, and
+  // two levels are described.
+  if (declared_.empty() && path_.find("NAME.") == path_.rfind("NAME.") && fork("keys", "") == 1)
+    names.emplace_back("NAME");
   for (const Setting& entry : setting_.items)
     if (withheld_.empty() || entry.key != withheld_) names.push_back(entry.key);
   return names;

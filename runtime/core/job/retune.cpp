@@ -77,7 +77,8 @@ void check_sites_suffice(const JobSpec& job, Catalog& catalog, std::span<const s
     OptionTraits declared;
     if (option.of_controller) option.entry_in(job).try_build(catalog, &declared);
     if (const std::size_t needed = declared.sites_needed[option.key]; needed > sites)
-      throw InputError(fmt::format("a {} of {} cannot be met by the job's {} site(s)", option.key, needed, sites));
+      throw InputError(
+          fmt::format("a {} of {} cannot be met by the job's {}", option.key, needed, plural(sites, "site")));
   }
 }
 

@@ -17,7 +17,8 @@ RoundPolicy RoundPolicy::read(Options& options) {
   policy.round_timeout =
       options.optional<Duration>("round_timeout", "fails an attempt at a round that takes longer", at_least(1));
   policy.skip_failed =
-      options.choice("on_failed_round", {"retry", "skip"}, "skip uses up the round, and keeps the model") == "skip";
+      options.choice("on_failed_round", {"retry", "skip"},
+                     "what follows a failed attempt; skip uses up the round, and keeps the model") == "skip";
   policy.max_failed_rounds = options.get("max_failed_rounds", policy.max_failed_rounds,
                                          "failed attempts in a row that fail the job", at_least(1));
   policy.retry_delay = options.optional<Duration>(
@@ -28,7 +29,8 @@ RoundPolicy RoundPolicy::read(Options& options) {
   policy.checkpoint_every =
       checkpoints.get("every", policy.checkpoint_every, "keeps the rounds that are a multiple of this", at_least(1));
   policy.checkpoint_keep =
-      checkpoints.get("keep", policy.checkpoint_keep, "how many of those; the last model is always kept", at_least(1));
+      checkpoints.get("keep", policy.checkpoint_keep,
+                      "how many of those rounds' models are kept; the last model is always kept", at_least(1));
   return policy;
 }
 

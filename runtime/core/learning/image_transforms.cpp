@@ -136,7 +136,7 @@ void normalize(Tensor& images, const std::vector<double>& mean, const std::vecto
 Augmentation Augmentation::read(Options& options) {
   return {
       .flip = options.get("flip", false, "mirrors half of the images, left to right"),
-      .flip_vertical = options.get("flip_vertical", false, "mirrors half of them, top to bottom"),
+      .flip_vertical = options.get("flip_vertical", false, "mirrors half of the images, top to bottom"),
       .crop = options.get("crop", 0, "pads by this many pixels, and crops back at random", {.min = 0, .max = 16384})};
 }
 

@@ -8,14 +8,15 @@ namespace muster {
 
 Schedule::Schedule(Options& parent) {
   Options& options = parent.section("schedule", "how the learning rate changes from round to round");
-  type_ = options.choice("type", {"fixed", "polynomial", "exponential", "cosine"},
-                         "all but fixed take `over` (rounds; by default all); polynomial takes `end_lr` and `power`, "
-                         "cosine `end_lr`, and exponential `gamma`");
+  type_ = options.choice("type", {"fixed", "polynomial", "exponential", "cosine"}, "the shape of the decay");
   warmup_ = options.get("warmup", 0, "rounds over which the rate rises evenly to its scheduled value", at_least(0));
-  if (type_ != "fixed") over_ = options.optional<int>("over", "the rounds that the decay takes", at_least(1));
-  if (type_ == "polynomial" || type_ == "cosine") end_ = options.get("end_lr", 0.0, "the last rate", at_least(0));
-  if (type_ == "polynomial") power_ = options.get("power", 1.0, "the exponent", above(0));
-  if (type_ == "exponential") gamma_ = options.get("gamma", 0.1, "the factor after `over` rounds", above(0));
+  if (type_ != "fixed")
+    over_ = options.optional<int>("over", "the rounds that the decay takes; by default, all", at_least(1));
+  if (type_ == "polynomial" || type_ == "cosine")
+    end_ = options.get("end_lr", 0.0, "for polynomial and cosine, the last rate", at_least(0));
+  if (type_ == "polynomial") power_ = options.get("power", 1.0, "for polynomial, the exponent", above(0));
+  if (type_ == "exponential")
+    gamma_ = options.get("gamma", 0.1, "for exponential, the factor after `over` rounds", above(0));
 }
 
 double Schedule::rate(double start, const TaskInfo& task) const {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "broker/admission.hpp"
-#include "server/scheduler/scheduler.hpp"
 #include "server/results/record_json.hpp"
+#include "server/scheduler/scheduler.hpp"
 
 namespace muster {
 
