@@ -1,4 +1,4 @@
-"""Writes the reference of commands and of components' options, from what the program itself declares.
+"""Writes the reference of commands, settings files and components' options, from what the program itself declares.
 
 reference.py MUSTER FOLDER
 """
@@ -19,6 +19,21 @@ KINDS = {
     "model": "Models",
     "dataset format": "Formats of datasets",
 }
+# For each page: its title, its opening, and the settings files whose keys it lists.
+FILES = {
+    "job.md": ("Keys of job.yml", "[Jobs](../jobs.md) explains the file, with an example.", ["job"]),
+    "site.md": ("Keys of site.yml", "[Deployment](../deployment.md) explains a site's settings.", ["site"]),
+    "server.md": (
+        "Keys of server.yml and edge.yml",
+        "[Deployment](../deployment.md) explains a server's settings, and [Edges](../edges.md) those of an edge.",
+        ["server", "edge"],
+    ),
+    "project.md": ("Keys of project.yml", "[Deployment](../deployment.md) explains how kits are made.", ["project"]),
+}
+NOTATION = (
+    "A dot stands for nesting, so `a.b` is `a: {b: ...}`. `N` stands for any place in a list, and `NAME` for a name "
+    "of your choice."
+)
 
 
 def printed_by(*command: str) -> str:
@@ -47,19 +62,35 @@ def commands_below(program: str, words: list[str]) -> Iterator[str]:
         yield from commands_below(program, [*words, word])
 
 
+def table_of(heading: str, keys: list[dict[str, str]]) -> str:
+    rows = [
+        f"| `{key['name']}` | " + " | ".join(as_text(key[cell]) for cell in ("type", "default", "help")) + " |"
+        for key in keys
+    ]
+    return "\n".join([f"| {heading} | Takes | Default | Meaning |", "|---|---|---|---|", *rows])
+
+
+def keys_of_files(program: str, title: str, opening: str, files: list[str]) -> Iterator[str]:
+    yield from [f"# {title}", NOTICE]
+    yield (
+        f"{opening} `muster schema {files[0]} --list` prints the same keys, and an "
+        "[editor can complete them](../jobs.md#completion-in-an-editor)."
+    )
+    yield NOTATION + " An entry with a `type` or a `format` also takes [that component's options](options.md)."
+    for file in files:
+        if len(files) > 1:
+            yield f"## {file}.yml"
+        yield table_of("Key", json.loads(printed_by(program, "schema", file, "--list", "--json")))
+
+
 def options_of_components(program: str) -> Iterator[str]:
     types = json.loads(printed_by(program, "components", "--json"))
     for kind in dict.fromkeys([*KINDS, *(one["kind"] for one in types)]):
         yield f"## {KINDS[kind]}"
         for one in (one for one in types if one["kind"] == kind):
             yield from [f"### `{one['type']}`", as_text(one["summary"])]
-            options = {option["name"]: option for option in one["options"]}.values()
-            rows = [
-                f"| `{row['name']}` | " + " | ".join(as_text(row[key]) for key in ("type", "default", "help")) + " |"
-                for row in options
-            ]
-            if rows:
-                yield "\n".join(["| Option | Takes | Default | Meaning |", "|---|---|---|---|", *rows])
+            if one["options"]:
+                yield table_of("Option", one["options"])
 
 
 def pages(program: str) -> dict[str, str]:
@@ -67,11 +98,14 @@ def pages(program: str) -> dict[str, str]:
     options = [
         "# Options of components",
         NOTICE,
-        "`muster components TYPE` prints the same, also for a plugin's types. A dot stands for nesting, so "
-        "`optimizer.lr` is `optimizer: {lr: ...}`. Where an entry stands in a job is in [Jobs](../jobs.md).",
+        "`muster components TYPE` prints the same, also for a plugin's types. Where an entry stands in a job is in "
+        "[Jobs](../jobs.md).",
+        NOTATION,
         *options_of_components(program),
     ]
-    return {"commands.md": "\n\n".join(commands) + "\n", "options.md": "\n\n".join(options) + "\n"}
+    files = {page: list(keys_of_files(program, *about)) for page, about in FILES.items()}
+    paragraphs = {"commands.md": commands, "options.md": options, **files}
+    return {page: "\n\n".join(own) + "\n" for page, own in paragraphs.items()}
 
 
 if __name__ == "__main__":
