@@ -35,7 +35,7 @@ def parse(text):
 def files_of(kind):
     folders = ["jobs", "deploy", "apps", "tests/released"]
     files = [file for folder in folders for file in sorted((ROOT / folder).rglob(f"*{kind}.yml"))]
-    return [file for file in files if not {"stored", "result", "kubernetes"} & set(file.parts)]
+    return [file for file in files if not {"stored", "result", "kits", "kubernetes"} & set(file.parts)]
 
 
 def examples_of(kind):
