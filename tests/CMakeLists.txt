@@ -43,6 +43,11 @@ target_link_libraries(muster_test_main PUBLIC doctest::doctest muster_test_sampl
 # Under Clang, doctest would number its cases by line, and those of one unit would collide.
 target_compile_definitions(muster_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS DOCTEST_COUNTER=__COUNTER__)
 
+set(seconds_for_a_file 600)
+if(CMAKE_CXX_FLAGS MATCHES -fsanitize)
+  set(seconds_for_a_file 3600)
+endif()
+
 # One program for a folder, and one CTest test for each of its files that has tests.
 function(muster_suite suite)
   file(GLOB sources CONFIGURE_DEPENDS ${suite}/*.cpp)
@@ -54,7 +59,7 @@ function(muster_suite suite)
     cmake_path(GET source STEM stem)
     string(REGEX REPLACE "_test$" "" name ${stem})
     add_test(NAME ${suite}.${name} COMMAND muster_${suite}_tests --source-file=*/${stem}.cpp)
-    set_tests_properties(${suite}.${name} PROPERTIES TIMEOUT 600 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+    set_tests_properties(${suite}.${name} PROPERTIES TIMEOUT ${seconds_for_a_file} FAIL_REGULAR_EXPRESSION "test cases: +0 ")
   endforeach()
 endfunction()
 

@@ -11,6 +11,16 @@
 #include "core/plugins/catalog.hpp"
 
 namespace muster::test {
+namespace {
+
+// A sanitizer's build is not optimized, and takes many times as long over a large model.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr std::chrono::minutes patience(10);
+#else
+constexpr std::chrono::minutes patience(1);
+#endif
+
+}  // namespace
 
 Ran run(ProcessOptions options) {
   const TemporaryFolder folder;
@@ -50,7 +60,7 @@ std::filesystem::path test_plugin(const std::string& name) {
 }
 
 void wait_until(const std::string& what, const std::function<bool()>& condition) {
-  const Instant deadline = Clock::now() + std::chrono::minutes(1);
+  const Instant deadline = Clock::now() + patience;
   while (!condition()) {
     if (Clock::now() > deadline) throw Error("gave up waiting until " + what);
     std::this_thread::sleep_for(Duration(5));
