@@ -6,8 +6,9 @@
 #include "routing.hpp"
 #include "threads.hpp"
 
-// The loader picks the build that suits the processor. Both give the same bits.
-#ifdef __x86_64__
+// The loader picks the build that suits the processor. Both give the same bits. Under TSan, the function that picks
+// would run before the sanitizer has started, and crash.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define MUSTER_VECTORIZED [[gnu::target_clones("avx2", "default")]]
 #else
 #define MUSTER_VECTORIZED
