@@ -66,7 +66,7 @@ def pause_part_way(deployment, jobs, name):
 
 
 def leave_part_way(folder, released, jobs, store):
-    """Pauses the jobs and stops all processes, as an upgrade begins, and returns what release 1 last said of each job."""
+    """Pauses the jobs, stops all processes, and returns what release 1 last said of each job."""
     provision(folder, released)
     with Deployment(folder, released, store) as deployment:
         deployment.start("server", "edge", *(site for site in SITES if site != HOLDER))
