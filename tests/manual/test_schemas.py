@@ -70,7 +70,7 @@ def test_a_misspelt_key_is_marked_at_any_depth(example):
         misspelt = copy.deepcopy(job)
         parent = functools.reduce(lambda settings, step: settings[step], parents, misspelt)
         parent[key + "x"] = parent.pop(key)
-        assert errors("job", misspelt) or "type" not in job["model"] and parents == ["model"], (*parents, key)
+        assert errors("job", misspelt), (*parents, key)
 
 
 @pytest.mark.parametrize(
