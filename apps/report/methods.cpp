@@ -80,12 +80,7 @@ void add_work(Sentences& sentences, const ResultFolder& result) {
   if (const Setting& columns = setting_at(result.job, {"data", "columns"}); !columns.items.empty())
     sentences.push_back(fmt::format("Its inputs were {}.", settings_text(columns)));
   add_components(sentences, "The server ran", others);
-  if (std::ranges::any_of(others.items, [](const Setting& entry) {
-        return setting_at(entry, {"params", "objective"}).text == "survival:cox";
-      }))
-    sentences.emplace_back(
-        "The Cox partial likelihood was stratified by site, with Breslow's rule for tied times. A positive label was "
-        "the time of the event, and any other row was censored.");
+  if (!result.model_method.empty()) sentences.push_back(result.model_method);
   add_components(sentences, "The sites ran", setting_at(result.job, {"site", "executors"}));
   for (const ResultPart& part : result.scores) {
     if (!part.about.contains("threshold")) continue;

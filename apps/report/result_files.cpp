@@ -107,6 +107,8 @@ ResultFolder::ResultFolder(fs::path from) : folder(std::move(from)), privacy(nlo
   summary = read_versioned(folder / "summary.json");
   if (exists(folder / "privacy.json")) privacy = read_versioned(folder / "privacy.json").at("sites");
   job = load_yaml(folder / "job.yml");
+  if (const fs::path file = folder / "inference.json"; exists(file))
+    model_method = parse_result_json(file, file_bytes(file).text()).value("method", "");
   std::vector<std::string> order{"test", "external", "val"};
   const Setting* server = job.find("server");
   if (const Setting* controllers = server != nullptr ? server->find("controllers") : nullptr)

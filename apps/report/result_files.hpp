@@ -58,6 +58,8 @@ struct ResultFolder {
   /// By site. Empty if no noise was added.
   nlohmann::json privacy;
   Setting job;
+  /// What a paper should say of the model beyond the job's settings. Most models have nothing.
+  std::string model_method;
   /// In the order of the job's controllers.
   std::vector<ResultPart> analyses;
   std::vector<ResultPart> scores;

@@ -142,6 +142,10 @@ std::string describe_inference(const Forest& forest, const Objective& objective,
             {"best_iterations", Json::object()}};
   if (forest.best_iteration >= 0) json["best_iterations"]["val"] = forest.best_iteration;
   if (stopped_early) json["use_best"] = "val";
+  if (objective.kind == Loss::cox)
+    json["method"] =
+        "The Cox partial likelihood was stratified by site, with Breslow's rule for tied times. A positive label was "
+        "the time of the event, and any other row was censored.";
   return dump(json, 2) + "\n";
 }
 

@@ -179,6 +179,8 @@ def test_at_one_site_and_with_no_ties_every_round_of_cox_is_xgboosts(muster, boo
     assert np.loadtxt(tmp_path / "p.csv", delimiter=",", skiprows=1)[:, -1] == pytest.approx(
         theirs.predict(rows), rel=1e-4
     )
+    muster("report", out, "--out", page := tmp_path / "report.html")
+    assert "The Cox partial likelihood was stratified by site" in page.read_text()
 
 
 def test_cox_is_stratified_so_a_sites_own_clock_changes_no_tree(boost):

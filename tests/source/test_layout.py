@@ -53,7 +53,6 @@ OTHER_MEANINGS = {
     "apps/data/data_split.cpp": {"train": "a split", "python": "a key of site.yml", "file": "a secret's"},
     "apps/sweep/sweep_command.cpp": {"file": "an argument"},
     "apps/commands/schema_command.cpp": {"file": "an argument"},
-    "apps/report/methods.cpp": {"cox": "a part of the name of XGBoost's objective"},
     "apps/zip.cpp": {"safetensors": "a file's ending"},
     "apps/terminal/job_progress.cpp": {"train": "a group of metrics"},
 }
