@@ -6,6 +6,7 @@
 #include "bench/figures.hpp"
 #include "client/heartbeat.hpp"
 #include "client/server_channel.hpp"
+#include "core/job/job_traits.hpp"
 #include "site/worker/worker.hpp"
 #include "support/faulty_proxy.hpp"
 #include "wire/bundle.hpp"
@@ -56,7 +57,8 @@ class LightSite {
     if (const std::scoped_lock lock(building); true)
       worker.add_site({.run = {.job = job.info(id), .site = kit.identity.name, .components = job.site},
                        .state_folder = kit.folder / "state",
-                       .simulated = true},
+                       .simulated = true,
+                       .release = {.job = &job, .workspace = kit.folder / "workspace", .kit = &kit}},
                       catalog);
     const std::stop_callback end(stop, [&] { worker.stop("the benchmark is over"); });
     worker.run();
@@ -87,8 +89,9 @@ double run_federation(bool tiered) {
     federation.start(fmt::format("edge-{}", edge));
   }
   const std::filesystem::path folder = federation.job(test::simple_job("type: shift", sites, rounds, 100'000));
-  const JobSpec job = load_job(folder, {});
+  JobSpec job = load_job(folder, {});
   Catalog catalog;
+  add_traits(job, catalog);
   std::mutex building;
   std::list<LightSite> running;
   for (int site = 1; site <= sites; ++site)

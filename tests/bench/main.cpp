@@ -160,6 +160,8 @@ int main(int count, char** words) {
   namespace bench = muster::bench;
   // As the command does, for the components that are timed in this process.
   muster::reuse_freed_memory();
+  // A log then has each figure as soon as it is measured.
+  setlinebuf(stdout);
   const std::vector<std::pair<std::string, void (*)()>> all{
       {"small", bench::small_round},    {"large", bench::large_round},
       {"abort", bench::abort_training}, {"simulate", bench::simulation},
