@@ -52,6 +52,18 @@ TEST_CASE("a job's code is not even loaded until a site's policy approves it") {
   CHECK(federation.await_end(federation.submit(job))["state"] == "failed");
 }
 
+TEST_CASE("an installed plugin makes no process load a heavy module that its job does not need") {
+  Federation federation({.sites = 1});
+  const std::string id = federation.submit(federation.job(simple_job("type: probe.counter", 1, 1'000'000)));
+  federation.await(id, "a round has ended", [](const Json& job) { return job["round"] > 1; });
+  const int agent = federation.process("site-1").id();
+  for (const int process : {federation.process("server").id(), agent, children_of(agent).at(0)}) {
+    const std::string mapped = run_ok({.command = {"cat", fmt::format("/proc/{}/maps", process)}});
+    CHECK((mapped.find("/on-demand/") == std::string::npos));
+    CHECK((mapped.find("libmuster") != std::string::npos));
+  }
+}
+
 TEST_CASE("the options of a component that only sites have are checked there, before round 1") {
   Federation federation({.sites = 1, .server_yaml = "plugins: []"});
   const Results results = federation.run_job(simple_job("type: probe.counter, dealy: 1s", 1));

@@ -90,6 +90,13 @@ const PluginFile* Catalog::plugin_of(const std::string& type) const {
   return nullptr;
 }
 
+std::set<std::string> Catalog::types_of_plugins() const {
+  std::set<std::string> names;
+  for (const auto& [key, entry] : entries_)
+    if (entry.plugin) names.insert(key.second);
+  return names;
+}
+
 const void* Catalog::load_library(const std::function<void*()>& open, const fs::path& shown) {
   try {
     void* library = open();

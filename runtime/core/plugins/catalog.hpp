@@ -38,6 +38,7 @@ class Catalog final : public Registry {
   const PluginFiles& plugins() const { return plugins_; }
   /// The plugin that has a type of this name. Null if it is built in, or is not here.
   const PluginFile* plugin_of(const std::string& type) const;
+  std::set<std::string> types_of_plugins() const;
 
   /// What this machine gives to types, whenever one is built.
   const OwnOptions& own_options() const { return own_options_; }

@@ -111,15 +111,12 @@ std::vector<std::string> OwnOptions::types() const {
 
 void OwnOptions::check(Catalog& catalog) const {
   constexpr ComponentKind any = ComponentKind::shared;
-  std::set<std::string> of_plugins;
-  for (const ComponentType* type : catalog.plugins().empty() ? std::vector<const ComponentType*>() : catalog.all())
-    if (catalog.plugin_of(type->name) != nullptr) of_plugins.insert(type->name);
   for (const Setting& entry : by_type_.items) {
     of(entry.key);
     if (catalog.find(any, entry.key) == nullptr && !catalog.plausibly_elsewhere(any, entry.key))
       refuse_type(entry, catalog.names(any));
   }
-  check_spelling(catalog, of_plugins);
+  check_spelling(catalog, catalog.types_of_plugins());
 }
 
 void OwnOptions::check_spelling(Catalog& catalog, const std::set<std::string>& used) const {
