@@ -151,6 +151,18 @@ def test_a_local_model_is_the_one_that_the_site_would_train_alone(bench, kind):
     assert list(baselines(simulate(bench, MAKERS[kind](LOCAL | MASKS) | THREE))["b"].index) == ["b"]
 
 
+@pytest.mark.parametrize("shares", [False, True])
+@pytest.mark.parametrize("rows", [1, 4, 5])
+def test_neither_a_baseline_nor_its_score_leaves_if_it_was_trained_on_fewer_rows_than_the_floor(bench, rows, shares):
+    add_site(bench, "a", 1)
+    add_site(bench, "b", 2, policy={"share_local_models": shares})
+    job = MAKERS["network"](LOCAL)
+    executors = job["site"]["executors"]
+    executors.insert(0, executors[0] | {"sites": ["b"], "steps": 1, "batch_size": rows})
+    models = set(baselines(simulate(bench, job)).index.get_level_values("model"))
+    assert models == ({"federated", "a", "b"} if rows == 5 else {"federated", "a"})
+
+
 def test_a_script_trains_its_baseline_with_state_of_its_own(bench):
     text = b"""
 import muster.client as flare

@@ -1,5 +1,7 @@
 #include "core/job/task_context.hpp"
 
+#include <utility>
+
 #include "core/base/digest.hpp"
 #include "core/base/secrets.hpp"
 #include "core/learning/dataset_json.hpp"
@@ -85,6 +87,8 @@ std::string TaskContext::sign(std::string_view message) const {
 
 void TaskContext::set_rows_used(std::size_t count) {
   if (const auto& hook = run_.setup_.hooks.rows_used) hook(count);
+  const std::scoped_lock lock(run_.mutex_);
+  rows_used_ = count;
 }
 
 const Controller* TaskContext::controller() const {
@@ -102,7 +106,7 @@ Payload TaskContext::run_locally(const TaskInfo& task, const Payload& data, cons
   TaskContext context(
       run_, {.task = task, .task_data = &data, .state = &local_->state, .caller = scope.caller, .is_local = true});
   const Calling call = run_.calling(*taker->component);
-  auto& [executor, parts] = local_->copies[taker->entry];
+  auto& [executor, parts, reads] = local_->copies[taker->entry];
   if (executor == nullptr) {
     ComponentEntry entry = *taker->entry;
     entry.runs = true;
@@ -112,12 +116,22 @@ Payload TaskContext::run_locally(const TaskInfo& task, const Payload& data, cons
   }
   Payload result = executor->execute(task.name, data, context, abort);
   std::ranges::copy(context.record_charges.noises, std::back_inserter(record_charges.noises));
+  // The site counts only the rows of the caller's result, such as those that a model is scored on. Those that the model
+  // was trained on are held to the floor here, by the same rule.
+  reads = reads || context.opened_dataset_;
+  const bool too_few =
+      context.rows_used_ ? *context.rows_used_ < min_count() : reads && std::cmp_less(result.samples, min_count());
+  if (min_count() > 1 && too_few)
+    throw TaskDeclined(
+        fmt::format("its result would come from fewer than {} rows, the site's policy.min_count", min_count()));
   return result;
 }
 
 Dataset& TaskContext::dataset(const std::string& name) {
   Dataset& found = find_dataset(name);
   if (const auto& hook = run_.setup_.hooks.opens_dataset) hook(scope.caller);
+  const std::scoped_lock lock(run_.mutex_);
+  opened_dataset_ = true;
   return found;
 }
 

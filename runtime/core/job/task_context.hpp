@@ -97,10 +97,16 @@ class TaskContext final : public Context {
   Payload run_locally(const TaskInfo& task, const Payload& data, const AbortSignal& abort) override;
 
  private:
-  /// The second copies of executors, each with the components that are nested in it, and their state.
+  /// The second copy of an executor, with the components that are nested in it.
+  struct LocalCopy {
+    Executor* executor = nullptr;
+    std::vector<std::shared_ptr<Component>> parts;
+    /// Whether it has ever opened a dataset.
+    bool reads = false;
+  };
   struct LocalRuns {
     DurableState state;
-    std::map<const ComponentEntry*, std::pair<Executor*, std::vector<std::shared_ptr<Component>>>> copies;
+    std::map<const ComponentEntry*, LocalCopy> copies;
   };
 
   Component& shared_component(const std::string& id) override;
@@ -112,8 +118,10 @@ class TaskContext final : public Context {
   Payload* payload_ = nullptr;
   std::vector<std::string> warnings_;
   std::shared_ptr<LocalRuns> local_;
-  /// Guarded by the run's mutex.
+  /// These are guarded by the run's mutex.
   ComponentHost::Properties properties_;
+  std::optional<std::size_t> rows_used_;
+  bool opened_dataset_ = false;
 };
 
 }  // namespace muster

@@ -171,7 +171,7 @@ class Context {
   virtual void check_in(const std::string& /*doing*/) {}
   /// At a site, has a second copy of the executor that takes `task` run it, for an executor that builds on another's
   /// work. The copy has state of its own, which lasts until the calling task ends. Nothing that it reports leaves the
-  /// site, and no filter sees its data or its result.
+  /// site, and no filter sees its data or its result. Throws TaskDeclined if it has used fewer rows than min_count().
   virtual Payload run_locally(const TaskInfo& task, const Payload& /*data*/, const AbortSignal& /*abort*/) {
     throw Error("no executor takes the task \"" + task.name + "\" here");
   }
