@@ -121,8 +121,8 @@ void formula(const std::string& input) {
     try {
       check_job(job, catalog, false);
     } catch (const InputError& error) {
-      if (std::string_view(error.what()).find("the formula") == std::string_view::npos)
-        throw std::logic_error(error.what());
+      const char* cause = input.find('\0') == std::string::npos ? "the formula" : "holds a NUL character";
+      if (std::string_view(error.what()).find(cause) == std::string_view::npos) throw std::logic_error(error.what());
       if (++refusals == 3) throw;
     }
   }

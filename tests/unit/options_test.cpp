@@ -45,6 +45,8 @@ TEST_CASE("numbers mean what a person would read") {
 
 TEST_CASE("a wrong value says where it is and what it must be") {
   CHECK_FAILS(read<int>("2.5"), "f.yml:1: \"x\" for thing must be a whole number, not \"2.5\"");
+  CHECK_FAILS(read<int>(R"("1\0")"), "\"x\" for thing holds a NUL character, which YAML makes of \\0");
+  CHECK_FAILS(read<std::string>(R"("C:\0data")"), "holds a NUL character");
   CHECK_FAILS(read<int>("1.000"), "must be a whole number");
   CHECK_FAILS(read<int>("0", at_least(1)), "must be a whole number of at least 1");
   CHECK_FAILS(read<int>("3000000000"), "must be at most 2147483647");

@@ -67,7 +67,7 @@ std::optional<Value> parse_as(OptionType type, const std::string& text) {
     case OptionType::integer: return parse_integer(text);
     case OptionType::number: return whole_text<double>(text);
     case OptionType::duration: return parse_duration(text);
-    default: return text.find('\0') == std::string::npos ? std::optional<Value>(text) : std::nullopt;
+    default: return text;
   }
 }
 
@@ -86,6 +86,10 @@ std::string format_bound(const OptionSpec& spec, double bound) {
 double as_written(float value) { return whole_text<double>(fmt::to_string(value)).value_or(value); }
 
 Value parse_option_value(const OptionSpec& spec, const std::string& text) {
+  // A message that quoted such a value would end at that character.
+  if (text.find('\0') != std::string::npos)
+    throw InputError(
+        R"(holds a NUL character, which YAML makes of \0 in double quotes; single quotes keep a backslash)");
   if (!spec.choices.empty() && std::ranges::find(spec.choices, text) == spec.choices.end())
     throw InputError(fmt::format("cannot be \"{}\"{}", text, suggest(text, spec.choices)));
   const auto value = parse_as(spec.type, text);
